@@ -1,0 +1,1 @@
+//! The checks that every wmk plugin must pass.

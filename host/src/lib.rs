@@ -1,0 +1,1 @@
+//! An operator-level profiler for models on NPUs and GPUs.

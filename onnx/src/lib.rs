@@ -1,0 +1,1 @@
+//! Reads ONNX graphs without their weights, and writes small models.

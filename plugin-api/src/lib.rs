@@ -1,0 +1,1 @@
+//! The plugin interface and profile schema of the wmk profiler.

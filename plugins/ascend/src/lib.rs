@@ -1,0 +1,1 @@
+//! wmk plugin for Huawei Ascend captures.

@@ -1,0 +1,1 @@
+//! wmk plugin for IREE profile bundles.

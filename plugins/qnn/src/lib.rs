@@ -1,0 +1,1 @@
+//! wmk plugin for Qualcomm QNN.

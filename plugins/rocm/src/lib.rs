@@ -1,0 +1,1 @@
+//! wmk plugin for AMD ROCm captures.

@@ -1,0 +1,1 @@
+//! wmk plugin for AMD Ryzen AI.

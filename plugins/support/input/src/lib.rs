@@ -1,0 +1,1 @@
+//! Tolerant reading of captures as people save them, for wmk plugins.

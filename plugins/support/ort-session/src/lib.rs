@@ -1,0 +1,1 @@
+//! Runs ONNX Runtime sessions, for wmk plugins.

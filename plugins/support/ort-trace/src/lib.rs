@@ -1,0 +1,1 @@
+//! Reads ONNX Runtime profiles, for wmk plugins.
