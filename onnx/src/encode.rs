@@ -1,0 +1,111 @@
+//! The inverse of `decode`, for what the builder can make.
+
+use crate::{Attribute, Data, Dim, Graph, Model, Node, Tensor, Value};
+
+#[derive(Default)]
+struct Message(Vec<u8>);
+
+impl Message {
+    fn varint(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.0.push(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.0.push(value as u8);
+    }
+
+    fn int(mut self, number: u64, value: i64) -> Self {
+        self.varint(number << 3);
+        self.varint(value.cast_unsigned());
+        self
+    }
+
+    fn float(mut self, number: u64, value: f32) -> Self {
+        self.varint(number << 3 | 5);
+        self.0.extend(value.to_le_bytes());
+        self
+    }
+
+    fn bytes(mut self, number: u64, bytes: impl AsRef<[u8]>) -> Self {
+        self.varint(number << 3 | 2);
+        self.varint(bytes.as_ref().len() as u64);
+        self.0.extend_from_slice(bytes.as_ref());
+        self
+    }
+
+    fn each(self, number: u64, items: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        items.into_iter().fold(self, |message, item| message.bytes(number, item))
+    }
+}
+
+impl AsRef<[u8]> for Message {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+pub fn model(model: &Model) -> Vec<u8> {
+    let opsets = model.opsets.iter().map(|opset| Message::default().bytes(1, &opset.domain).int(2, opset.version));
+    let header = Message::default().int(1, model.ir_version).bytes(2, &model.producer);
+    header.bytes(7, graph(&model.graph)).each(8, opsets).0
+}
+
+fn graph(graph: &Graph) -> Message {
+    Message::default()
+        .each(1, graph.nodes.iter().map(node))
+        .bytes(2, &graph.name)
+        .each(5, graph.initializers.iter().map(tensor))
+        .each(11, graph.inputs.iter().map(value))
+        .each(12, graph.outputs.iter().map(value))
+        .each(13, graph.value_info.iter().map(value))
+}
+
+fn node(node: &Node) -> Message {
+    Message::default()
+        .each(1, &node.inputs)
+        .each(2, &node.outputs)
+        .bytes(3, &node.name)
+        .bytes(4, &node.op_type)
+        .each(5, node.attributes.iter().map(|(name, value)| attribute(name, value)))
+        .bytes(7, &node.domain)
+}
+
+fn attribute(name: &str, attribute: &Attribute) -> Message {
+    let named = Message::default().bytes(1, name);
+    let (message, kind) = match attribute {
+        Attribute::Float(value) => (named.float(2, *value), 1),
+        Attribute::Int(value) => (named.int(3, *value), 2),
+        Attribute::Text(value) => (named.bytes(4, value), 3),
+        Attribute::Tensor(value) => (named.bytes(5, tensor(value)), 4),
+        Attribute::Graph(value) => (named.bytes(6, graph(value)), 5),
+        Attribute::Floats(values) => (values.iter().fold(named, |message, &value| message.float(7, value)), 6),
+        Attribute::Ints(values) => (values.iter().fold(named, |message, &value| message.int(8, value)), 7),
+        Attribute::Skipped => (named, 0),
+    };
+    message.int(20, kind)
+}
+
+fn tensor(tensor: &Tensor) -> Message {
+    let dims = tensor.dims.iter().fold(Message::default(), |message, dim| message.int(1, dim.cast_signed()));
+    let header = dims.int(2, tensor.element.0.into()).bytes(8, &tensor.name);
+    let entry = |key: &str, value: &str| Message::default().bytes(1, key).bytes(2, value);
+    match &tensor.data {
+        Data::Inline(bytes) => header.bytes(9, bytes),
+        Data::External { location, offset, length } => header
+            .each(13, [entry("location", location), entry("offset", &offset.to_string())])
+            .each(13, length.map(|length| entry("length", &length.to_string())))
+            .int(14, 1),
+        Data::Skipped => header,
+    }
+}
+
+fn value(value: &Value) -> Message {
+    let dim = |dim: &Dim| match dim {
+        Dim::Fixed(size) => Message::default().int(1, size.cast_signed()),
+        Dim::Named(name) => Message::default().bytes(2, name),
+        Dim::Unknown => Message::default(),
+    };
+    let shape = value.shape.as_ref().map(|shape| Message::default().each(1, shape.iter().map(dim)));
+    let tensor_type = Message::default().int(1, value.element.0.into()).each(2, shape);
+    Message::default().bytes(1, &value.name).bytes(2, Message::default().bytes(1, tensor_type))
+}

@@ -1,0 +1,193 @@
+//! What is kept of a model.
+
+use std::collections::BTreeSet;
+
+use crate::ElementType;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Model {
+    pub ir_version: i64,
+    pub producer: String,
+    pub opsets: Vec<Opset>,
+    pub graph: Graph,
+    /// Operators that the model defines itself. Runtimes inline them.
+    pub functions: Vec<Function>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Opset {
+    /// Empty for the standard operators.
+    pub domain: String,
+    pub version: i64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Function {
+    pub name: String,
+    pub domain: String,
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Graph {
+    pub name: String,
+    pub nodes: Vec<Node>,
+    /// The inputs that must be fed. Older models also list their initializers as inputs; those are left out.
+    pub inputs: Vec<Value>,
+    pub outputs: Vec<Value>,
+    pub initializers: Vec<Tensor>,
+    /// Types and shapes of inner values, where the exporter recorded any.
+    pub value_info: Vec<Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Node {
+    /// May be empty, and need not be unique.
+    pub name: String,
+    pub op_type: String,
+    pub domain: String,
+    /// An empty name stands for an optional input that was left out.
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    pub attributes: Vec<(String, Attribute)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Attribute {
+    Float(f32),
+    Int(i64),
+    Text(String),
+    Tensor(Box<Tensor>),
+    Graph(Box<Graph>),
+    Floats(Vec<f32>),
+    Ints(Vec<i64>),
+    /// Too large to keep, such as a precompiled context, or of a kind that is not read.
+    Skipped,
+}
+
+/// A named, typed value of a graph.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Value {
+    pub name: String,
+    pub element: ElementType,
+    /// `None` where even the rank is unknown.
+    pub shape: Option<Vec<Dim>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Dim {
+    Fixed(u64),
+    Named(String),
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Tensor {
+    pub name: String,
+    pub element: ElementType,
+    pub dims: Vec<u64>,
+    pub data: Data,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Data {
+    /// Little-endian elements. The reader keeps up to 1 KiB a tensor.
+    Inline(Vec<u8>),
+    /// In another file, whose `location` is relative to the model's folder.
+    External { location: String, offset: u64, length: Option<u64> },
+    /// In the model's file, and not loaded.
+    #[default]
+    Skipped,
+}
+
+impl Model {
+    /// The version of the standard operator set.
+    pub fn opset(&self) -> Option<i64> {
+        self.opsets.iter().find(|set| matches!(set.domain.as_str(), "" | "ai.onnx")).map(|set| set.version)
+    }
+
+    /// The files that hold the model's external tensors, as the model names them.
+    pub fn external_files(&self) -> BTreeSet<&str> {
+        let graphs = self.graph.with_subgraphs();
+        let nodes = graphs.iter().flat_map(|graph| &graph.nodes).chain(self.functions.iter().flat_map(|f| &f.nodes));
+        let constants = nodes.flat_map(|node| &node.attributes).filter_map(|(_, attribute)| match attribute {
+            Attribute::Tensor(tensor) => Some(&**tensor),
+            _ => None,
+        });
+        let tensors = graphs.iter().flat_map(|&graph| &graph.initializers).chain(constants);
+        tensors
+            .filter_map(|tensor| match &tensor.data {
+                Data::External { location, .. } => Some(location.as_str()),
+                _ => None,
+            })
+            .collect()
+    }
+}
+
+impl Graph {
+    /// This graph, then the bodies of its control-flow nodes at any depth.
+    pub fn with_subgraphs(&self) -> Vec<&Graph> {
+        let mut graphs = vec![self];
+        let mut next = 0;
+        while let Some(&graph) = graphs.get(next) {
+            graphs.extend(graph.nodes.iter().flat_map(Node::subgraphs));
+            next += 1;
+        }
+        graphs
+    }
+}
+
+impl Node {
+    pub fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.iter().find(|(known, _)| known == name).map(|(_, attribute)| attribute)
+    }
+
+    pub fn int(&self, name: &str) -> Option<i64> {
+        match self.attribute(name)? {
+            Attribute::Int(value) => Some(*value),
+            _ => None,
+        }
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        match self.attribute(name)? {
+            Attribute::Text(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// The bodies of an If, Loop or Scan.
+    pub fn subgraphs(&self) -> impl Iterator<Item = &Graph> {
+        self.attributes.iter().filter_map(|(_, attribute)| match attribute {
+            Attribute::Graph(graph) => Some(&**graph),
+            _ => None,
+        })
+    }
+}
+
+impl From<i32> for Dim {
+    fn from(size: i32) -> Self {
+        u64::try_from(size).map_or(Self::Unknown, Self::Fixed)
+    }
+}
+
+impl From<u64> for Dim {
+    fn from(size: u64) -> Self {
+        Self::Fixed(size)
+    }
+}
+
+impl From<&str> for Dim {
+    fn from(name: &str) -> Self {
+        Self::Named(name.to_owned())
+    }
+}
