@@ -1,0 +1,182 @@
+//! The messages of a live run: `devices`, then `open`, any number of `run`s and `finish`, all in one process.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Device, DeviceKind, Finding, Placement};
+
+/// The folder of each [`Runtime`](crate::Runtime), by name: an unpacked wheel, or whatever the user's variable names.
+pub type Runtimes = BTreeMap<String, PathBuf>;
+
+/// Asks which devices the runtime really finds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Devices {
+    /// Every runtime of the manifest.
+    pub runtimes: Runtimes,
+    /// This machine's ids, in the form of [`Hardware::ids`](crate::Hardware::ids).
+    pub hardware: Vec<String>,
+}
+
+/// The answer to [`Devices`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct DevicesFound {
+    /// The devices that can run a model now.
+    pub devices: Vec<Device>,
+    /// For each other kind that the provider declares: why not, and what gets it.
+    pub missing: BTreeMap<DeviceKind, String>,
+}
+
+/// Asks the plugin to load and compile a model. It uses the device asked for, or fails: never another one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Open {
+    /// An ONNX file. External data lies beside it.
+    pub model: PathBuf,
+    /// Where to run.
+    pub device: DeviceKind,
+    /// Every runtime of the manifest.
+    pub runtimes: Runtimes,
+    /// As in [`Devices::hardware`].
+    pub hardware: Vec<String>,
+    /// Fed to every run. Their shapes are fixed before compiling.
+    pub inputs: Vec<Tensor>,
+    /// The value of each named dynamic dimension.
+    pub dims: BTreeMap<String, u64>,
+    /// The user's `--ep-options`, which override the plugin's defaults.
+    pub options: BTreeMap<String, String>,
+    /// Whether to profile operators. If not, the session carries no profiling cost at all.
+    pub profile: bool,
+    /// Run the graph node for node as written, so that the profile shows every tensor's shape.
+    pub unoptimized: bool,
+    /// An empty folder for the vendor's files. The host probes and imports it after the process ends.
+    pub raw_dir: PathBuf,
+    /// The process's working directory, for anything else. It is deleted afterwards.
+    pub work_dir: PathBuf,
+}
+
+/// The answer to [`Open`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Opened {
+    /// The device in use.
+    pub device: Device,
+    /// Time to load the runtime and, where that is a step of its own, to read the model.
+    pub load_ns: Option<u64>,
+    /// Time to make the model ready to run.
+    pub compile_ns: Option<u64>,
+    /// As the loaded libraries report them.
+    pub versions: BTreeMap<String, String>,
+    /// The options in effect, the performance mode among them. No local paths.
+    pub options: BTreeMap<String, String>,
+    /// The precision that floating-point operators run at, such as `fp16`.
+    pub precision: Option<String>,
+    /// What the accelerator took, where that is known before running.
+    pub placement: Option<Placement>,
+    /// Anything else that the user should know.
+    pub findings: Vec<Finding>,
+}
+
+/// Asks for one inference.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Run {
+    /// Whether the run is left out of the results. Warm-up runs come first.
+    pub warmup: bool,
+}
+
+/// The answer to [`Run`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Ran {
+    /// Wall time of the runtime's inference call alone.
+    pub elapsed_ns: u64,
+}
+
+/// Ends the session. Every raw file is complete when the plugin answers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Finish {
+    /// Where to write the last run's outputs, if they are wanted.
+    pub outputs_dir: Option<PathBuf>,
+}
+
+/// The answer to [`Finish`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Finished {
+    /// The outputs written. Those that are not numeric tensors are left out.
+    pub outputs: Vec<Tensor>,
+}
+
+/// A dense tensor in a file: row-major, little-endian, with no header.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Tensor {
+    /// Its name in the model.
+    pub name: String,
+    /// The type of its elements.
+    pub element_type: ElementType,
+    /// Empty for a scalar.
+    pub shape: Vec<u64>,
+    /// The file.
+    pub path: PathBuf,
+}
+
+impl Tensor {
+    /// A tensor whose data is in the file at `path`.
+    pub fn new(name: impl Into<String>, element_type: ElementType, shape: Vec<u64>, path: PathBuf) -> Self {
+        Self { name: name.into(), element_type, shape, path }
+    }
+}
+
+/// The type of a tensor's elements.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum ElementType {
+    #[default]
+    F32,
+    F16,
+    Bf16,
+    F64,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    Bool,
+    /// A type of a later protocol.
+    #[serde(other)]
+    Unknown,
+}
+
+impl ElementType {
+    /// Bytes an element.
+    pub fn size(self) -> Option<usize> {
+        match self {
+            Self::I8 | Self::U8 | Self::Bool => Some(1),
+            Self::F16 | Self::Bf16 | Self::I16 | Self::U16 => Some(2),
+            Self::F32 | Self::I32 | Self::U32 => Some(4),
+            Self::F64 | Self::I64 | Self::U64 => Some(8),
+            Self::Unknown => None,
+        }
+    }
+}

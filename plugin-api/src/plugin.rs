@@ -1,0 +1,46 @@
+//! The traits that a plugin's author implements.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::{Claim, Devices, DevicesFound, Error, Finish, Finished, Import, Imported, Open, Opened, Result, Run, Sink};
+
+/// A vendor's plugin. Export it with [`export_plugin!`](crate::export_plugin).
+///
+/// Log with the `tracing` macros; the lines reach the host's log.
+pub trait Plugin: Default {
+    /// The JSON of its [`Manifest`](crate::Manifest), usually `include_str!("../plugin.json")`.
+    const MANIFEST: &str;
+
+    /// Small captures for `wmk conformance`, as relative path and content. Files under one folder are one capture.
+    const SAMPLES: &[(&str, &[u8])] = &[];
+
+    /// Says which of `files` it reads, and which belong together. A file that can't be opened is left unclaimed.
+    fn probe(&self, files: &[PathBuf]) -> Result<Vec<Claim>>;
+
+    /// Reads one claim into `sink`. A capture that gives no profile is an error that says why.
+    fn import(&self, request: &Import, sink: &mut Sink) -> Result<Imported>;
+
+    /// Says which devices can run a model now.
+    fn devices(&self, _request: &Devices) -> Result<DevicesFound> {
+        Err(reads_only())
+    }
+
+    /// Loads and compiles a model. The host opens one session in a process.
+    fn open(&self, _request: &Open) -> Result<(Box<dyn Session>, Opened)> {
+        Err(reads_only())
+    }
+}
+
+fn reads_only() -> Error {
+    Error::unsupported("this plugin reads captures, and doesn't run models")
+}
+
+/// A model that is ready to run.
+pub trait Session {
+    /// Runs one inference, and returns the wall time of the runtime's call alone.
+    fn run(&mut self, request: &Run) -> Result<Duration>;
+
+    /// Completes the raw files, and writes the outputs if they are wanted.
+    fn finish(self: Box<Self>, request: &Finish) -> Result<Finished>;
+}

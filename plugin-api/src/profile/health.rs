@@ -1,0 +1,72 @@
+//! What was lost on the way, and what the user should be told.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Counts of what was read and lost. The host turns each loss into a finding.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Health {
+    /// Rows or records read.
+    pub records: u64,
+    /// Records of a kind that the plugin doesn't know.
+    pub unknown: u64,
+    /// Rows that could not be read: `skipped_rows`.
+    pub skipped: u64,
+    /// Events left out for a negative, reversed, non-finite or huge time: `skipped_rows`.
+    pub invalid: u64,
+    /// Records that the vendor's profiler lost before writing: `dropped_records`.
+    pub dropped: u64,
+    /// The capture is cut off: `truncated`.
+    pub truncated: bool,
+    /// How the profiled session failed, if the capture says that it did.
+    pub failure: Option<String>,
+}
+
+/// Something that the user should know.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Finding {
+    /// A stable name in snake case.
+    pub code: String,
+    /// How much it matters.
+    pub severity: Severity,
+    /// What was seen, with the evidence.
+    pub message: String,
+    /// What to do about it.
+    pub advice: String,
+}
+
+impl Finding {
+    /// A finding of any severity.
+    pub fn new(severity: Severity, code: &str, message: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self { code: code.to_owned(), severity, message: message.into(), advice: advice.into() }
+    }
+
+    /// A finding that needs no action.
+    pub fn info(code: &str, message: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self::new(Severity::Info, code, message, advice)
+    }
+
+    /// A finding about lost time or doubtful figures.
+    pub fn warning(code: &str, message: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self::new(Severity::Warning, code, message, advice)
+    }
+}
+
+/// How much a finding matters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Severity {
+    /// Part of the work failed.
+    Error,
+    /// Time is being lost, or figures are doubtful.
+    Warning,
+    /// Good to know.
+    #[default]
+    #[serde(other)]
+    Info,
+}
