@@ -1,0 +1,86 @@
+//! Text in blocks of whole lines, under both the line reader and the table reader.
+
+use std::path::Path;
+
+use wmk_plugin_api::{Error, Result};
+
+use crate::limits::MAX_LINE_BYTES;
+use crate::{Source, encoding};
+
+pub(crate) const BLOCK_BYTES: usize = 1 << 20;
+
+/// Whole lines, each ending in `\n`. Only the file's last line can lack it.
+#[derive(Default)]
+pub(crate) struct Block {
+    pub text: String,
+    pub first_line: u64,
+    pub is_last: bool,
+}
+
+pub(crate) struct Blocks {
+    pub source: Source,
+    size: usize,
+    rest: Vec<u8>,
+    next_line: u64,
+    ended: bool,
+}
+
+impl Blocks {
+    pub fn new(source: Source, size: usize) -> Self {
+        Self { source, size, rest: Vec::new(), next_line: 1, ended: false }
+    }
+
+    pub fn next(&mut self) -> Result<Option<Block>> {
+        if self.ended {
+            return Ok(None);
+        }
+        let mut bytes = std::mem::take(&mut self.rest);
+        loop {
+            let searched = bytes.len().saturating_sub(1);
+            self.ended = self.source.append_to(&mut bytes, self.size)? < self.size;
+            if self.ended {
+                break;
+            }
+            // The last byte waits, since a CR there may be half of a CRLF.
+            if let Some(at) = last_line_end(&bytes, searched) {
+                self.rest = bytes.split_off(at + 1);
+                break;
+            }
+            if bytes.len() > MAX_LINE_BYTES {
+                return Err(line_too_long(self.source.path(), self.next_line));
+            }
+        }
+        mend_line_ends(&mut bytes);
+        let first_line = self.next_line;
+        self.next_line += count_lines(&bytes);
+        Ok(Some(Block { text: encoding::into_text(bytes), first_line, is_last: self.ended }))
+    }
+}
+
+fn last_line_end(bytes: &[u8], from: usize) -> Option<usize> {
+    let end = bytes.len() - usize::from(bytes.ends_with(b"\r"));
+    memchr::memrchr2(b'\n', b'\r', &bytes[from..end]).map(|at| from + at)
+}
+
+pub(crate) fn count_lines(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}
+
+/// Turns each CR that ends a line by itself into LF. The CR of a CRLF stays, and is trimmed with the line.
+pub(crate) fn mend_line_ends(bytes: &mut [u8]) {
+    let mut from = 0;
+    while let Some(found) = memchr::memchr(b'\r', &bytes[from..]) {
+        from += found + 1;
+        if bytes.get(from) != Some(&b'\n') {
+            bytes[from - 1] = b'\n';
+        }
+    }
+}
+
+pub(crate) fn line_too_long(path: &Path, line: u64) -> Error {
+    let limit = MAX_LINE_BYTES >> 20;
+    Error::limit(format!(
+        "{}: line {line} is longer than the limit of {limit} MiB; is the file damaged?",
+        path.display()
+    ))
+}

@@ -1,0 +1,26 @@
+//! Limits on input, each far above what real captures hold. Past one, reading stops with `Error::limit`.
+
+/// The largest file, and the most that a gzip file may unpack to.
+pub const MAX_FILE_BYTES: u64 = 64 << 30;
+
+/// How many times its own size a gzip file may unpack to, once past [`GZIP_RATIO_FROM_BYTES`].
+/// Traces pack 10 to 60 times; deflate's ceiling, which only filler reaches, is about 1,030.
+pub const MAX_GZIP_RATIO: u64 = 500;
+
+/// The unpacked size from which [`MAX_GZIP_RATIO`] applies.
+pub const GZIP_RATIO_FROM_BYTES: u64 = 64 << 20;
+
+/// The longest line of text, or row of a table.
+pub const MAX_LINE_BYTES: usize = 16 << 20;
+
+/// The most columns in a table.
+pub const MAX_COLUMNS: usize = 16_384;
+
+/// The deepest nesting of JSON arrays and objects.
+pub const MAX_NESTING: usize = 128;
+
+/// The largest JSON value that is held in memory whole. Streamed arrays have no limit but the file's.
+pub const MAX_JSON_VALUE_BYTES: usize = 128 << 20;
+
+/// How much of a file's start is searched for its format, and for a table's header.
+pub const HEAD_BYTES: usize = 32 << 10;

@@ -1,0 +1,224 @@
+//! Decimal numbers, kept exact. An epoch time in microseconds with three decimals has 19 digits, and an
+//! `f64` would round it by up to 125 ns.
+
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+/// The unit that a file gives a time in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// Nanoseconds.
+    Nanos = 0,
+    /// Microseconds.
+    Micros = 3,
+    /// Milliseconds.
+    Millis = 6,
+    /// Seconds.
+    Seconds = 9,
+}
+
+/// A finite decimal number of up to 19 significant digits.
+///
+/// In JSON it is read from a number or from a number in quotes; use [`Lenient`] where neither may stand.
+#[derive(Clone, Copy, Debug)]
+pub struct Number {
+    negative: bool,
+    digits: u64,
+    exponent: i32,
+}
+
+/// Which of `.` and `,` is the decimal mark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mark {
+    Point,
+    Comma,
+}
+
+/// What the separators in a number say about its decimal mark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Spelling {
+    /// No separator.
+    Plain,
+    /// `0.5`, `1,234.5`, `1.234.567`
+    Certain(Mark),
+    /// `1.234`, `12,345`: this separator is a decimal mark or groups thousands.
+    Either(Mark),
+}
+
+const POWERS: [u64; 20] = {
+    let mut powers = [1; 20];
+    let mut at = 1;
+    while at < 20 {
+        powers[at] = powers[at - 1] * 10;
+        at += 1;
+    }
+    powers
+};
+
+impl Number {
+    /// Reads `12`, `-0.5`, `1.5e3`, `12,5`, `1,234.5`, `1.234,5`, `1 234` and `45%` (as 45).
+    /// Where both readings are possible, a point is the decimal mark and a comma groups thousands.
+    pub fn parse(text: &str) -> Option<Self> {
+        Self::parse_plain(text.as_bytes()).or_else(|| Self::parse_with(text, Mark::Point).map(|(number, _)| number))
+    }
+
+    /// The usual spelling, quickly: up to 19 digits with at most one point among them.
+    #[inline]
+    pub(crate) fn parse_plain(text: &[u8]) -> Option<Self> {
+        let (mut digits, mut point) = (0u64, None);
+        for (at, &byte) in text.iter().enumerate() {
+            let digit = byte.wrapping_sub(b'0');
+            if digit < 10 {
+                digits = digits.wrapping_mul(10).wrapping_add(u64::from(digit));
+            } else if byte == b'.' && point.is_none() {
+                point = Some(at);
+            } else {
+                return None;
+            }
+        }
+        let exponent = point.map_or(0, |at| at as i32 + 1 - text.len() as i32);
+        let count = text.len() - usize::from(point.is_some());
+        (1..=19).contains(&count).then_some(Self { negative: false, digits, exponent })
+    }
+
+    /// Any spelling, with `usual` as the decimal mark where the text allows both.
+    pub(crate) fn parse_with(text: &str, usual: Mark) -> Option<(Self, Spelling)> {
+        let text = text.trim();
+        let text = text.strip_suffix('%').map_or(text, str::trim_end);
+        let (negative, text) = match text.strip_prefix(['-', '\u{2212}']) {
+            Some(rest) => (true, rest),
+            None => (false, text.strip_prefix('+').unwrap_or(text)),
+        };
+        if text.len() > 400 || !text.starts_with(|c: char| c.is_ascii_digit() || c == '.' || c == ',') {
+            return None;
+        }
+        let (text, power) = match text.split_once(['e', 'E']) {
+            Some((mantissa, power)) => (mantissa, Some(i32::from(power.parse::<i16>().ok()?))),
+            None => (text, None),
+        };
+        let spelling = match spelling(text) {
+            Spelling::Either(mark) if power.is_some() => Spelling::Certain(mark),
+            spelling => spelling,
+        };
+        let mark = if let Spelling::Certain(mark) = spelling { mark } else { usual };
+        let (whole, fraction) = text.split_once(if mark == Mark::Point { '.' } else { ',' }).unwrap_or((text, ""));
+        if !is_grouped(whole) || !is_digits(fraction) || whole.len() + fraction.len() == 0 {
+            return None;
+        }
+        let mut number = Self { negative, digits: 0, exponent: power.unwrap_or(0) - fraction.len() as i32 };
+        let mut full = false;
+        for digit in whole.bytes().chain(fraction.bytes()).filter(u8::is_ascii_digit) {
+            match number.digits.checked_mul(10).and_then(|tens| tens.checked_add(u64::from(digit - b'0'))) {
+                Some(digits) if !full => number.digits = digits,
+                _ => (full, number.exponent) = (true, number.exponent + 1),
+            }
+        }
+        Some((number, spelling))
+    }
+
+    /// As a time in `unit`, rounded to the nearest nanosecond. `None` if negative or past `i64::MAX`.
+    #[inline]
+    pub fn nanos(self, unit: Unit) -> Option<u64> {
+        self.scaled(unit as i32).filter(|&nanos| !self.is_negative() && nanos <= i64::MAX as u64)
+    }
+
+    /// As a whole number that is not negative; `12.0` is one.
+    #[inline]
+    pub fn to_u64(self) -> Option<u64> {
+        self.whole().filter(|_| !self.is_negative())
+    }
+
+    /// As a whole number.
+    #[inline]
+    pub fn to_i64(self) -> Option<i64> {
+        let magnitude = i128::from(self.whole()?);
+        i64::try_from(if self.negative { -magnitude } else { magnitude }).ok()
+    }
+
+    /// As the nearest `f64`, which is never infinite.
+    #[inline]
+    pub fn to_f64(self) -> f64 {
+        let magnitude = match POWERS.get(self.exponent.unsigned_abs() as usize) {
+            // Both operands are exact, so the one division rounds correctly.
+            Some(&power) if self.exponent <= 0 && self.digits < 1 << 53 => self.digits as f64 / power as f64,
+            _ => format!("{}e{}", self.digits, self.exponent).parse().map_or(f64::MAX, |v: f64| v.min(f64::MAX)),
+        };
+        if self.is_negative() { -magnitude } else { magnitude }
+    }
+
+    /// How many digits before the decimal mark the text left out, if the number is large enough for a
+    /// spreadsheet to have shortened it: 13 for `1.76E+15`.
+    #[inline]
+    pub(crate) fn missing_digits(self) -> u32 {
+        let large = self.exponent > 0 && self.digits > 0 && self.digits.ilog10() as i32 + self.exponent >= 11;
+        if large { self.exponent.unsigned_abs() } else { 0 }
+    }
+
+    /// Whether the number has more than the 15 digits that a spreadsheet keeps, and all those past them are zero.
+    pub(crate) fn ends_after_15_digits(self) -> bool {
+        self.digits >= POWERS[15] && self.digits.is_multiple_of(POWERS[self.digits.ilog10() as usize - 14])
+    }
+
+    fn is_negative(self) -> bool {
+        self.negative && self.digits != 0
+    }
+
+    #[inline]
+    fn whole(self) -> Option<u64> {
+        let divisor = POWERS.get(self.exponent.unsigned_abs() as usize);
+        let exact = self.exponent >= 0 || divisor.map_or(self.digits == 0, |&power| self.digits.is_multiple_of(power));
+        self.scaled(0).filter(|_| exact)
+    }
+
+    #[inline]
+    fn scaled(self, power: i32) -> Option<u64> {
+        let exponent = self.exponent + power;
+        match POWERS.get(exponent.unsigned_abs() as usize) {
+            Some(&factor) if exponent >= 0 => self.digits.checked_mul(factor),
+            Some(&divisor) => Some(self.digits / divisor + u64::from(self.digits % divisor >= divisor / 2)),
+            None => (exponent < 0 || self.digits == 0).then_some(0),
+        }
+    }
+}
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Whether `whole` is digits, either unbroken or in groups of three.
+fn is_grouped(whole: &str) -> bool {
+    let mut groups = whole.split(['.', ',', ' ', '\'', '\u{a0}', '\u{202f}']);
+    let first = groups.next().unwrap_or_default();
+    let leads = (1..=3).contains(&first.len()) && !first.starts_with('0');
+    is_digits(first) && groups.all(|group| leads && group.len() == 3 && is_digits(group))
+}
+
+fn spelling(text: &str) -> Spelling {
+    let Some(last) = text.rfind(['.', ',']) else { return Spelling::Plain };
+    let (before, separator) = (&text[..last], char::from(text.as_bytes()[last]));
+    let (mark, other) = if separator == '.' { (Mark::Point, Mark::Comma) } else { (Mark::Comma, Mark::Point) };
+    if before.contains(separator) {
+        Spelling::Certain(other)
+    } else if is_digits(before) && is_grouped(text) {
+        Spelling::Either(mark)
+    } else {
+        Spelling::Certain(mark)
+    }
+}
+
+/// A JSON value that should be a number. Anything else, such as `null` or `"N/A"`, is `None` and no error.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lenient(pub Option<Number>);
+
+impl<'de> Deserialize<'de> for Lenient {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = <&RawValue>::deserialize(deserializer)?;
+        Ok(Self(Number::parse(raw.get().trim_matches('"'))))
+    }
+}
+
+impl<'de> Deserialize<'de> for Number {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Lenient::deserialize(deserializer)?.0.ok_or_else(|| serde::de::Error::custom("expected a number"))
+    }
+}

@@ -1,0 +1,69 @@
+//! Finding the header: the first row, under any delimiter, that names all the required columns.
+//!
+//! Titles, log lines and Excel's `sep=;` line are simply rows that don't.
+
+use super::cells::{self, Dialect, Split};
+use crate::limits::{HEAD_BYTES, MAX_COLUMNS};
+use crate::strip_ansi;
+
+pub(super) const DELIMITERS: [u8; 4] = *b",;\t|";
+
+pub(super) struct Header {
+    pub names: Vec<String>,
+    pub delimiter: u8,
+    /// Where the first row below it starts.
+    pub end: usize,
+}
+
+/// A column's name reduced to what identifies it: `Start_Time (us)` and `start time(µs)` are one name.
+pub(super) fn key(name: &str) -> String {
+    let kept = strip_ansi(name);
+    let kept = kept.chars().filter(|&c| c.is_alphanumeric() || c == '%');
+    kept.map(|c| if matches!(c, '\u{b5}' | '\u{3bc}') { 'u' } else { c }).flat_map(char::to_lowercase).collect()
+}
+
+/// The header, or else the first names of the columns that the closest row lacks.
+pub(super) fn find<'a>(text: &str, required: &[&[&'a str]]) -> Result<Header, Vec<&'a str>> {
+    let wanted: Vec<Vec<String>> = required.iter().map(|names| names.iter().map(|name| key(name)).collect()).collect();
+    let mut closest: Vec<usize> = (0..required.len()).collect();
+    let mut cells = Vec::new();
+    let mut at = 0;
+    for line in text.split_inclusive('\n') {
+        if at >= HEAD_BYTES {
+            break;
+        }
+        let candidate = may_name_a_column(line, &wanted);
+        let delimiters = DELIMITERS.into_iter().filter(|d| candidate && line.as_bytes().contains(d));
+        for delimiter in delimiters {
+            let dialect = Dialect { delimiter, quoting: true };
+            let end = match cells::split(text.as_bytes(), at, dialect, true, MAX_COLUMNS + 1, &mut cells) {
+                Split::Row { end, .. } => end + 1,
+                Split::Unterminated => text.len(),
+                Split::Open => continue,
+            };
+            let keys: Vec<String> = cells.iter().map(|cell| key(cell.raw(text))).collect();
+            let lacks = |&column: &usize| !wanted[column].iter().any(|name| keys.contains(name));
+            let missing: Vec<usize> = (0..wanted.len()).filter(lacks).collect();
+            if missing.is_empty() {
+                let names = cells.iter().map(|cell| cell.text(text).into_owned()).collect();
+                return Ok(Header { names, delimiter, end });
+            }
+            if missing.len() < closest.len() {
+                closest = missing;
+            }
+        }
+        at += line.len();
+    }
+    Err(closest.into_iter().filter_map(|column| required[column].first().copied()).collect())
+}
+
+/// A quick test that spares splitting the rows of other formats, when thousands of files are probed.
+fn may_name_a_column(line: &str, wanted: &[Vec<String>]) -> bool {
+    if !line.is_ascii() || wanted.is_empty() {
+        return true;
+    }
+    let kept = line.bytes().filter(|&byte| byte.is_ascii_alphanumeric() || byte == b'%');
+    let line: Vec<u8> = kept.map(|byte| byte.to_ascii_lowercase()).collect();
+    let line = std::str::from_utf8(&line).unwrap_or_default();
+    wanted.iter().flatten().any(|name| line.contains(name.as_str()))
+}

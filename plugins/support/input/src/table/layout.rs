@@ -1,0 +1,117 @@
+//! What a table's header and first rows say about how to read the rest.
+
+use super::cells::{self, Dialect, Split};
+use super::header::key;
+use crate::number::{Mark, Number, Spelling};
+
+/// How many rows are looked at for the decimal mark and for lost precision.
+const SAMPLE_ROWS: usize = 200;
+
+/// A column of one table. The table may lack it, and then all its cells are empty.
+#[derive(Clone, Copy, Debug)]
+pub struct Column {
+    pub(super) index: usize,
+    pub(super) mark: Mark,
+    /// Some number in the file can only be read with `mark`.
+    pub(super) mark_is_certain: bool,
+    pub(super) rounded: bool,
+}
+
+impl Column {
+    pub(super) const ABSENT: Self =
+        Self { index: usize::MAX, mark: Mark::Point, mark_is_certain: true, rounded: false };
+
+    /// Whether the table has this column.
+    pub fn exists(self) -> bool {
+        self.index != usize::MAX
+    }
+
+    /// Whether a spreadsheet has dropped the last digits of its numbers, as in `1.76E+15`.
+    pub fn is_rounded(self) -> bool {
+        self.rounded
+    }
+}
+
+pub(super) struct Layout {
+    pub dialect: Dialect,
+    pub names: Vec<String>,
+    pub keys: Vec<String>,
+    pub columns: Vec<Column>,
+    /// Rows with more cells than the header are the caller's to deal with.
+    pub ragged: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Evidence {
+    points: usize,
+    commas: usize,
+    unsure_commas: usize,
+    numbers: usize,
+    shortened: usize,
+    zero_tailed: usize,
+}
+
+impl Evidence {
+    fn add(&mut self, cell: &str) {
+        let Some((number, spelling)) = Number::parse_with(cell, Mark::Point) else { return };
+        self.numbers += 1;
+        self.points += usize::from(spelling == Spelling::Certain(Mark::Point));
+        self.commas += usize::from(spelling == Spelling::Certain(Mark::Comma));
+        self.unsure_commas += usize::from(spelling == Spelling::Either(Mark::Comma));
+        self.shortened += usize::from(number.missing_digits() > 0);
+        self.zero_tailed += usize::from(number.ends_after_15_digits() && number.to_u64().is_some());
+    }
+
+    fn mark(self) -> Option<Mark> {
+        (self.points + self.commas > 0).then_some(if self.commas > self.points { Mark::Comma } else { Mark::Point })
+    }
+
+    fn is_rounded(self) -> bool {
+        self.shortened * 2 > self.numbers || (self.numbers >= 8 && self.zero_tailed == self.numbers)
+    }
+}
+
+impl Layout {
+    /// `rows` is the text below the header.
+    pub fn new(mut names: Vec<String>, delimiter: u8, rows: &str) -> Self {
+        while names.last().is_some_and(String::is_empty) {
+            names.pop();
+        }
+        let dialect = Dialect { delimiter, quoting: true };
+        let evidence = sample(rows, dialect, names.len());
+        let total = |count: fn(&Evidence) -> usize| evidence.iter().map(count).sum();
+        let file = Evidence { points: total(|e| e.points), commas: total(|e| e.commas), ..Evidence::default() };
+        // Between commas, a cell such as "4096,1024" is more likely a list than a sign of decimal commas.
+        let file_mark = file.mark().filter(|&mark| delimiter != b',' || mark == Mark::Point);
+        let column = |(index, evidence): (usize, &Evidence)| {
+            let certain = evidence.mark().or(file_mark);
+            let likely = if delimiter != b',' && evidence.unsure_commas > 0 { Mark::Comma } else { Mark::Point };
+            let mark = certain.unwrap_or(likely);
+            Column { index, mark, mark_is_certain: certain.is_some(), rounded: evidence.is_rounded() }
+        };
+        let columns = evidence.iter().enumerate().map(column).collect();
+        Self { dialect, keys: names.iter().map(|name| key(name)).collect(), names, columns, ragged: false }
+    }
+
+    pub fn column(&self, names: &[&str]) -> Column {
+        let position = |name: &&str| {
+            let wanted = key(name);
+            self.keys.iter().position(|key| *key == wanted)
+        };
+        names.iter().find_map(position).map_or(Column::ABSENT, |index| self.columns[index])
+    }
+}
+
+fn sample(rows: &str, dialect: Dialect, width: usize) -> Vec<Evidence> {
+    let mut evidence = vec![Evidence::default(); width];
+    let (mut at, mut cells) = (0, Vec::new());
+    for _ in 0..SAMPLE_ROWS {
+        let split = cells::split(rows.as_bytes(), at, dialect, true, width, &mut cells);
+        for (column, cell) in evidence.iter_mut().zip(&cells) {
+            column.add(cell.raw(rows));
+        }
+        let Split::Row { end, .. } = split else { break };
+        at = end + 1;
+    }
+    evidence
+}

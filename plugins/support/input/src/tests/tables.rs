@@ -1,0 +1,106 @@
+use super::{findings, source};
+use crate::blocks::Blocks;
+use crate::{Losses, Row, Table, Unit};
+
+const REQUIRED: &[&[&str]] = &[&["Name"], &["Time(us)"]];
+
+fn read(text: &str) -> (Vec<(String, u64)>, Losses) {
+    let mut table = Table::new(source(text), REQUIRED).unwrap();
+    let (name, time) = (table.column(&["Name"]), table.column(&["Time(us)"]));
+    let mut rows = Vec::new();
+    while let Some(row) = table.next_row().unwrap() {
+        match row.timestamp(time, Unit::Micros) {
+            Some(nanos) => rows.push((row.text(name).into_owned(), nanos)),
+            None => row.skip_for(time),
+        }
+    }
+    (rows, table.finish())
+}
+
+#[test]
+fn a_table_saved_again_reads_like_the_clean_one() {
+    for text in [
+        "Name,Time(us)\n\"a,\"\"b\",1.234\nc,1500.5\n",
+        "Report, of Monday\n\n[INFO] name\nTIME (µs),x,name\n1.234,,\"a,\"\"b\"\n\n,,\n  \n1500.5,,c",
+        "sep=;\r\nName;Time(us);\r\n\"a,\"\"b\";1,234;\r\nc;1.500,5;\r\n",
+        "Name\tTime(us)\na,\"b\t1,234\nc\t1500,5\n",
+        "\"Name\",\"Time(us)\n\"\n\"a,\"\"b\",\"1,234\"\n\"c\",\"1500,5\"\n",
+        "```csv\nName, Time(us)\n \"a,\"\"b\" , 1.234\t\nName, Time(us)\nc, \"1,500.5\"\n```",
+    ] {
+        let (rows, losses) = read(text);
+        assert_eq!(rows, [("a,\"b".to_owned(), 1_234), ("c".to_owned(), 1_500_500)], "{text}");
+        assert_eq!((findings(&losses), losses.records()), (vec![], 2), "{text}");
+    }
+}
+
+#[test]
+fn a_missing_column_is_named() {
+    let error = Table::new(source("Name,Calls\na,1\n"), REQUIRED).err().unwrap();
+    assert!(error.to_string().contains("sample: the header has no column `Time(us)`"), "{error}");
+}
+
+#[test]
+fn an_ambiguous_comma_is_reported_by_column() {
+    let (rows, losses) = read("Name;Time(us)\na;1,234\n");
+    assert_eq!(rows[0].1, 1_234);
+    let message = "column `Time(us)` may group thousands, but is read as decimals (`1,234` at line 2)";
+    assert_eq!(findings(&losses), [format!("ambiguous_number: sample: {message}")]);
+}
+
+#[test]
+fn timestamps_that_a_spreadsheet_shortened_are_refused_by_column() {
+    for cell in ["1.76E+15", "1,76425E+15", "1.76424687707357E+015", "1764246877073570"] {
+        let (rows, losses) = read(&format!("Name;Time(us)\n{}", format!("a;{cell}\n").repeat(8)));
+        assert!(rows.is_empty(), "{cell}");
+        assert_eq!(losses.cause().unwrap(), format!("column `Time(us)` has lost its last digits (`{cell}` at line 2)"));
+    }
+}
+
+#[test]
+fn bad_rows_are_counted_and_spoil_no_others() {
+    let (rows, losses) = read("Name,Time(us)\n\"a,1\nb,NaN\n\"c\",1,5\nd,-1\ne\nf,2\n");
+    assert_eq!(rows, [("\"a".to_owned(), 1_000), ("f".to_owned(), 2_000)]);
+    let message = "skipped_rows: sample: skipped 4 of 6 records; the first at line 3: `Time(us)` cannot be `NaN`";
+    assert_eq!(findings(&losses), [message]);
+}
+
+#[test]
+fn a_cut_off_last_row_is_left_out() {
+    for text in ["Time(us),Name\n1,a\n2", "Time(us),Name\n1,a\n2,\"b,"] {
+        let (rows, losses) = read(text);
+        assert_eq!((rows.len(), losses.is_cut(), losses.skipped()), (1, true, 0), "{text}");
+    }
+}
+
+#[test]
+fn a_headerless_table_can_keep_its_commas_and_quotes() {
+    let table = Table::headerless(source("Time,Name\n1,\"a,b\n"), &["Time", "Name"]);
+    let mut table = table.unwrap().unquoted().ragged();
+    assert!(table.next_row().unwrap().unwrap().cells().eq(["1", "\"a", "b"]));
+}
+
+#[test]
+fn neither_threads_nor_block_size_change_the_rows() {
+    let describe = |row: Row<'_>| (row.line(), row.cells().map(String::from).collect::<Vec<_>>());
+    let mut random = fastrand::Rng::with_seed(7);
+    for _ in 0..200 {
+        let pieces = ["a", "12", ",", ",", "\"", "\"\"", "\n", "\r\n", "\r", " ", "é", ",\"x\ny\"\n"];
+        let body: String = (0..200).map(|_| pieces[random.usize(..pieces.len())]).collect();
+        let text = format!("Name,Time(us),More\n{body}");
+        let open = |size| Table::in_blocks(Blocks::new(source(text.as_str()), size), REQUIRED).unwrap();
+
+        let (mut table, mut expected) = (open(1 << 16), Vec::new());
+        while let Some(row) = table.next_row().unwrap() {
+            expected.push(describe(row));
+        }
+        let mut rows = Vec::new();
+        let losses = open(random.usize(20..60)).read_in_parallel(
+            |stretch| std::iter::from_fn(|| stretch.next_row().map(describe)).collect::<Vec<_>>(),
+            |parsed| {
+                rows.extend(parsed);
+                Ok(())
+            },
+        );
+        assert_eq!((rows, losses.unwrap()), (expected, table.finish()), "{text:?}");
+    }
+}

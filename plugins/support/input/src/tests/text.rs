@@ -1,0 +1,86 @@
+use super::{gzip, source};
+use crate::limits::{GZIP_RATIO_FROM_BYTES, MAX_LINE_BYTES};
+use crate::{Head, Lines, PlainFile, strip_ansi};
+
+fn lines(bytes: impl Into<Vec<u8>>) -> Vec<String> {
+    let (mut lines, mut all) = (Lines::new(source(bytes)), Vec::new());
+    while let Some(line) = lines.next_line().unwrap() {
+        all.push(line.text.to_owned());
+    }
+    all
+}
+
+#[test]
+fn every_encoding_gives_the_same_lines() {
+    // Long enough for a surrogate pair to straddle the decoder's chunks.
+    let text = "a first line of plain text, some thirty characters long\n".repeat(4) + &"µ🙂\n🙂".repeat(9000);
+    let utf16 = |mark: &str, bytes: fn(u16) -> [u8; 2]| -> Vec<u8> {
+        format!("{mark}{text}").encode_utf16().flat_map(bytes).collect()
+    };
+    let saved = [
+        format!("\u{feff}{text}").into_bytes(),
+        text.replace('\n', "\r\n").into_bytes(),
+        text.replace('\n', "\r").into_bytes(),
+        utf16("\u{feff}", u16::to_le_bytes),
+        utf16("\u{feff}", u16::to_be_bytes),
+        utf16("", u16::to_le_bytes),
+        utf16("", u16::to_be_bytes),
+        gzip(&utf16("\u{feff}", u16::to_le_bytes)),
+    ];
+    for (index, bytes) in saved.into_iter().enumerate() {
+        assert!(lines(bytes).iter().eq(text.lines()), "form {index}");
+    }
+    assert_eq!(lines(b"caf\xe9\n"), ["café"]);
+}
+
+#[test]
+fn a_last_line_without_a_line_end_is_marked() {
+    let mut lines = Lines::new(source("one\ntw"));
+    assert!(!lines.next_line().unwrap().unwrap().unterminated);
+    let last = lines.next_line().unwrap().unwrap();
+    assert_eq!((last.text, last.number, last.unterminated), ("tw", 2, true));
+}
+
+#[test]
+fn a_cut_off_gzip_file_gives_what_it_holds() {
+    let packed = gzip((0..20_000).map(|n| format!("{n}\n")).collect::<String>().as_bytes());
+    let mut lines = Lines::new(source(&packed[..packed.len() / 2]));
+    let mut count = 0;
+    while lines.next_line().unwrap().is_some() {
+        count += 1;
+    }
+    assert!((5_000..15_000).contains(&count), "{count}");
+    assert!(lines.losses().is_cut());
+}
+
+#[test]
+fn an_endless_line_is_refused() {
+    let error = Lines::new(source(vec![b'x'; MAX_LINE_BYTES + (2 << 20)])).next_line().unwrap_err();
+    assert!(error.to_string().contains("line 1 is longer than the limit"), "{error}");
+}
+
+#[test]
+fn a_gzip_bomb_is_refused() {
+    let megabytes = (GZIP_RATIO_FROM_BYTES >> 20) as usize + 1;
+    let mut bomb = source(gzip(&vec![0; 1 << 20]).repeat(megabytes));
+    let error = std::io::copy(&mut bomb, &mut std::io::sink()).unwrap_err();
+    assert!(bomb.error(&error).to_string().contains("unpacks to more than 64 MiB"), "{error}");
+}
+
+#[test]
+fn terminal_escapes_are_removed() {
+    assert_eq!(strip_ansi("\x1b[1;32mconv\x1b[0m \x1b]0;title\x07done\x1b"), "conv done");
+}
+
+#[test]
+fn a_gzipped_database_is_recognised_and_unpacked_until_dropped() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, content) = (folder.path().join("any"), [b"SQLite format 3".as_slice(), &[0; 500]].concat());
+    std::fs::write(&path, gzip(&content)).unwrap();
+    assert!(Head::read(&path).unwrap().is_sqlite());
+    let plain = PlainFile::new(&path, folder.path()).unwrap();
+    let copy = plain.path().to_owned();
+    assert_eq!(std::fs::read(&copy).unwrap(), content);
+    drop(plain);
+    assert!(!copy.exists() && path.exists());
+}
