@@ -1,0 +1,130 @@
+//! The report: everything that renderers draw from, and the source of `wmk schema`.
+//!
+//! Doc comments here become the schema's descriptions. Fields may be added, and never renamed or removed.
+
+mod events;
+mod explain;
+mod file;
+mod live;
+mod operator;
+mod profile;
+mod verdict;
+
+use std::path::PathBuf;
+
+pub use events::*;
+pub use explain::*;
+pub use file::*;
+pub use live::*;
+pub use operator::*;
+pub use profile::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub use verdict::*;
+use wmk_plugin_api::Finding;
+
+use crate::error::Status;
+
+/// The result of `wmk perf` or `wmk analyze`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Report {
+    /// Semantic version of this format. A reader of one major version opens all its minor versions.
+    pub schema_version: String,
+    /// The version of wmk that wrote it.
+    pub wmk_version: String,
+    /// When a live run began, in seconds since 1970.
+    pub created: Option<u64>,
+    /// The model, where it was at hand.
+    pub model: Option<Model>,
+    /// The machine of a live run.
+    pub machine: Option<Machine>,
+    /// The options that shaped the analysis.
+    pub settings: Settings,
+    /// Across profiles.
+    pub overall: Overall,
+    /// Providers that gave no profile.
+    pub failures: Vec<Failure>,
+    /// Files in the folders given that no plugin reads.
+    pub unread_files: Vec<PathBuf>,
+    /// One for each provider of a `perf` run, or each capture, process or rank of an `analyze`.
+    pub profiles: Vec<Profile>,
+}
+
+impl Report {
+    pub fn new() -> Self {
+        let (schema_version, wmk_version) = (SCHEMA_VERSION.to_string(), env!("CARGO_PKG_VERSION").to_owned());
+        Self { schema_version, wmk_version, ..Self::default() }
+    }
+}
+
+/// The options that shaped the analysis.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Settings {
+    /// The N of the top N.
+    pub top: usize,
+    /// What a row of `groups` is.
+    pub by: Grouping,
+    /// A pattern for the names or types in `top` and `groups`. Shares stay shares of the whole.
+    pub filter: Option<String>,
+    /// The measure or metric asked for, in place of each profile's own.
+    pub rank_by: Option<String>,
+    /// Whether modules that differ only in a number are one row.
+    pub fold: bool,
+    /// How many levels of the module path make a row.
+    pub depth: Option<usize>,
+    pub thresholds: Thresholds,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (by, thresholds) = Default::default();
+        Self { top: 10, by, filter: None, rank_by: None, fold: false, depth: None, thresholds }
+    }
+}
+
+/// What a row of the main table is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Grouping {
+    /// Operators of one type
+    Type,
+    /// Operators in one part of the model's hierarchy
+    Module,
+    /// Calls of one type with the same input shapes
+    Shape,
+    /// A thread, queue, stream or other lane
+    Track,
+    /// The tree of runs, calls and operators
+    Scope,
+    /// One operator
+    #[default]
+    #[serde(other)]
+    Operator,
+}
+
+/// Results across profiles.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Overall {
+    /// The unweighted mean of the profiles that have shares.
+    pub shares: Option<Shares>,
+    /// Null without shares.
+    pub verdict: Option<Verdict>,
+    /// Null unless several profiles have shares.
+    pub highest: Option<Highest>,
+    /// The ranks that the others wait for. Empty where ranks differ only by noise.
+    pub slow_ranks: Vec<SlowRank>,
+    pub findings: Vec<Finding>,
+}
+
+/// A provider that gave no profile.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Failure {
+    /// As `--ep` names it.
+    pub provider: String,
+    pub status: Status,
+    pub message: String,
+}
