@@ -1,0 +1,128 @@
+//! Finding and loading native libraries.
+
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::path::{Path, PathBuf};
+
+use libloading::Library;
+use wmk_plugin_api::{Error, Result};
+
+/// Where wheels, release archives, NuGet packages and AMD's SDK keep their libraries.
+const LIBRARY_FOLDERS: &[&str] = &[
+    "",
+    "onnxruntime/capi",
+    "capi",
+    "lib",
+    "lib64",
+    "bin",
+    "deployment",
+    "deployment/lib",
+    "onnxruntime/lib",
+    "onnxruntime/bin",
+];
+
+/// Finds the library `stem`, such as `onnxruntime`, in a runtime's folder. `root` may also be the library itself.
+pub fn find_library(root: &Path, stem: &str) -> Option<PathBuf> {
+    let name = format!("{DLL_PREFIX}{stem}{DLL_SUFFIX}");
+    // Linux wheels have only the versioned name, `libonnxruntime.so.1.31.1`.
+    let is_wanted = |path: &PathBuf| {
+        let version = path.file_name().and_then(|file| file.to_str()?.strip_prefix(&name));
+        version.is_some_and(|version| version.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit()))
+            && path.is_file()
+    };
+    let in_folder = |folder: &&str| {
+        root.join(folder).read_dir().ok()?.filter_map(|entry| Some(entry.ok()?.path())).filter(is_wanted).min()
+    };
+    let found = Some(root.to_owned()).filter(is_wanted).or_else(|| LIBRARY_FOLDERS.iter().find_map(in_folder))?;
+    std::path::absolute(found).ok()
+}
+
+/// Lets Windows find the libraries that one in `folder` loads by name. Elsewhere, libraries carry their own path.
+pub fn prepend_library_path(folder: &Path) {
+    if !cfg!(windows) {
+        return;
+    }
+    let current = std::env::var_os("PATH").unwrap_or_default();
+    if let Ok(path) = std::env::join_paths(std::iter::once(folder.to_owned()).chain(std::env::split_paths(&current))) {
+        // SAFETY: Windows locks its environment, so setting a variable there is always sound.
+        unsafe { std::env::set_var("PATH", path) };
+    }
+}
+
+/// The runtime reads this variable as it loads; its API's own switch comes after the first event has gone.
+pub(crate) fn disable_telemetry() {
+    const VARIABLE: &str = "ORT_DISABLE_TELEMETRY";
+    if std::env::var_os(VARIABLE).is_none_or(|value| value != "1") {
+        // SAFETY: no vendor code has been loaded yet, and Rust's own readers of the environment take a lock.
+        unsafe { std::env::set_var(VARIABLE, "1") };
+    }
+}
+
+/// Loads a library for the life of the process. Unlike `ort`, it gives the loader's reason for a failure.
+pub(crate) fn load(path: &Path) -> Result<&'static Library> {
+    if let Some(folder) = path.parent() {
+        prepend_library_path(folder);
+    }
+    match open(path) {
+        Ok(library) => Ok(Box::leak(Box::new(library))),
+        Err(error) => {
+            let reason = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+            Err(Error::unavailable(format!("cannot load {}: {reason}; {}", path.display(), remedy())))
+        }
+    }
+}
+
+#[cfg(not(windows))]
+fn open(path: &Path) -> Result<Library, libloading::Error> {
+    // SAFETY: running the runtime's initialisers is what the user asked for, and this is a worker process.
+    unsafe { Library::new(path) }
+}
+
+#[cfg(windows)]
+fn open(path: &Path) -> Result<Library, libloading::Error> {
+    use libloading::os::windows;
+    // SAFETY: running the runtime's initialisers is what the user asked for, and this is a worker process.
+    // The flag makes Windows look for dependencies beside the library, before any older copy in its own folders.
+    unsafe { windows::Library::load_with_flags(path, windows::LOAD_WITH_ALTERED_SEARCH_PATH) }.map(Library::from)
+}
+
+fn remedy() -> String {
+    // SAFETY: these are Microsoft's C++ runtime, which any C++ program loads.
+    let is_missing = |name: &&str| cfg!(windows) && unsafe { Library::new(*name) }.is_err();
+    match ["VCRUNTIME140.dll", "MSVCP140.dll"].into_iter().find(is_missing) {
+        Some(name) => format!("{name} is missing, so install the Microsoft Visual C++ Redistributable"),
+        None => format!("check that it is whole, and built for {}", wmk_plugin_api::platform()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn touch(root: &Path, folder: &str, stem: &str, version: &str) -> PathBuf {
+        let path = root.join(folder).join(format!("{DLL_PREFIX}{stem}{DLL_SUFFIX}{version}"));
+        std::fs::create_dir_all(root.join(folder)).unwrap();
+        std::fs::write(&path, "not a library").unwrap();
+        path
+    }
+
+    #[test]
+    fn finds_a_wheels_versioned_library_and_not_its_neighbours() {
+        let root = tempfile::tempdir().unwrap();
+        touch(root.path(), "onnxruntime/capi", "onnxruntime_providers_shared", "");
+        touch(root.path(), "onnxruntime/capi", "onnxruntime", ".debug");
+        assert_eq!(find_library(root.path(), "onnxruntime"), None);
+
+        let library = touch(root.path(), "onnxruntime/capi", "onnxruntime", ".1.31.1");
+        assert_eq!(find_library(root.path(), "onnxruntime").as_ref(), Some(&library));
+        assert_eq!(find_library(&library, "onnxruntime").as_ref(), Some(&library));
+    }
+
+    #[test]
+    fn a_damaged_library_is_unavailable_and_named() {
+        let root = tempfile::tempdir().unwrap();
+        let path = touch(root.path(), "", "onnxruntime", "");
+        let error = load(&path).unwrap_err();
+        assert_eq!(error.kind, wmk_plugin_api::ErrorKind::Unavailable);
+        assert!(error.message.contains(&*path.to_string_lossy()), "{error}");
+    }
+}

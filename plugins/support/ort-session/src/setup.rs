@@ -1,0 +1,51 @@
+//! A plugin's choice of provider, and its defaults.
+
+use std::collections::BTreeMap;
+
+use wmk_plugin_api::DeviceKind;
+
+/// The long name of ONNX Runtime's own CPU provider.
+pub const CPU_PROVIDER: &str = "CPUExecutionProvider";
+
+/// Which provider runs the model, and with which defaults. The user's options override them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setup {
+    pub(crate) provider: String,
+    /// The device of a registered provider; none for one that is compiled in.
+    pub(crate) device: Option<DeviceKind>,
+    pub(crate) provider_options: BTreeMap<String, String>,
+    pub(crate) config: BTreeMap<String, String>,
+}
+
+impl Setup {
+    /// ONNX Runtime's own CPU provider.
+    pub fn cpu() -> Self {
+        Self::registered(CPU_PROVIDER, DeviceKind::Cpu)
+    }
+
+    /// The first device of this kind among [`Runtime::devices`](crate::Runtime::devices).
+    pub fn registered(provider: &str, device: DeviceKind) -> Self {
+        Self { device: Some(device), ..Self::built_in(provider) }
+    }
+
+    /// A provider that is compiled into the library, by its long name.
+    pub fn built_in(provider: &str) -> Self {
+        Self { provider: provider.to_owned(), device: None, provider_options: BTreeMap::new(), config: BTreeMap::new() }
+    }
+
+    /// Sets an option of the provider.
+    pub fn option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.provider_options.insert(key.into(), value.into());
+        self
+    }
+
+    /// Sets a configuration entry of the session, such as `session.disable_cpu_ep_fallback`.
+    pub fn config(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.config.insert(key.into(), value.into());
+        self
+    }
+
+    pub(crate) fn is_cpu(&self) -> bool {
+        self.provider == CPU_PROVIDER
+    }
+}

@@ -1,0 +1,127 @@
+//! Inputs and outputs, held in the form that the C API takes so that a timed run does nothing else.
+
+use std::ffi::CString;
+use std::path::Path;
+use std::ptr::{self, NonNull};
+use std::time::{Duration, Instant};
+
+use ort::AsPointer;
+use ort::memory::Allocator;
+use ort::session::Session;
+use ort::value::{DynTensor, DynTensorValueType, DynValue, TensorElementType, ValueType};
+use wmk_plugin_api::{ElementType, Error, Result, Tensor};
+
+use crate::bindings::{check, items};
+
+const ELEMENT_TYPES: [(ElementType, TensorElementType); 13] = [
+    (ElementType::F32, TensorElementType::Float32),
+    (ElementType::F16, TensorElementType::Float16),
+    (ElementType::Bf16, TensorElementType::Bfloat16),
+    (ElementType::F64, TensorElementType::Float64),
+    (ElementType::I8, TensorElementType::Int8),
+    (ElementType::I16, TensorElementType::Int16),
+    (ElementType::I32, TensorElementType::Int32),
+    (ElementType::I64, TensorElementType::Int64),
+    (ElementType::U8, TensorElementType::Uint8),
+    (ElementType::U16, TensorElementType::Uint16),
+    (ElementType::U32, TensorElementType::Uint32),
+    (ElementType::U64, TensorElementType::Uint64),
+    (ElementType::Bool, TensorElementType::Bool),
+];
+
+/// The inputs of every run, and the outputs of the last.
+pub(crate) struct Tensors {
+    input_names: Vec<CString>,
+    inputs: Vec<DynTensor>,
+    output_names: Vec<CString>,
+    outputs: Vec<Option<DynValue>>,
+}
+
+impl Tensors {
+    pub fn new(session: &Session, inputs: &[Tensor]) -> Result<Self> {
+        let name = |name: &str| CString::new(name).map_err(|_| Error::invalid(format!("{name:?} holds a zero byte")));
+        Ok(Self {
+            input_names: inputs.iter().map(|input| name(&input.name)).collect::<Result<_>>()?,
+            inputs: inputs.iter().map(read).collect::<Result<_>>()?,
+            output_names: session.outputs().iter().map(|output| name(output.name())).collect::<Result<_>>()?,
+            outputs: Vec::new(),
+        })
+    }
+
+    /// Runs the model once, and times the runtime's call.
+    pub fn run(&mut self, session: &mut Session) -> ort::Result<Duration> {
+        self.outputs.clear();
+        let input_names: Vec<_> = self.input_names.iter().map(|name| name.as_ptr()).collect();
+        let inputs: Vec<_> = self.inputs.iter().map(AsPointer::ptr).collect();
+        let output_names: Vec<_> = self.output_names.iter().map(|name| name.as_ptr()).collect();
+        let mut outputs = vec![ptr::null_mut(); output_names.len()];
+        let (run, session) = (ort::api().Run, session.ptr().cast_mut());
+
+        let started = Instant::now();
+        // SAFETY: each array has its stated length and outlives the call, and the session is borrowed exclusively.
+        let status = unsafe {
+            run(
+                session,
+                ptr::null(),
+                input_names.as_ptr(),
+                inputs.as_ptr(),
+                inputs.len(),
+                output_names.as_ptr(),
+                output_names.len(),
+                outputs.as_mut_ptr(),
+            )
+        };
+        let elapsed = started.elapsed();
+
+        // SAFETY: the status is fresh, and each output is a new value that is now ours to release.
+        unsafe {
+            check(status)?;
+            self.outputs.extend(outputs.into_iter().map(|value| Some(DynValue::from_ptr(NonNull::new(value)?, None))));
+        }
+        Ok(elapsed)
+    }
+
+    /// Writes the last run's numeric outputs into `folder`.
+    pub fn write_outputs(&self, folder: &Path) -> Result<Vec<Tensor>> {
+        let mut written = Vec::new();
+        for (name, value) in self.output_names.iter().zip(&self.outputs) {
+            let Some(value) = value else { continue };
+            let ValueType::Tensor { ty, shape, .. } = value.dtype() else { continue };
+            let Some(&(element_type, _)) = ELEMENT_TYPES.iter().find(|(_, known)| known == ty) else { continue };
+            let Ok(tensor) = value.view().downcast::<DynTensorValueType>() else { continue };
+            let path = folder.join(format!("output-{}.bin", written.len()));
+            let shape = shape.iter().map(|&dim| dim.try_into().unwrap_or(0)).collect();
+            let output = Tensor::new(name.to_string_lossy(), element_type, shape, path);
+            let Some(size) = byte_size(&output) else { continue };
+            // SAFETY: outputs that the runtime allocates are dense and in main memory, and `size` is from the shape.
+            let bytes = unsafe { items(tensor.data_ptr().cast::<u8>(), size) };
+            std::fs::create_dir_all(folder)
+                .and_then(|()| std::fs::write(&output.path, bytes))
+                .map_err(|error| Error::failed(format!("cannot write {}: {error}", output.path.display())))?;
+            written.push(output);
+        }
+        Ok(written)
+    }
+}
+
+fn byte_size(tensor: &Tensor) -> Option<usize> {
+    tensor.shape.iter().try_fold(tensor.element_type.size()?, |size, &dim| size.checked_mul(dim.try_into().ok()?))
+}
+
+fn read(input: &Tensor) -> Result<DynTensor> {
+    let unusable = |why: String| Error::invalid(format!("cannot feed input `{}`: {why}", input.name));
+    let known = ELEMENT_TYPES.iter().find(|(known, _)| *known == input.element_type);
+    let (_, element_type) = known.ok_or_else(|| unusable("its element type is not supported".to_owned()))?;
+    let bytes = std::fs::read(&input.path).map_err(|error| Error::io(&input.path, &error))?;
+    if byte_size(input) != Some(bytes.len()) {
+        return Err(unusable(format!("{} bytes don't fill the shape {:?}", bytes.len(), input.shape)));
+    }
+    let shape: Vec<i64> = input.shape.iter().map(|dim| dim.cast_signed()).collect();
+    let mut tensor =
+        DynTensor::new(&Allocator::default(), *element_type, shape).map_err(|error| unusable(error.to_string()))?;
+    if !bytes.is_empty() {
+        // SAFETY: the tensor is new, in main memory, and of exactly this size.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), tensor.data_ptr_mut().cast(), bytes.len()) };
+    }
+    Ok(tensor)
+}
