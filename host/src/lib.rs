@@ -1,7 +1,10 @@
 //! The `wmk` command. Its interfaces are the command line and the report; plugins use `wmk-plugin-api`.
 
 mod error;
+mod fetch;
 mod home;
+mod model;
 mod report;
+mod runtime;
 mod staged;
 mod units;

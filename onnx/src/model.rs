@@ -1,6 +1,6 @@
 //! What is kept of a model.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use crate::ElementType;
 
@@ -115,21 +115,22 @@ impl Model {
         self.opsets.iter().find(|set| matches!(set.domain.as_str(), "" | "ai.onnx")).map(|set| set.version)
     }
 
-    /// The files that hold the model's external tensors, as the model names them.
-    pub fn external_files(&self) -> BTreeSet<&str> {
+    /// The files that hold the model's external tensors, as the model names them, and the least size of each.
+    pub fn external_files(&self) -> BTreeMap<&str, u64> {
         let graphs = self.graph.with_subgraphs();
         let nodes = graphs.iter().flat_map(|graph| &graph.nodes).chain(self.functions.iter().flat_map(|f| &f.nodes));
         let constants = nodes.flat_map(|node| &node.attributes).filter_map(|(_, attribute)| match attribute {
             Attribute::Tensor(tensor) => Some(&**tensor),
             _ => None,
         });
-        let tensors = graphs.iter().flat_map(|&graph| &graph.initializers).chain(constants);
-        tensors
-            .filter_map(|tensor| match &tensor.data {
-                Data::External { location, .. } => Some(location.as_str()),
-                _ => None,
-            })
-            .collect()
+        let mut files = BTreeMap::new();
+        for tensor in graphs.iter().flat_map(|&graph| &graph.initializers).chain(constants) {
+            if let Data::External { location, offset, length } = &tensor.data {
+                let size = files.entry(location.as_str()).or_default();
+                *size = offset.saturating_add(length.unwrap_or(0)).max(*size);
+            }
+        }
+        files
     }
 }
 

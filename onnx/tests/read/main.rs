@@ -65,7 +65,8 @@ fn names_the_files_of_external_data() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("model.onnx");
     samples::conv_net().save_with_external_data(&path, "weights.bin").unwrap();
-    assert_eq!(Vec::from_iter(wmk_onnx::read(&path).unwrap().external_files()), ["weights.bin"]);
+    let size = folder.path().join("weights.bin").metadata().unwrap().len();
+    assert_eq!(Vec::from_iter(wmk_onnx::read(&path).unwrap().external_files()), [("weights.bin", size)]);
 }
 
 fn nested(depth: usize) -> Vec<u8> {
