@@ -1,0 +1,99 @@
+//! Finding and opening OpenVINO's C library, in a wheel or in an installed SDK.
+#![allow(unsafe_code)]
+
+use std::path::{Path, PathBuf};
+
+use libloading::Library;
+use wmk_plugin_api::{Error, Result};
+
+/// Where the library lies under the folder that we are given: a wheel, its package, a library folder, a prefix, an SDK.
+const LIBRARY_FOLDERS: &[&str] = &[
+    "openvino/libs",
+    "libs",
+    "",
+    "lib",
+    "Library/bin",
+    "runtime/lib/intel64",
+    "runtime/lib/aarch64",
+    "runtime/lib/arm64/Release",
+    "runtime/bin/intel64/Release",
+    "runtime/bin/arm64/Release",
+];
+
+/// An SDK keeps its threading library apart, and leaves it to `setupvars` to put that on the search path.
+const SDK_TBB: &[&str] = &["runtime/3rdparty/tbb/bin/tbb12.dll", "runtime/3rdparty/tbb/lib/libtbb.so.12"];
+
+/// Opens the C library at or under `root`. It stays loaded, since its threads outlive any one session.
+pub fn open(root: &Path) -> Result<&'static Library> {
+    let path = find(root).ok_or_else(|| {
+        Error::unavailable(format!(
+            "OpenVINO's C library (openvino_c) is not in {}; set WMK_OPENVINO to an OpenVINO folder or wheel, or unset \
+             it and INTEL_OPENVINO_DIR to use the pinned runtime",
+            root.display()
+        ))
+    })?;
+    if let Some(tbb) = SDK_TBB.iter().map(|file| root.join(file)).find(|path| path.is_file()) {
+        load(&tbb)?;
+    }
+    load(&path)
+}
+
+fn find(root: &Path) -> Option<PathBuf> {
+    if root.is_file() {
+        return Some(root.to_owned());
+    }
+    // The wheel has only the versioned name, such as `libopenvino_c.so.2641`.
+    let is_library = |name: &str| {
+        name == "openvino_c.dll"
+            || name.starts_with("libopenvino_c.so")
+            || (name.starts_with("libopenvino_c.") && name.ends_with(".dylib"))
+    };
+    LIBRARY_FOLDERS.iter().find_map(|folder| {
+        let entries = root.join(folder).read_dir().ok()?.flatten();
+        entries.filter(|entry| entry.file_name().to_str().is_some_and(is_library)).map(|entry| entry.path()).min()
+    })
+}
+
+fn load(path: &Path) -> Result<&'static Library> {
+    // This also turns `/` into `\`, which Windows' loader insists on.
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let library = load_with_neighbours(&path).map_err(|error| {
+        let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+        let advice = if cfg!(windows) { "; OpenVINO needs Microsoft's Visual C++ runtime (vc_redist)" } else { "" };
+        Error::unavailable(format!("cannot load {}: {cause}{advice}", path.display()))
+    })?;
+    Ok(Box::leak(Box::new(library)))
+}
+
+#[cfg(not(windows))]
+fn load_with_neighbours(path: &Path) -> Result<Library, libloading::Error> {
+    // SAFETY: loading runs the initialisers of the runtime that the user chose, which is what a live run is for.
+    unsafe { Library::new(path) }
+}
+
+/// Windows looks for `openvino.dll` beside the executable, unless told to look beside the library that needs it.
+#[cfg(windows)]
+fn load_with_neighbours(path: &Path) -> Result<Library, libloading::Error> {
+    use libloading::os::windows::{self, LOAD_WITH_ALTERED_SEARCH_PATH};
+    // SAFETY: loading runs the initialisers of the runtime that the user chose, which is what a live run is for.
+    unsafe { windows::Library::load_with_flags(path, LOAD_WITH_ALTERED_SEARCH_PATH) }.map(Library::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_library_in_a_wheel_and_in_an_sdk() {
+        for file in ["openvino/libs/libopenvino_c.so.2641", "runtime/bin/intel64/Release/openvino_c.dll"] {
+            let root = tempfile::tempdir().unwrap();
+            let path = root.path().join(file);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path.with_file_name("libopenvino.so.2641"), "").unwrap();
+            assert!(open(root.path()).unwrap_err().message.contains("WMK_OPENVINO"));
+            std::fs::write(&path, "").unwrap();
+            assert_eq!(find(root.path()), Some(path));
+            assert!(open(root.path()).unwrap_err().message.starts_with("cannot load"));
+        }
+    }
+}
