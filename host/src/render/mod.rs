@@ -1,0 +1,3 @@
+//! Reports as people and programs read them.
+
+pub mod html;
