@@ -63,6 +63,8 @@ mod profile;
 #[doc(hidden)]
 pub mod serve;
 mod sink;
+#[doc(hidden)]
+pub mod source;
 pub mod testing;
 mod validate;
 

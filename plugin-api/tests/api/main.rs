@@ -1,0 +1,4 @@
+mod collector;
+mod header;
+mod source;
+mod validate;
