@@ -1,0 +1,82 @@
+//! What the user should know about a profile's gaps and about what its times mean.
+
+use wmk_input::Losses;
+use wmk_plugin_api::{DeviceKind, Finding, Profile, Span, TimeBasis};
+
+use crate::nesting::is_control_flow;
+use crate::recording::{MAX_SHAPES_A_NODE, Recording};
+
+/// The runtime stops recording here. Older versions leave no mark when they do.
+const EVENT_LIMIT: u64 = 1_000_000;
+
+/// Whether the runtime stopped recording before the session ended.
+pub(crate) fn is_capped(recording: &Recording) -> bool {
+    recording.capped.is_some() || recording.records == EVENT_LIMIT
+}
+
+/// Fills in the profile's health. `left_out` is the number of events that lie outside every complete run.
+pub(crate) fn report_losses(profile: &mut Profile, recording: &Recording, losses: &Losses, left_out: usize) {
+    let Profile { health, findings, .. } = profile;
+    losses.report(health, findings);
+    (health.unknown, health.invalid) = (recording.unknown, recording.invalid);
+    health.dropped = recording.capped.unwrap_or(0);
+    if is_capped(recording) {
+        health.truncated = true;
+        let message = match recording.capped {
+            Some(lost) => format!("ONNX Runtime reached its limit on events, and lost the last {lost}"),
+            None => format!("the profile holds exactly {EVENT_LIMIT} events, which is where ONNX Runtime stops"),
+        };
+        let advice = "The runs before that are whole. Profile fewer runs to see them all.";
+        findings.push(Finding::warning("truncated", message, advice));
+    }
+    if left_out == 0 {
+        return;
+    }
+    match findings.iter_mut().find(|finding| finding.code == "truncated") {
+        Some(finding) => finding.message += &format!("; the {left_out} events of an unfinished run are left out"),
+        None => {
+            health.skipped += left_out as u64;
+            let message = format!("{left_out} events lie outside every `model_run`");
+            findings.push(Finding::warning("skipped_rows", message, "The totals leave those events out."));
+        }
+    }
+}
+
+pub(crate) fn varying_shapes(nodes: usize) -> Option<Finding> {
+    let message =
+        format!("{nodes} nodes ran at more than {MAX_SHAPES_A_NODE} sets of shapes, and are listed without any");
+    (nodes > 0).then(|| Finding::info("varying_shapes", message, "Profile fixed input shapes to compare by shape."))
+}
+
+/// A node on a GPU returns once its work is queued, unless the provider waits.
+pub(crate) fn launch_times(profile: &Profile, has_kernels: bool) -> Option<Finding> {
+    let mut nodes = profile.operators.iter().filter(|operator| !operator.graph_level);
+    let any = nodes.any(|node| node.device == Some(DeviceKind::Gpu) && node.time_basis == TimeBasis::Host);
+    (any && !has_kernels).then(|| {
+        Finding::warning(
+            "host_times",
+            "the GPU nodes were timed on the host, so a time may be the launch alone or a wait for earlier work",
+            "For time on the GPU, use a build of ONNX Runtime with the provider's own profiling, such as \
+             `--enable_cuda_profiling`.",
+        )
+    })
+}
+
+/// A failed run carries no mark, but it stops early. With control flow, the number of calls proves nothing.
+pub(crate) fn short_runs(profile: &Profile, spans: &[Span]) -> Option<Finding> {
+    if profile.operators.iter().any(|operator| is_control_flow(&operator.op_type)) {
+        return None;
+    }
+    let is_on_thread = |span: &&Span| profile.tracks[span.track.0 as usize].kind == wmk_plugin_api::TrackKind::Thread;
+    let mut calls = vec![0_u64; profile.runs.count? as usize];
+    for span in spans.iter().filter(is_on_thread) {
+        if let Some(count) = calls.get_mut(span.run as usize) {
+            *count += 1;
+        }
+    }
+    let most = *calls.iter().max()?;
+    let short = calls.iter().filter(|&&count| count < most).count();
+    let message = format!("{short} of {} runs called fewer nodes than the others", calls.len());
+    let advice = "They may have failed part-way, which makes them look quick. Check the program's errors.";
+    (short > 0).then(|| Finding::warning("short_runs", message, advice))
+}

@@ -1,0 +1,117 @@
+//! Gives each node its parent and its run, from times alone.
+
+use std::cmp::Reverse;
+
+use wmk_plugin_api::{NONE, Span, SpanId};
+
+use crate::event::{Category, Label};
+use crate::recording::variant_of;
+
+/// A start and a duration are each rounded down to a microsecond, so a child can seem to end this much too late.
+pub(crate) const SLACK: i64 = 1000;
+
+/// The `model_run` spans, in the order that they started.
+pub(crate) struct Runs {
+    pub spans: Vec<Span>,
+    /// For each run, the latest end of it and all before it.
+    reach: Vec<i64>,
+}
+
+impl Runs {
+    /// Gives every span its position as its id, and every run its number.
+    pub fn number(spans: &mut [Span], categories: &[Category]) -> Self {
+        let mut runs = Vec::new();
+        for (position, span) in spans.iter_mut().enumerate() {
+            span.id = SpanId(position as u32);
+            if categories[variant_of(span)] == Category::Run {
+                runs.push(*span);
+            }
+        }
+        runs.sort_by_key(|run| run.start);
+        let (mut reach, mut latest) = (Vec::new(), i64::MIN);
+        for (number, run) in runs.iter_mut().enumerate() {
+            run.run = number as u32;
+            spans[run.id.0 as usize].run = run.run;
+            latest = latest.max(run.end());
+            reach.push(latest);
+        }
+        Self { spans: runs, reach }
+    }
+
+    /// The run that started last among those that hold `span`.
+    pub fn holding(&self, span: &Span) -> Option<&Span> {
+        /// Keeps the search short where one run seems to last for ever.
+        const MAX_CONCURRENT: usize = 1024;
+        let started = self.spans.partition_point(|run| run.start <= span.start);
+        let candidates = (0..started).rev().take_while(|&run| self.reach[run] + SLACK >= span.end());
+        candidates.take(MAX_CONCURRENT).map(|run| &self.spans[run]).find(|run| is_within(span, run))
+    }
+}
+
+#[inline]
+pub(crate) fn is_within(inner: &Span, outer: &Span) -> bool {
+    inner.start >= outer.start && inner.end() <= outer.end() + SLACK
+}
+
+/// Nests the nodes of each thread. On a thread that starts no runs, as in parallel mode, they join a run by time.
+///
+/// Returns whether the file was in the order that events ended.
+pub(crate) fn nest(spans: &mut [Span], labels: &[&Label], categories: &[Category], runs: &Runs, lanes: usize) -> bool {
+    let nests = |span: &Span| matches!(categories[variant_of(span)], Category::Run | Category::Node);
+    let is_end_ordered = is_end_ordered(spans.iter().filter(|span| nests(span)), lanes);
+    let mut starts_runs = vec![false; lanes];
+    runs.spans.iter().for_each(|run| starts_runs[run.track.0 as usize] = true);
+    let mut open: Vec<Vec<usize>> = vec![Vec::new(); lanes];
+    let mut place = |spans: &mut [Span], position: usize| {
+        let span = spans[position];
+        let open = &mut open[span.track.0 as usize];
+        match categories[variant_of(&span)] {
+            Category::Run => open.clear(),
+            Category::Node => {
+                let is_run = |outer: &Span| categories[variant_of(outer)] == Category::Run;
+                let is_parent =
+                    |outer: &Span| is_within(&span, outer) && (is_run(outer) || !only_touches(&span, outer));
+                while open.pop_if(|outer| !is_parent(&spans[*outer])).is_some() {}
+                let by_time = || if starts_runs[span.track.0 as usize] { None } else { runs.holding(&span) };
+                let parent = open.last().map(|&outer| &spans[outer]).or_else(by_time);
+                let (parent, run) = parent.map_or((SpanId::NONE, NONE), |parent| (parent.id, parent.run));
+                spans[position] = span.under(parent).in_run(run);
+            }
+            _ => return,
+        }
+        open.push(position);
+    };
+
+    // Either way, a parent is visited before its children.
+    if is_end_ordered {
+        (0..spans.len()).rev().for_each(|position| place(spans, position));
+    } else {
+        let mut order: Vec<u32> = (0..spans.len() as u32).collect();
+        order.sort_by_cached_key(|&position| {
+            let span = &spans[position as usize];
+            let label = labels[variant_of(span)];
+            (span.start, Reverse(span.duration), label.category != Category::Run, !is_control_flow(&label.op_name))
+        });
+        order.into_iter().for_each(|position| place(spans, position as usize));
+    }
+    is_end_ordered
+}
+
+pub(crate) fn is_control_flow(op_name: &str) -> bool {
+    matches!(op_name, "Loop" | "If" | "Scan" | "SequenceMap" | "Sampling") || op_name.ends_with("Search")
+}
+
+/// A very quick node just before or after another can round to lie on its edge.
+#[inline]
+fn only_touches(inner: &Span, outer: &Span) -> bool {
+    inner.start >= outer.end() || inner.end() <= outer.start
+}
+
+/// Whether each span either follows or holds the one before it on its thread.
+fn is_end_ordered<'a>(mut spans: impl Iterator<Item = &'a Span>, lanes: usize) -> bool {
+    let mut last: Vec<Option<&Span>> = vec![None; lanes];
+    spans.all(|span| {
+        let before = last[span.track.0 as usize].replace(span);
+        before.is_none_or(|before| span.start >= before.end() || is_within(before, span))
+    })
+}

@@ -1,0 +1,88 @@
+//! Recognises a profile, and chooses the reader for it.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use wmk_input::limits::HEAD_BYTES;
+use wmk_input::{Head, Losses, Source, json};
+use wmk_plugin_api::{Error, Result};
+
+use crate::lines::{self, Part};
+use crate::recording::Recording;
+use crate::shortcut::EVENT_START;
+
+/// Below this, a thread costs more than it saves.
+const MIN_PART_BYTES: u64 = 4 << 20;
+const MAX_PARTS: u64 = 8;
+
+/// Whether a file is an ONNX Runtime profile, as written or reformatted.
+pub fn is_profile(head: &Head) -> bool {
+    let is_ours = |after_key: &str| {
+        let value = after_key.trim_start().strip_prefix(':').unwrap_or_default().trim_start();
+        value.starts_with(r#""Session""#) || value.starts_with(r#""Node""#)
+    };
+    let names =
+        ["\"model_loading_", "\"session_initialization\"", "\"model_run\"", "_kernel_time\"", "_fence_before\""];
+    head.is_json() && head.text().split(r#""cat""#).skip(1).any(is_ours) && names.iter().any(|name| head.contains(name))
+}
+
+pub(crate) fn read(path: &Path) -> Result<(Recording, Losses)> {
+    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+    let size = path.metadata().map_or(0, |metadata| metadata.len());
+    read_in_parts(path, (size / MIN_PART_BYTES).clamp(1, cores.min(MAX_PARTS)))
+}
+
+pub(crate) fn read_in_parts(path: &Path, parts: u64) -> Result<(Recording, Losses)> {
+    let (mut source, mut head) = (Source::open(path)?, Vec::new());
+    source.append_to(&mut head, HEAD_BYTES)?;
+    if head.iter().all(|byte| byte.is_ascii_whitespace() || *byte == 0) {
+        return Err(Error::broken(format!(
+            "{}: the file is empty. ONNX Runtime writes its profile only when profiling ends, so the process was \
+             probably killed or is still running; call `end_profiling`, or let the session close",
+            path.display()
+        )));
+    }
+    let as_json = || read_json(Source::open(path)?, is_wrapped(&head));
+    let Some(first) = first_event_line(&head) else { return as_json() };
+    let by_lines = match source.plain_from() {
+        Some(start) => lines::read_parallel(path, start + first as u64, parts),
+        None => lines::read(head[first..].chain(&mut source)),
+    };
+    let finish = |part: Part| {
+        let losses = part.losses(path, memchr::memchr_iter(b'\n', &head[..first]).count() as u64);
+        (part.recording, losses)
+    };
+    match by_lines {
+        // Such lines are either damage, or sound JSON that someone has laid out differently.
+        Ok(part) if part.has_unreadable_lines() => {
+            let whole = as_json().ok().filter(|(whole, _)| whole.records >= part.recording.records);
+            Ok(whole.unwrap_or_else(|| finish(part)))
+        }
+        Ok(part) => Ok(finish(part)),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => as_json(),
+        Err(error) => Err(source.error(&error)),
+    }
+}
+
+/// The general reader, for JSON in any layout.
+pub(crate) fn read_json(source: Source, is_wrapped: bool) -> Result<(Recording, Losses)> {
+    let mut recording = Recording::default();
+    let losses = json::walk(source, &[if is_wrapped { "traceEvents/*" } else { "*" }], |item| {
+        if let Some(event) = item.parse_or_skip() {
+            recording.add(event);
+        }
+        Ok(())
+    })?;
+    Ok((recording, losses))
+}
+
+/// Whether the events lie under a key, as trace viewers save them.
+fn is_wrapped(head: &[u8]) -> bool {
+    memchr::memmem::find(head, br#""traceEvents""#).is_some()
+}
+
+/// Where the first event starts, if it opens both the array and a line as the runtime writes it.
+fn first_event_line(head: &[u8]) -> Option<usize> {
+    let at = memchr::memmem::find(head, EVENT_START)?;
+    (head[..at].ends_with(b"\n") && head[..at].trim_ascii_end().ends_with(b"[")).then_some(at)
+}
