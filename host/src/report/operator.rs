@@ -32,8 +32,14 @@ pub struct Operator {
     pub cycles: Option<Cost>,
     /// Null without a time.
     pub time_basis: Option<TimeBasis>,
-    /// The ONNX nodes that it stands for. Empty without the model, or where none is certain.
+    /// The ONNX nodes that it stands for. The main one is first. Empty without the model, or where none is certain.
     pub source_nodes: Vec<String>,
+    /// How each of `source_nodes` was matched.
+    #[serde(skip_serializing_if = "is_default")]
+    pub matched_by: Vec<Match>,
+    /// The convolutions and matrix products among `source_nodes` whose work it does. No other operator owns them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub owned_products: Vec<String>,
     /// Multiply-accumulates of its convolutions and matrix products in one run.
     pub macs: Option<u64>,
     /// Its place in the order of first execution.
@@ -74,6 +80,39 @@ impl Operator {
             Measure::Cycles => self.cycles.as_ref(),
         }
     }
+}
+
+/// How an operator was matched to a node, from the surest way to the least sure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Match {
+    /// The vendor's own map lists the node.
+    VendorMap,
+    /// It is named after the node.
+    Name,
+    /// It is named after the node's output.
+    Tensor,
+    /// No other node of its type could have run when it did.
+    Order,
+    /// No operator named the node, and the graph shows that it was fused into this one.
+    #[serde(other)]
+    Structure,
+}
+
+/// How well a profile's operators and the model's nodes account for each other.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct SourceCoverage {
+    /// The share of cost, inserted operators apart, that has source nodes. Null if only whole graphs were timed.
+    pub placed_share: Option<f64>,
+    pub unplaced_operators: u64,
+    /// Convolutions and matrix products folded away at compile time: constant, repeated or unused.
+    pub folded_products: Vec<String>,
+    /// Those that must have run, in an operator that could not be told.
+    pub unowned_products: Vec<String>,
+    /// With `unowned_macs` and the operators' `macs`, it adds up to the model's.
+    pub folded_macs: Option<u64>,
+    pub unowned_macs: Option<u64>,
 }
 
 /// A unit of cost. The two are never added or subtracted.

@@ -45,6 +45,8 @@ pub struct Profile {
     /// Null where runs have no time of their own.
     pub budget: Option<Budget>,
     pub placement: Option<Placement>,
+    /// Null without the model.
+    pub source_coverage: Option<super::SourceCoverage>,
     /// The share of the operators that a cut-off list leaves out.
     pub unlisted_share: Option<f64>,
     /// All of them, slowest first by self cost a run.
