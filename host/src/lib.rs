@@ -2,6 +2,7 @@
 
 mod error;
 mod fetch;
+mod graph;
 mod hardware;
 mod home;
 mod model;

@@ -1,0 +1,93 @@
+//! The shape of every value at the inputs that ran, as far as it can be had.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use wmk_onnx::{Dim, ElementType};
+use wmk_plugin_api::Shape;
+
+use super::claims::Claims;
+use super::index::{Index, NodeId, ValueId};
+use super::products::elements;
+use crate::report::{Input, Match, Operator};
+
+/// What one unoptimised run showed of each node.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Observed(BTreeMap<NodeId, Seen>);
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Seen {
+    calls: u64,
+    /// Empty where they changed from call to call.
+    outputs: Vec<Shape>,
+}
+
+impl Observed {
+    /// From the operators of a single run in which each node was an operator of its own.
+    pub(super) fn of(index: &Index, operators: &[Operator], is_steady: impl Fn(&Operator) -> bool) -> Self {
+        let claims = Claims::from_clues(index, operators);
+        let seen = operators.iter().zip(&claims.listed).filter_map(|(operator, nodes)| {
+            let &(node, Match::Name) = nodes.first()? else { return None };
+            let outputs = if is_steady(operator) { operator.outputs.clone() } else { Vec::new() };
+            (index.nodes[node].op_type() == operator.op_type).then_some((node, Seen { calls: operator.calls, outputs }))
+        });
+        Self(seen.collect())
+    }
+}
+
+pub struct Shapes {
+    values: Vec<Option<(Vec<u64>, ElementType)>>,
+    calls: Vec<Option<u64>>,
+}
+
+impl Shapes {
+    /// From the model's own declarations at these inputs and dimensions, and from a run where there was one.
+    pub(super) fn new(index: &Index, inputs: &[Input], dims: &BTreeMap<String, u64>, run: Option<&Observed>) -> Self {
+        let size = |dim: &Dim| match dim {
+            Dim::Fixed(size) => Some(*size),
+            Dim::Named(name) => dims.get(name).copied(),
+            Dim::Unknown => None,
+        };
+        let declared = |value: &super::index::Value| {
+            if let Some(tensor) = value.tensor {
+                return Some((tensor.dims.clone(), tensor.element));
+            }
+            let declared = value.declared?;
+            let fed = inputs.iter().find(|input| value.producer.is_none() && input.name == value.name);
+            let shape =
+                fed.map(|input| input.shape.clone()).or_else(|| declared.shape.as_ref()?.iter().map(size).collect());
+            Some((shape?, declared.element))
+        };
+        let mut values: Vec<_> = index.values.iter().map(declared).collect();
+        // A nested node that a run did not show was in a branch not taken, unless its name is not its own.
+        let unseen = |node: &super::index::Node| match node.is_nested {
+            true => run.filter(|_| index.labelled(&node.label).len() == 1).map(|_| 0),
+            false => Some(1),
+        };
+        let mut calls: Vec<_> = index.nodes.iter().map(unseen).collect();
+        for (&id, seen) in run.iter().flat_map(|run| run.0.range(..index.nodes.len())) {
+            let outputs = &index.nodes[id].outputs;
+            calls[id] = Some(seen.calls);
+            for (&value, shape) in outputs.iter().zip(&seen.outputs).filter(|_| outputs.len() == seen.outputs.len()) {
+                let element = shape.element_type.as_deref().and_then(ElementType::from_name).unwrap_or_default();
+                let dims: Option<Vec<u64>> = shape.dims.iter().map(|&dim| dim.try_into().ok()).collect();
+                values[value] = dims.map(|dims| (dims, element));
+            }
+        }
+        Self { values, calls }
+    }
+
+    pub fn dims(&self, value: ValueId) -> Option<&[u64]> {
+        self.values[value].as_ref().map(|(dims, _)| &dims[..])
+    }
+
+    pub fn bytes(&self, value: ValueId) -> Option<u64> {
+        let (dims, element) = self.values[value].as_ref()?;
+        Some(elements(dims)?.checked_mul(element.bits()?.into())?.div_ceil(8))
+    }
+
+    /// How often the node runs in one inference.
+    pub fn calls(&self, node: NodeId) -> Option<u64> {
+        self.calls[node]
+    }
+}
