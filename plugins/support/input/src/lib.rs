@@ -12,7 +12,7 @@
 //! | read JSON | [`json`] |
 //! | read a number exactly | [`Number`] |
 //! | read bytes | [`Source`] |
-//! | open an SQLite file | [`PlainFile`] |
+//! | read a database | `sqlite::Database`, with the feature `sqlite` |
 //!
 //! ```
 //! use wmk_input::{Source, Table, Unit};
@@ -48,8 +48,9 @@ pub mod limits;
 mod lines;
 mod losses;
 mod number;
-mod plain;
 mod source;
+#[cfg(feature = "sqlite")]
+pub mod sqlite;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -57,6 +58,5 @@ mod tests;
 pub use lines::{Line, Lines, strip_ansi};
 pub use losses::Losses;
 pub use number::{Lenient, Number, Unit};
-pub use plain::PlainFile;
 pub use source::{Head, Source};
 pub use table::{Column, Row, Rows, Table};

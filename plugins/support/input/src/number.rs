@@ -119,7 +119,7 @@ impl Number {
     /// As a time in `unit`, rounded to the nearest nanosecond. `None` if negative or past `i64::MAX`.
     #[inline]
     pub fn nanos(self, unit: Unit) -> Option<u64> {
-        self.scaled(unit as i32).filter(|&nanos| !self.is_negative() && nanos <= i64::MAX as u64)
+        self.scaled(unit as i32).filter(|&nanos| (nanos == 0 || !self.negative) && nanos <= i64::MAX as u64)
     }
 
     /// As a whole number that is not negative; `12.0` is one.
@@ -154,9 +154,11 @@ impl Number {
         if large { self.exponent.unsigned_abs() } else { 0 }
     }
 
-    /// Whether the number has more than the 15 digits that a spreadsheet keeps, and all those past them are zero.
-    pub(crate) fn ends_after_15_digits(self) -> bool {
-        self.digits >= POWERS[15] && self.digits.is_multiple_of(POWERS[self.digits.ilog10() as usize - 14])
+    /// The step that the number was rounded to, if it is whole and all zeros past the 15 digits that a
+    /// spreadsheet keeps.
+    pub(crate) fn step_after_15_digits(self) -> Option<u64> {
+        let extra = self.digits.checked_ilog10()?.checked_sub(14).filter(|&extra| extra > 0 && self.exponent == 0)?;
+        Some(POWERS[extra as usize]).filter(|&step| self.digits.is_multiple_of(step))
     }
 
     fn is_negative(self) -> bool {

@@ -19,7 +19,6 @@ pub struct Source {
     path: PathBuf,
     stream: Stream,
     cut: Arc<AtomicBool>,
-    gzip: bool,
     plain_from: Option<u64>,
 }
 
@@ -62,7 +61,7 @@ impl Source {
             stream = Box::new(Utf16Reader::new(stream, big_endian));
         }
         let plain_from = (!gzip && encoding == Encoding::Utf8).then_some(mark as u64);
-        Ok(Self { path: path.to_owned(), stream, cut, gzip, plain_from })
+        Ok(Self { path: path.to_owned(), stream, cut, plain_from })
     }
 
     /// The path that errors and findings name.
@@ -90,10 +89,6 @@ impl Source {
     /// Turns an error from [`Read`] on this source into one that names the file.
     pub fn error(&self, error: &io::Error) -> Error {
         read_error(&self.path, error)
-    }
-
-    pub(crate) fn is_gzip(&self) -> bool {
-        self.gzip
     }
 }
 

@@ -15,11 +15,13 @@ pub struct Column {
     /// Some number in the file can only be read with `mark`.
     pub(super) mark_is_certain: bool,
     pub(super) rounded: bool,
+    /// Its numbers all have zeros past the 15th digit, from a spreadsheet or from a coarse clock.
+    pub(super) zero_tailed: bool,
 }
 
 impl Column {
     pub(super) const ABSENT: Self =
-        Self { index: usize::MAX, mark: Mark::Point, mark_is_certain: true, rounded: false };
+        Self { index: usize::MAX, mark: Mark::Point, mark_is_certain: true, rounded: false, zero_tailed: false };
 
     /// Whether the table has this column.
     pub fn exists(self) -> bool {
@@ -59,7 +61,7 @@ impl Evidence {
         self.commas += usize::from(spelling == Spelling::Certain(Mark::Comma));
         self.unsure_commas += usize::from(spelling == Spelling::Either(Mark::Comma));
         self.shortened += usize::from(number.missing_digits() > 0);
-        self.zero_tailed += usize::from(number.ends_after_15_digits() && number.to_u64().is_some());
+        self.zero_tailed += usize::from(number.step_after_15_digits().is_some());
     }
 
     fn mark(self) -> Option<Mark> {
@@ -67,7 +69,7 @@ impl Evidence {
     }
 
     fn is_rounded(self) -> bool {
-        self.shortened * 2 > self.numbers || (self.numbers >= 8 && self.zero_tailed == self.numbers)
+        self.shortened * 2 > self.numbers
     }
 }
 
@@ -87,7 +89,8 @@ impl Layout {
             let certain = evidence.mark().or(file_mark);
             let likely = if delimiter != b',' && evidence.unsure_commas > 0 { Mark::Comma } else { Mark::Point };
             let mark = certain.unwrap_or(likely);
-            Column { index, mark, mark_is_certain: certain.is_some(), rounded: evidence.is_rounded() }
+            let zero_tailed = evidence.numbers >= 8 && evidence.zero_tailed == evidence.numbers;
+            Column { index, mark, mark_is_certain: certain.is_some(), rounded: evidence.is_rounded(), zero_tailed }
         };
         let columns = evidence.iter().enumerate().map(column).collect();
         Self { dialect, keys: names.iter().map(|name| key(name)).collect(), names, columns, ragged: false }

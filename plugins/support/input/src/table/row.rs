@@ -89,6 +89,10 @@ impl<'a> Row<'a> {
             self.doubt(column, Doubt::Rounded);
             return None;
         }
+        // Device clocks tick every 10 ns or so, and a loss that small is no loss.
+        if column.zero_tailed && number.step_after_15_digits().is_some_and(|step| unit != Unit::Nanos || step >= 1000) {
+            self.doubt(column, Doubt::Rounded);
+        }
         number.nanos(unit)
     }
 

@@ -2,6 +2,8 @@
 
 mod json;
 mod numbers;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 mod tables;
 mod text;
 

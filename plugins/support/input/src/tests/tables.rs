@@ -49,11 +49,18 @@ fn an_ambiguous_comma_is_reported_by_column() {
 
 #[test]
 fn timestamps_that_a_spreadsheet_shortened_are_refused_by_column() {
-    for cell in ["1.76E+15", "1,76425E+15", "1.76424687707357E+015", "1764246877073570"] {
+    for cell in ["1.76E+15", "1,76425E+15", "1.76424687707357E+015"] {
         let (rows, losses) = read(&format!("Name;Time(us)\n{}", format!("a;{cell}\n").repeat(8)));
         assert!(rows.is_empty(), "{cell}");
         assert_eq!(losses.cause().unwrap(), format!("column `Time(us)` has lost its last digits (`{cell}` at line 2)"));
     }
+}
+
+#[test]
+fn timestamps_cut_to_15_digits_are_used_but_reported() {
+    let (rows, losses) = read(&format!("Name;Time(us)\n{}", "a;1764246877073570\n".repeat(8)));
+    assert_eq!(rows.len(), 8);
+    assert!(findings(&losses)[0].starts_with("lost_precision: sample: column `Time(us)`"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use super::{gzip, source};
 use crate::limits::{GZIP_RATIO_FROM_BYTES, MAX_LINE_BYTES};
-use crate::{Head, Lines, PlainFile, strip_ansi};
+use crate::{Lines, strip_ansi};
 
 fn lines(bytes: impl Into<Vec<u8>>) -> Vec<String> {
     let (mut lines, mut all) = (Lines::new(source(bytes)), Vec::new());
@@ -70,17 +70,4 @@ fn a_gzip_bomb_is_refused() {
 #[test]
 fn terminal_escapes_are_removed() {
     assert_eq!(strip_ansi("\x1b[1;32mconv\x1b[0m \x1b]0;title\x07done\x1b"), "conv done");
-}
-
-#[test]
-fn a_gzipped_database_is_recognised_and_unpacked_until_dropped() {
-    let folder = tempfile::tempdir().unwrap();
-    let (path, content) = (folder.path().join("any"), [b"SQLite format 3".as_slice(), &[0; 500]].concat());
-    std::fs::write(&path, gzip(&content)).unwrap();
-    assert!(Head::read(&path).unwrap().is_sqlite());
-    let plain = PlainFile::new(&path, folder.path()).unwrap();
-    let copy = plain.path().to_owned();
-    assert_eq!(std::fs::read(&copy).unwrap(), content);
-    drop(plain);
-    assert!(!copy.exists() && path.exists());
 }
