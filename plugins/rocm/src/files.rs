@@ -1,0 +1,117 @@
+//! Which files are ROCm's, and which of them may belong together.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use wmk_input::Head;
+use wmk_input::sqlite::Database;
+use wmk_plugin_api::{Claim, Error, Result};
+
+use crate::{csv, legacy, migraphx, rocpd, stats};
+
+/// In order of preference, where two files hold the same data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Format {
+    Rocpd,
+    Json,
+    Rpd,
+    LegacyDatabase,
+    LegacyCsv,
+    Csv(csv::Content),
+    Stats,
+    Agents,
+    Migraphx,
+    Analysis,
+}
+
+impl Format {
+    /// Tells a file's format from its content.
+    pub fn of(path: &Path) -> Result<Self> {
+        let head = Head::read(path)?;
+        let format = if head.is_sqlite() { Self::of_database(path, &head)? } else { Self::of_text(&head) };
+        format.ok_or_else(|| Error::not_mine(format!("{}: not in any format of the rocm plugin", path.display())))
+    }
+
+    fn of_database(path: &Path, head: &Head) -> Result<Option<Self>> {
+        let database = match Database::open(path, &std::env::temp_dir()) {
+            Ok(database) => database,
+            // Claimed all the same, so that the import says what is wrong with it.
+            Err(_) if head.bytes().windows(6).any(|text| text == b"rocpd_") => return Ok(Some(Self::Rocpd)),
+            Err(error) => return Err(error),
+        };
+        let signs = [
+            (Self::Rocpd, rocpd::suffixes(&database).next().is_some()),
+            (Self::Rpd, database.has_table("rocpd_op")),
+            (Self::LegacyDatabase, legacy::is_database(&database)),
+            (Self::Analysis, database.has_table("compute_kernel")),
+        ];
+        Ok(signs.into_iter().find_map(|(format, found)| found.then_some(format)))
+    }
+
+    fn of_text(head: &Head) -> Option<Self> {
+        if head.contains("\"rocprofiler-sdk-tool\"") && head.is_json() {
+            return Some(Self::Json);
+        }
+        let tables = csv::Content::ALL.map(|content| (Self::Csv(content), content.columns()));
+        let others = [(Self::Stats, stats::COLUMNS), (Self::Agents, csv::AGENT_COLUMNS)];
+        let mut tables = [(Self::LegacyCsv, legacy::COLUMNS)].into_iter().chain(tables).chain(others);
+        let table = tables.find_map(|(format, columns)| head.has_columns(columns).then_some(format));
+        table.or_else(|| migraphx::is_report(head).then_some(Self::Migraphx))
+    }
+
+    /// Its id in the manifest.
+    pub fn id(self) -> &'static str {
+        match self {
+            Self::Rocpd | Self::Analysis => "rocpd",
+            Self::Json => "rocprofv3-json",
+            Self::Rpd => "rpd",
+            Self::LegacyDatabase | Self::LegacyCsv => "rocprof",
+            Self::Csv(_) | Self::Agents => "rocprofv3-csv",
+            Self::Stats => "rocprof-stats",
+            Self::Migraphx => "migraphx-perf",
+        }
+    }
+}
+
+/// One claim for each folder and prefix. That only keeps the processes of a large job apart, so that one is in
+/// memory at a time; within a claim, content decides what is joined.
+pub fn claims(files: &[PathBuf]) -> Vec<Claim> {
+    let mut folders: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
+    for path in files {
+        let Ok(format) = Format::of(path) else { continue };
+        folders.entry(path.parent()).or_default().entry(prefix(path)).or_default().push((format, path.clone()));
+    }
+    let groups = folders.into_values().flat_map(|prefixes| {
+        let is_one_process = prefixes.keys().flatten().count() <= 1;
+        let groups: Vec<_> = prefixes.into_values().collect();
+        if is_one_process { vec![groups.concat()] } else { groups }
+    });
+    let claim = |mut group: Vec<(Format, PathBuf)>| {
+        let best = group.iter().map(|(format, _)| *format).min().filter(|&format| format != Format::Agents)?;
+        group.sort_by(|a, b| a.1.cmp(&b.1));
+        Some(Claim::new(best.id(), group.into_iter().map(|(_, path)| path).collect()))
+    };
+    groups.filter_map(claim).collect()
+}
+
+/// What rocprofv3 put before the name of the table, such as `1234_` in `1234_kernel_trace.csv`.
+fn prefix(path: &Path) -> Option<String> {
+    const TABLES: [&str; 13] = [
+        "kernel_",
+        "memory_",
+        "scratch_memory_",
+        "hip_",
+        "hsa_",
+        "marker_",
+        "rccl_",
+        "rocdecode_",
+        "rocjpeg_",
+        "domain_",
+        "counter_collection",
+        "agent_info",
+        "results.",
+    ];
+    let name = path.file_name()?.to_string_lossy().to_lowercase();
+    let ends = TABLES.iter().filter_map(|table| name.rfind(table).map(|at| (at + table.len(), std::cmp::Reverse(at))));
+    ends.max().map(|(_, at)| name[..at.0].to_owned())
+}

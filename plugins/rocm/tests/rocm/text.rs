@@ -1,0 +1,142 @@
+use wmk_plugin_api::{Class, ErrorKind, MatMul, SpanId, TimeBasis};
+
+use super::*;
+
+const KERNELS: &str = "rocprofv3/70_kernel_trace.csv";
+
+#[test]
+fn the_csv_files_of_a_process_become_one_timeline() {
+    let capture = only(sample_path("rocprofv3"));
+    assert_kernels(&capture);
+    assert_eq!(events_by_track(&capture), [5, 3, 4, 1, 3, 0]);
+    let launch = "hipLaunchKernel";
+    let copies = [("hipMalloc", "MEMORY_ALLOCATION_ALLOCATE"), ("hipMemcpy", "MEMORY_COPY_HOST_TO_DEVICE")];
+    assert_eq!(flows(&capture), [[(launch, REDUCE), (launch, SCALE), (launch, SCALE)].as_slice(), &copies].concat());
+    assert_eq!(capture.profile.memory[0].high_water_bytes["allocations"], 4096);
+    let classes: Vec<_> =
+        capture.profile.operators.iter().map(|operator| (&*operator.op_type, operator.class)).collect();
+    assert_eq!(
+        classes,
+        [("MEMORY_COPY_HOST_TO_DEVICE", Class::Transfer), ("scale", Class::Compute), ("reduce", Class::Compute)]
+    );
+}
+
+#[test]
+fn row_order_and_saving_again_change_nothing() {
+    let clean = sample(KERNELS);
+    let (header, rows) = clean.split_once('\n').unwrap();
+    let mut rows: Vec<_> = rows.lines().collect();
+    fastrand::Rng::with_seed(3).shuffle(&mut rows);
+    let semicolons = clean.replace(',', ";").replace("; ", ", ").replace('\n', "\r\n");
+    for text in [format!("{header}\n{}\n", rows.join("\n")), format!("\u{feff}My trace\r\n\r\n{semicolons}")] {
+        assert_ne!(text, clean);
+        assert_eq!(only(folder(&[("renamed.txt", &text)])), only(sample_path(KERNELS)));
+    }
+}
+
+#[test]
+fn a_cut_off_trace_gives_its_whole_rows() {
+    for name in [KERNELS, "rocprofv3.json"] {
+        let text = sample(name);
+        let capture = only(folder(&[("cut", &text[..text.rfind("9100000000005904").unwrap() + 5])]));
+        assert_eq!((capture.operator_totals(SCALE).time_ns, capture.profile.health.truncated), (Some(701), true));
+    }
+}
+
+#[test]
+fn reversed_times_are_counted_and_left_out() {
+    let capture = only(folder(&[("trace.csv", &sample(KERNELS).replace("9100000000005904", "9100000000000001"))]));
+    assert_eq!((capture.operator_totals(SCALE).calls, capture.profile.health.skipped), (1, 1));
+}
+
+fn shorten_timestamps(text: &str) -> String {
+    let shorten = |cell| if str::len(cell) == 16 && str::parse::<u64>(cell).is_ok() { "9.1E+15" } else { cell };
+    text.split(',').map(shorten).collect::<Vec<_>>().join(",")
+}
+
+#[test]
+fn timestamps_that_lost_their_digits_are_named() {
+    let error = analyze(folder(&[("trace.csv", &shorten_timestamps(&sample(KERNELS)))])).unwrap_err();
+    assert!(error.message.contains("column `Start_Timestamp` has lost its last digits"), "{error}");
+
+    let capture = only(folder(&[("results.csv", &shorten_timestamps(&sample("rocprof/results.csv")))]));
+    assert_kernels(&capture);
+    assert!(capture.events.spans.is_empty() && capture.profile.findings[0].code == "lost_precision");
+}
+
+#[test]
+fn a_trace_with_no_rows_says_what_to_change() {
+    let error = analyze(folder(&[("trace.csv", sample(KERNELS).lines().next().unwrap())])).unwrap_err();
+    assert!(error.kind == ErrorKind::Empty && error.message.contains("--kernel-trace"), "{error}");
+}
+
+#[test]
+fn a_dispatch_counts_once_however_many_counters_it_has() {
+    let (clean, mut text) = (sample(KERNELS), String::new());
+    for (index, line) in clean.lines().enumerate() {
+        let cells: &[&str] =
+            if index == 0 { &["Counter_Name,Counter_Value"] } else { &["SQ_WAVES,40", "SQ_WAVES,24", "X,1"] };
+        text.extend(cells.iter().map(|cells| format!("{line},{cells}\n")));
+    }
+    for files in [vec![("a.csv", &*text)], vec![("a.csv", &*text), ("b.csv", &*clean)]] {
+        let capture = only(folder(&files));
+        assert_kernels(&capture);
+        assert_eq!((waves(&capture), capture.events.counters.len()), (64.0, 6));
+    }
+}
+
+#[test]
+fn json_gives_every_kind_of_track_and_nests_calls_in_markers() {
+    let capture = only(sample_path("rocprofv3.json"));
+    assert_kernels(&capture);
+    assert_eq!((events_by_track(&capture), waves(&capture)), ([6, 3, 4, 1, 1, 1], 64.0));
+    assert_eq!(flows(&capture), flows(&only(sample_path("rocprofv3"))));
+    assert_eq!(capture.profile.device.name.as_deref(), Some("Sample GPU"));
+    let parents = capture.events.spans.iter().filter(|span| span.parent != SpanId::NONE);
+    let parents = parents.map(|span| capture.profile.name_of(capture.events.span(span.parent).unwrap().subject));
+    assert_eq!(parents.collect::<Vec<_>>(), [Some("forward"); 3]);
+}
+
+#[test]
+fn the_same_data_in_several_forms_counts_once() {
+    let (json, csv, stats) = (sample("rocprofv3.json"), sample(KERNELS), sample("rocprof/results.stats.csv"));
+    assert_eq!(only(folder(&[("a", &csv), ("b", &json), ("c", &stats)])), only(sample_path("rocprofv3.json")));
+    let legacy = only(sample_path("rocprof"));
+    assert_kernels(&legacy);
+    assert_eq!(waves(&legacy), 48.0);
+}
+
+#[test]
+fn different_processes_in_one_folder_stay_apart() {
+    let (first, other) = (sample(KERNELS), sample(KERNELS).replace("910000000000", "910000000001"));
+    let long_after = sample("rocprofv3/70_memory_copy_trace.csv").replace("9100", "9200");
+    assert_eq!(analyze(folder(&[("a", &first), ("b", &other), ("c", &long_after)])).unwrap().len(), 3);
+}
+
+#[test]
+fn statistics_give_totals_and_api_calls_are_no_operators() {
+    assert_kernels(&only(sample_path("rocprof/results.stats.csv")));
+    let profile = only(folder(&[("stats.csv", "Name,Calls,TotalDurationNs\nhipMalloc,2,900\n")])).profile;
+    assert_eq!(
+        (profile.operators.len(), &*profile.scopes[0].name, &*profile.findings[0].code),
+        (0, "hipMalloc", "no_kernels")
+    );
+}
+
+#[test]
+fn migraphx_instructions_count_once_and_keep_their_shapes() {
+    let profile = only(sample_path("migraphx.txt")).profile;
+    let times = profile.operators.iter().filter_map(|operator| operator.totals.as_ref()?.time_ns);
+    assert_eq!((times.sum::<u64>(), profile.latency.unwrap().mean), (40_700, Some(36_000.0)));
+    let [.., gemm, relu] = &profile.operators[..] else { panic!("too few operators") };
+    assert_eq!((&gemm.matmul, gemm.time_basis), (&Some(MatMul::new(1, 4, 16, 8)), TimeBasis::Averaged));
+    assert_eq!((&*relu.op_type, &*relu.origin.nodes[0]), ("gpu::code_object::relu_kernel", "relu1"));
+}
+
+#[test]
+fn a_part_of_a_migraphx_report_is_read() {
+    let text = sample("migraphx.txt");
+    let (instructions, summary) = text.split_once("Summary:").unwrap();
+    assert!(only(folder(&[("log", instructions)])).profile.health.truncated);
+    assert_eq!(only(folder(&[("log", summary)])).operator_totals("@param").calls, 2);
+}
