@@ -26,7 +26,7 @@ pub struct Operator {
     pub calls: u64,
     /// From 0 to 1, among the operators with the same `measure`, or of the metric that ranks them.
     pub share: f64,
-    /// The cost that ranks it by default. Null if it has none.
+    /// The cost that ranks it, unless a metric does. Null if it has none.
     pub measure: Option<Measure>,
     pub time_ns: Option<Cost>,
     pub cycles: Option<Cost>,

@@ -41,6 +41,8 @@ pub struct Profile {
     pub verdict: Option<Verdict>,
     /// The gravest first.
     pub findings: Vec<Finding>,
+    /// What to change, by the most that it could recover.
+    pub advice: Vec<super::Advice>,
     pub top: Top,
     /// Null where runs have no time of their own.
     pub budget: Option<Budget>,

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use wmk_plugin_api::Collective;
+use wmk_plugin_api::{Collective, Severity};
 
 /// How the device's time divides, in percent to two decimals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -12,6 +12,14 @@ pub struct Shares {
     /// Communication that no compute hides.
     pub communication: f64,
     pub free: f64,
+}
+
+impl Shares {
+    /// From the percentages of computing, communication and free time.
+    pub fn rounded(percentages: [f64; 3]) -> Self {
+        let [computing, communication, free] = percentages.map(|percent| (percent * 100.0).round() / 100.0);
+        Self { computing, communication, free }
+    }
 }
 
 /// The bottleneck: the first of these whose share is over its threshold.
@@ -150,4 +158,22 @@ pub struct Launches {
     pub delay_max_ns: u64,
     /// The share of dispatches that take less time than their launch, from 0 to 1.
     pub short_share: f64,
+}
+
+/// Something to change, with what it could gain. Each is also a finding, with the same code and words.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Advice {
+    pub code: String,
+    pub severity: Severity,
+    /// What was seen, with the evidence.
+    pub message: String,
+    /// What to change.
+    pub advice: String,
+    /// The `id`s of the operators concerned, the costliest first.
+    pub operators: Vec<u32>,
+    /// An upper bound on the time that it could save in a run. Null without an honest time.
+    pub recoverable_ns: Option<f64>,
+    /// That bound as a part of the run, or else of the operators' cost, from 0 to 1. Null where it can't be known.
+    pub recoverable_share: Option<f64>,
 }

@@ -1,0 +1,136 @@
+//! Which ranks the others wait for.
+//!
+//! A collective ends for everyone at once, so the rank that spends the least time in it arrived last. That happens to
+//! some rank every time; a rank is slow only if it happens to it far more often than to the others, and costs them.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use wmk_plugin_api::Finding;
+
+use crate::report::{Overall, Profile, SlowRank};
+use crate::stats;
+use crate::units::{percent, plural, time};
+
+const CODE: &str = "slow_rank";
+/// A rank is clearly late when it is this part of the typical time in the meeting behind the others...
+const CLEAR_PART: f64 = 0.2;
+/// ...and this many times their own scatter.
+const CLEAR_SCATTERS: f64 = 4.0;
+/// The part of the others' whole time that waiting for a rank must take.
+const COSTLY_PART: f64 = 0.05;
+/// How much more a slow rank must delay the others than a typical one of them does.
+const LOPSIDED: f64 = 3.0;
+
+/// How long each profile spent in one collective or step.
+type Meeting = Vec<(usize, u64)>;
+
+#[derive(Clone, Default)]
+struct Record {
+    compared: u64,
+    last_in: u64,
+    delay_ns: u64,
+    /// The others' typical time in the meetings compared.
+    typical_ns: u64,
+}
+
+pub fn find(overall: &mut Overall, profiles: &[Profile]) {
+    let (meetings, noun) = match collectives(profiles) {
+        meetings if meetings.is_empty() => (steps(profiles), "step"),
+        meetings => (meetings, "collective"),
+    };
+    let mut records = vec![Record::default(); profiles.len()];
+    meetings.into_iter().for_each(|meeting| judge(meeting, &mut records));
+
+    let mut delays: Vec<_> =
+        records.iter().filter(|record| record.compared > 0).map(|record| record.delay_ns).collect();
+    delays.sort_unstable();
+    let typical_delay = delays.get(delays.len().saturating_sub(1) / 2).copied().unwrap_or(0) as f64;
+    let mut slow: Vec<_> = (profiles.iter().zip(&records))
+        .filter(|(profile, record)| {
+            let whole = step_time(profile).unwrap_or(record.typical_ns) as f64;
+            record.delay_ns as f64 > (COSTLY_PART * whole).max(LOPSIDED * typical_delay)
+        })
+        .collect();
+    slow.sort_by_key(|(_, record)| Reverse(record.delay_ns));
+
+    overall.findings.retain(|finding| finding.code != CODE);
+    overall.findings.extend(slow.iter().take(3).map(|(profile, record)| finding(profile, record, noun)));
+    overall.slow_ranks = (slow.iter())
+        .map(|(profile, record)| SlowRank {
+            label: profile.label.clone(),
+            rank: profile.rank,
+            last_in: record.last_in,
+            compared: record.compared,
+            delay_ns: record.delay_ns,
+        })
+        .collect();
+}
+
+fn collectives(profiles: &[Profile]) -> Vec<Meeting> {
+    let mut meetings = BTreeMap::<&str, Meeting>::new();
+    for (index, profile) in profiles.iter().enumerate() {
+        let operations = profile.communication.iter().flat_map(|traffic| &traffic.operations);
+        for operation in operations.filter(|operation| !operation.point_to_point) {
+            meetings.entry(&operation.id).or_default().push((index, operation.elapsed_ns));
+        }
+    }
+    meetings.into_values().filter(|meeting| is_of_one_job(meeting, profiles)).collect()
+}
+
+/// Without single collectives, a step's exposed communication stands for them all.
+fn steps(profiles: &[Profile]) -> Vec<Meeting> {
+    let mut meetings = BTreeMap::<Option<&str>, Meeting>::new();
+    for (index, profile) in profiles.iter().enumerate().filter(|(_, profile)| profile.rank.is_some()) {
+        for step in &profile.steps {
+            meetings.entry(step.name.as_deref()).or_default().push((index, step.communication_ns));
+        }
+    }
+    meetings.into_values().filter(|meeting| is_of_one_job(meeting, profiles)).collect()
+}
+
+/// A rank that is there twice shows that the profiles are of several jobs, which didn't wait for each other.
+fn is_of_one_job(meeting: &Meeting, profiles: &[Profile]) -> bool {
+    let mut ranks: Vec<_> = meeting.iter().map(|&(index, _)| profiles[index].rank.ok_or(index)).collect();
+    ranks.sort_unstable();
+    ranks.len() > 1 && ranks.windows(2).all(|pair| pair[0] != pair[1])
+}
+
+/// Compares the quicker half of the ranks with the slower half, who were there first.
+fn judge(mut meeting: Meeting, records: &mut [Record]) {
+    meeting.sort_unstable_by_key(|&(_, elapsed)| elapsed);
+    let middle = meeting.len() / 2;
+    let typical = meeting[middle].1;
+    let scatter = meeting[middle + (meeting.len() - middle) / 2].1 - typical;
+    let margin = (CLEAR_PART * typical as f64).max(CLEAR_SCATTERS * scatter as f64);
+    for (index, elapsed) in meeting {
+        let record = &mut records[index];
+        record.compared += 1;
+        record.typical_ns = record.typical_ns.saturating_add(typical);
+        let delay = typical.saturating_sub(elapsed);
+        if delay as f64 > margin {
+            record.last_in += 1;
+            record.delay_ns = record.delay_ns.saturating_add(delay);
+        }
+    }
+}
+
+fn step_time(profile: &Profile) -> Option<u64> {
+    let steps = profile.steps.iter().flat_map(|step| [step.computing_ns, step.communication_ns, step.free_ns]);
+    stats::sum_known(steps.map(Some))
+}
+
+fn finding(profile: &Profile, record: &Record, noun: &str) -> Finding {
+    let share = step_time(profile).and_then(|whole| stats::ratio(record.delay_ns as f64, whole as f64));
+    let message = format!(
+        "The other ranks wait for {}: it arrived clearly last in {} of {}, which cost them {}{}.",
+        profile.label,
+        record.last_in,
+        plural(record.compared, noun),
+        time(record.delay_ns as f64),
+        share.map_or(String::new(), |share| format!(" ({} of the steps)", percent(share))),
+    );
+    let advice = "Compare its shares with theirs. More computing means more work or a slower device; more free time \
+                  means that its host is slow to load data or to launch.";
+    Finding::warning(CODE, message, advice)
+}

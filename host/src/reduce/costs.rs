@@ -1,0 +1,167 @@
+//! The pass that sums each operator's self cost.
+
+use std::cmp::Reverse;
+
+use wmk_plugin_api::{NONE, ScopeKind, Subject, TimeBasis};
+
+use super::view::{CYCLES, MEASURES, TIME, View, add_to, costs_of};
+use crate::report::{Cost, Measure};
+use crate::stats::{self, Spread};
+
+const SLOWEST_CALLS: usize = 8;
+
+/// The measured events of one of the plugin's operators.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    calls: u64,
+    totals: [Option<u64>; 2],
+}
+
+/// One of the costliest single calls.
+pub struct Call {
+    pub cost: u64,
+    pub subject: Subject,
+    pub run: u32,
+    /// Its id, if it is a span.
+    pub event: Option<usize>,
+}
+
+pub struct Costs {
+    tallies: Vec<Tally>,
+    /// By row and measure.
+    pub spreads: Vec<[Option<Spread>; 2]>,
+    /// By row: how many calls came before its first, warm-up included.
+    pub first_calls: Vec<usize>,
+    /// By measure, the costliest first.
+    pub slowest: [Vec<Call>; 2],
+    /// Of each measured run, in nanoseconds.
+    pub run_times: Vec<u64>,
+    /// The single calls of operators, warm-up included.
+    pub calls: usize,
+}
+
+impl Costs {
+    pub fn new(view: &View) -> Self {
+        let rows = view.index.rows.len();
+        let mut costs = Self {
+            tallies: vec![Tally::default(); view.profile.operators.len()],
+            spreads: Vec::new(),
+            first_calls: vec![usize::MAX; rows],
+            slowest: Default::default(),
+            run_times: Vec::new(),
+            calls: 0,
+        };
+        let mut samples = vec![[Vec::new(), Vec::new()]; rows];
+        for placed in view.spans().filter(|placed| !placed.span.is_echo()) {
+            let span = placed.span;
+            let measure = view.measure(span.track);
+            if let Some(operator) = span.subject.as_operator() {
+                if let Some(row) = costs.count_call(view, operator, span.run) {
+                    let cost = view.nesting.own(placed.position, span);
+                    samples[row][measure as usize].push(cost);
+                    costs.add(
+                        operator,
+                        measure,
+                        Call { cost, subject: span.subject, run: span.run, event: Some(placed.id) },
+                    );
+                }
+            } else if measure == Measure::TimeNs {
+                costs.add_run(view, span.subject, span.run, span.duration.unsigned_abs());
+            }
+        }
+        for sample in &view.events.samples {
+            let known = costs_of(sample);
+            if let Some(operator) = sample.subject.as_operator() {
+                let Some(row) = costs.count_call(view, operator, sample.run) else { continue };
+                for (measure, cost) in MEASURES.into_iter().zip(known) {
+                    let Some(cost) = cost else { continue };
+                    samples[row][measure as usize].push(cost);
+                    costs.add(operator, measure, Call { cost, subject: sample.subject, run: sample.run, event: None });
+                }
+            } else if let Some(time) = known[TIME] {
+                costs.add_run(view, sample.subject, sample.run, time);
+            }
+        }
+        costs.spreads = samples.into_iter().map(|row| row.map(|mut costs| stats::spread(&mut costs))).collect();
+        costs
+    }
+
+    /// Returns the operator's row if the call is measured.
+    #[inline]
+    fn count_call(&mut self, view: &View, operator: usize, run: u32) -> Option<usize> {
+        let row = view.index.row_of[operator] as usize;
+        self.first_calls[row] = self.first_calls[row].min(self.calls);
+        self.calls += 1;
+        let is_measured = view.runs.is_measured(run);
+        self.tallies[operator].calls += u64::from(is_measured);
+        is_measured.then_some(row)
+    }
+
+    #[inline]
+    fn add(&mut self, operator: usize, measure: Measure, call: Call) {
+        add_to(&mut self.tallies[operator].totals[measure as usize], call.cost);
+        let slowest = &mut self.slowest[measure as usize];
+        if slowest.get(SLOWEST_CALLS - 1).is_none_or(|last| call.cost > last.cost) {
+            slowest.push(call);
+            slowest.sort_by_key(|call| Reverse(call.cost));
+            slowest.truncate(SLOWEST_CALLS);
+        }
+    }
+
+    fn add_run(&mut self, view: &View, scope: Subject, run: u32, time: u64) {
+        if view.scope_kind(scope) == Some(ScopeKind::Run) && view.runs.is_measured(run) {
+            self.run_times.push(time);
+        }
+    }
+
+    /// The measured calls of one of the plugin's operators.
+    pub fn calls_of(&self, view: &View, operator: usize) -> u64 {
+        let stated = view.profile.operators[operator].totals.as_ref().map_or(0, |totals| totals.calls);
+        self.tallies[operator].calls.saturating_add(stated)
+    }
+
+    /// The cost of some of the plugin's operators together, without its spread.
+    pub fn cost_of(&self, view: &View, operators: &[usize], measure: Measure) -> Option<Cost> {
+        let parts = operators.iter().filter_map(|&operator| self.part(view, operator, measure as usize));
+        let (total, per_run) = parts.reduce(|a, b| (a.0.saturating_add(b.0), a.1 + b.1))?;
+        let calls = stats::sum(operators.iter().map(|&operator| self.calls_of(view, operator)));
+        Some(Cost { total, mean: total as f64 / calls.max(1) as f64, per_run, ..Cost::default() })
+    }
+
+    /// What the operator's time is worth, if it has one.
+    pub fn basis_of(&self, view: &View, operator: usize) -> Option<TimeBasis> {
+        match self.given(view, operator, TIME) {
+            Some(_) => Some(view.profile.operators[operator].time_basis),
+            None => self.part(view, operator, TIME).map(|_| TimeBasis::Estimated),
+        }
+    }
+
+    /// The total and the cost of a run, with a time estimated where there are only cycles and a clock.
+    fn part(&self, view: &View, operator: usize, measure: usize) -> Option<(u64, f64)> {
+        self.given(view, operator, measure).or_else(|| {
+            let (cycles, per_run) = self.given(view, operator, CYCLES)?;
+            let time = view.estimate_ns(cycles)?;
+            Some((time, per_run * stats::ratio(time as f64, cycles as f64).unwrap_or(0.0)))
+        })
+    }
+
+    fn given(&self, view: &View, index: usize, measure: usize) -> Option<(u64, f64)> {
+        let operator = &view.profile.operators[index];
+        let from_events = self.tallies[index].totals[measure];
+        let stated = operator.totals.as_ref().and_then(|totals| [totals.time_ns, totals.cycles][measure]);
+        let over = |total: Option<u64>, runs| stats::ratio(total.unwrap_or(0) as f64, runs).unwrap_or(0.0);
+        let per_run = over(from_events, view.runs.behind_events(operator.runs))
+            + over(stated, view.runs.behind_totals(operator.runs));
+        Some((stats::sum_known([from_events, stated])?, per_run))
+    }
+
+    /// Whether any of the operator's cost came from events.
+    pub fn has_events(&self, operator: usize) -> bool {
+        self.tallies[operator].calls > 0
+    }
+}
+
+/// A run's number as the report gives it.
+pub fn run_number(run: u32) -> Option<u32> {
+    (run != NONE).then_some(run)
+}

@@ -1,0 +1,105 @@
+//! Findings about the capture itself.
+
+use wmk_plugin_api::{Class, Finding, Health, Severity};
+
+use super::view::View;
+use crate::analyse::{describe_fallbacks, list, unplanned_fallbacks};
+use crate::report::Profile;
+use crate::units::{percent, plural};
+
+/// Vendors round their totals, so a list that misses less than this is whole.
+const ROUNDING: f64 = 0.02;
+
+/// The plugin's findings, and the host's own of any other code.
+pub fn findings(view: &View, profile: &Profile) -> Vec<Finding> {
+    let health = &view.profile.health;
+    let general = [
+        failed_session(health),
+        emulated(profile),
+        cpu_fallback(profile),
+        graph_level_only(profile),
+        dropped_records(health),
+        truncated(health, profile.unlisted_share),
+        skipped_rows(health),
+        unknown_records(health),
+        pool_waits(profile),
+        view.runs.note.clone(),
+    ];
+    let specific = &view.profile.findings;
+    let general = general.into_iter().flatten().filter(|ours| specific.iter().all(|theirs| theirs.code != ours.code));
+    general.chain(specific.iter().cloned()).collect()
+}
+
+fn failed_session(health: &Health) -> Option<Finding> {
+    let message = format!("The profiled session failed: {}.", health.failure.as_ref()?.trim_end_matches('.'));
+    let advice = "The figures cover only what ran before that. Mend the failure and capture again.";
+    Some(Finding::new(Severity::Error, "failed_session", message, advice))
+}
+
+fn emulated(profile: &Profile) -> Option<Finding> {
+    let message = "The device was emulated, so its times and cycles say nothing about hardware.";
+    let advice = "Use this profile to check placement and operator types. Measure speed on the real device.";
+    profile.device.emulated.then(|| Finding::warning("emulated", message, advice))
+}
+
+fn cpu_fallback(profile: &Profile) -> Option<Finding> {
+    let nodes = unplanned_fallbacks(profile);
+    let message = format!("{} ran on the CPU: {}.", plural(nodes.len() as u64, "node"), describe_fallbacks(&nodes));
+    let advice = "Replace them with operators, types and shapes that the accelerator supports.";
+    (!nodes.is_empty()).then(|| Finding::warning("cpu_fallback", message, advice))
+}
+
+fn graph_level_only(profile: &Profile) -> Option<Finding> {
+    let graphs: Vec<_> = profile.operators.iter().filter(|row| row.graph_level).map(|row| &*row.name).collect();
+    let has_layers = profile.operators.iter().any(|row| !row.graph_level && row.class == Class::Compute);
+    let rows = if has_layers { "Some rows" } else { "The rows" };
+    let message = format!("{rows} are whole graphs or fused partitions, not layers: {}.", list(&graphs));
+    let advice = "To see the layers inside, capture with the provider's own per-layer profiling.";
+    (!graphs.is_empty()).then(|| Finding::warning("graph_level_only", message, advice))
+}
+
+fn dropped_records(health: &Health) -> Option<Finding> {
+    let message = format!(
+        "The profiler lost {} before writing the capture, so totals are too low and gaps too long.",
+        plural(health.dropped, "record")
+    );
+    let advice = "Capture a shorter run, or give the profiler a larger buffer or more frequent flushes.";
+    (health.dropped > 0).then(|| Finding::warning("dropped_records", message, advice))
+}
+
+fn truncated(health: &Health, unlisted_share: Option<f64>) -> Option<Finding> {
+    let message = match unlisted_share {
+        Some(unlisted) if unlisted > ROUNDING => format!(
+            "The capture lists operators for only {} of its cost. Shares are shares of the whole.",
+            percent(1.0 - unlisted)
+        ),
+        _ if health.truncated => "The capture is cut off, so the figures cover only what it holds.".to_owned(),
+        _ => return None,
+    };
+    Some(Finding::warning("truncated", message, "Capture again, and let the profiler finish writing its files."))
+}
+
+fn skipped_rows(health: &Health) -> Option<Finding> {
+    let losses = [
+        (health.skipped, "row", "that could not be read"),
+        (health.invalid, "event", "with a negative, reversed or impossible time"),
+    ];
+    let losses = losses.iter().filter(|loss| loss.0 > 0);
+    let losses: Vec<_> = losses.map(|&(count, noun, why)| format!("{} {why}", plural(count, noun))).collect();
+    let message = format!("Left out: {}.", losses.join(", and "));
+    let advice = "Totals may be too low. Use the file as the profiler wrote it, or capture again.";
+    (!losses.is_empty()).then(|| Finding::warning("skipped_rows", message, advice))
+}
+
+fn unknown_records(health: &Health) -> Option<Finding> {
+    let message = format!("Passed over {} of a kind that the plugin doesn't know.", plural(health.unknown, "record"));
+    let advice = "A newer version of the plugin may read them.";
+    (health.unknown > 0).then(|| Finding::info("unknown_records", message, advice))
+}
+
+fn pool_waits(profile: &Profile) -> Option<Finding> {
+    let waits = crate::stats::sum(profile.explain.memory.iter().filter_map(|memory| memory.pool_waits));
+    let message = format!("{} had to wait for a memory pool.", plural(waits, "allocation"));
+    let advice = "Give the pool more memory, or release buffers sooner.";
+    (waits > 0).then(|| Finding::warning("pool_waits", message, advice))
+}

@@ -1,0 +1,110 @@
+//! Turns a capture, with all its events, into the bounded profile of a report. It runs in the worker.
+//!
+//! The events are first put in one order that doesn't depend on the file's ([`view`]). Three passes then read them:
+//! [`costs`] for operators, [`tree`] for scopes and the budget, and [`activity`] for queues and idle time.
+
+mod activity;
+mod budget;
+mod communication;
+mod costs;
+mod event;
+mod explain;
+mod findings;
+mod host;
+mod index;
+mod nesting;
+mod operators;
+mod order;
+mod placement;
+mod runs;
+mod scopes;
+mod shapes;
+mod timeline;
+mod tree;
+mod union;
+mod view;
+
+use serde::{Deserialize, Serialize};
+use wmk_plugin_api::Capture;
+
+use self::activity::Activity;
+use self::costs::Costs;
+use self::tree::Tree;
+use self::view::View;
+use crate::analyse;
+use crate::report::{EventDetail, Profile};
+
+/// With fewer spans, a second thread costs more than it saves.
+const PARALLEL_SPANS: usize = 50_000;
+
+/// What to keep of a capture.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    /// How many runs to leave out. Without it, the first of three or more.
+    pub warmup: Option<u32>,
+    /// wmk ran the model itself, so the time between runs is its own.
+    pub live: bool,
+    /// The most events in the timeline; 0 for no timeline.
+    pub window: usize,
+    /// An event to describe in full.
+    pub event: Option<u64>,
+}
+
+/// What is left of a capture.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reduced {
+    pub profile: Profile,
+    /// The event asked for, if the capture has it.
+    pub event: Option<EventDetail>,
+}
+
+/// Reduces a capture that has passed the fatal rules of `validate`.
+pub fn reduce(capture: Capture, options: &Options) -> Reduced {
+    let view = tracing::debug_span!("order events").in_scope(|| View::new(&capture, options));
+    let (costs, (tree, activity)) = tracing::debug_span!("sum events").in_scope(|| {
+        let is_large = view.order.len() >= PARALLEL_SPANS;
+        side_by_side(is_large, || Costs::new(&view), || (Tree::new(&view), Activity::new(&view, options.live)))
+    });
+
+    let source = view.profile;
+    let mut profile = Profile {
+        rank: source.rank,
+        device: source.device.clone(),
+        versions: source.versions.clone(),
+        runs: view.runs.reported(),
+        latency_ns: runs::latency(&view, &costs.run_times),
+        estimate_basis: source.estimate_basis.clone(),
+        shares: activity.shares(&view),
+        budget: budget::budget(&view, &tree),
+        operators: operators::rows(&view, &costs),
+        shapes: shapes::pivot(&view, &costs),
+        metrics: source.metrics.clone(),
+        figures: source.figures.clone(),
+        steps: source.steps.clone(),
+        queues: activity.queues(&view),
+        tracks: activity.tracks(&view),
+        host: host::detail(&view, &activity),
+        scopes: scopes::lines(&view, &tree),
+        timeline: timeline::window(&view, options.window),
+        ..Profile::default()
+    };
+    profile.unlisted_share = operators::unlisted_share(source, &profile.operators);
+    analyse::rank(&mut profile, None);
+    profile.placement = placement::placement(source, &profile.operators);
+    profile.communication = communication::traffic(source, &profile.operators);
+    profile.explain = explain::explain(&view, &costs, &activity, &profile.operators);
+    profile.findings = findings::findings(&view, &profile);
+    Reduced { profile, event: options.event.and_then(|id| event::detail(&view, id)) }
+}
+
+fn side_by_side<A: Send, B>(use_thread: bool, first: impl Fn() -> A + Sync, second: impl FnOnce() -> B) -> (A, B) {
+    std::thread::scope(|scope| {
+        let thread = use_thread.then(|| std::thread::Builder::new().spawn_scoped(scope, &first).ok()).flatten();
+        let second = second();
+        match thread {
+            Some(thread) => (thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second),
+            None => (first(), second),
+        }
+    })
+}

@@ -1,0 +1,26 @@
+//! The length of a union of intervals.
+
+/// Takes intervals in order of start.
+#[derive(Clone, Copy, Debug)]
+pub struct Union {
+    /// The latest end so far.
+    pub reach: i64,
+    pub length: u64,
+}
+
+impl Default for Union {
+    fn default() -> Self {
+        Self { reach: i64::MIN, length: 0 }
+    }
+}
+
+impl Union {
+    #[inline]
+    pub fn add(&mut self, start: i64, end: i64) {
+        if end > self.reach && end >= start {
+            // The pieces are disjoint stretches of an `i64`, so their sum fits.
+            self.length += end.abs_diff(start.max(self.reach));
+            self.reach = end;
+        }
+    }
+}
