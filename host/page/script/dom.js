@@ -1,0 +1,74 @@
+// Builds elements. Text from a report only ever becomes text nodes or attribute values, never markup.
+
+const SVG = "http://www.w3.org/2000/svg";
+// Control characters, and the marks that would reorder or hide the text around them.
+// eslint-disable-next-line no-control-regex
+const INVISIBLE =
+  /([\u0000-\u0008\u000b-\u001f\u007f-\u009f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff])/g;
+
+const codePoint = (mark) => `U+${mark.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
+
+/** Text for a place that takes no elements, such as a canvas. */
+export const plain = (text) => text.replace(INVISIBLE, (mark) => `<${codePoint(mark)}>`);
+
+function append(element, children) {
+  for (const child of children.flat(Infinity)) {
+    if (child instanceof Node) element.append(child);
+    else if (child || child === 0) appendText(element, String(child));
+  }
+  return element;
+}
+
+function appendText(element, text) {
+  if (element instanceof SVGElement) return element.append(plain(text));
+  text.split(INVISIBLE).forEach((piece, index) => {
+    if (index % 2 === 0) return piece && element.append(piece);
+    const mark = h("span.mark", { "data-code": codePoint(piece) }, h("span", { hidden: true }));
+    mark.firstChild.textContent = piece;
+    element.append(mark);
+  });
+}
+
+function build(element, classes, children) {
+  if (classes.length) element.setAttribute("class", classes.join(" "));
+  const hasAttributes = children[0]?.constructor === Object;
+  for (const [key, value] of Object.entries(hasAttributes ? children.shift() : {})) {
+    if (value == null || value === false) continue;
+    if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
+    else if (key === "style") Object.assign(element.style, value);
+    else element.setAttribute(key, value === true ? "" : plain(String(value)));
+  }
+  return append(element, children);
+}
+
+/** `h("p.note", { attributes }, ...children)`. Null, false and empty children are left out. */
+export function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  return build(document.createElement(tag), classes, children);
+}
+
+export function svg(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  return build(document.createElementNS(SVG, tag), classes, children);
+}
+
+export function fill(element, ...children) {
+  element.replaceChildren();
+  return append(element, children);
+}
+
+/** A name from a model or capture, on one line. */
+export const label = (text) => h("bdi.name", { title: text, dir: "ltr" }, text || "(unnamed)");
+
+export const width = (fraction) => ({ width: `${Math.max(0, Math.min(1, fraction || 0)) * 100}%` });
+
+/** Calls `draw(width)` once the element is laid out, and whenever its width changes. */
+export function onWidth(element, draw) {
+  let last = 0;
+  new ResizeObserver(() => {
+    if (element.clientWidth === last || !element.clientWidth) return;
+    last = element.clientWidth;
+    requestAnimationFrame(() => draw(last));
+  }).observe(element);
+  return element;
+}

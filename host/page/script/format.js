@@ -1,0 +1,51 @@
+// Numbers as people read them, spelt as in the terminal's report.
+
+export const UNKNOWN = "–";
+
+const known =
+  (format) =>
+  (value, ...rest) =>
+    value == null ? UNKNOWN : format(value, ...rest);
+
+export function significant(value) {
+  const size = Math.abs(value);
+  return value.toFixed(size >= 99.95 || size === 0 ? 0 : size >= 9.995 ? 1 : size >= 0.9995 ? 2 : 3);
+}
+
+function scaled(value, units) {
+  let unit = 0;
+  for (; Math.abs(value) >= 999.5 && unit + 1 < units.length; unit++) value /= 1000;
+  return (unit === 0 && Number.isInteger(value) ? value : significant(value)) + units[unit];
+}
+
+const grouped = new Intl.NumberFormat("en-US");
+
+export const time = known((ns) => scaled(ns, [" ns", " µs", " ms", " s"]));
+export const cycles = known((value) => scaled(value, [" cyc", "k cyc", "M cyc", "G cyc", "T cyc"]));
+export const count = known((value) => scaled(value, ["", " k", " M", " G", " T", " P"]));
+export const bytes = known((value) => scaled(value, [" B", " kB", " MB", " GB", " TB"]));
+export const decimal = known(significant);
+export const exact = known((value) => grouped.format(value));
+export const percent = known((share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`));
+export const cost = (value, measure) => (measure === "cycles" ? cycles(value) : time(value));
+export const plural = (number, noun) => `${exact(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const signed = known((value, format) => (value < 0 ? "−" : value > 0 ? "+" : "") + format(Math.abs(value)));
+export const words = (code) => code.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
+export const deviceName = (kind) => (kind === "emulator" || kind === "other" ? words(kind) : kind?.toUpperCase());
+
+export function metric(value, unit) {
+  const formats = { ns: time, cycles, bytes, count, ratio: percent, percent: (part) => percent(part / 100) };
+  return (formats[unit] ?? decimal)(value);
+}
+
+export function shape({ dims, element_type }) {
+  return `${element_type ?? ""}[${dims.map((size) => (size < 0 ? "?" : size)).join("×")}]`;
+}
+
+/** Labels for evenly spaced ticks, in one unit and with just enough digits to tell them apart. */
+export function tickFormat(step, largest, measure) {
+  const units = measure === "cycles" ? [" cyc", "k cyc", "M cyc", "G cyc"] : [" ns", " µs", " ms", " s"];
+  const power = Math.max(0, Math.min(3, Math.floor(Math.log10(largest || 1) / 3)));
+  const digits = Math.max(0, Math.min(9, Math.ceil(power * 3 - Math.log10(step) - 1e-9)));
+  return (value) => (value / 1000 ** power).toFixed(digits) + units[power];
+}

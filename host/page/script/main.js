@@ -1,0 +1,40 @@
+// Reads the data that the page carries, and draws it.
+
+import { h } from "./dom.js";
+import { showReport } from "./report-page.js";
+import { hideTip } from "./widgets.js";
+import { closeDetail } from "./views/detail.js";
+
+async function readData({ textContent, dataset }) {
+  if (dataset.encoding !== "gzip+base64") return JSON.parse(textContent);
+  const packed = atob(textContent);
+  const gzip = new Uint8Array(packed.length).map((_, index) => packed.charCodeAt(index));
+  return new Response(new Blob([gzip]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+function onShortcut(event) {
+  const search = document.querySelector("input[type=search]");
+  if (event.key === "Escape") {
+    closeDetail();
+    hideTip();
+  } else if (event.key === "/" && search && event.target !== search) {
+    event.preventDefault();
+    search.focus();
+  }
+}
+
+addEventListener("keydown", onShortcut);
+addEventListener("scroll", hideTip, { passive: true });
+
+try {
+  const source = document.getElementById("data");
+  showReport(await readData(source));
+  // Charts are drawn in the frame after they are laid out.
+  for (let frame = 0; frame < 2; frame++) await new Promise(requestAnimationFrame);
+  document.body.dataset.readyMs = Math.round(performance.now());
+} catch (error) {
+  document.body.append(
+    h("p.notice", `This page could not be drawn (${error.message}). It needs a browser from 2023 on.`),
+  );
+  throw error;
+}

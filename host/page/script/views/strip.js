@@ -1,0 +1,101 @@
+// The operators in the order that they ran, with a lane for each device, so that a split graph shows at once.
+
+import { fitText, surface } from "../chart.js";
+import { h } from "../dom.js";
+import { deviceName, exact, percent, plural } from "../format.js";
+import { costText, deviceTone, groupBy, isMixed, most } from "../report.js";
+import { hideTip, section, showTip } from "../widgets.js";
+import { showOperator } from "./detail.js";
+
+const [LANE_PIXELS, BAND_PIXELS] = [66, 16];
+
+/** Stretches of consecutive operators on one device. */
+function stretchesOf(ordered) {
+  const stretches = [];
+  ordered.forEach(({ device }, index) => {
+    if (index > 0 && stretches.at(-1).device === device) stretches.at(-1).length++;
+    else stretches.push({ device, first: index, length: 1 });
+  });
+  return stretches;
+}
+
+export function stripView(profile) {
+  const ordered = profile.operators.toSorted((a, b) => a.order - b.order);
+  if (ordered.length < 2 || !ordered.some((operator) => operator.device)) return null;
+  const byDevice = groupBy(ordered, (operator) => operator.device);
+  const lanes = [...byDevice.keys()].sort((a, b) => (a === "cpu") - (b === "cpu"));
+  const stretches = stretchesOf(ordered);
+  const tallest = most(ordered, (operator) => operator.share) || 1;
+  const bandTop = (device) => (lanes.indexOf(device) + 1) * LANE_PIXELS - BAND_PIXELS - 2;
+  let current = null;
+
+  function paint({ context, full, colour, fillOf }) {
+    const step = full / ordered.length;
+    context.fillStyle = colour("wash");
+    for (const device of lanes) context.fillRect(0, bandTop(device), full, BAND_PIXELS);
+    for (const { device, first, length } of stretches) {
+      const extent = Math.max(length * step - 1, 3);
+      const left = Math.min(first * step, full - extent);
+      context.fillStyle = fillOf(deviceTone(profile, device));
+      context.fillRect(left, bandTop(device), extent, BAND_PIXELS);
+      context.fillStyle = colour("on-fill");
+      if (extent > 90) fitText(context, plural(length, "operator"), left + 6, bandTop(device) + 8.5, extent - 8);
+    }
+    ordered.forEach((operator, index) => {
+      const height = Math.max(1, (operator.share / tallest) * (LANE_PIXELS - BAND_PIXELS - 10));
+      context.fillStyle = colour(index === current ? "text" : deviceTone(profile, operator.device));
+      context.fillRect(index * step, bandTop(operator.device) - 2 - height, Math.max(step - 1, 1), height);
+    });
+  }
+
+  function point(index) {
+    current = index == null ? null : Math.max(0, Math.min(ordered.length - 1, index));
+    repaint();
+    if (current == null) return hideTip();
+    const [operator, frame] = [ordered[current], canvas.getBoundingClientRect()];
+    const clientX = frame.left + ((current + 0.5) / ordered.length) * frame.width;
+    const about = [operator.op_type, deviceName(operator.device), costText(operator), percent(operator.share)];
+    showTip(
+      { clientX, clientY: frame.top + bandTop(operator.device) },
+      operator.name,
+      about.filter(Boolean).join(" · "),
+    );
+  }
+
+  function onkeydown(event) {
+    const here = stretches.findLastIndex(({ first }) => first <= (current ?? 0));
+    const moves = {
+      ArrowRight: (current ?? -1) + 1,
+      ArrowLeft: (current ?? 1) - 1,
+      ArrowDown: stretches[here + 1]?.first ?? current ?? 0,
+      ArrowUp: stretches[here - 1]?.first ?? 0,
+      Home: 0,
+      End: ordered.length,
+    };
+    if (event.key === "Enter" && current != null) showOperator(profile, ordered[current]);
+    else if (event.key in moves) point(moves[event.key]);
+    else return;
+    event.preventDefault();
+  }
+
+  const under = (event) => Math.floor((event.offsetX / canvas.clientWidth) * ordered.length);
+  const handlers = {
+    "aria-label": "Operators in execution order. Left and right step, up and down jump between devices, Enter opens.",
+    onpointermove: (event) => point(under(event)),
+    onpointerleave: () => point(null),
+    onblur: () => point(null),
+    onclick: (event) => showOperator(profile, ordered[Math.min(under(event), ordered.length - 1)]),
+    onkeydown,
+  };
+  const { canvas, repaint } = surface(lanes.length * LANE_PIXELS, handlers, paint);
+  const laneLabel = (device) =>
+    h(
+      "div",
+      { style: { height: `${LANE_PIXELS}px` } },
+      h("b", deviceName(device) ?? "Unknown"),
+      h("span.note", plural(byDevice.get(device).length, "operator")),
+    );
+  const changes = stretches.length > 1 ? `; the device changes ${exact(stretches.length - 1)}×` : "";
+  const note = `First to last; height is share of ${isMixed(profile) ? "its own unit's " : ""}cost${changes}`;
+  return section("order", "Execution order", note, h("div.lanes.strip", h("div.labels", lanes.map(laneLabel)), canvas));
+}

@@ -1,0 +1,96 @@
+// Arranges a timeline's events in tracks and rows, and finds the gaps. It knows nothing of the screen's width.
+
+import { groupBy, operatorTone, operatorsById } from "../report.js";
+
+export const [RULER_PIXELS, EVENT_PIXELS, TRACK_PADDING] = [24, 20, 5];
+const COUNTER_ROWS = 2;
+/** Deeper events share the last row. */
+const MAX_ROWS = 10;
+const MAX_TRACKS = 48;
+
+/** Gives each event the first row below all that it overlaps, and returns the number of rows. */
+function stackRows(events, limit) {
+  const ends = [];
+  for (const event of events) {
+    const free = ends.findIndex((end) => end <= event.start);
+    event.row = free >= 0 ? free : Math.min(ends.length, limit - 1);
+    ends[event.row] = Math.max(ends[event.row] ?? 0, event.end);
+  }
+  return ends.length;
+}
+
+/** The stretches between a track's operators in which none of them ran. */
+function gapsOf(events) {
+  const gaps = [];
+  let last = null;
+  for (const event of events.filter(({ operator }) => operator)) {
+    if (last && event.start > last.end) gaps.push({ start: last.end, end: event.start, row: event.row, after: last });
+    if (!last || event.end > last.end) last = event;
+  }
+  return gaps;
+}
+
+function eventsOf(profile) {
+  const { events, names } = profile.timeline;
+  const byId = operatorsById(profile);
+  const drawn = events.map((event) => {
+    const operator = byId.get(event.operator);
+    const tone = operator ? operatorTone(profile, operator) : "frame";
+    return { ...event, name: names[event.name] ?? "", end: event.start + event.duration, operator, tone, links: [] };
+  });
+  const eventsById = new Map(drawn.map((event) => [event.id, event]));
+  for (const [launch, dispatch] of profile.timeline.flows.map((ids) => ids.map((id) => eventsById.get(id)))) {
+    if (!launch || !dispatch) continue;
+    launch.links.push({ relation: "Launches", event: dispatch });
+    dispatch.links.push({ relation: "Launched by", event: launch });
+  }
+  return drawn.sort((a, b) => a.start - b.start || b.duration - a.duration || !!a.operator - !!b.operator);
+}
+
+function extentOf(stretches) {
+  const widen = ([from, to], { start, end }) => [Math.min(from, start), Math.max(to, end)];
+  const [from, to] = stretches.reduce(widen, [Infinity, 0]);
+  return [from, Math.max(to, from + 1)];
+}
+
+function arrange(measure, all) {
+  const size = (track) => track.events.length + track.points.length;
+  const busiest = new Set(all.toSorted((a, b) => size(b) - size(a)).slice(0, MAX_TRACKS));
+  const tracks = all.filter((track) => busiest.has(track));
+  let height = RULER_PIXELS;
+  for (const track of tracks) {
+    const rows = track.points.length ? COUNTER_ROWS : stackRows(track.events, MAX_ROWS);
+    Object.assign(track, { top: height, height: rows * EVENT_PIXELS + 2 * TRACK_PADDING });
+    track.gaps = track.timebase === "host" ? [] : gapsOf(track.events);
+    for (const item of [...track.events, ...track.gaps]) {
+      Object.assign(item, { lane: track, top: height + TRACK_PADDING + item.row * EVENT_PIXELS });
+    }
+    height += track.height;
+  }
+  const events = tracks.flatMap((track) => track.events);
+  const readings = tracks.flatMap((track) => track.points.map(([at]) => ({ start: at, end: at })));
+  const runs = groupBy(
+    events.filter((event) => event.run != null),
+    (event) => event.run,
+  );
+  const firstRun = runs.size > 1 ? extentOf([...runs].sort(([a], [b]) => a - b)[runs.size > 2 ? 1 : 0][1]) : null;
+  return {
+    measure,
+    tracks,
+    height,
+    extent: extentOf([...events, ...readings]),
+    firstRun,
+    omitted: all.length - tracks.length,
+  };
+}
+
+/** One layout for the tracks in nanoseconds and one for those in cycles, which share no axis. */
+export function timelineLayouts(profile) {
+  const byTrack = groupBy(eventsOf(profile), (event) => event.track);
+  const counters = new Map(profile.timeline.counters.map(({ track, points }) => [track, points]));
+  const tracks = profile.tracks
+    .map((track, index) => ({ ...track, events: byTrack.get(index) ?? [], points: counters.get(index) ?? [] }))
+    .filter((track) => track.events.length + track.points.length > 0);
+  const byClock = groupBy(tracks, (track) => (track.timebase === "cycles" ? "cycles" : "time_ns"));
+  return [...byClock].map(([measure, alike]) => arrange(measure, alike));
+}

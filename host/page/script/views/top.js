@@ -1,0 +1,68 @@
+// The slowest operators and operator types, as bars that add up to the whole.
+
+import { h, label } from "../dom.js";
+import { percent, plural } from "../format.js";
+import { groupBy, isMixed, most, operatorTone, rankText, sum } from "../report.js";
+import { legend, meter, pair, section } from "../widgets.js";
+import { showGroup, showOperator } from "./detail.js";
+
+const TONE_TITLES = { work: "Compute", fallback: "CPU fallback", transfer: "Transfer", communication: "Communication" };
+
+export function toneLegend(tones, isAlwaysShown = false) {
+  const present = Object.keys(TONE_TITLES).filter((tone) => tones.includes(tone));
+  const isNeeded = isAlwaysShown || present.some((tone) => tone !== "work");
+  return isNeeded && legend(present.map((tone) => ({ tone, title: TONE_TITLES[tone] })));
+}
+
+export const ofType = (profile, group) =>
+  profile.operators.filter((row) => row.op_type === group.op_type && row.measure === group.measure);
+
+function barList(profile, { shown, all, noun, open }) {
+  const mixed = isMixed(profile);
+  const keyOf = (row) => (mixed ? row.measure : null);
+  const lists = [...groupBy(all, keyOf)].map(([measure, alike]) => {
+    const rows = shown.filter((row) => keyOf(row) === measure);
+    const longest = most(rows, (row) => row.share);
+    const bar = (row) => {
+      const figures = [h("span.number", rankText(profile, row)), h("span.number.share", percent(row.share))];
+      const length = meter(row.share / longest, operatorTone(profile, row));
+      return h("li", h("button.bar", { onclick: () => open(row) }, label(row.name), length, figures));
+    };
+    const others = alike.length - rows.length;
+    const rest = sum(alike, (row) => row.share) - sum(rows, (row) => row.share);
+    const remainder = [
+      h("span", plural(others, rows.length ? `other ${noun}` : noun)),
+      h("span.number", percent(rest)),
+    ];
+    const heading = { cycles: "By cycles", time_ns: "By time" }[measure] ?? "Untimed";
+    return [mixed && h("h3.caption", heading), h("ol.bars", rows.map(bar), others > 0 && h("li.rest", remainder))];
+  });
+  const unlisted =
+    profile.unlisted_share > 0 && h("p.note", `${percent(profile.unlisted_share)} is not in the capture.`);
+  return [lists, unlisted, toneLegend(shown.map((row) => operatorTone(profile, row)))];
+}
+
+/** The report names its top N in order; a name alone may stand for several rows. */
+function topOperators({ operators, top }) {
+  const shown = [];
+  for (const operator of operators) if (operator.name === top.names[shown.length]) shown.push(operator);
+  return shown;
+}
+
+export function topViews(profile, settings) {
+  const { operators, op_types } = profile;
+  if (operators.length === 0) return null;
+  const note = [
+    profile.runs.measured ? "Self cost per run" : "Self cost",
+    settings.filter && `matching ${settings.filter}`,
+  ];
+  const slowest = { shown: topOperators(profile), all: operators, noun: "operator" };
+  const types = { shown: op_types.slice(0, Math.max(settings.top, 1)), all: op_types, noun: "type" };
+  slowest.open = (operator) => showOperator(profile, operator);
+  types.open = (group) => showGroup(profile, group, ofType(profile, group));
+  const hasTypes = op_types.length > 1 && op_types.length < operators.length;
+  return pair(
+    section("top", "Slowest operators", note.filter(Boolean).join(", "), barList(profile, slowest)),
+    hasTypes && section("types", "By type", null, barList(profile, types)),
+  );
+}

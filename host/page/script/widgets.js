@@ -1,0 +1,109 @@
+// The pieces that views are made of.
+
+import { fill, h, width } from "./dom.js";
+import { exact, percent } from "./format.js";
+import { sum } from "./report.js";
+
+/** A titled card. Its `id` and `title` also make its link in the navigation. */
+export function section(id, title, note, ...content) {
+  const heading = h("header", h("h2", { id: `${id}-title` }, title), note && h("p.note", note));
+  return h("section.card", { id, "aria-labelledby": `${id}-title` }, heading, content);
+}
+
+/** Cards side by side, or nothing if there are none. */
+export function pair(...cards) {
+  const present = cards.filter(Boolean);
+  return present.length > 1 ? h("div.pair", present) : present[0];
+}
+
+export const meter = (fraction, tone = "work") => h("span.meter", h(`span.fill.${tone}`, { style: width(fraction) }));
+
+/** One bar of `{ title, tone, share }` parts, each labelled where it has room. */
+export function stackedBar(parts) {
+  const whole = sum(parts, (part) => part.share) || 1;
+  const describe = (part) => `${part.title} ${percent(part.share)}`;
+  const segment = (part) =>
+    h(
+      `div.fill.${part.tone}`,
+      { style: { flexGrow: part.share / whole }, title: describe(part) },
+      h("span", h("span.long", `${part.title} `), percent(part.share)),
+    );
+  const shown = parts.filter((part) => part.share > 0);
+  return h("div.stack", { role: "img", "aria-label": parts.map(describe).join(", ") }, shown.map(segment));
+}
+
+/** The key to `{ title, tone, detail }` fills. */
+export function legend(parts) {
+  const entry = (part) =>
+    h("li", part.tone && h(`span.swatch.fill.${part.tone}`), part.title, part.detail && h("b", part.detail));
+  return h("ul.legend", parts.map(entry));
+}
+
+/** A list of `[term, value]`, without those that have no value. */
+export function facts(entries) {
+  const present = entries.filter((entry) => entry && (entry[1] || entry[1] === 0));
+  return (
+    present.length > 0 &&
+    h(
+      "dl.facts",
+      present.map(([term, value]) => h("div", h("dt", term), h("dd", value))),
+    )
+  );
+}
+
+/** Buttons of which one is pressed. `choices` are `[value, title]`, and the first is chosen at once. */
+export function choice(name, choices, choose) {
+  const buttons = choices.map(([value, title], index) =>
+    h("button", { "data-value": value, onclick: () => press(index) }, title),
+  );
+  function press(chosen) {
+    buttons.forEach((button, index) => button.setAttribute("aria-pressed", index === chosen));
+    choose(choices[chosen][0]);
+  }
+  press(0);
+  return choices.length > 1 && h("div.choice", { role: "group", "aria-label": name }, buttons);
+}
+
+/** A small table that shows `limit` rows until asked for more. Columns are `[title, cell(row), class]`. */
+export function simpleTable(columns, rows, limit = 12) {
+  const cell = (tag, kind, content) => h(kind ? `${tag}.${kind}` : tag, content);
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      columns.map(([title, , kind]) => cell("th", kind, title)),
+    ),
+  );
+  const line = (row) =>
+    h(
+      "tr",
+      columns.map(([, content, kind]) => cell("td", kind, content(row))),
+    );
+  const [body, more] = [h("tbody"), h("button.more", { onclick: () => show(limit * 4 + 50) })];
+  function show(count) {
+    limit = count;
+    fill(body, rows.slice(0, limit).map(line));
+    fill(more, `Show more (${exact(rows.length - limit)} left)`).hidden = rows.length <= limit;
+  }
+  show(limit);
+  return rows.length > 0 && h("div.table", h("div.scroll", h("table", head, body)), more);
+}
+
+const tip = h("div.tip", { role: "status", hidden: true });
+
+/** Shows the tooltip near a point of the window. */
+export function showTip({ clientX, clientY }, title, ...lines) {
+  if (!tip.isConnected) document.body.append(tip);
+  fill(
+    tip,
+    h("bdi", title),
+    lines.filter(Boolean).map((line) => h("div", line)),
+  ).hidden = false;
+  const fitsBelow = clientY + 18 + tip.offsetHeight < innerHeight;
+  tip.style.left = `${Math.max(8, Math.min(clientX + 12, innerWidth - tip.offsetWidth - 24))}px`;
+  tip.style.top = `${fitsBelow ? clientY + 18 : clientY - 10 - tip.offsetHeight}px`;
+}
+
+export function hideTip() {
+  tip.hidden = true;
+}
