@@ -1,0 +1,201 @@
+//! Reads a claim's files, and works out from their content which belong together.
+
+use std::path::{Path, PathBuf};
+
+use wmk_plugin_api::{Error, ErrorKind, Finding, Import, Imported, Result, Sink};
+
+use crate::log::{self, Log, Schedule, Session};
+use crate::op_trace::OpTrace;
+use crate::probe::Kind;
+use crate::profile::Recording;
+use crate::qhas::Summary;
+use crate::timeline::Timeline;
+
+/// How to turn an optrace log into a summary.
+pub const MAKE_SUMMARY: &str = "run `qnn-profile-viewer --reader libQnnHtpOptraceProfilingReader.so --input_log LOG \
+    --schematic SCHEMATIC --output trace.json` from Qualcomm's SDK, and analyze the \
+    `trace_qnn_htp_analysis_summary.json` that it writes";
+
+#[derive(Default)]
+struct Files {
+    logs: Vec<Log>,
+    summaries: Vec<Summary>,
+    traces: Vec<OpTrace>,
+    timelines: Vec<Timeline>,
+    /// Recognised, but not read.
+    unconverted: Vec<(PathBuf, Error)>,
+    /// What would end the import, if nothing else gave a profile.
+    problems: Vec<Error>,
+}
+
+pub fn import(request: &Import, sink: &mut Sink) -> Result<Imported> {
+    let mut files = Files::default();
+    for path in &request.files {
+        if let Err(problem) = files.read(path) {
+            files.problems.push(problem);
+        }
+    }
+    let Files { mut logs, summaries, traces, mut timelines, mut unconverted, mut problems } = files;
+    // Of two forms of one log, the one with every run comes first and is kept.
+    logs.sort_by_key(|log| (log.sessions.iter().any(|session| session.averaged), log.format == "viewer-text"));
+    let mut recordings = recordings(&logs, &traces, &mut problems);
+    let mut lone_summaries: Vec<&Summary> = Vec::new();
+    for summary in &summaries {
+        match recordings.iter_mut().find(|recording| summary.describes(recording.session)) {
+            Some(recording) => recording.summaries.push(summary),
+            None if lone_summaries.iter().any(|other| summary.repeats(other)) => {}
+            None => lone_summaries.push(summary),
+        }
+    }
+    if logs.is_empty() && timelines.len() == 1 && problems.is_empty() {
+        send_without_log(timelines.remove(0), traces.first(), sink);
+        lone_summaries.iter().for_each(|summary| sink.profile(summary.profile(&traces)));
+        return Ok(Imported::default());
+    }
+    if recordings.is_empty() && lone_summaries.is_empty() {
+        let first = problems.into_iter().chain(unconverted.into_iter().map(|(_, error)| error)).next();
+        return Err(first.unwrap_or_else(|| no_timings(&request.files)));
+    }
+
+    let mut imported = Imported::default();
+    for timeline in timelines {
+        imported.findings.extend(attach(timeline, &mut recordings));
+    }
+    let is_used = |trace: &&OpTrace| recordings.iter().any(|one| one.trace.is_some_and(|it| it.path == trace.path));
+    let unused = traces.iter().filter(|trace| !is_used(trace) && lone_summaries.is_empty());
+    imported
+        .findings
+        .extend(unused.map(|trace| unmatched(&trace.path, "nodes", "Keep each session in its own folder.")));
+    // A binary log beside what was made from it is the same data again.
+    let read = logs.iter().map(|log| &log.path).chain(summaries.iter().map(|summary| &summary.path));
+    unconverted.retain(|(path, _)| !read.clone().any(|read| share_a_stem(path, read)));
+    let skipped = |error: Error| {
+        let finding = if error.kind == ErrorKind::NeedsConversion { Finding::info } else { Finding::warning };
+        finding("skipped_file", error.message, "The other files were read without it.")
+    };
+    imported.findings.extend(problems.into_iter().chain(unconverted.into_iter().map(|(_, error)| error)).map(skipped));
+
+    recordings.into_iter().for_each(|recording| recording.send(sink));
+    lone_summaries.iter().for_each(|summary| sink.profile(summary.profile(&traces)));
+    Ok(imported)
+}
+
+impl Files {
+    fn read(&mut self, path: &Path) -> Result<()> {
+        let shown = path.display();
+        let mut defer = |message: String| self.unconverted.push((path.to_owned(), Error::needs_conversion(message)));
+        match Kind::of(path) {
+            Some(Kind::BinaryLog) => defer(format!(
+                "{shown} is QNN's binary profiling log, which only Qualcomm's SDK reads; run `qnn-profile-viewer \
+                 --input_log {shown} --output profile.csv`, and analyze that. ONNX Runtime writes a CSV beside its log"
+            )),
+            Some(Kind::ChromeTrace) => defer(format!(
+                "{shown} is QNN's optrace Chrome trace, which lists low-level kernels; analyze the QHAS summary, \
+                 `*_qnn_htp_analysis_summary.json`, that qnn-profile-viewer wrote beside it"
+            )),
+            Some(Kind::Schematic) => {}
+            Some(Kind::Csv) => self.logs.push(log::read_csv(path)?),
+            Some(Kind::Text) => self.logs.push(log::read_text(path)?),
+            Some(Kind::Summary) => self.summaries.push(Summary::read(path)?),
+            Some(Kind::OpTrace) => self.traces.push(OpTrace::read(path)?),
+            Some(Kind::OrtProfile) => self.timelines.push(Timeline::read(path)?),
+            None => {
+                wmk_input::Head::read(path)?;
+                return Err(Error::not_mine(format!(
+                    "{shown} is not a QNN profiling CSV, qnn-profile-viewer's output or a QHAS summary"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Every session that has something to rank, once.
+fn recordings<'a>(logs: &'a [Log], traces: &'a [OpTrace], problems: &mut Vec<Error>) -> Vec<Recording<'a>> {
+    let mut recordings: Vec<Recording> = Vec::new();
+    for log in logs {
+        if log.sessions.is_empty() {
+            problems.push(emptiness(log, None));
+        }
+        let earlier = recordings.len();
+        for (index, session) in log.sessions.iter().enumerate() {
+            if session.executions.iter().all(|execution| execution.cost() == 0) {
+                problems.push(emptiness(log, Some(session)));
+            } else if !recordings[..earlier].iter().any(|other| session.repeats(other.session)) {
+                let names = session.nodes.iter().filter(|node| !node.is_boundary).map(|node| &*node.name);
+                let trace = OpTrace::best(traces, &names.collect::<Vec<_>>());
+                let name = (log.sessions.len() > 1).then(|| format!("session {}", index + 1));
+                recordings.push(Recording { log, session, name, trace, summaries: Vec::new(), timeline: None });
+            }
+        }
+    }
+    recordings
+}
+
+/// Gives ONNX Runtime's profile to the session whose executions fit its partitions most closely.
+fn attach(timeline: Timeline, recordings: &mut [Recording]) -> Option<Finding> {
+    let distance = |recording: &Recording| {
+        let is_cut = recording.log.losses.is_cut() || Schedule::infer(recording.session).is_cut;
+        timeline.distance(recording.session, is_cut)
+    };
+    let candidates = recordings.iter_mut().filter_map(|recording| Some((distance(recording)?, recording)));
+    match candidates.min_by_key(|(distance, _)| *distance) {
+        Some((_, recording)) if recording.timeline.is_none() => {
+            recording.timeline = Some(timeline);
+            None
+        }
+        _ => Some(unmatched(timeline.profile.sources.first()?, "runs", "Analyze it by itself to see its nodes.")),
+    }
+}
+
+fn unmatched(path: &Path, what: &str, advice: &str) -> Finding {
+    let message = format!("{}: not used, since its {what} are not those of any QNN log beside it", path.display());
+    Finding::warning("skipped_file", message, advice)
+}
+
+/// With no CSV, either the provider took no node, or its profiling was off and each partition is one row.
+fn send_without_log(mut timeline: Timeline, trace: Option<&OpTrace>, sink: &mut Sink) {
+    let mut placement = timeline.place(trace);
+    placement.accelerator_nodes = trace.and_then(|trace| trace.supported_nodes);
+    let Timeline { mut profile, spans, .. } = timeline;
+    "op-trace".clone_into(&mut profile.format);
+    profile.sources.extend(trace.map(|trace| trace.path.clone()));
+    profile.placement = Some(placement);
+    spans.into_iter().for_each(|span| _ = sink.span(span));
+    sink.profile(profile);
+}
+
+fn emptiness(log: &Log, session: Option<&Session>) -> Error {
+    let path = log.path.display();
+    match (session, log.losses.cause()) {
+        (Some(session), _) if session.executions.iter().any(|run| run.costs.iter().any(Option::is_some)) => {
+            Error::empty(format!(
+                "{path}: every node's counter is zero, so there is nothing to rank; the device's driver may not \
+                 support per-node counters, so update it and capture again"
+            ))
+        }
+        (_, Some(cause)) => Error::broken(format!("{path}: no node can be read, since {cause}")),
+        (Some(_), None) => Error::empty(format!(
+            "{path}: the executions have no rows for their nodes, as at profiling level `basic`; capture again with \
+             `profiling_level=detailed` (for qnn-net-run, `--profiling_level detailed`)"
+        )),
+        (None, None) => Error::empty(format!(
+            "{path}: the log has no execution; run the model at least once with `profiling_level=detailed`"
+        )),
+    }
+}
+
+fn no_timings(files: &[PathBuf]) -> Error {
+    let first = files.first().map(|path| path.display().to_string()).unwrap_or_default();
+    Error::empty(format!(
+        "{first} holds no timings; analyze it together with the provider's CSV, which `profiling_level=detailed` and \
+         `profiling_file_path` write if QNN takes any node"
+    ))
+}
+
+/// Whether one file's name starts with the other's, as `run.csv` and `run_qnn.log` do.
+fn share_a_stem(a: &Path, b: &Path) -> bool {
+    let stem = |path: &Path| path.file_prefix().unwrap_or_default().to_string_lossy().into_owned();
+    let (a, b) = (stem(a), stem(b));
+    a.starts_with(&b) || b.starts_with(&a)
+}

@@ -1,0 +1,59 @@
+//! Why the provider left nodes to the CPU.
+
+use std::collections::HashMap;
+
+use wmk_plugin_api::{Fallback, FallbackCause};
+
+use crate::op_trace::{OpTrace, Unsupported};
+
+/// The nodes that the provider refused, as its op trace lists them.
+pub fn refused(trace: &OpTrace) -> Vec<Fallback> {
+    trace.unsupported.iter().map(fallback).collect()
+}
+
+/// Adds the provider's reason to each of `fallbacks` that it refused under one of the names in its pair.
+pub fn explain<'a>(fallbacks: impl IntoIterator<Item = (&'a mut Fallback, &'a [String])>, trace: &OpTrace) {
+    let refused = refused(trace);
+    let by_name: HashMap<&str, &Fallback> = refused.iter().map(|fallback| (&*fallback.name, fallback)).collect();
+    let mut unnamed = HashMap::<&str, Vec<&Fallback>>::new();
+    for (node, fallback) in trace.unsupported.iter().zip(&refused).rev().filter(|(node, _)| node.node_name.is_empty()) {
+        unnamed.entry(&node.op_type).or_default().push(fallback);
+    }
+    for (fallback, other_names) in fallbacks {
+        let known = match &*fallback.name {
+            "" => unnamed.get_mut(&*fallback.op_type).and_then(Vec::pop),
+            name => by_name.get(name).or_else(|| other_names.iter().find_map(|name| by_name.get(&**name))).copied(),
+        };
+        let Some(known) = known else { continue };
+        if fallback.name.is_empty() {
+            fallback.name.clone_from(&known.name);
+        }
+        if known.cause != FallbackCause::Unknown {
+            (fallback.cause, fallback.reason) = (known.cause, known.reason.clone());
+        }
+    }
+}
+
+fn fallback(node: &Unsupported) -> Fallback {
+    let reason = node.reason.to_ascii_lowercase();
+    let mut fallback = Fallback::default();
+    fallback.name = match &*node.node_name {
+        // This is what ONNX Runtime's profile calls it.
+        "" => format!("{}_{}", node.op_type, node.node_index),
+        name => name.to_owned(),
+    };
+    fallback.op_type = node.op_type.clone();
+    fallback.cause = if reason.contains("consume a graph input") || reason.contains("generate a graph output") {
+        FallbackCause::Boundary
+    } else if reason.contains("cannot get shape") || reason.contains("dynamic shape") {
+        FallbackCause::DynamicShape
+    } else if reason.is_empty() {
+        FallbackCause::Unknown
+    } else {
+        FallbackCause::Unsupported
+    };
+    // The provider goes on, with no space, to say that the node will not be assigned to it.
+    let first_sentence = node.reason.split(&format!(".{} node `", node.op_type)).next().unwrap_or_default();
+    fallback.reason = Some(first_sentence.trim().trim_end_matches('.').to_owned()).filter(|text| !text.is_empty());
+    fallback
+}
