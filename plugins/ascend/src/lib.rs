@@ -1,1 +1,87 @@
-//! wmk plugin for Huawei Ascend captures.
+//! The `wmk` plugin for Huawei Ascend captures, from torch_npu's profiler or from msprof.
+//!
+//! All of a job's files are one claim, so that one bad rank is a finding and not a failure. They are grouped
+//! into ranks (`files`, `folders`), and each rank is read and sent before the next (`rank`).
+
+mod communication;
+mod database;
+mod files;
+mod folders;
+mod rank;
+mod shapes;
+mod statistics;
+mod steps;
+mod task_table;
+mod tasks;
+mod timeline;
+
+use std::path::PathBuf;
+
+use wmk_plugin_api::{Claim, Error, Finding, Import, Imported, Plugin, Result, Sink};
+
+use crate::files::{Content, File};
+use crate::rank::Job;
+
+/// Reads step totals, tasks and communication, one profile a rank.
+#[derive(Default)]
+pub struct Ascend;
+
+macro_rules! samples {
+    ($($path:literal),*) => { &[$(($path, include_bytes!(concat!("../samples/", $path)))),*] };
+}
+
+impl Plugin for Ascend {
+    const MANIFEST: &str = include_str!("../plugin.json");
+    const SAMPLES: &[(&str, &[u8])] = samples![
+        "rank_ascend_pt/profiler_info_3.json",
+        "rank_ascend_pt/ASCEND_PROFILER_OUTPUT/communication.json",
+        "rank_ascend_pt/ASCEND_PROFILER_OUTPUT/kernel_details.csv",
+        "rank_ascend_pt/ASCEND_PROFILER_OUTPUT/op_statistic.csv",
+        "rank_ascend_pt/ASCEND_PROFILER_OUTPUT/step_trace_time.csv",
+        "cluster_step_trace_time.csv"
+    ];
+
+    fn probe(&self, paths: &[PathBuf]) -> Result<Vec<Claim>> {
+        let files: Vec<File> = paths.iter().filter_map(|path| File::recognise(path)).collect();
+        let best = files.iter().map(|file| file.content).min().filter(|&content| content != Content::Info);
+        let claim = |content: Content| Claim::new(content.format(), files.into_iter().map(|file| file.path).collect());
+        Ok(best.map(claim).into_iter().collect())
+    }
+
+    fn import(&self, request: &Import, sink: &mut Sink) -> Result<Imported> {
+        let mut job = Job::new(request);
+        let mut files = Vec::new();
+        for path in &request.files {
+            match File::recognise(path) {
+                Some(file) => files.push(file),
+                None => job.failures.push(Error::not_mine(format!("{}: not an Ascend capture", path.display()))),
+            }
+        }
+        let (clusters, files): (Vec<File>, _) = files.into_iter().partition(|file| file.content == Content::Cluster);
+        clusters.iter().for_each(|file| job.add_cluster(&file.path));
+        for files in folders::ranks(files) {
+            job.send_rank(&files, sink);
+        }
+        job.send_cluster_ranks(sink);
+
+        if job.profiles == 0 {
+            return Err(nothing_usable(job.failures));
+        }
+        let mut imported = Imported::default();
+        let skipped =
+            |error: Error| Finding::warning("skipped_file", error.message, "The report leaves that file out.");
+        imported.findings.extend(job.failures.into_iter().map(skipped));
+        Ok(imported)
+    }
+}
+
+fn nothing_usable(failures: Vec<Error>) -> Error {
+    let count = failures.len();
+    match failures.into_iter().next() {
+        None => Error::empty("the Ascend capture has no tasks, steps or collectives; profile the NPU activity too"),
+        Some(only) if count == 1 => only,
+        Some(first) => Error::new(first.kind, format!("none of {count} Ascend files is usable; the first is {first}")),
+    }
+}
+
+wmk_plugin_api::export_plugin!(Ascend);

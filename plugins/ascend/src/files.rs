@@ -1,0 +1,116 @@
+//! Which files are Ascend's.
+
+use std::hash::BuildHasher;
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxBuildHasher;
+use wmk_input::Head;
+use wmk_input::sqlite::Database;
+
+use crate::{statistics, steps, task_table};
+
+/// What a file holds, in order of preference where two hold the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Content {
+    KernelDetails,
+    OpSummary,
+    ProfilerDatabase,
+    Statistics,
+    Steps,
+    Communication,
+    AnalysisDatabase,
+    Cluster,
+    Info,
+}
+
+impl Content {
+    /// Its id in the manifest.
+    pub fn format(self) -> &'static str {
+        match self {
+            Self::KernelDetails | Self::OpSummary => "tasks",
+            Self::ProfilerDatabase => "profiler-db",
+            Self::Statistics => "op-statistic",
+            Self::Steps | Self::Cluster | Self::Info => "step-trace",
+            Self::Communication => "communication",
+            Self::AnalysisDatabase => "analysis-db",
+        }
+    }
+}
+
+pub struct File {
+    pub path: PathBuf,
+    pub content: Content,
+    /// A hash of its beginning, which tells copies.
+    pub fingerprint: u64,
+}
+
+impl File {
+    /// Goes by content. A file that has one of the vendor's names but is empty or damaged is taken too, so that
+    /// the report can say what is wrong with it.
+    pub fn recognise(path: &Path) -> Option<Self> {
+        let head = Head::read(path).ok();
+        let content = head.as_ref().and_then(|head| by_content(path, head)).or_else(|| by_name(path))?;
+        let fingerprint = FxBuildHasher.hash_one(head.as_ref().map(Head::bytes));
+        Some(Self { path: path.to_owned(), content, fingerprint })
+    }
+}
+
+fn by_content(path: &Path, head: &Head) -> Option<Content> {
+    if head.is_sqlite() {
+        let database = Database::open(path, &std::env::temp_dir()).ok()?;
+        let is_analysis = database.has_table("StepTraceTime") || database.has_table("CommAnalyzerTime");
+        let is_profiler = database.has_table("STRING_IDS") && database.has_table("TASK");
+        return is_profiler.then_some(Content::ProfilerDatabase).or(is_analysis.then_some(Content::AnalysisDatabase));
+    }
+    if head.is_json() {
+        if head.contains("\"Communication Time Info\"") || head.contains("\"Communication Bandwidth Info\"") {
+            return Some(Content::Communication);
+        }
+        let is_info = head.contains("\"common_config\"") && head.contains("\"experimental_config\"");
+        return (is_info || head.contains("\"rank_id\"") && is_named(path, "profiler_info", ".json"))
+            .then_some(Content::Info);
+    }
+    // Some of a table's columns are enough here; its reader names any that it misses.
+    let signs: [(Content, &[&[&str]]); 7] = [
+        (Content::OpSummary, &[&["Op Name"], &["Task Duration(us)", "Task Start Time(us)"]]),
+        (Content::KernelDetails, &[&["Accelerator Core"], &["Duration(us)", "Start Time(us)"]]),
+        (
+            Content::KernelDetails,
+            &[task_table::NAME, task_table::DURATION, &["Input Shapes", "Block Dim", "Stream ID"], task_table::START],
+        ),
+        (Content::Statistics, &[statistics::TYPE, &["Core Type", "Ratio(%)"], &["Count", "Total Time(us)"]]),
+        (Content::Cluster, &[steps::COMMUNICATION, &["Type"], &["Index"]]),
+        (Content::Steps, &[steps::COMMUNICATION, &["Computing", "Free"]]),
+        (Content::Steps, &[&["Computing"], &["Free"], &["Step", "Stage", "Overlapped"]]),
+    ];
+    signs.into_iter().find_map(|(content, columns)| head.has_columns(columns).then_some(content))
+}
+
+fn by_name(path: &Path) -> Option<Content> {
+    let tables = [
+        ("kernel_details", Content::KernelDetails),
+        ("op_summary", Content::OpSummary),
+        ("op_statistic", Content::Statistics),
+        ("step_trace_time", Content::Steps),
+        ("cluster_step_trace_time", Content::Cluster),
+    ];
+    let table = tables.into_iter().find_map(|(name, content)| is_named(path, name, ".csv").then_some(content));
+    // These names are too common to mean anything outside the vendor's folder.
+    let others = [
+        ("ascend_pytorch_profiler", ".db", Content::ProfilerDatabase),
+        ("analysis", ".db", Content::AnalysisDatabase),
+        ("communication.", "json", Content::Communication),
+    ];
+    let is_in_output = path.parent().is_some_and(|folder| folder.ends_with(crate::folders::TORCH_OUTPUT));
+    let mut others = others.into_iter().filter(|_| is_in_output);
+    table.or_else(|| others.find_map(|(name, ending, content)| is_named(path, name, ending).then_some(content)))
+}
+
+fn is_named(path: &Path, start: &str, ending: &str) -> bool {
+    let name = file_name(path);
+    name.starts_with(start) && name.trim_end_matches(".gz").ends_with(ending)
+}
+
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+}

@@ -1,0 +1,287 @@
+//! One rank's files as a profile.
+//!
+//! Operators, steps and communication each come from the best file that can be read, so that data in two forms
+//! counts once, and a damaged file gives way to the next.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use wmk_input::sqlite::Database;
+use wmk_input::{Lenient, Losses, Source, json};
+use wmk_plugin_api::{Device, DeviceKind, Error, Finding, Import, Profile, Result, Sink, Step, Totals};
+
+use crate::communication::{self, Communication};
+use crate::files::Content;
+use crate::folders::Member;
+use crate::statistics::{self, Statistic};
+use crate::steps::{self, StepRow};
+use crate::tasks::{self, Tasks};
+use crate::{database, task_table, timeline};
+
+/// The ranks of one import.
+pub struct Job<'a> {
+    request: &'a Import,
+    /// Ranks from cluster files that no rank's own folder has matched.
+    cluster: Vec<ClusterRank>,
+    /// Why each file that was skipped couldn't be used.
+    pub failures: Vec<Error>,
+    pub profiles: usize,
+}
+
+struct ClusterRank {
+    source: PathBuf,
+    rank: u32,
+    steps: Vec<Step>,
+    losses: Option<Losses>,
+}
+
+/// `profiler_info_<rank>.json`. A device's id is not its rank, so this is where the rank comes from.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Info {
+    rank_id: Lenient,
+    torch_npu_version: Option<String>,
+    cann_version: Option<String>,
+}
+
+#[derive(Default)]
+struct Rank {
+    /// What all its devices share.
+    profile: Profile,
+    format: Option<Content>,
+    tasks: Tasks,
+    statistics: Vec<Statistic>,
+    steps: Vec<StepRow>,
+    communication: Communication,
+    losses: Vec<Losses>,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(request: &'a Import) -> Self {
+        Self { request, cluster: Vec::new(), failures: Vec::new(), profiles: 0 }
+    }
+
+    pub fn add_cluster(&mut self, path: &Path) {
+        let read = steps::read_csv(path)
+            .and_then(|(rows, losses)| usable(has_time(&rows), path, &losses).map(|()| (rows, losses)));
+        let Ok((rows, losses)) = read.map_err(|error| self.failures.push(error)) else { return };
+        let mut ranks: BTreeMap<u32, Vec<Step>> = BTreeMap::new();
+        for StepRow { owner, step } in rows {
+            ranks.entry(owner.unwrap_or(0)).or_default().push(step);
+        }
+        let mut losses = Some(losses);
+        ranks.retain(|&rank, steps| !self.cluster.iter().any(|known| known.rank == rank && known.steps == *steps));
+        let rank = |(rank, steps)| ClusterRank { source: path.to_owned(), rank, steps, losses: losses.take() };
+        self.cluster.extend(ranks.into_iter().map(rank));
+    }
+
+    pub fn send_cluster_ranks(&mut self, sink: &mut Sink) {
+        for listed in std::mem::take(&mut self.cluster) {
+            let mut rank = Rank::default();
+            rank.take_from_cluster(listed);
+            self.profiles += rank.send(sink);
+        }
+    }
+
+    pub fn send_rank(&mut self, files: &[Member], sink: &mut Sink) {
+        let mut rank = Rank::default();
+        rank.profile.sources = files.iter().map(|member| member.file.path.clone()).collect();
+        let mut is_sliced = false;
+        for member in files.iter().filter(|member| !member.is_copy) {
+            let continues = is_sliced && member.slice.is_some() && rank.format == Some(member.file.content);
+            let had_operators = rank.has_operators();
+            self.failures.extend(rank.read(member, continues, self.request).err());
+            is_sliced |= member.slice.is_some() && !had_operators && rank.has_operators();
+        }
+        if is_sliced {
+            rank.note_missing_slices(files);
+        }
+        if let Some(at) = self.cluster.iter().position(|listed| rank.is_listed_as(listed)) {
+            rank.take_from_cluster(self.cluster.remove(at));
+        }
+        self.profiles += rank.send(sink);
+    }
+}
+
+fn has_time(steps: &[StepRow]) -> bool {
+    steps.iter().any(|row| steps::length(&row.step) > 0)
+}
+
+fn usable(has_time: bool, path: &Path, losses: &Losses) -> Result<()> {
+    match losses.cause() {
+        _ if has_time => Ok(()),
+        Some(cause) => Err(Error::broken(format!("{}: no row can be used: {cause}", path.display()))),
+        None => Err(Error::empty(format!("{}: its times total zero; was any NPU work profiled?", path.display()))),
+    }
+}
+
+impl Rank {
+    fn has_operators(&self) -> bool {
+        !self.tasks.list.is_empty() || !self.statistics.is_empty()
+    }
+
+    /// Reads the file, unless a better one has given the same. `continues` marks a table's further slices.
+    fn read(&mut self, member: &Member, continues: bool, request: &Import) -> Result<()> {
+        let (path, content) = (member.file.path.as_path(), member.file.content);
+        let database = || Database::open(path, &request.work_dir);
+        let (needs_steps, needs_collectives) = (self.steps.is_empty(), self.communication.collectives.is_empty());
+        match content {
+            Content::KernelDetails | Content::OpSummary if continues => {
+                self.losses.push(task_table::read(path, request.attributes, &mut self.tasks)?);
+            }
+            Content::KernelDetails | Content::OpSummary if !self.has_operators() => {
+                let mut tasks = Tasks::default();
+                let losses = task_table::read(path, request.attributes, &mut tasks)?;
+                self.set_tasks(path, (tasks, losses))?;
+            }
+            Content::ProfilerDatabase if !self.has_operators() => {
+                let database = database()?;
+                self.profile.rank = database::rank(&database)?;
+                self.set_tasks(path, database::read_tasks(&database, request.attributes)?)?;
+            }
+            Content::Statistics if !self.has_operators() => {
+                let (statistics, losses) = statistics::read(path)?;
+                let mut times = statistics.iter().filter_map(|(_, operator)| operator.totals.as_ref()?.time_ns);
+                usable(times.any(|time| time > 0), path, &losses)?;
+                self.statistics = statistics;
+                self.losses.push(losses);
+            }
+            Content::Steps if needs_steps => self.set_steps(path, steps::read_csv(path)?)?,
+            Content::Communication if needs_collectives => self.set_communication(communication::read_json(path)?),
+            Content::AnalysisDatabase if needs_steps || needs_collectives => {
+                let database = database()?;
+                if needs_collectives {
+                    self.set_communication(communication::read_database(&database)?);
+                }
+                if needs_steps {
+                    self.set_steps(path, steps::read_database(&database)?)?;
+                }
+            }
+            Content::Info => self.set_info(json::read(Source::open(path)?)?),
+            _ => {}
+        }
+        self.format.get_or_insert(content);
+        Ok(())
+    }
+
+    fn set_tasks(&mut self, path: &Path, (tasks, losses): (Tasks, Losses)) -> Result<()> {
+        usable(tasks.list.iter().any(|task| task.duration > 0), path, &losses)?;
+        self.tasks = tasks;
+        self.losses.push(losses);
+        Ok(())
+    }
+
+    fn set_steps(&mut self, path: &Path, (steps, losses): (Vec<StepRow>, Losses)) -> Result<()> {
+        usable(has_time(&steps), path, &losses)?;
+        self.steps = steps;
+        self.losses.push(losses);
+        Ok(())
+    }
+
+    fn set_communication(&mut self, (communication, losses): (Communication, Losses)) {
+        self.communication = communication;
+        self.losses.push(losses);
+    }
+
+    fn set_info(&mut self, info: Info) {
+        self.profile.rank = info.rank_id.0.and_then(|id| id.to_u64()?.try_into().ok()).or(self.profile.rank);
+        let versions = [("torch_npu", info.torch_npu_version), ("CANN", info.cann_version)];
+        self.profile
+            .versions
+            .extend(versions.into_iter().filter_map(|(name, version)| Some((name.to_owned(), version?))));
+    }
+
+    fn note_missing_slices(&mut self, files: &[Member]) {
+        let slices = files.iter().filter(|member| Some(member.file.content) == self.format);
+        let slices: BTreeSet<u64> = slices.filter_map(|member| member.slice).collect();
+        if let Some((missing, _)) = (0..).zip(slices).find(|(expected, found)| expected != found) {
+            self.profile.health.truncated = true;
+            let message = format!("slice {missing} of the task table is missing, so its tasks are left out");
+            self.profile.findings.push(Finding::warning("truncated", message, "Give wmk the whole folder."));
+        }
+    }
+
+    /// Whether a cluster file's rank is this one: by its steps if this has any, else by its number.
+    fn is_listed_as(&self, listed: &ClusterRank) -> bool {
+        let is_close = |a: u64, b: u64| a.abs_diff(b) <= 1_000;
+        let is_same = |(own, other): (&StepRow, &Step)| {
+            is_close(own.step.computing_ns, other.computing_ns) && is_close(own.step.free_ns, other.free_ns)
+        };
+        if self.steps.is_empty() {
+            return self.profile.rank == Some(listed.rank);
+        }
+        self.profile.rank.is_none_or(|rank| rank == listed.rank) && self.steps.iter().zip(&listed.steps).all(is_same)
+    }
+
+    fn take_from_cluster(&mut self, listed: ClusterRank) {
+        self.profile.rank = Some(listed.rank);
+        self.profile.sources.push(listed.source);
+        self.losses.extend(listed.losses);
+        if self.steps.is_empty() {
+            self.steps = listed.steps.into_iter().map(|step| StepRow { owner: None, step }).collect();
+        }
+    }
+
+    /// Sends one profile, or one for each device where msprof has put several in a file. Returns how many.
+    fn send(mut self, sink: &mut Sink) -> usize {
+        let signatures = timeline::sort(&mut self.tasks);
+        let devices = signatures.iter().map(|(signature, _)| tasks::device(signature));
+        let devices = devices.chain(self.statistics.iter().map(|(device, _)| *device));
+        let mut devices: BTreeSet<u32> = devices.flatten().collect();
+        if devices.is_empty() {
+            devices.extend(self.steps.iter().filter_map(|row| row.owner));
+        }
+        let first = devices.first().copied();
+        let is_split = devices.len() > 1 && self.profile.rank.is_none();
+        let devices = if is_split { devices.into_iter().map(Some).collect() } else { vec![first] };
+
+        let mut sent = 0;
+        for (index, &device) in devices.iter().enumerate() {
+            let is_wanted = |other: Option<u32>| !is_split || other.or(first) == device;
+            let mut profile = self.describe(device, is_wanted);
+            if !signatures.is_empty() {
+                timeline::send(&self.tasks, &signatures, is_wanted, &mut profile, sink);
+            }
+            if index + 1 == devices.len() {
+                // The host analyses a profile as it arrives, and can use the memory.
+                self.tasks = Tasks::default();
+            }
+            if !profile.operators.is_empty() || !profile.steps.is_empty() {
+                sink.profile(profile);
+                sent += 1;
+            }
+        }
+        sent
+    }
+
+    /// All of a device's profile but its tasks. The first device gets what belongs to no single one.
+    fn describe(&mut self, device: Option<u32>, is_wanted: impl Fn(Option<u32>) -> bool) -> Profile {
+        let mut profile = self.profile.clone();
+        self.format.unwrap_or(Content::Cluster).format().clone_into(&mut profile.format);
+        profile.device = Device::new(DeviceKind::Npu, None);
+        profile.name = profile.rank.map(|rank| format!("rank {rank}")).or(device.map(|id| format!("device {id}")));
+        for losses in std::mem::take(&mut self.losses) {
+            losses.report(&mut profile.health, &mut profile.findings);
+        }
+        let Communication { collectives, links } = std::mem::take(&mut self.communication);
+        (profile.collectives, profile.links) = (collectives, links.into_values().collect());
+        profile.steps = self.steps.iter().filter(|row| is_wanted(row.owner)).map(|row| row.step.clone()).collect();
+        let marked: BTreeSet<_> = profile.steps.iter().filter_map(|step| step.name.as_ref()).collect();
+        // Totals can't be told apart by step, so none is left out as warm-up.
+        (profile.runs.count, profile.runs.first_is_warm) = ((!marked.is_empty()).then_some(marked.len() as u32), true);
+        let statistics = self.statistics.iter().filter(|(device, _)| is_wanted(*device));
+        profile.operators = statistics.map(|(_, operator)| operator.clone()).collect();
+
+        // Beside steps, collectives alone would pass for all of the rank's operators.
+        if !self.has_operators() && profile.steps.is_empty() {
+            for collective in &profile.collectives {
+                let name = collective.id.rsplit('/').next().and_then(|name| name.split('@').next());
+                let mut operator = tasks::operator(name.unwrap_or_default(), "", "COMMUNICATION");
+                operator.totals = Some(Totals::time(1, collective.elapsed_ns));
+                profile.operators.push(operator);
+            }
+        }
+        profile
+    }
+}

@@ -1,0 +1,112 @@
+//! `kernel_details.csv` and `op_summary*.csv`: one row for each task, the same table under two sets of names.
+//!
+//! ```text
+//! Step Id,Stream ID,Name,Type,Accelerator Core,Start Time(us),Duration(us),Input Shapes,aic_mac_ratio
+//! 7,2,aclnnMm_MatMulCommon_MatMulV2,MatMulV2,AI_CORE,1760000000000100.125<TAB>,48.68,"""64,256;256,512""",0.824
+//!                                                    ^ 19 digits, too many for an f64  ^ quoted twice
+//! 7,N/A,hcom_allReduce__586_0_1,hcom_allReduce_,HCCL,1760000000000150.5,300,N/A,N/A
+//! ```
+//!
+//! Real tables have from 8 to 48 columns, and any cell may be `N/A`.
+
+use std::path::Path;
+
+use wmk_input::{Column, Losses, Row, Table, Unit};
+use wmk_plugin_api::{MAX_DURATION, Result};
+
+use crate::tasks::{Counter, NO_START, Tasks};
+
+pub const NAME: &[&str] = &["Name", "Op Name", "Type", "OP Type"];
+pub const START: &[&str] = &["Start Time(us)", "Task Start Time(us)"];
+pub const DURATION: &[&str] = &["Duration(us)", "Task Duration(us)"];
+
+struct Columns {
+    device: Column,
+    name: Column,
+    op_type: Column,
+    core: Column,
+    tensors: [Column; 6],
+    start: Column,
+    duration: Column,
+    stream: Column,
+    step: Column,
+    counters: Vec<Column>,
+    /// The task's id, its block count and its wait, if anyone will look at them.
+    details: Option<[Column; 3]>,
+}
+
+/// Adds a table's rows to `tasks`, which may hold its earlier slices.
+pub fn read(path: &Path, with_details: bool, tasks: &mut Tasks) -> Result<Losses> {
+    let table = Table::open(path, &[NAME, DURATION])?;
+    let found: Vec<_> = table.columns().filter_map(|(name, column)| Some((Counter::new(name)?, column))).collect();
+    if tasks.signatures.is_empty() {
+        tasks.counters = found.iter().map(|(counter, _)| counter.clone()).collect();
+        tasks.counters.sort_by(|a, b| a.metric.name.cmp(&b.metric.name));
+        tasks.counters.dedup_by(|a, b| a.metric.name == b.metric.name);
+    }
+    let counters = tasks.counters.clone();
+    let column_of = |counter: &Counter| {
+        let same = found.iter().find(|(other, _)| other.metric.name == counter.metric.name);
+        same.map_or_else(|| table.column(&[]), |(_, column)| *column)
+    };
+    let tensors =
+        ["Input Shapes", "Input Data Types", "Input Formats", "Output Shapes", "Output Data Types", "Output Formats"];
+    let details: [&[&str]; 3] = [&["Task ID"], &["Block Dim", "Block Num"], &["Wait Time(us)", "Task Wait Time(us)"]];
+    let columns = Columns {
+        device: table.column(&["Device_id"]),
+        name: table.column(NAME),
+        op_type: table.column(&["Type", "OP Type"]),
+        core: table.column(&["Accelerator Core", "Task Type"]),
+        tensors: tensors.map(|name| table.column(&[name])),
+        start: table.column(START),
+        duration: table.column(DURATION),
+        stream: table.column(&["Stream ID"]),
+        step: table.column(&["Step Id"]),
+        counters: counters.iter().map(column_of).collect(),
+        details: with_details.then(|| details.map(|names| table.column(names))),
+    };
+    table.read_in_parallel(
+        |rows| {
+            let mut part = Tasks::new(counters.clone());
+            while let Some(row) = rows.next_row() {
+                columns.add(&row, &mut part);
+            }
+            part
+        },
+        |part| {
+            tasks.append(part);
+            Ok(())
+        },
+    )
+}
+
+impl Columns {
+    fn add(&self, row: &Row<'_>, tasks: &mut Tasks) {
+        let start = row.timestamp(self.start, Unit::Micros).map(u64::cast_signed);
+        let duration = row.nanos(self.duration, Unit::Micros).map(u64::cast_signed);
+        if row.is_total() {
+            return;
+        }
+        let Some(duration) = duration.filter(|&duration| duration <= MAX_DURATION) else {
+            return row.skip_for(self.duration);
+        };
+        let start = match start.filter(|start| start.checked_add(duration).is_some()) {
+            Some(start) => start,
+            // Without start times there is no timeline, but the durations still rank.
+            None if !self.start.exists() || self.start.is_rounded() => NO_START,
+            None => return row.skip_for(self.start),
+        };
+        let (name, op_type) = (row.text(self.name), row.text(self.op_type));
+        let [a, b, c, d, e, f] = self.tensors.map(|column| row.raw(column).trim_matches('"'));
+        let signature = tasks.signature(&[row.raw(self.device), &name, &op_type, row.raw(self.core), a, b, c, d, e, f]);
+        tasks.push(signature, start, duration, row.count(self.stream), row.count(self.step));
+        for (counter, &column) in self.counters.iter().enumerate() {
+            if let Some(value) = row.number(column) {
+                tasks.add_reading(signature, counter, value);
+            }
+        }
+        if let Some([id, blocks, wait]) = self.details {
+            tasks.details.push([row.count(id), row.count(blocks), row.nanos(wait, Unit::Micros)]);
+        }
+    }
+}
