@@ -61,7 +61,8 @@ pub fn check_writable(path: &Path) -> Result<()> {
     temporary_beside(path).map(drop).map_err(|error| Error::unwritable(path, format!("{error}; choose another path")))
 }
 
-fn is_special(path: &Path) -> bool {
+/// Whether `path` is a device or a pipe, such as `/dev/null`.
+pub fn is_special(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 

@@ -8,7 +8,7 @@ mod slow_ranks;
 mod verdict;
 
 pub use groups::{busiest_pipe, mean_metrics, type_name};
-pub use prose::{describe_fallbacks, list};
+pub use prose::{clipped, describe_fallbacks, list};
 pub use ranking::rank;
 use wildmatch::WildMatch;
 use wmk_plugin_api::{Fallback, FallbackCause, Finding};

@@ -38,6 +38,7 @@ pub struct Input {
 #[serde(default)]
 pub struct Machine {
     pub os: String,
+    pub os_version: Option<String>,
     pub arch: String,
     pub cpu: Option<String>,
     pub logical_cores: Option<u64>,
@@ -69,6 +70,8 @@ pub struct Live {
     pub precision: Option<String>,
     /// The options in effect.
     pub options: BTreeMap<String, String>,
+    /// The options that the profiled session added or changed.
+    pub profiling_options: BTreeMap<String, String>,
     /// The vendor's own files. A leading `~` is the home folder.
     pub raw_dir: Option<PathBuf>,
 }

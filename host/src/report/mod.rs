@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use verdict::*;
 use wmk_plugin_api::Finding;
 
-use crate::error::Status;
+use crate::error::{Error, Status};
 
 /// The result of `wmk perf` or `wmk analyze`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,7 +43,7 @@ pub struct Report {
     pub settings: Settings,
     /// Across profiles.
     pub overall: Overall,
-    /// Providers that gave no profile.
+    /// Providers, and files given by name, that gave no profile.
     pub failures: Vec<Failure>,
     /// Files in the folders given that no plugin reads.
     pub unread_files: Vec<PathBuf>,
@@ -119,12 +119,18 @@ pub struct Overall {
     pub findings: Vec<Finding>,
 }
 
-/// A provider that gave no profile.
+/// A provider or file that gave no profile.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Failure {
-    /// As `--ep` names it.
-    pub provider: String,
+    /// The provider as `--ep` names it, or the file.
+    pub subject: String,
     pub status: Status,
     pub message: String,
+}
+
+impl Failure {
+    pub fn new(subject: String, error: Error) -> Self {
+        Self { subject, status: error.status, message: error.message }
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use wmk_plugin_api::{Class, DeviceKind, MatMul, Origin, Role, Shape, TimeBasis};
+use wmk_plugin_api::{Class, DeviceKind, MatMul, Origin, Role, Shape, TimeBasis, Timebase};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -125,6 +125,11 @@ pub enum Measure {
 }
 
 impl Measure {
+    /// The unit of a track's durations.
+    pub fn of(timebase: Timebase) -> Self {
+        if timebase == Timebase::Cycles { Self::Cycles } else { Self::TimeNs }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::TimeNs => "time_ns",

@@ -83,6 +83,8 @@ pub struct Profile {
 pub struct Source {
     /// The format, as the plugin names it.
     pub format: String,
+    /// What the plugin calls it among the profiles of the same files.
+    pub name: Option<String>,
     /// The files read. A leading `~` is the home folder.
     pub files: Vec<PathBuf>,
     /// The `--warmup` that it was read with.

@@ -1,0 +1,24 @@
+//! Gathers the first-party plugins' manifests, so that the host can name a plugin that isn't installed.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+fn main() -> io::Result<()> {
+    let mut manifests: Vec<PathBuf> = fs::read_dir("../plugins")
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| Some(entry.ok()?.path().join("plugin.json")))
+        .filter(|path| path.is_file())
+        .collect();
+    manifests.sort();
+    // Watching the folder itself would rebuild the host whenever a plugin's code changes. A new plugin changes the
+    // lock file.
+    for path in manifests.iter().map(PathBuf::as_path).chain([Path::new("../Cargo.lock"), Path::new("build.rs")]) {
+        if path.exists() {
+            println!("cargo::rerun-if-changed={}", path.display());
+        }
+    }
+    let texts = manifests.iter().map(fs::read_to_string).collect::<io::Result<Vec<_>>>()?;
+    let out_dir = env::var_os("OUT_DIR").ok_or_else(|| io::Error::other("cargo did not set OUT_DIR"))?;
+    fs::write(Path::new(&out_dir).join("catalogue.json"), format!("[{}]", texts.join(",")))
+}

@@ -1,0 +1,59 @@
+//! The commands. Only this layer decides what is printed.
+
+pub mod analyze;
+mod output;
+pub mod perf;
+pub mod self_profile;
+
+use std::time::Duration;
+
+use clap::CommandFactory;
+
+use crate::cli::{Cli, Command};
+use crate::console;
+use crate::error::Result;
+use crate::home::Home;
+use crate::plugins::Plugins;
+use crate::report::{Report, write_json};
+
+pub fn run(cli: Cli) -> Result<()> {
+    let context = || Context::new(&cli.plugin_dir);
+    match &cli.command {
+        Command::Perf(arguments) => perf::run(arguments, &context()?),
+        Command::Analyze(arguments) => analyze::run(arguments, &context()?),
+        Command::Schema => console::print_plain(|out| write_json(&schemars::schema_for!(Report), out)),
+        Command::Completions { shell } => {
+            // The generator panics on a failed write.
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), "wmk", &mut script);
+            console::print_plain(|out| out.write_all(&script))
+        }
+    }
+}
+
+/// What most commands need of this machine.
+pub struct Context {
+    pub home: Home,
+    pub plugins: Plugins,
+}
+
+impl Context {
+    fn new(plugin_dirs: &[std::path::PathBuf]) -> Result<Self> {
+        let home = Home::locate()?;
+        let plugins = Plugins::discover(plugin_dirs, &home)?;
+        plugins.broken.iter().for_each(|broken| tracing::info!("{}", broken.reason));
+        Ok(Self { home, plugins })
+    }
+}
+
+pub fn parse_positive(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && *number > 0.0)
+        .ok_or_else(|| "give a number above 0".to_owned())
+}
+
+pub fn parse_seconds(text: &str) -> Result<Duration, String> {
+    const YEAR: f64 = 3.2e7;
+    parse_positive(text).map(|seconds| Duration::from_secs_f64(seconds.min(YEAR)))
+}

@@ -1,0 +1,188 @@
+//! The options that `perf` and `analyze` share: what to show, and in which form.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::import::Importer;
+use crate::render::{self, Format};
+use crate::report::{Grouping, Report, Settings};
+use crate::{console, staged};
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct Output {
+    /// How many rows to show [default: 10]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    top: Option<u32>,
+    /// What a row is
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    by: Grouping,
+    /// Show only the rows whose name or type matches, such as '*attention*'
+    #[arg(long, value_name = "GLOB")]
+    filter: Option<String>,
+    /// Rank by time_ns, cycles or one of the vendor's metrics
+    #[arg(long, value_name = "MEASURE")]
+    rank_by: Option<String>,
+    /// Add a column for one of the vendor's metrics; may be repeated
+    #[arg(long, value_name = "METRIC")]
+    show: Vec<String>,
+    /// With --by module, make one row of repeated layers
+    #[arg(long)]
+    fold: bool,
+    /// With --by module, how many levels of the hierarchy make a row
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    depth: Option<u32>,
+    /// Print the whole picture: health, devices, queues, dispatches, memory and every finding
+    #[arg(long)]
+    explain: bool,
+    /// Print one event whole, in place of the report; --explain and the page show ids
+    #[arg(long, value_name = "ID")]
+    pub event: Option<u64>,
+    /// Change a verdict's threshold: free (20), computing (85) or communication (10); may be repeated
+    #[arg(long, value_name = "SHARE=PERCENT", value_parser = parse_threshold)]
+    threshold: Vec<(String, f64)>,
+    /// What goes to standard output
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: Format,
+    /// Write the report here [default for perf: artifacts/profiling_report.json]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Write the report as one web page here [default for perf --profile: beside the report]
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Write every event here, for Perfetto or chrome://tracing
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
+}
+
+fn parse_threshold(text: &str) -> Result<(String, f64), String> {
+    let (share, percent) = text.split_once('=').unwrap_or((text, ""));
+    let percent = percent.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
+    match (share, percent) {
+        ("free" | "computing" | "communication", Some(percent)) => Ok((share.to_owned(), percent)),
+        _ => Err("give free, computing or communication and a percentage from 0 to 100, such as free=30".to_owned()),
+    }
+}
+
+impl Output {
+    /// A saved report keeps its thresholds, which are part of its verdicts; the view is always the one asked for.
+    pub fn settings(&self, saved: &Settings) -> Settings {
+        let mut thresholds = saved.thresholds;
+        for (share, percent) in &self.threshold {
+            *match &**share {
+                "free" => &mut thresholds.free,
+                "computing" => &mut thresholds.computing,
+                _ => &mut thresholds.communication,
+            } = *percent;
+        }
+        Settings {
+            top: self.top.map_or(Settings::default().top, |top| top as usize),
+            by: self.by,
+            filter: self.filter.clone(),
+            rank_by: self.rank_by.clone(),
+            fold: self.fold,
+            depth: self.depth.map(|depth| depth as usize),
+            thresholds,
+        }
+    }
+
+    /// Finds out before any work that each file can be written, and would replace no input and no other output.
+    pub fn check_paths(&self, inputs: &[PathBuf]) -> Result<()> {
+        let resolved = |path: &Path| dunce::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
+        let mut taken: Vec<_> =
+            inputs.iter().filter(|input| !Report::is_at(input)).map(|input| resolved(input)).collect();
+        for (path, is_report) in [(&self.output, true), (&self.html, false), (&self.trace, false)] {
+            let Some(path) = path.as_deref().filter(|path| !staged::is_special(path)) else { continue };
+            if taken.contains(&resolved(path)) || !is_report && Report::is_at(path) {
+                return Err(Error::unwritable(
+                    path,
+                    "that would replace an input or another output; choose another name",
+                ));
+            }
+            staged::check_writable(path)?;
+            taken.push(resolved(path));
+        }
+        Ok(())
+    }
+
+    /// Prints the report, or the event asked for.
+    pub fn print(&self, report: &Report, importer: &Importer) -> Result<()> {
+        let _span = tracing::info_span!("print").entered();
+        if let Some(id) = self.event {
+            if importer.events.is_empty() {
+                return Err(Error::usage(format!(
+                    "there is no event {id}; `--by track` shows how many there are, and `--explain` names some"
+                )));
+            }
+            let is_emulated =
+                |label: &String| report.profiles.iter().any(|it| it.label == *label && it.device.emulated);
+            let events = importer.events.iter().map(|(profile, detail)| render::Event {
+                profile,
+                emulated: is_emulated(profile),
+                detail,
+            });
+            let events: Vec<_> = events.collect();
+            return print_as(self.format, |out| render::write_events(&events, self.format, out));
+        }
+        let declared = || report.profiles.iter().flat_map(|profile| &profile.metrics).map(|metric| &*metric.name);
+        if let Some(unknown) = self.show.iter().find(|name| !declared().any(|known| known == *name)) {
+            let known =
+                declared().collect::<std::collections::BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(", ");
+            let known =
+                if known.is_empty() { "this capture has none".to_owned() } else { format!("there are: {known}") };
+            return Err(Error::usage(format!("--show {unknown} names no metric; {known}")));
+        }
+        let view = render::View { explain: self.explain, metrics: &self.show, all_rows: self.top.is_none() };
+        print_as(self.format, |out| render::write(report, self.format, &view, out))
+    }
+
+    /// Writes the page and the trace, and returns their paths.
+    pub fn write_extras<'a>(
+        &'a self,
+        html: Option<&'a Path>,
+        report: &Report,
+        importer: &Importer,
+    ) -> Result<Vec<(&'static str, &'a Path)>> {
+        let _span = tracing::info_span!("write page and trace").entered();
+        let mut written = Vec::new();
+        if let Some(path) = html {
+            staged::write(path, |out| render::html::write_report(report, out))?;
+            written.push(("Page", path));
+        }
+        if let Some(path) = &self.trace {
+            importer.write_trace(path)?;
+            written.push(("Trace", path));
+        }
+        Ok(written)
+    }
+
+    /// Says where files went: with the text, or on standard error where standard output is for a program.
+    pub fn announce(&self, written: &[(&str, &Path)]) -> Result<()> {
+        let lines: Vec<_> = written.iter().map(|(what, path)| format!("{what:<7} {}", path.display())).collect();
+        match self.format {
+            _ if lines.is_empty() => {}
+            Format::Text => console::print(|out| writeln!(out, "\n{}", lines.join("\n")))?,
+            _ => console::note(&lines.join("\n")),
+        }
+        Ok(())
+    }
+}
+
+/// Only text has colours.
+pub fn print_as(format: Format, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    if format == Format::Text { console::print(content) } else { console::print_plain(content) }
+}
+
+/// The error to end with when part of the work failed. The gravest failure gives the status.
+pub fn failure_of(failures: &[crate::report::Failure]) -> Option<Error> {
+    let status = failures.iter().map(|failure| failure.status).max()?;
+    let lines: Vec<_> = failures
+        .iter()
+        .map(|failure| match failure.message.contains(&failure.subject) {
+            true => failure.message.clone(),
+            false => format!("{}: {}", failure.subject, failure.message),
+        })
+        .collect();
+    Some(Error { status, message: lines.join("\n") })
+}

@@ -1,0 +1,110 @@
+//! The rows of the main table, whether they are operators or groups.
+
+use std::collections::BTreeMap;
+
+use wmk_plugin_api::Class;
+
+use crate::analyse::Filter;
+use crate::report::{Cost, Group, Grouping, Measure, Operator, Profile, Settings};
+
+#[derive(Clone, Copy)]
+pub enum Row<'a> {
+    Operator(&'a Operator),
+    Group(&'a Group),
+}
+
+/// Gives a field that operators and groups both have.
+macro_rules! field {
+    ($row:expr, $name:ident) => {
+        match $row {
+            Row::Operator(operator) => &operator.$name,
+            Row::Group(group) => &group.$name,
+        }
+    };
+}
+
+impl<'a> Row<'a> {
+    pub fn name(self) -> &'a str {
+        field!(self, name)
+    }
+
+    pub fn op_type(self) -> &'a str {
+        field!(self, op_type)
+    }
+
+    pub fn class(self) -> Class {
+        *field!(self, class)
+    }
+
+    pub fn calls(self) -> u64 {
+        *field!(self, calls)
+    }
+
+    pub fn share(self) -> f64 {
+        *field!(self, share)
+    }
+
+    pub fn measure(self) -> Option<Measure> {
+        *field!(self, measure)
+    }
+
+    pub fn metrics(self) -> &'a BTreeMap<String, f64> {
+        field!(self, metrics)
+    }
+
+    pub fn cost_in(self, measure: Measure) -> Option<&'a Cost> {
+        match measure {
+            Measure::TimeNs => field!(self, time_ns),
+            Measure::Cycles => field!(self, cycles),
+        }
+        .as_ref()
+    }
+
+    pub fn gflops(self) -> Option<f64> {
+        match self {
+            Self::Operator(operator) => operator.efficiency.as_ref()?.gflops,
+            Self::Group(group) => group.gflops,
+        }
+    }
+
+    pub fn operator(self) -> Option<&'a Operator> {
+        if let Self::Operator(operator) = self { Some(operator) } else { None }
+    }
+
+    /// How many operators it stands for.
+    pub fn size(self) -> u64 {
+        if let Self::Group(group) = self { group.operators } else { 1 }
+    }
+}
+
+/// The rows that `--by` chooses and `--filter` passes, in rank order.
+pub fn matching<'a>(profile: &'a Profile, settings: &Settings) -> Vec<Row<'a>> {
+    if matches!(settings.by, Grouping::Type | Grouping::Module | Grouping::Shape) {
+        return profile.groups.iter().map(Row::Group).collect();
+    }
+    let filter = Filter::new(settings.filter.as_deref());
+    profile.operators.iter().filter(|row| filter.passes(&row.name, &row.op_type)).map(Row::Operator).collect()
+}
+
+/// The measures that have shares of their own, in rank order. Under a metric, all rows share one whole: `None`.
+pub fn wholes(profile: &Profile) -> Vec<Option<Measure>> {
+    if !matches!(profile.ranked_by.as_deref(), Some("time_ns" | "cycles")) {
+        return vec![None];
+    }
+    let mut measures: Vec<_> = profile.operators.iter().map(|row| row.measure).filter(Option::is_some).collect();
+    measures.dedup();
+    if measures.is_empty() { vec![None] } else { measures }
+}
+
+/// The operators of one whole that `shown` leaves out, and their share.
+pub fn remainder(profile: &Profile, whole: Option<Measure>, shown: &[Row]) -> (u64, f64) {
+    let is_in = |measure: Option<Measure>| whole.is_none() || measure == whole;
+    let (mut count, mut share) = (0, 0.0);
+    for row in profile.operators.iter().filter(|row| is_in(row.measure)) {
+        (count, share) = (count + 1, share + row.share);
+    }
+    for row in shown.iter().filter(|row| is_in(row.measure())) {
+        (count, share) = (u64::saturating_sub(count, row.size()), share - row.share());
+    }
+    (count, if share > 1e-9 { share } else { 0.0 })
+}

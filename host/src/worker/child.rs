@@ -1,0 +1,99 @@
+//! The worker's end of the pipe.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use wmk_plugin_api::LogLevel;
+
+use super::loader::Loaded;
+use super::{Job, Line, Task, Update, import, measure};
+use crate::error::{Result, Status};
+use crate::{console, logging, os};
+
+const HEARTBEAT: Duration = Duration::from_millis(250);
+/// A plugin that logs without end must not fill the user's terminal.
+const MAX_LOG_LINES: u32 = 10_000;
+
+struct Link {
+    pipe: Mutex<File>,
+    job_file: PathBuf,
+}
+
+static LINK: OnceLock<Link> = OnceLock::new();
+
+/// Does the job in `job_file`.
+pub fn serve(job_file: &Path) -> ExitCode {
+    let job = match connect(job_file) {
+        Ok(job) => job,
+        Err(error) => {
+            console::error(&format!("this command is for wmk's own use ({error}); see `wmk --help`"));
+            return ExitCode::from(Status::Usage as u8);
+        }
+    };
+    logging::start(job.verbosity, log);
+    // Writing is how a worker finds out that wmk was killed.
+    std::thread::spawn(|| {
+        loop {
+            std::thread::sleep(HEARTBEAT);
+            write(b"\n");
+        }
+    });
+    let outcome = perform(&job.library, job.task);
+    send_line(&Line::End(outcome, logging::take_timings()));
+    ExitCode::SUCCESS
+}
+
+fn connect(job_file: &Path) -> io::Result<Job> {
+    let job = serde_json::from_slice(&std::fs::read(job_file)?)?;
+    #[cfg(unix)]
+    let pipe = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?;
+    #[cfg(windows)]
+    let pipe = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned()?;
+    LINK.get_or_init(|| Link { pipe: Mutex::new(pipe.into()), job_file: job_file.to_owned() });
+    Ok(job)
+}
+
+fn perform(library: &Path, task: Task) -> Result<()> {
+    let plugin = Loaded::open(library)?;
+    match task {
+        Task::Call(request) => plugin.ask(request).map(|reply| send(Update::Reply(reply))),
+        Task::Import(task) => import::run(&plugin, task),
+        Task::Measure(task) => measure::run(&plugin, task),
+    }
+}
+
+pub(super) fn send(update: Update) {
+    send_line(&Line::Update(update));
+}
+
+fn log(level: LogLevel, message: &str) {
+    static LINES: AtomicU32 = AtomicU32::new(0);
+    if LINES.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| (n < MAX_LOG_LINES).then_some(n + 1)).is_ok() {
+        send_line(&Line::Log(level, message.to_owned()));
+    }
+}
+
+fn send_line(line: &Line) {
+    // A line that can't be encoded arrives as `null`, which the other end reports.
+    let mut json = serde_json::to_vec(line).unwrap_or_else(|_| b"null".to_vec());
+    json.push(b'\n');
+    write(&json);
+}
+
+fn write(bytes: &[u8]) {
+    let Some(link) = LINK.get() else { return };
+    if link.pipe.lock().unwrap_or_else(PoisonError::into_inner).write_all(bytes).is_err() {
+        // Nobody is left to delete the scratch folder, which is known by the worker's running in it.
+        let scratch = link
+            .job_file
+            .parent()
+            .filter(|scratch| std::env::current_dir().is_ok_and(|dir| dir == scratch.join(super::client::WORK_FOLDER)));
+        let _ = scratch.map(std::fs::remove_dir_all);
+        os::exit_at_once(Status::Failed as i32);
+    }
+}

@@ -1,0 +1,167 @@
+//! The parent's end of the pipe: starts a worker, listens to it, and says how it died.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead, BufReader, PipeReader, Read};
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use wmk_plugin_api::LogLevel;
+
+use super::{ARGUMENT, Job, Line, Task, Update, breach};
+use crate::cleanup::{Process, Scratch};
+use crate::error::{Error, Result};
+use crate::logging;
+
+pub(super) const WORK_FOLDER: &str = "work";
+const MAX_LINE_BYTES: u64 = 1 << 30;
+/// How much of the end of the vendor's output is kept.
+const LOG_BYTES: usize = 1 << 18;
+const POLL: Duration = Duration::from_millis(200);
+/// How long a worker that has finished, or closed its pipe, gets to exit.
+const EXIT_GRACE: Duration = Duration::from_secs(10);
+const NO_TELEMETRY: [(&str, &str); 3] =
+    [("ORT_DISABLE_TELEMETRY", "1"), ("HF_HUB_DISABLE_TELEMETRY", "1"), ("TI_SKIP_VERSION_CHECK", "ON")];
+
+/// A running worker. Dropping it kills the process and deletes its scratch folder.
+pub struct Worker {
+    // Declared before `scratch`, since Windows can't delete a folder that a process is in.
+    process: Process,
+    lines: Receiver<io::Result<Line>>,
+    output: Arc<Mutex<VecDeque<u8>>>,
+    output_reader: JoinHandle<()>,
+    timeout: Duration,
+    _scratch: Scratch,
+}
+
+impl Worker {
+    /// Starts the task that `task` makes from the worker's working directory. `timeout` holds for each update.
+    pub fn start(library: &Path, timeout: Duration, task: impl FnOnce(&Path) -> Task) -> Result<Self> {
+        let scratch = Scratch::new()?;
+        let work_dir = scratch.folder(WORK_FOLDER)?;
+        let job_file = scratch.path().join("job.json");
+        let job = Job { library: library.to_owned(), verbosity: logging::verbosity(), task: task(&work_dir) };
+        let json = serde_json::to_vec(&job)
+            .map_err(|error| Error::usage(format!("cannot pass a path to the plugin ({error}); rename the file")))?;
+        std::fs::write(&job_file, json).map_err(|error| Error::unwritable(&job_file, error))?;
+
+        let (process, updates, vendor_output) = spawn(&job_file, &work_dir)
+            .map_err(|error| Error::failed(format!("cannot start a worker process: {error}")))?;
+        let (sender, lines) = sync_channel(16);
+        std::thread::spawn(move || read_lines(updates, &sender));
+        let output = Arc::<Mutex<VecDeque<u8>>>::default();
+        let tail = Arc::clone(&output);
+        let output_reader = std::thread::spawn(move || keep_tail(vendor_output, &tail));
+        Ok(Self { process, lines, output, output_reader, timeout, _scratch: scratch })
+    }
+
+    /// The next update, or none once the task is done.
+    pub fn next(&mut self) -> Result<Option<Update>> {
+        let started = Instant::now();
+        let mut was_dead = false;
+        loop {
+            match self.lines.recv_timeout(POLL.min(self.timeout)) {
+                Ok(Ok(Line::Update(update))) => return Ok(Some(update)),
+                Ok(Ok(Line::Log(level, message))) => logging::to_console(level, &message),
+                Ok(Ok(Line::End(outcome, timings))) => {
+                    logging::adopt(timings);
+                    logging::to_console(LogLevel::Debug, self.vendor_output().trim_end());
+                    return outcome.map(|()| None);
+                }
+                Ok(Err(error)) => return Err(breach(format!("its worker sent a line that is not an update: {error}"))),
+                Err(RecvTimeoutError::Disconnected) => return Err(self.died()),
+                // A process that vendor code started may hold the pipe open after the worker has died.
+                Err(RecvTimeoutError::Timeout) if was_dead => return Err(self.died()),
+                Err(RecvTimeoutError::Timeout) => was_dead = self.process.status().is_some(),
+            }
+            if started.elapsed() > self.timeout {
+                let seconds = self.timeout.as_secs_f64();
+                let message = format!(
+                    "the plugin timed out after {seconds} s, and was stopped; if it is only slow, raise --timeout"
+                );
+                return Err(self.with_output(message));
+            }
+        }
+    }
+
+    /// Lets a worker that has finished exit by itself: some drivers write their files only then.
+    pub fn wait(&self) -> Option<ExitStatus> {
+        let started = Instant::now();
+        let mut status = None;
+        // The reader ends with the process, and has the last words of one that crashed.
+        while started.elapsed() < status.map_or(EXIT_GRACE, |_| POLL) {
+            status = self.process.status();
+            if status.is_some() && self.output_reader.is_finished() {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        status
+    }
+
+    /// The end of what the plugin and its libraries have printed.
+    pub fn vendor_output(&self) -> String {
+        String::from_utf8_lossy(self.output.lock().unwrap_or_else(PoisonError::into_inner).make_contiguous())
+            .into_owned()
+    }
+
+    fn died(&self) -> Error {
+        let how = self.wait().map_or_else(|| "it closed its pipe".to_owned(), |status| status.to_string());
+        self.with_output(format!("the plugin crashed ({how}); run again with -vv, and report this to its author"))
+    }
+
+    fn with_output(&self, mut message: String) -> Error {
+        let output = self.vendor_output();
+        let mut last: Vec<&str> = output.lines().rev().filter(|line| !line.trim().is_empty()).take(5).collect();
+        last.dedup();
+        if !last.is_empty() {
+            message.push_str("\nits last output:");
+        }
+        for line in last.iter().rev() {
+            message.extend("\n  ".chars().chain(line.chars().take(300)));
+        }
+        Error::failed(message)
+    }
+}
+
+fn spawn(job_file: &Path, work_dir: &Path) -> io::Result<(Process, PipeReader, PipeReader)> {
+    let (updates, update_writer) = io::pipe()?;
+    let (output, output_writer) = io::pipe()?;
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg(ARGUMENT).arg(job_file).current_dir(work_dir).envs(NO_TELEMETRY);
+    command.stdin(update_writer).stdout(output_writer.try_clone()?).stderr(output_writer);
+    // In a group of its own, the worker doesn't get the terminal's Ctrl-C, so that isn't taken for a crash.
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    #[cfg(windows)]
+    {
+        const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+        std::os::windows::process::CommandExt::creation_flags(&mut command, CREATE_NEW_PROCESS_GROUP);
+    }
+    Ok((Process::spawn(&mut command)?, updates, output))
+}
+
+fn read_lines(pipe: PipeReader, sender: &SyncSender<io::Result<Line>>) {
+    let mut reader = BufReader::with_capacity(1 << 16, pipe);
+    let mut line = Vec::new();
+    // A line with no end is a worker that died while writing it.
+    while (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
+        if line.len() > 1 && sender.send(serde_json::from_slice(&line).map_err(io::Error::from)).is_err() {
+            return;
+        }
+        line.clear();
+    }
+}
+
+fn keep_tail(mut pipe: PipeReader, tail: &Mutex<VecDeque<u8>>) {
+    let mut buffer = [0; 1 << 13];
+    while let Ok(length @ 1..) = pipe.read(&mut buffer) {
+        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+        tail.extend(&buffer[..length]);
+        let excess = tail.len().saturating_sub(LOG_BYTES);
+        tail.drain(..excess);
+    }
+}

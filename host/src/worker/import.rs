@@ -1,0 +1,122 @@
+//! Imports captures and reduces them, so that only reduced data leaves the worker.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use wmk_plugin_api::{Capture, Finding, Import, Imported, Request, Rule, validate};
+
+use super::child::send;
+use super::loader::Loaded;
+use super::{Update, breach};
+use crate::error::{Error, Result};
+use crate::reduce::{self, Reduced};
+use crate::report::{Source, stored_path};
+use crate::trace;
+
+/// The events kept for the timelines of a task's first profiles. Later ones get none, to keep the report small.
+const WINDOWS: [usize; 8] = [5000, 1500, 1500, 1500, 1500, 1500, 1500, 1500];
+const MAX_PROFILES: usize = 100_000;
+
+#[derive(Serialize, Deserialize)]
+pub struct ImportTask {
+    pub readings: Vec<Reading>,
+    pub event: Option<u64>,
+    /// The file to append trace events to.
+    pub trace_part: Option<PathBuf>,
+    /// How many profiles came before this task's.
+    pub earlier_profiles: usize,
+}
+
+/// One claim to import.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Reading {
+    pub request: Import,
+    /// The provider, if the files are from a live run.
+    pub provider: Option<String>,
+}
+
+pub(super) fn run(plugin: &Loaded, task: ImportTask) -> Result<()> {
+    let mut profiles = task.earlier_profiles;
+    for reading in &task.readings {
+        let _span = tracing::info_span!("import").entered();
+        let (first, mut failure) = (profiles, None);
+        let outcome = plugin.ask_for_captures::<Imported>(Request::Import(reading.request.clone()), |capture| {
+            if failure.is_none() {
+                failure = take(capture, reading, &task, profiles).map(|done| send(Update::Profile(done.into()))).err();
+                profiles += 1;
+            }
+        });
+        let outcome = match (outcome, failure) {
+            (Ok(_), Some(error)) => Err(error),
+            (Ok(_), None) if profiles == first => Err(empty(&reading.request.files)),
+            (outcome, _) => outcome,
+        };
+        send(Update::Imported(outcome));
+    }
+    Ok(())
+}
+
+fn take(capture: Capture, reading: &Reading, task: &ImportTask, index: usize) -> Result<Reduced> {
+    if index >= MAX_PROFILES {
+        return Err(Error::usage(format!(
+            "the captures hold more than {MAX_PROFILES} profiles; analyse fewer at once"
+        )));
+    }
+    let violations = tracing::info_span!("validate").in_scope(|| validate(&capture));
+    if let Some(fatal) = violations.iter().find(|violation| violation.rule.is_fatal()) {
+        return Err(match fatal.rule {
+            Rule::NotEmpty => empty(&reading.request.files),
+            _ => breach(format!("its profile is not valid: {}", fatal.detail)),
+        });
+    }
+
+    let (profile, request) = (&capture.profile, &reading.request);
+    let files = if profile.sources.is_empty() { &request.files } else { &profile.sources };
+    let source = Source {
+        format: profile.format.clone(),
+        name: profile.name.clone(),
+        files: files.iter().map(|file| stored_path(file)).collect(),
+        warmup: request.warmup,
+        clock_mhz: request.clock_mhz,
+    };
+    let label = reading.provider.clone().or(profile.name.clone()).unwrap_or_else(|| name_of(files));
+    if let Some(part) = &task.trace_part {
+        let _span = tracing::info_span!("write trace").entered();
+        append_trace(part, &capture, index, &label).map_err(|error| Error::unwritable(part, error))?;
+    }
+
+    let window = WINDOWS.get(index).copied().unwrap_or(0);
+    let options =
+        reduce::Options { warmup: request.warmup, live: reading.provider.is_some(), window, event: task.event };
+    let mut reduced = tracing::info_span!("reduce").in_scope(|| reduce::reduce(capture, &options));
+    reduced.profile.label = label;
+    reduced.profile.source = Some(source);
+    reduced.profile.findings.extend(violations.iter().map(|violation| {
+        let message =
+            format!("The capture contradicts itself in {} places, such as: {}", violation.count, violation.detail);
+        Finding::warning("inconsistent_capture", message, "Treat self times and the budget as approximate.")
+    }));
+    Ok(reduced)
+}
+
+fn append_trace(part: &Path, capture: &Capture, index: usize, label: &str) -> std::io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, File::options().append(true).create(true).open(part)?);
+    trace::write_part(&mut out, capture, index as u32 + 1, label)?;
+    out.flush()
+}
+
+/// One file's name, or that of the folder that holds them all.
+fn name_of(files: &[PathBuf]) -> String {
+    let shared =
+        files.first().and_then(|first| first.ancestors().find(|at| files.iter().all(|file| file.starts_with(at))));
+    shared.and_then(Path::file_name).map_or_else(|| "capture".to_owned(), |name| name.to_string_lossy().into_owned())
+}
+
+fn empty(files: &[PathBuf]) -> Error {
+    Error::failed(format!(
+        "importing {} gave no operators, step totals or scopes\nprofiling was probably off, or ended before anything ran; capture it again",
+        name_of(files)
+    ))
+}

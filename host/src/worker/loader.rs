@@ -1,0 +1,109 @@
+//! Opens a plugin's library and calls it. Only a worker does this.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::path::Path;
+
+use libloading::Library;
+use serde::de::DeserializeOwned;
+use wmk_plugin_api::abi::{self, EntryPoint, HostTable, LayoutPoint};
+use wmk_plugin_api::{Capture, Collector, Envelope, Request, Transport};
+
+use super::{breach, decode};
+use crate::error::{Error, Result};
+use crate::logging;
+
+/// A plugin's library. It is never unloaded, since vendors' threads may outlive a call.
+pub struct Loaded {
+    call: unsafe extern "C" fn(*const u8, usize, *const HostTable),
+}
+
+impl Loaded {
+    pub fn open(path: &Path) -> Result<Self> {
+        let _span = tracing::info_span!("load plugin").entered();
+        let refuse = |why: String| Error::unavailable(format!("{} is not a usable plugin: {why}", path.display()));
+        let library: &Library = Box::leak(Box::new(open_library(path).map_err(|error| refuse(cause(&error)))?));
+
+        // SAFETY: the ABI fixes this symbol's type.
+        let entry = unsafe { library.get::<EntryPoint>(abi::ENTRY_SYMBOL) }
+            .map_err(|_| refuse(format!("it does not export `{}`", abi::ENTRY_SYMBOL)))?;
+        // SAFETY: the entry point takes nothing, and returns null or a table that lives as long as the library.
+        let table = unsafe { entry().as_ref() }.ok_or_else(|| refuse("its entry point returned null".to_owned()))?;
+        if table.abi != abi::ABI_VERSION {
+            return Err(refuse(format!("it has ABI {}, and this wmk has ABI {}", table.abi, abi::ABI_VERSION)));
+        }
+
+        // SAFETY: the ABI fixes this symbol's type. It returns null or a static layout.
+        let layout = unsafe { library.get::<LayoutPoint>(abi::LAYOUT_SYMBOL).ok().and_then(|point| point().as_ref()) };
+        if let Some(Err(mismatch)) = layout
+            .map(|theirs| abi_stable::abi_stability::check_layout_compatibility(abi::layout(), theirs).into_result())
+        {
+            tracing::info!("{mismatch}");
+            return Err(refuse("its table's layout differs from this wmk's (-v shows how); rebuild it".to_owned()));
+        }
+        table.call.map(|call| Self { call }).ok_or_else(|| refuse("its table has no `call`".to_owned()))
+    }
+
+    /// Sends a request that gives no profile.
+    pub fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        self.ask_for_captures(request, drop)
+    }
+
+    pub fn ask_for_captures<T: DeserializeOwned>(&self, request: Request, each: impl FnMut(Capture)) -> Result<T> {
+        let json = serde_json::to_vec(&Envelope::new(request, logging::verbosity().level))
+            .map_err(|error| Error::usage(format!("cannot pass the request to the plugin: {error}")))?;
+        let mut collector = Collector::new(each);
+        self.send(&json, &mut collector);
+        decode(collector.finish().map_err(breach)??)
+    }
+
+    /// Sends any bytes as a request, and gives `transport` whatever comes back.
+    pub fn send(&self, request: &[u8], mut transport: &mut dyn Transport) {
+        let host = HostTable { context: (&raw mut transport).cast(), send: on_message, send_batch: on_batch };
+        // SAFETY: the request and the table outlive the call, as the ABI asks. Faults in the plugin's own code end
+        // this worker and no more.
+        unsafe { (self.call)(request.as_ptr(), request.len(), &host) }
+    }
+}
+
+#[cfg(not(windows))]
+fn open_library(path: &Path) -> Result<Library, libloading::Error> {
+    // SAFETY: opening runs the library's initialisers, which is what the user installed it for.
+    unsafe { Library::new(path) }
+}
+
+#[cfg(windows)]
+fn open_library(path: &Path) -> Result<Library, libloading::Error> {
+    use libloading::os::windows::{self, LOAD_WITH_ALTERED_SEARCH_PATH};
+    // SAFETY: opening runs the library's initialisers, which is what the user installed it for. The flag lets it find
+    // the DLLs beside it.
+    unsafe { windows::Library::load_with_flags(path, LOAD_WITH_ALTERED_SEARCH_PATH) }.map(Library::from)
+}
+
+/// The system loader's own reason, without the path that it repeats.
+fn cause(error: &libloading::Error) -> String {
+    let text = std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string);
+    text.split_once(".so: ").map_or(&*text, |(_, reason)| reason).to_owned()
+}
+
+/// # Safety
+/// `context` is the one that [`Loaded::send`] made, and `bytes` is null or has `length` readable bytes.
+unsafe fn borrow<'a>(context: *mut c_void, bytes: *const u8, length: usize) -> (&'a mut dyn Transport, &'a [u8]) {
+    // SAFETY: the caller's promise; the ABI lets only one thread at a time use the context.
+    unsafe {
+        let bytes = if bytes.is_null() { &[] } else { std::slice::from_raw_parts(bytes, length) };
+        (&mut **context.cast::<&mut dyn Transport>(), bytes)
+    }
+}
+
+unsafe extern "C" fn on_message(context: *mut c_void, json: *const u8, length: usize) {
+    // SAFETY: the ABI has the plugin pass our context back, with bytes that it lends for this call.
+    let (transport, json) = unsafe { borrow(context, json, length) };
+    transport.message(json);
+}
+
+unsafe extern "C" fn on_batch(context: *mut c_void, kind: u32, record_size: u32, records: *const u8, length: usize) {
+    // SAFETY: as for a message.
+    let (transport, records) = unsafe { borrow(context, records, length) };
+    transport.batch(kind, record_size, records);
+}

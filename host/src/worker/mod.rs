@@ -1,0 +1,88 @@
+//! Workers: wmk re-executed to load one plugin and do one task, so that a crash or hang in vendor code is an
+//! ordinary error.
+//!
+//! The job is a file in the worker's scratch folder. Updates come back as JSON lines on a pipe that the worker holds
+//! as its *standard input*, which leaves standard output and error to vendor libraries, and is inherited alike on
+//! every platform.
+
+mod child;
+mod client;
+mod import;
+mod loader;
+mod measure;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use child::serve;
+pub use client::Worker;
+pub use import::{ImportTask, Reading};
+pub use measure::{MeasureTask, Measured, Plan};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use wmk_plugin_api::{Imported, LogLevel, Opened, Request};
+
+use crate::error::{Error, Result};
+use crate::logging::{Timing, Verbosity};
+use crate::reduce::Reduced;
+
+/// The first argument of a worker's command line. The second is its job file.
+pub const ARGUMENT: &str = "__worker";
+
+/// How long a step may take unless the user says: large models compile for minutes.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(900);
+
+#[derive(Serialize, Deserialize)]
+struct Job {
+    library: PathBuf,
+    verbosity: Verbosity,
+    task: Task,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Task {
+    /// Answered with [`Update::Reply`].
+    Call(Request),
+    /// Answered, for each reading, with its [`Update::Profile`]s and then [`Update::Imported`].
+    Import(ImportTask),
+    /// Answered with [`Update::Opened`], [`Update::Progress`] and [`Update::Measured`].
+    Measure(MeasureTask),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Update {
+    Reply(serde_json::Value),
+    Profile(Box<Reduced>),
+    Imported(Result<Imported>),
+    Opened(Opened),
+    Progress { done: u32, expected: u32 },
+    Measured(Measured),
+}
+
+/// A line on the pipe. An empty one is a heartbeat.
+#[derive(Serialize, Deserialize)]
+enum Line {
+    Update(Update),
+    Log(LogLevel, String),
+    End(Result<()>, Vec<Timing>),
+}
+
+/// Asks a plugin one question in a worker of its own.
+pub fn call<T: DeserializeOwned>(library: &Path, request: Request, timeout: Duration) -> Result<T> {
+    let mut worker = Worker::start(library, timeout, |_| Task::Call(request))?;
+    let mut reply = serde_json::Value::Null;
+    while let Some(update) = worker.next()? {
+        if let Update::Reply(value) = update {
+            reply = value;
+        }
+    }
+    decode(reply)
+}
+
+fn decode<T: DeserializeOwned>(reply: serde_json::Value) -> Result<T> {
+    serde_json::from_value(reply).map_err(|error| breach(format!("its reply is malformed: {error}")))
+}
+
+fn breach(how: String) -> Error {
+    Error::failed(format!("the plugin broke the protocol: {how}\n`wmk conformance` shows its author what to mend"))
+}

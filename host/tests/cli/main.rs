@@ -1,0 +1,3 @@
+//! Tests of the real binary, with the real plugins and runtimes. They are one program, since linking is slow.
+
+mod perf;
