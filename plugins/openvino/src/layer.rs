@@ -43,6 +43,22 @@ impl LayerStatus {
             _ => Self::Executed,
         }
     }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (rest, status) = Self::split_from(text.trim())?;
+        rest.is_empty().then_some(status)
+    }
+
+    /// Takes `EXECUTED`, or Python's `Status.EXECUTED`, from the end of `text`.
+    pub fn split_from(text: &str) -> Option<(&str, Self)> {
+        fn strip<'a>(text: &'a str, word: &str) -> Option<&'a str> {
+            let (rest, end) = text.split_at_checked(text.len().checked_sub(word.len())?)?;
+            end.eq_ignore_ascii_case(word).then_some(rest)
+        }
+        let words = [("NOT_RUN", Self::NotRun), ("OPTIMIZED_OUT", Self::OptimizedOut), ("EXECUTED", Self::Executed)];
+        let (rest, status) = words.into_iter().find_map(|(word, status)| Some((strip(text, word)?, status)))?;
+        Some((strip(rest, "Status.").unwrap_or(rest), status))
+    }
 }
 
 impl Layer {
@@ -122,6 +138,11 @@ pub fn add_fused(operator: &mut Operator, following: &[Layer]) {
     if !names.is_empty() && !operator.origin.inserted {
         operator.origin.nodes = operator.origin.names.iter().cloned().chain(names).collect();
     }
+}
+
+/// Sorting, by benchmark_app or by a spreadsheet, moves the input from the top or the output from the bottom.
+pub fn are_in_execution_order(layers: &[Layer]) -> bool {
+    matches!(layers, [first, .., last] if first.node_type == "Parameter" && last.node_type == "Result")
 }
 
 fn onnx_types(node_type: &str) -> &'static [&'static str] {

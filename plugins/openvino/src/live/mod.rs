@@ -28,6 +28,9 @@ pub fn open(request: &Open) -> Result<(Box<dyn Session>, Opened)> {
     let started = Instant::now();
     let core = load(&request.runtimes)?;
     let device = devices::choose(&core, request.device, options.device_id.as_deref())?;
+    // Asking about the device loads its plugin, which then checks each option as it is set, not when compiling.
+    let mut opened = Opened::default();
+    opened.device = devices::describe(&core, &device, request.device);
     for (key, value) in &options.properties {
         core.set_property(&device, key, value).map_err(|cause| {
             Error::invalid(format!("OpenVINO's {device} refuses the option {key}={value}: {cause}"))
@@ -36,7 +39,6 @@ pub fn open(request: &Open) -> Result<(Box<dyn Session>, Opened)> {
     let mut model = core
         .read_model(&request.model)
         .map_err(|cause| Error::invalid(format!("OpenVINO cannot read {}: {cause}", request.model.display())))?;
-    let mut opened = Opened::default();
     opened.load_ns = Some(nanos(started.elapsed()));
 
     let started = Instant::now();
@@ -58,7 +60,6 @@ pub fn open(request: &Open) -> Result<(Box<dyn Session>, Opened)> {
     opened.options = options.effective(|key| compiled.property(key).ok());
     require_device(&opened.options, request.device)?;
     inputs.iter().try_for_each(|input| feed(&mut inference, input))?;
-    opened.device = devices::describe(&core, &device, request.device);
     opened.precision = options::precision(&opened.options);
     opened.versions = versions(&core, &device, request.device);
     opened.placement = (request.device != DeviceKind::Cpu).then(|| {

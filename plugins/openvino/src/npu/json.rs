@@ -1,0 +1,112 @@
+//! The trace as JSON. Times are microseconds, although `displayTimeUnit` says `ns`.
+//!
+//! ```text
+//! {"traceEvents":[
+//! {"name":"process_name", "ph":"M", "pid":1, "args":{"name":"Cluster (0)"}},        names a lane, with `thread_name`
+//! {"name":"stem?t_Convolution/cluster_0", "cat":"DPU", "ph":"X", "ts":2.5, "dur":6.0, "pid":1, "tid":0},
+//! {"name":"stem", "cat":"Layer", "ph":"X", "ts":0.0, "dur":8.5, "pid":2, "tid":0,
+//!  "args":{"Layer type":"Convolution", "DPU time":"11us 500ns"}}],                  late 2024: "DPU time:"
+//! "taskStatistics":{"total duration":8.5}, "workpoint":{"freq":1850.0, "status":"OK"}}
+//! ```
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::Value;
+use wmk_input::{Head, Lenient, Number, Source, Unit, json};
+use wmk_plugin_api::Result;
+
+use super::trace::{Engine, Task, Trace, TracedLayer, interval};
+use crate::files::in_range;
+
+const PATTERNS: &[&str] = &["traceEvents/*", "taskStatistics/total duration", "workpoint/freq"];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event {
+    name: String,
+    cat: String,
+    ph: String,
+    ts: Lenient,
+    dur: Lenient,
+    pid: i64,
+    tid: i64,
+    args: BTreeMap<String, Value>,
+}
+
+impl Event {
+    fn arg(&self, key: &str) -> Option<&str> {
+        self.args.get(key).or_else(|| self.args.get(&format!("{key}:")))?.as_str()
+    }
+}
+
+pub fn recognises(head: &Head) -> bool {
+    let has = |text| head.contains(text);
+    let has_engines = has("\"DPU\"") || has("\"DMA\"");
+    (has("\"traceEvents\"") || has("\"taskStatistics\""))
+        && (has("\"Layer type\"") || has("\"DPU duration\"") || (has_engines && (has("?t_") || has("\"Layers\""))))
+}
+
+pub fn read(path: &Path) -> Result<Trace> {
+    let mut trace = Trace::new(path, 2);
+    let (mut processes, mut threads, mut lanes) = (HashMap::new(), HashMap::new(), Vec::new());
+    trace.losses = json::walk(Source::open(path)?, PATTERNS, |item| {
+        let number = || item.parse_or_skip::<Number>();
+        let event = match item.pattern() {
+            0 => item.parse_or_skip::<Event>(),
+            1 => {
+                trace.device_ns = in_range(number().and_then(|time| time.nanos(Unit::Micros)));
+                None
+            }
+            _ => {
+                trace.clock_mhz = number().map(Number::to_f64).filter(|&clock| clock > 0.0);
+                None
+            }
+        };
+        let Some(event) = event else { return Ok(()) };
+        let span = event.ts.0.zip(event.dur.0).and_then(|(start, duration)| interval(start, duration));
+        let lane_name = || event.arg("name").unwrap_or_default().to_owned();
+        match (&*event.ph, span, Engine::parse(&event.cat)) {
+            ("M", ..) if event.name == "process_name" => _ = processes.insert(event.pid, lane_name()),
+            ("M", ..) if event.name == "thread_name" => _ = threads.insert((event.pid, event.tid), lane_name()),
+            ("M", ..) => {}
+            (_, None, _) => item.skip("`ts` or `dur` is missing, negative or huge"),
+            (_, Some((start, end)), Some(engine)) => {
+                lanes.push((event.pid, event.tid));
+                trace.tasks.push(Task { name: event.name, engine, lane: String::new(), start, end });
+            }
+            _ if event.cat == "Layer" => trace.layers.push(layer(event, span)),
+            _ => item.skip("`cat` is neither a layer nor a known engine"),
+        }
+        Ok(())
+    })?;
+    for (task, (pid, tid)) in trace.tasks.iter_mut().zip(lanes) {
+        let thread = threads.get(&(pid, tid)).map_or(task.engine.name(), String::as_str);
+        let process = processes.get(&pid).cloned().unwrap_or_else(|| pid.to_string());
+        // Several lanes of a process have the same name.
+        task.lane = if thread.starts_with(&process) {
+            format!("{thread} #{tid}")
+        } else {
+            format!("{process} {thread} #{tid}")
+        };
+    }
+    Ok(trace)
+}
+
+fn layer(event: Event, span: Option<(i64, i64)>) -> TracedLayer {
+    TracedLayer {
+        layer_type: event.arg("Layer type").unwrap_or_default().to_owned(),
+        engine_ns: ["DPU time", "Shave time", "DMA time", "M2I time"].map(|key| event.arg(key).and_then(duration)),
+        name: event.name,
+        span,
+    }
+}
+
+/// Reads `1ms 12us 379ns`.
+fn duration(text: &str) -> Option<u64> {
+    let units = [("ms", Unit::Millis), ("us", Unit::Micros), ("ns", Unit::Nanos), ("s", Unit::Seconds)];
+    let part =
+        |part: &str| units.iter().find_map(|&(suffix, unit)| Number::parse(part.strip_suffix(suffix)?)?.nanos(unit));
+    in_range(text.split_whitespace().try_fold(0u64, |sum, text| sum.checked_add(part(text)?)))
+}

@@ -1,0 +1,43 @@
+use wmk_plugin_api::{Class, DeviceKind, Totals};
+
+use super::*;
+
+const GPU_SUMMARY: &str = "Computing Task  Total Time  Instance Count
+--------------  ----------  --------------
+gemm_kernel         0.052s             300
+[Others]            0.006s             200
+";
+
+#[test]
+fn an_npu_summary_has_whole_graphs_and_host_calls_are_no_operators() {
+    let capture = only(&[&sample("vtune_npu/summary.txt")]);
+    assert_eq!(capture.operator_totals("zeAppendGraphExecute"), Totals::time(1_000, 2_500_000_000));
+    let profile = &capture.profile;
+    assert_eq!((profile.operators.len(), &profile.scopes[0].name[..]), (2, "zeFenceHostSynchronize"));
+    assert_eq!((profile.device.kind, profile.figures["ddr_bytes"]), (Some(DeviceKind::Npu), 2.5e9));
+    assert!(has_finding(&capture, "graph_level_only"));
+}
+
+#[test]
+fn a_csv_is_read_by_column_name_whatever_its_delimiter() {
+    let tabs = sample("vtune_gpu/hotspots.csv");
+    for text in [format!("vtune: Using result path\n{tabs}vtune: done\n"), tabs.replace('\t', ",")] {
+        let capture = only(&[&text]);
+        assert_eq!(capture.operator_totals("gemm_kernel"), Totals::time(300, 52_000_000));
+        assert_eq!(operator(&capture, "zeCommandListAppendMemoryCopy").class, Class::Transfer);
+        assert_eq!(operator(&capture, "softmax_kernel").metrics["xve_array_active"], 22.0);
+        assert_eq!((capture.profile.operators.len(), capture.profile.health.skipped), (4, 0));
+        assert!(!has_finding(&capture, "graph_level_only"));
+    }
+}
+
+#[test]
+fn the_tasks_that_a_summary_leaves_out_stay_part_of_the_whole() {
+    assert_eq!(only(&[GPU_SUMMARY]).profile.whole, Some(Totals::time(500, 58_000_000)));
+}
+
+#[test]
+fn a_summary_beside_its_csv_counts_once() {
+    let capture = only(&[GPU_SUMMARY, &sample("vtune_gpu/hotspots.csv")]);
+    assert_eq!((time(&capture, "gemm_kernel"), capture.profile.sources.len()), (52_000_000, 2));
+}
