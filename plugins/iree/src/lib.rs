@@ -1,1 +1,65 @@
-//! wmk plugin for IREE profile bundles.
+//! The wmk plugin for IREE's profile bundles.
+//!
+//! [`bundle`] and [`export`] each turn a file into a stream of [`record::Record`]s, and [`import`] makes the profile.
+
+mod bundle;
+mod clock;
+mod export;
+mod files;
+mod function;
+mod import;
+mod memory;
+mod record;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod timeline;
+
+use std::path::PathBuf;
+
+use wmk_plugin_api::{Claim, Error, Finding, Import, Imported, Plugin, Result, Sink};
+
+/// Reads `.ireeprof` bundles and their JSONL export.
+#[derive(Default)]
+pub struct Iree;
+
+impl Plugin for Iree {
+    const MANIFEST: &str = include_str!("../plugin.json");
+
+    const SAMPLES: &[(&str, &[u8])] = &[
+        ("cpu/layer.ireeprof", include_bytes!("../samples/layer.ireeprof")),
+        ("export/layer.ireeperf.jsonl", include_bytes!("../samples/layer.ireeperf.jsonl")),
+    ];
+
+    fn probe(&self, files: &[PathBuf]) -> Result<Vec<Claim>> {
+        Ok(files::group(files).into_iter().map(|capture| Claim::new(capture.form.id(), capture.paths)).collect())
+    }
+
+    fn import(&self, request: &Import, sink: &mut Sink) -> Result<Imported> {
+        let captures = files::group(&request.files);
+        let is_unread = |path: &&PathBuf| !captures.iter().any(|capture| capture.paths.contains(path));
+        let not_mine =
+            |path: &PathBuf| Error::not_mine(format!("{}: not an IREE bundle or its export", path.display()));
+        let mut errors: Vec<_> = request.files.iter().filter(is_unread).map(not_mine).collect();
+        let mut profiles = 0;
+        for capture in &captures {
+            match import::import(capture, request.attributes, sink) {
+                Ok(()) => profiles += 1,
+                Err(error) => {
+                    sink.discard();
+                    errors.push(error);
+                }
+            }
+        }
+        if profiles == 0 {
+            return Err(errors.pop().unwrap_or_else(|| Error::not_mine("no files were given")));
+        }
+        let skipped =
+            |error: Error| Finding::warning("skipped_file", error.message, "The other files were read without it.");
+        let mut imported = Imported::default();
+        imported.findings = errors.into_iter().map(skipped).collect();
+        Ok(imported)
+    }
+}
+
+wmk_plugin_api::export_plugin!(Iree);
