@@ -38,6 +38,8 @@ impl Plugin for Taichi {
     }
 }
 
+wmk_plugin_api::export_plugin!(Taichi);
+
 /// Goes by content, since a redirected console can have any name.
 fn format_of(path: &Path) -> Option<&'static str> {
     let head = Head::read(path).ok()?;

@@ -180,7 +180,7 @@ impl<'a, 'sink> Builder<'a, 'sink> {
             let guessed = self.types_from_names;
             self.profile.findings.push(Finding::info(
                 "types_from_names",
-                format!("QNN's log has no operator types: {guessed} are read off the nodes' names, and {untyped} are unknown."),
+                format!("QNN's log has no operator types. Read off the nodes' names: {guessed}. Unknown: {untyped}."),
                 "For true types, keep `qnn_op_trace.json` (provider option `enable_framework_op_trace=1`) or a QHAS \
                  summary beside the capture. For a precompiled model, the trace is written when it is compiled.",
             ));
