@@ -6,7 +6,10 @@ use std::time::Duration;
 use super::output::{Output, failure_of};
 use super::{Context, parse_positive, parse_seconds};
 use crate::error::Result;
+use crate::graph::Captured;
 use crate::import::{self, Importer};
+use crate::model::Model;
+use crate::model::inputs::InputOptions;
 use crate::report::{Failure, stored_path, write_json};
 use crate::{analyse, staged, worker};
 
@@ -18,6 +21,12 @@ pub struct Arguments {
     /// The ONNX file or Hugging Face id that was profiled, to name each operator's nodes and work
     #[arg(short, long)]
     model: Option<PathBuf>,
+    /// The batch size that was profiled, where the capture doesn't show it
+    #[arg(long, value_name = "N", requires = "model")]
+    batch_size: Option<u64>,
+    /// The value that a dynamic dimension had, where the capture doesn't show it; may be repeated
+    #[arg(long, value_name = "NAME=N", value_parser = super::perf::parse_dim, requires = "model")]
+    dim: Vec<(String, u64)>,
     /// Read the files with this plugin, whatever they look like
     #[arg(long, value_name = "NAME")]
     plugin: Option<String>,
@@ -48,8 +57,14 @@ pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
         wants_trace: output.trace.is_some(),
         timeout: arguments.timeout.unwrap_or(worker::DEFAULT_TIMEOUT),
     };
+    let (Context { plugins, home }, offline, timeout) = (context, arguments.offline, options.timeout);
+    let model = arguments.model.as_ref().map(|spec| Model::open(spec, home, offline)).transpose()?;
     let mut importer = Importer::new(&context.plugins, options)?;
     let mut report = importer.read(paths)?;
+    if let Some(model) = &model {
+        let options = InputOptions { batch_size: arguments.batch_size, dims: arguments.dim.clone(), data: None };
+        Captured { model, options, plugins, home, offline, timeout }.annotate(&mut report)?;
+    }
     report.settings = output.settings(&report.settings);
     tracing::info_span!("analyse").in_scope(|| analyse::complete(&mut report))?;
 

@@ -138,7 +138,7 @@ pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
         return Err(error.clone());
     }
 
-    report.model = Some(bench.describe_model());
+    report.model = Some(crate::graph::annotate(&mut report.profiles, &bench, plugins));
     report.machine = Some(machine::describe());
     report.overall.findings.extend(report.failures.iter().map(provider_failed));
     let analysed = analyse_or_keep(&mut report, output);

@@ -52,9 +52,10 @@ impl<'a> Claims<'a> {
             self.fits(operator, node) && self.main_node(operator).is_some_and(|main| !self.fits(operator, main));
         let position = if leads { 0 } else { self.listed[operator].len() };
         self.listed[operator].insert(position, (node, how));
-        // Operators come costliest first, so among equals the costliest owns the node.
         let merit = |id: OperatorId| {
-            (self.operators[id].measure.is_some(), self.fits(id, node), self.operators[id].role.is_none())
+            let row = &self.operators[id];
+            let cost = row.cycles.as_ref().or(row.time_ns.as_ref()).map(|cost| cost.total);
+            (cost.is_some(), self.fits(id, node), row.role.is_none(), cost)
         };
         if self.owner[node].is_none_or(|owner| merit(operator) > merit(owner)) {
             self.owner[node] = Some(operator);

@@ -65,7 +65,7 @@ fn kind(claims: &Claims, id: OperatorId) -> Kind {
     // Runtimes fold more into a Conv or a Gemm without changing its type.
     let keeps_type = operator.op_type == node.op_type() && !matches!(node.op_type(), "Conv" | "Gemm");
     match () {
-        () if operator.measure.is_none() || operator.role.is_some() || keeps_type => Kind::Plain,
+        () if !operator.has_cost() || operator.role.is_some() || keeps_type => Kind::Plain,
         () if node.is_product && claims.fits(id, main) => Kind::Product,
         () => Kind::Pattern,
     }

@@ -4,26 +4,90 @@
 //! without a telling name are placed by when they ran (`order`), and the nodes left over go to the operators that they
 //! were fused into (`fusion`).
 
+mod capture;
 mod claims;
 mod efficiency;
 mod fusion;
 mod index;
 mod order;
 mod products;
+mod reveal;
 mod shapes;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
+
 use wmk_plugin_api::{Finding, Severity};
 
+pub use self::capture::Captured;
 use self::claims::Claims;
 use self::index::{Index, NodeId};
 use self::shapes::Shapes;
-use crate::report::{Operator, Profile, SourceCoverage};
+use crate::error::Error;
+use crate::measure::Bench;
+use crate::plugins::Plugins;
+use crate::report::{self, Measure, Operator, Profile, SourceCoverage};
 use crate::units;
 
 /// Below this share of cost placed, the user is told.
 const EXPECTED_COVERAGE: f64 = 0.95;
+const UNPLACED: &str = "unplaced_operators";
+const NO_SHAPES: &str = "unknown_shapes";
+
+/// Annotates the profiles of a live run, and describes its model.
+pub fn annotate(profiles: &mut [Profile], bench: &Bench, plugins: &Plugins) -> report::Model {
+    let description = bench.describe_model();
+    if profiles.iter().all(|profile| profile.operators.is_empty()) {
+        return description;
+    }
+    let _span = tracing::info_span!("source nodes").entered();
+    let index = Index::new(&bench.model.onnx);
+    let (shapes, fault) = shapes_at(&index, bench, &description, plugins);
+    for profile in profiles {
+        annotate_profile(profile, &index, &shapes);
+        profile.findings.extend(fault.as_ref().map(no_shapes));
+    }
+    report::Model { macs: model_macs(&index, &shapes), ..description }
+}
+
+/// Gives a profile that was read again what the model had told of the `old` one. Rates follow the new times.
+pub fn carry_over(old: &Profile, new: &mut Profile) {
+    let known: HashMap<_, _> = old.operators.iter().map(|row| ((&row.name, &row.op_type), row)).collect();
+    for operator in &mut new.operators {
+        let Some(&known) = known.get(&(&operator.name, &operator.op_type)) else { continue };
+        operator.source_nodes.clone_from(&known.source_nodes);
+        operator.matched_by.clone_from(&known.matched_by);
+        operator.owned_products.clone_from(&known.owned_products);
+        operator.macs = known.macs;
+        let bytes = known.efficiency.as_ref().and_then(|efficiency| efficiency.bytes);
+        operator.efficiency = efficiency::of(operator, bytes, !old.device.emulated);
+    }
+    efficiency::compare_with_best(&mut new.operators);
+    new.source_coverage.clone_from(&old.source_coverage);
+}
+
+/// The shapes that can be had, and why no run could show the rest.
+fn shapes_at(index: &Index, bench: &Bench, model: &report::Model, plugins: &Plugins) -> (Shapes, Option<Error>) {
+    let run = (!is_precompiled(index)).then(|| reveal::observe(index, bench, plugins)).transpose();
+    (Shapes::new(index, &model.inputs, &model.dims, run.as_ref().ok().and_then(Option::as_ref)), run.err())
+}
+
+/// Its nodes are gone, and only the provider that compiled it can run it.
+fn is_precompiled(index: &Index) -> bool {
+    index.nodes.iter().any(|node| node.op_type() == "EPContext")
+}
+
+fn model_macs(index: &Index, shapes: &Shapes) -> Option<u64> {
+    efficiency::macs(index, shapes, 0..index.nodes.len())
+}
+
+fn no_shapes(cause: &Error) -> Finding {
+    let usual = "They come from one run with `--ep cpu`; `wmk doctor` shows whether that can run.";
+    let (what, next) = cause.message.split_once('\n').unwrap_or((&cause.message, usual));
+    let message = format!("Efficiency figures are missing, since the model's inner shapes are unknown: {what}");
+    Finding::new(Severity::Info, NO_SHAPES, message, next.lines().next().unwrap_or(usual))
+}
 
 /// Fills in the source nodes and efficiency of each operator, and the profile's coverage.
 fn annotate_profile(profile: &mut Profile, index: &Index, shapes: &Shapes) {
@@ -50,14 +114,15 @@ fn annotate_profile(profile: &mut Profile, index: &Index, shapes: &Shapes) {
     }
     efficiency::compare_with_best(&mut operators);
     profile.operators = operators;
-    profile.findings.retain(|finding| finding.code != "unplaced_operators");
-    profile.findings.extend(shortfall(&coverage));
+    profile.findings.retain(|finding| ![UNPLACED, NO_SHAPES].contains(&&*finding.code));
+    profile.findings.extend(shortfall(index, &coverage));
     profile.source_coverage = Some(coverage);
 }
 
-/// Of the cost of the operators that should have a node, in the measure of the first. None if there are none.
+/// Of the cost of the operators that should have a node: in cycles where some have no time. None if there are none.
 fn placed_share(claims: &Claims) -> Option<f64> {
-    let measure = claims.to_place().find_map(|id| claims.operators[id].measure)?;
+    let has_only_cycles = |id| matches!(&claims.operators[id], Operator { time_ns: None, cycles: Some(_), .. });
+    let measure = if claims.to_place().any(has_only_cycles) { Measure::Cycles } else { Measure::TimeNs };
     let cost = |operator: &Operator| operator.cost_in(measure).map_or(0.0, |cost| cost.per_run);
     let (placed, all) = claims.to_place().fold((0.0, 0.0), |(placed, all), id| {
         let cost = cost(&claims.operators[id]);
@@ -82,19 +147,19 @@ fn coverage(claims: &Claims, shapes: &Shapes) -> SourceCoverage {
     }
 }
 
-fn shortfall(coverage: &SourceCoverage) -> Option<Finding> {
+fn shortfall(index: &Index, coverage: &SourceCoverage) -> Option<Finding> {
     let share = coverage.placed_share.filter(|&share| share < EXPECTED_COVERAGE)?;
     let message = format!(
-        "{} of the cost, in {}, could not be tied to nodes of the model",
+        "{} of the cost, in {}, could not be tied to nodes of the model.",
         units::percent(1.0 - share),
         units::plural(coverage.unplaced_operators, "operator"),
     );
     let (severity, advice) = match share {
-        ..0.5 => (
-            Severity::Warning,
-            "Give `wmk analyze --model` the ONNX file that was compiled, not a later or precompiled one.",
-        ),
+        _ if is_precompiled(index) => {
+            (Severity::Info, "Give `wmk analyze --model` the model that this one was compiled from.")
+        }
+        ..0.5 => (Severity::Warning, "Check that this is the model that was profiled."),
         _ => (Severity::Info, "Those operators have no source nodes or efficiency figures; their costs stand."),
     };
-    Some(Finding::new(severity, "unplaced_operators", message, advice))
+    Some(Finding::new(severity, UNPLACED, message, advice))
 }

@@ -54,7 +54,7 @@ fn unambiguous(claims: &Claims) -> Vec<(NodeId, OperatorId)> {
     }
 
     let mut suitors: FxHashMap<NodeId, Vec<OperatorId>> = FxHashMap::default();
-    for id in claims.to_place().filter(|&id| claims.listed[id].is_empty() && claims.operators[id].measure.is_some()) {
+    for id in claims.to_place().filter(|&id| claims.listed[id].is_empty() && claims.operators[id].has_cost()) {
         let operator = &claims.operators[id];
         let types = operator.origin.onnx_types.iter().chain([&operator.op_type]);
         let nodes = types.filter_map(|op_type| by_type.get(&**op_type)).flatten().copied();

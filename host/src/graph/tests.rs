@@ -7,14 +7,13 @@ use wmk_plugin_api::Shape;
 
 use super::shapes::Observed;
 use super::*;
-use crate::report::{Cost, Match, Measure};
+use crate::report::{Cost, Match};
 
 /// `name`, of `op_type`, whose main work is one of `onnx_types`.
 fn operator(name: &str, op_type: &str, onnx_types: &[&str]) -> Operator {
     let time_ns = Some(Cost { total: 20_000, mean: 20_000.0, per_run: 20_000.0, ..Cost::default() });
     let mut operator =
         Operator { name: name.into(), op_type: op_type.into(), time_ns, calls: 1, ..Operator::default() };
-    operator.measure = Some(Measure::TimeNs);
     operator.origin.names = vec![name.into()];
     operator.origin.tensors = vec![name.into()];
     operator.origin.onnx_types = onnx_types.iter().map(|&name| name.into()).collect();

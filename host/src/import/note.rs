@@ -1,5 +1,6 @@
 //! The note in a live run's raw folder, which lets `wmk analyze` read the folder as the run did.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,9 @@ pub struct RunNote {
     pub provider: String,
     /// How many of the first runs in the files are warm-up.
     pub warmup: u32,
+    /// The value of each dynamic dimension.
+    #[serde(default)]
+    pub dims: BTreeMap<String, u64>,
 }
 
 impl RunNote {

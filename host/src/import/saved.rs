@@ -1,6 +1,6 @@
 //! Saved reports as input.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::Importer;
@@ -66,14 +66,7 @@ fn is_same_source(old: &Profile, new: &Profile) -> bool {
 
 /// The new figures, with what only the live run and the model could tell.
 fn refreshed(old: Profile, mut new: Profile) -> Profile {
-    let known: HashMap<_, _> =
-        old.operators.iter().map(|operator| ((&operator.name, &operator.op_type), operator)).collect();
-    for operator in &mut new.operators {
-        if let Some(known) = known.get(&(&operator.name, &operator.op_type)) {
-            operator.source_nodes.clone_from(&known.source_nodes);
-            operator.macs = known.macs;
-        }
-    }
+    crate::graph::carry_over(&old, &mut new);
     match old.live {
         Some(_) => Profile {
             label: old.label,

@@ -109,7 +109,12 @@ impl Bench<'_> {
 
         if let Some(raw_dir) = &purpose.raw_dir {
             worker.wait();
-            RunNote { provider: target.label.clone(), warmup: pass.measured.warmup_ns.len() as u32 }.write(raw_dir)?;
+            RunNote {
+                provider: target.label.clone(),
+                warmup: pass.measured.warmup_ns.len() as u32,
+                dims: self.describe_model().dims,
+            }
+            .write(raw_dir)?;
             if let output @ [_, ..] = worker.vendor_output().as_bytes() {
                 staged::write(&raw_dir.join(RunNote::LOG_FILE), |out| out.write_all(output))?;
             }
@@ -174,12 +179,9 @@ impl Bench<'_> {
             shape: tensor.shape.clone(),
         };
         report::Model {
-            name: self.model.name.clone(),
-            sha256: self.model.sha256.clone(),
-            nodes: self.model.onnx.graph.nodes.len() as u64,
             inputs: self.inputs.tensors.iter().map(input).collect(),
             dims: self.inputs.dimensions.iter().map(|dimension| (dimension.name.clone(), dimension.value)).collect(),
-            ..report::Model::default()
+            ..self.model.describe()
         }
     }
 }

@@ -10,8 +10,8 @@ use std::path::{Component, Path, PathBuf};
 
 use self::hub::{Hub, HubFile};
 use crate::error::{Error, Result};
-use crate::fetch;
 use crate::home::Home;
+use crate::{fetch, report};
 
 /// Where a repository or an export folder usually keeps its model.
 const USUAL_FILES: [&str; 2] = ["onnx/model.onnx", "model.onnx"];
@@ -34,6 +34,12 @@ impl Model {
     /// Finds, and if need be downloads, the model that `spec` names. A model that is cached needs no network.
     pub fn open(spec: impl AsRef<Path>, home: &Home, offline: bool) -> Result<Self> {
         Self::open_with(spec.as_ref(), home, &Hub::from_environment(offline))
+    }
+
+    /// What a report records of it, whatever the inputs.
+    pub fn describe(&self) -> report::Model {
+        let nodes = self.onnx.graph.nodes.len() as u64;
+        report::Model { name: self.name.clone(), sha256: self.sha256.clone(), nodes, ..report::Model::default() }
     }
 
     /// Refuses a model whose external data is not all there. Its graph can be read without, but it cannot run.

@@ -74,6 +74,10 @@ pub struct Operator {
 }
 
 impl Operator {
+    pub fn has_cost(&self) -> bool {
+        self.time_ns.is_some() || self.cycles.is_some()
+    }
+
     pub fn cost_in(&self, measure: Measure) -> Option<&Cost> {
         match measure {
             Measure::TimeNs => self.time_ns.as_ref(),

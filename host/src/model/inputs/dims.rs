@@ -65,6 +65,18 @@ pub fn settle(
     options: &InputOptions,
     given: Option<Vec<Vec<u64>>>,
 ) -> Result<(Vec<Vec<u64>>, Vec<Dimension>)> {
+    let mut dimensions = chosen(inputs, options)?;
+    if let Some(shapes) = given {
+        inputs.iter().zip(&shapes).try_for_each(|(input, shape)| adopt(&mut dimensions, input, shape))?;
+        return Ok((shapes, dimensions));
+    }
+    derive_total_length(&mut dimensions);
+    let shapes = inputs.iter().map(|input| shape_of(input, &dimensions)).collect::<Result<_>>()?;
+    Ok((shapes, dimensions))
+}
+
+/// The dynamic dimensions at their defaults, or at the values that the options give.
+pub fn chosen(inputs: &[Value], options: &InputOptions) -> Result<Vec<Dimension>> {
     let mut dimensions: Vec<Dimension> = Vec::new();
     for dimension in inputs.iter().flat_map(|input| (0..axes(input).len()).filter_map(|axis| dynamic(input, axis))) {
         if dimensions.iter().all(|known| known.name != dimension.name) {
@@ -80,13 +92,12 @@ pub fn settle(
             None => return Err(unknown_dimension(name, &dimensions, inputs)),
         }
     }
-    if let Some(shapes) = given {
-        inputs.iter().zip(&shapes).try_for_each(|(input, shape)| adopt(&mut dimensions, input, shape))?;
-        return Ok((shapes, dimensions));
-    }
-    derive_total_length(&mut dimensions);
-    let shapes = inputs.iter().map(|input| shape_of(input, &dimensions)).collect::<Result<_>>()?;
-    Ok((shapes, dimensions))
+    Ok(dimensions)
+}
+
+/// What `--dim` calls an axis, unless it is fixed.
+pub fn dimension_name(input: &Value, axis: usize) -> Option<String> {
+    dynamic(input, axis).map(|dimension| dimension.name)
 }
 
 fn axes(input: &Value) -> &[Dim] {
@@ -163,7 +174,7 @@ fn adopt(dimensions: &mut [Dimension], input: &Value, shape: &[u64]) -> Result<(
         )));
     }
     for (axis, &size) in shape.iter().enumerate() {
-        let name = dynamic(input, axis).map(|dimension| dimension.name);
+        let name = dimension_name(input, axis);
         if let Some(dimension) = dimensions.iter_mut().find(|dimension| Some(&dimension.name) == name.as_ref()) {
             let clash = |error| Error::usage(format!("`{}` has the wrong shape, {shape:?}: {error}", input.name));
             dimension.set(size, DimensionSource::InputData).map_err(clash)?;

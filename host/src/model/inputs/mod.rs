@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use wmk_onnx::{Graph, Value};
 use wmk_plugin_api::{ElementType, Tensor};
 
-pub use self::dims::{Dimension, DimensionSource};
+pub use self::dims::{Dimension, DimensionSource, dimension_name};
 use self::npz::Archive;
 use self::values::Number;
 use super::Model;
@@ -53,6 +53,11 @@ impl Inputs {
     pub fn batch_size(&self) -> Option<u64> {
         self.dimensions.iter().find(|dim| dim.is_batch).map(|dim| dim.value)
     }
+}
+
+/// The model's dynamic dimensions, with the values that `options` give them or else their defaults.
+pub fn dimensions(model: &Model, options: &InputOptions) -> Result<Vec<Dimension>> {
+    dims::chosen(&model.onnx.graph.inputs, options)
 }
 
 /// Checks that the model can run, settles the shape of every input, and writes each to a file in `folder`.

@@ -68,10 +68,8 @@ fn onnx_types(op_type: &str) -> Vec<String> {
         "Gelu" | "BiasGelu" | "FastGelu" => &["Gelu", "Erf", "Tanh"],
         "QuickGelu" => &["Sigmoid"],
         "BiasSoftmax" => &["Softmax"],
-        "LayerNormalization" | "SkipLayerNormalization" | "EmbedLayerNormalization" => {
-            &["LayerNormalization", "ReduceMean"]
-        }
-        "SimplifiedLayerNormalization" | "SkipSimplifiedLayerNormalization" => &["RMSNormalization", "ReduceMean"],
+        "LayerNormalization" | "SkipLayerNormalization" | "EmbedLayerNormalization" => &["LayerNormalization", "Sqrt"],
+        "SimplifiedLayerNormalization" | "SkipSimplifiedLayerNormalization" => &["RMSNormalization", "Sqrt"],
         _ => &[plain],
     };
     let others = others.iter().copied().filter(|&other| other != op_type);
