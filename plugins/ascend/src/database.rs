@@ -36,7 +36,7 @@ pub fn read_tasks(database: &Database, with_details: bool) -> Result<(Tasks, Los
     let mut strings = FxHashMap::default();
     database
         .scan("STRING_IDS", &["id", "value"], |row| _ = strings.insert(row.integer(0), row.text(1).into_owned()))?;
-    let string = |id: Id| strings.get(&id).map_or("", |text| text.trim_matches('"'));
+    let string = |id: Id| strings.get(&id).map_or("", String::as_str);
 
     let columns = [
         "name",

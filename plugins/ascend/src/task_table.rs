@@ -97,8 +97,11 @@ impl Columns {
             None => return row.skip_for(self.start),
         };
         let (name, op_type) = (row.text(self.name), row.text(self.op_type));
-        let [a, b, c, d, e, f] = self.tensors.map(|column| row.raw(column).trim_matches('"'));
-        let signature = tasks.signature(&[row.raw(self.device), &name, &op_type, row.raw(self.core), a, b, c, d, e, f]);
+        let mut cells = [row.raw(self.device), &name, &op_type, row.raw(self.core), "", "", "", "", "", ""];
+        for (cell, column) in cells[4..].iter_mut().zip(self.tensors) {
+            *cell = row.raw(column);
+        }
+        let signature = tasks.signature(&cells);
         tasks.push(signature, start, duration, row.count(self.stream), row.count(self.step));
         for (counter, &column) in self.counters.iter().enumerate() {
             if let Some(value) = row.number(column) {

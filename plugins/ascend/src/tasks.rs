@@ -192,7 +192,7 @@ pub fn operator_of_signature(signature: &str) -> Operator {
     let mut cells = signature.split(SEPARATOR).skip(1);
     let [name, op_type, core] = std::array::from_fn(|_| cells.next().unwrap_or_default());
     let [inputs, outputs] = std::array::from_fn(|_| {
-        let [shapes, types, formats] = std::array::from_fn(|_| cells.next().unwrap_or_default());
+        let [shapes, types, formats] = std::array::from_fn(|_| cells.next().unwrap_or_default().trim_matches('"'));
         Tensors { shapes, types, formats }
     });
     let mut operator = operator(name, op_type, core);

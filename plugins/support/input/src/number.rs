@@ -62,6 +62,34 @@ impl Number {
         Self::parse_plain(text.as_bytes()).or_else(|| Self::parse_with(text, Mark::Point).map(|(number, _)| number))
     }
 
+    /// As [`Self::parse_plain`] for the first `length` of eight bytes, but with no loop, whose exit the processor would
+    /// mispredict at nearly every cell of a table.
+    #[inline]
+    pub(crate) fn parse_short(bytes: [u8; 8], length: usize) -> Option<Self> {
+        const ONES: u64 = u64::from_le_bytes([1; 8]);
+        const POINT: u64 = (b'.' ^ b'0') as u64;
+        if !(1..=8).contains(&length) {
+            return None;
+        }
+        // Each byte becomes its digit, and the text moves to the top, behind leading zeros.
+        let word = (u64::from_le_bytes(bytes) ^ (ONES * u64::from(b'0'))) << (64 - 8 * length);
+        let others = (((word & (ONES * 0x7F)) + ONES * 0x76) | word) & (ONES * 0x80);
+        let point = others >> 7;
+        let has_point = point != 0;
+        if (point & point.wrapping_sub(1) != 0) | (word & (point * 0xFF) != point * POINT) | (has_point & (length == 1))
+        {
+            return None;
+        }
+        // The digits before the point move up over it.
+        let before = point.saturating_sub(1);
+        let word = (word & before) << 8 | word & !(before | (point * 0xFF));
+        let pairs = (word * 10 + (word >> 8)) & 0x00FF_00FF_00FF_00FF;
+        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_FFFF_0000_FFFF;
+        let digits = (fours.wrapping_mul(10_000) + (fours >> 32)) & 0xFFFF_FFFF;
+        let decimals = (others.leading_zeros() / 8 % 8) as i32;
+        Some(Self { negative: false, digits, exponent: -decimals })
+    }
+
     /// The usual spelling, quickly: up to 19 digits with at most one point among them.
     #[inline]
     pub(crate) fn parse_plain(text: &[u8]) -> Option<Self> {

@@ -49,8 +49,20 @@ impl<'a> Row<'a> {
     }
 
     /// A cell's number, read with the file's decimal mark. `None` for anything else, such as `N/A`.
-    #[inline]
+    #[inline(always)]
     pub fn number(&self, column: Column) -> Option<Number> {
+        let cell = self.cells.get(column.index)?;
+        if column.mark == Mark::Point
+            && !column.rounded
+            && let Some(bytes) = self.block.as_bytes()[cell.start..].first_chunk()
+            && let Some(number) = Number::parse_short(*bytes, cell.end - cell.start)
+        {
+            return Some(number);
+        }
+        self.long_or_unusual_number(column)
+    }
+
+    fn long_or_unusual_number(&self, column: Column) -> Option<Number> {
         let text = self.raw(column);
         if column.mark == Mark::Point
             && !column.rounded
@@ -58,10 +70,6 @@ impl<'a> Row<'a> {
         {
             return Some(number);
         }
-        self.unusual_number(column, text)
-    }
-
-    fn unusual_number(&self, column: Column, text: &str) -> Option<Number> {
         let (number, spelling) = Number::parse_with(text, column.mark)?;
         if column.rounded {
             self.doubt(column, Doubt::Rounded);

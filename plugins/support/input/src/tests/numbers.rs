@@ -1,3 +1,4 @@
+use crate::number::Mark;
 use crate::{Number, Unit};
 
 fn micros(text: &str) -> Option<u64> {
@@ -45,4 +46,23 @@ fn floats_equal_those_of_the_standard_parser() {
     for text in ["0.1", "0.927", "231290.09999999995", "1e22", "-3.5e-7", "123456789012345678"] {
         assert_eq!(Number::parse(text).unwrap().to_f64(), text.parse::<f64>().unwrap(), "{text}");
     }
+}
+
+#[test]
+fn the_quick_parsers_agree_with_the_general_one() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut accepted = 0;
+    for _ in 0..50_000 {
+        let byte = |_| if random.usize(..30) == 0 { random.u8(..) } else { b"0123456789.."[random.usize(..12)] };
+        let bytes: [u8; 8] = std::array::from_fn(byte);
+        let text = &bytes[..random.usize(..=8)];
+        let plain = format!("{:?}", Number::parse_plain(text));
+        assert_eq!(format!("{:?}", Number::parse_short(bytes, text.len())), plain, "{text:?}");
+        if plain != "None" {
+            let general = Number::parse_with(str::from_utf8(text).unwrap(), Mark::Point);
+            assert_eq!(format!("{:?}", general.map(|(number, _)| number)), plain, "{text:?}");
+            accepted += 1;
+        }
+    }
+    assert!(accepted > 20_000);
 }
