@@ -1,21 +1,47 @@
 //! The calls of ONNX Runtime's C API that `ort` doesn't wrap.
 
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr;
 
 use libloading::Library;
+use ort::environment::Environment;
 use ort::session::Session;
 use ort::session::builder::SessionBuilder;
 use ort::{AsPointer, sys};
 
 use crate::{AssignedNode, Partition};
 
-/// The library's version, or `None` if it is not ONNX Runtime.
-pub(crate) fn version(library: &Library) -> Option<String> {
-    // SAFETY: this is the symbol's signature in every release, and the table and its text are static.
+/// A subgraph or node of an assignment, which only the runtime can look into.
+type Handle = *const c_void;
+type GetText = unsafe extern "system" fn(Handle, *mut *const c_char) -> sys::OrtStatusPtr;
+type GetList = unsafe extern "system" fn(Handle, *mut *const Handle, *mut usize) -> sys::OrtStatusPtr;
+
+/// The part of the API's table that reports assignments, from version 1.24 on. `ort` can't offer it without
+/// refusing the older runtimes that AMD's SDK ships. The table only ever grows at its end.
+#[repr(C)]
+pub(crate) struct AssignmentApi {
+    earlier_functions: [usize; 407],
+    session_subgraphs: GetList,
+    subgraph_provider: GetText,
+    subgraph_nodes: GetList,
+    node_name: GetText,
+    node_domain: GetText,
+    node_type: GetText,
+}
+
+const ASSIGNMENT_API_VERSION: u32 = 24;
+
+/// The library's version and, if it has them, its assignment calls; or `None` if it is not ONNX Runtime.
+pub(crate) fn inspect(library: &'static Library) -> Option<(String, Option<&'static AssignmentApi>)> {
+    // SAFETY: this is the symbol's signature in every release, and its tables and text last as long as the library.
     unsafe {
         let entry = library.get::<unsafe extern "system" fn() -> *const sys::OrtApiBase>(b"OrtGetApiBase").ok()?;
-        Some(text((entry().as_ref()?.GetVersionString)()))
+        let base = entry().as_ref()?;
+        let version = text((base.GetVersionString)());
+        // Asking for a later table than it has would make the runtime print a complaint.
+        let minor = version.split('.').nth(1).and_then(|minor| minor.parse().ok());
+        let table = (minor >= Some(ASSIGNMENT_API_VERSION)).then(|| (base.GetApi)(ASSIGNMENT_API_VERSION));
+        Some((version, table.and_then(|table| table.cast::<AssignmentApi>().as_ref())))
     }
 }
 
@@ -31,7 +57,15 @@ pub(crate) fn built_in_providers() -> ort::Result<Vec<String>> {
     }
 }
 
-/// Appends a compiled-in provider by its short name, such as `VitisAI`.
+/// Whether the runtime lists any device. Version 1.22 lists none on Linux, and `ort` mishandles that empty list.
+pub(crate) fn lists_devices(environment: &Environment) -> bool {
+    let (mut devices, mut count) = (ptr::null(), 0);
+    // SAFETY: the call only fills in the two variables.
+    unsafe { check((ort::api().GetEpDevices)(environment.ptr().cast_mut(), &mut devices, &mut count)) }.is_ok()
+        && count > 0
+}
+
+/// Appends a provider that is compiled into the library.
 pub(crate) fn append_built_in<'a>(
     builder: &mut SessionBuilder,
     name: &str,
@@ -47,21 +81,21 @@ pub(crate) fn append_built_in<'a>(
 }
 
 /// Which provider took which nodes. The session must have been told to record that.
-pub(crate) fn partitions(session: &Session) -> ort::Result<Vec<Partition>> {
-    let (api, mut subgraphs, mut count) = (ort::api(), ptr::null(), 0);
+pub(crate) fn partitions(api: &AssignmentApi, session: &Session) -> ort::Result<Vec<Partition>> {
+    let (mut subgraphs, mut count) = (ptr::null(), 0);
     let mut partitions = Vec::new();
     // SAFETY: every array and string belongs to the session, which is borrowed until they have been copied.
     unsafe {
-        check((api.Session_GetEpGraphAssignmentInfo)(session.ptr(), &mut subgraphs, &mut count))?;
+        check((api.session_subgraphs)(session.ptr().cast(), &mut subgraphs, &mut count))?;
         for &subgraph in items(subgraphs, count) {
             let (mut provider, mut assigned, mut count) = (ptr::null(), ptr::null(), 0);
-            check((api.EpAssignedSubgraph_GetEpName)(subgraph, &mut provider))?;
-            check((api.EpAssignedSubgraph_GetNodes)(subgraph, &mut assigned, &mut count))?;
+            check((api.subgraph_provider)(subgraph, &mut provider))?;
+            check((api.subgraph_nodes)(subgraph, &mut assigned, &mut count))?;
             let mut nodes = Vec::new();
             for &node in items(assigned, count) {
                 let (mut name, mut op_type) = (ptr::null(), ptr::null());
-                check((api.EpAssignedNode_GetName)(node, &mut name))?;
-                check((api.EpAssignedNode_GetOperatorType)(node, &mut op_type))?;
+                check((api.node_name)(node, &mut name))?;
+                check((api.node_type)(node, &mut op_type))?;
                 nodes.push(AssignedNode { name: text(name), op_type: text(op_type) });
             }
             partitions.push(Partition { provider: text(provider), nodes });

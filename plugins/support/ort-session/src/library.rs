@@ -1,6 +1,7 @@
 //! Finding and loading native libraries.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use libloading::Library;
@@ -50,10 +51,14 @@ pub fn prepend_library_path(folder: &Path) {
 
 /// The runtime reads this variable as it loads; its API's own switch comes after the first event has gone.
 pub(crate) fn disable_telemetry() {
-    const VARIABLE: &str = "ORT_DISABLE_TELEMETRY";
-    if std::env::var_os(VARIABLE).is_none_or(|value| value != "1") {
-        // SAFETY: no vendor code has been loaded yet, and Rust's own readers of the environment take a lock.
-        unsafe { std::env::set_var(VARIABLE, "1") };
+    set_variable("ORT_DISABLE_TELEMETRY", "1".as_ref());
+}
+
+/// Sets an environment variable for vendor code to read. Call it only before any of that has been loaded.
+pub(crate) fn set_variable(name: &str, value: &OsStr) {
+    if std::env::var_os(name).is_none_or(|current| current != value) {
+        // SAFETY: no vendor code is running yet, and Rust's own readers of the environment take a lock.
+        unsafe { std::env::set_var(name, value) };
     }
 }
 

@@ -1,5 +1,6 @@
 //! The loaded library, its providers and its log.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -20,6 +21,7 @@ type Log = Arc<Mutex<Vec<(LogLevel, String)>>>;
 /// ONNX Runtime, which is loaded once in a process.
 pub struct Runtime {
     pub(crate) environment: Environment,
+    pub(crate) assignment_api: Option<&'static bindings::AssignmentApi>,
     pub(crate) load_time: Duration,
     library: PathBuf,
     version: String,
@@ -41,6 +43,11 @@ pub struct ProviderDevice {
 impl Runtime {
     /// Loads the library in `folder`, an unpacked wheel or an SDK, with telemetry off. Later calls give the same one.
     pub fn load(folder: &Path) -> Result<&'static Self> {
+        Self::load_with(folder, &[])
+    }
+
+    /// As [`Runtime::load`], after setting environment variables that a provider reads. Only a first call sets them.
+    pub fn load_with(folder: &Path, variables: &[(&str, &OsStr)]) -> Result<&'static Self> {
         static LOADED: OnceLock<Result<Runtime>> = OnceLock::new();
         let library = library::find_library(folder, "onnxruntime").ok_or_else(|| {
             Error::unavailable(format!(
@@ -48,15 +55,16 @@ impl Runtime {
                 folder.display()
             ))
         })?;
-        LOADED.get_or_init(|| Self::start(library)).as_ref().map_err(Clone::clone)
+        LOADED.get_or_init(|| Self::start(library, variables)).as_ref().map_err(Clone::clone)
     }
 
-    fn start(library: PathBuf) -> Result<Self> {
+    fn start(library: PathBuf, variables: &[(&str, &OsStr)]) -> Result<Self> {
         let started = Instant::now();
         let unusable = |why: String| Error::unavailable(format!("cannot use {}: {why}", library.display()));
         library::disable_telemetry();
-        let version = bindings::version(library::load(&library)?);
-        let version = version.ok_or_else(|| unusable("it is not ONNX Runtime".to_owned()))?;
+        variables.iter().for_each(|(name, value)| library::set_variable(name, value));
+        let inspected = bindings::inspect(library::load(&library)?);
+        let (version, assignment_api) = inspected.ok_or_else(|| unusable("it is not ONNX Runtime".to_owned()))?;
         let builder = ort::init_from(&library).map_err(|_| {
             unusable(format!("it is version {version}, and 1.{} or later is needed", ort::MINOR_VERSION))
         })?;
@@ -67,7 +75,7 @@ impl Runtime {
         let environment = builder.with_name("wmk").with_telemetry(false).with_logger(Arc::new(logger)).build();
         let environment = environment.map_err(|error| unusable(error.to_string()))?;
         environment.set_log_level(LogLevel::Warning);
-        Ok(Self { environment, load_time: started.elapsed(), library, version, log })
+        Ok(Self { environment, assignment_api, load_time: started.elapsed(), library, version, log })
     }
 
     /// The version that the library reports, such as `1.31.1`.
@@ -114,15 +122,18 @@ impl Runtime {
     }
 
     pub(crate) fn offered(&self, provider: &str) -> impl Iterator<Item = (DeviceKind, ort::device::Device<'_>)> {
-        self.environment.devices().filter(move |device| device.ep().is_ok_and(|name| name == provider)).map(|device| {
-            let kind = match device.hardware_device().ty() {
-                DeviceType::CPU => DeviceKind::Cpu,
-                DeviceType::GPU => DeviceKind::Gpu,
-                DeviceType::NPU => DeviceKind::Npu,
-                DeviceType::FPGA => DeviceKind::Other,
-            };
-            (kind, device)
-        })
+        let devices = bindings::lists_devices(&self.environment).then(|| self.environment.devices());
+        devices.into_iter().flatten().filter(move |device| device.ep().is_ok_and(|name| name == provider)).map(
+            |device| {
+                let kind = match device.hardware_device().ty() {
+                    DeviceType::CPU => DeviceKind::Cpu,
+                    DeviceType::GPU => DeviceKind::Gpu,
+                    DeviceType::NPU => DeviceKind::Npu,
+                    DeviceType::FPGA => DeviceKind::Other,
+                };
+                (kind, device)
+            },
+        )
     }
 
     /// The distinct warnings and errors logged so far. A provider that can't start often says why nowhere else.

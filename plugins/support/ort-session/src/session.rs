@@ -28,6 +28,8 @@ impl OrtSession {
     /// Compiles the request's model on the provider of `setup`, and fails if that provider takes no node.
     ///
     /// The answer lacks only what the plugin alone knows: the device, the precision and the provider's version.
+    /// A runtime before 1.24 doesn't tell where nodes run. The answer then has no placement, and the plugin must find
+    /// other proof that its provider is at work.
     pub fn open(runtime: &'static Runtime, request: &Open, setup: Setup) -> Result<(Self, Opened)> {
         let options = Options::new(setup, &request.options, request.unoptimized)?;
         let setup = &options.setup;
@@ -45,8 +47,8 @@ impl OrtSession {
         opened.options = options.effective();
 
         let mut partitions = Vec::new();
-        if !setup.is_cpu() {
-            partitions = bindings::partitions(&session).map_err(|error| {
+        if let Some(api) = runtime.assignment_api.filter(|_| !setup.is_cpu()) {
+            partitions = bindings::partitions(api, &session).map_err(|error| {
                 Error::failed(format!("ONNX Runtime doesn't say where the nodes run: {}", cause(&error)))
             })?;
             if partitions.iter().all(|partition| partition.provider != setup.provider) {
@@ -65,7 +67,7 @@ impl OrtSession {
         Ok((Self { tensors, session, runtime, partitions, profile }, opened))
     }
 
-    /// Which provider took which nodes. Empty with [`Setup::cpu`].
+    /// Which provider took which nodes. Empty wherever the answer to `open` has no placement.
     pub fn partitions(&self) -> &[Partition] {
         &self.partitions
     }
@@ -121,17 +123,17 @@ fn append_provider(runtime: &Runtime, mut builder: SessionBuilder, setup: &Setup
     let appended = match setup.device {
         Some(kind) => {
             let (_, device) = runtime.offered(provider).find(|(offered, _)| *offered == kind).ok_or_else(|| {
-                Error::unavailable(runtime.with_logged_errors(format!("{provider} finds no {kind} device")))
+                Error::unavailable(runtime.with_logged_errors(format!(
+                    "{provider} of ONNX Runtime {} finds no {kind} device",
+                    runtime.version()
+                )))
             })?;
             // `ort` drops every option whose key lacks this prefix.
             let options =
                 setup.provider_options.iter().map(|(key, value)| (format!("{provider}.{key}"), value.clone()));
             builder.with_devices([device], Some(&options.collect::<Vec<_>>())).map_err(ort::Error::from)
         }
-        None => {
-            let name = provider.strip_suffix("ExecutionProvider").unwrap_or(provider);
-            bindings::append_built_in(&mut builder, name, setup.provider_options.iter()).map(|()| builder)
-        }
+        None => bindings::append_built_in(&mut builder, provider, setup.provider_options.iter()).map(|()| builder),
     };
     appended.map_err(|error| {
         Error::unavailable(runtime.with_logged_errors(format!("{provider} cannot start: {}", cause(&error))))

@@ -55,13 +55,13 @@ impl Tensors {
         let inputs: Vec<_> = self.inputs.iter().map(AsPointer::ptr).collect();
         let output_names: Vec<_> = self.output_names.iter().map(|name| name.as_ptr()).collect();
         let mut outputs = vec![ptr::null_mut(); output_names.len()];
-        let (run, session) = (ort::api().Run, session.ptr().cast_mut());
+        let (run, native) = (ort::api().Run, session.ptr().cast_mut());
 
         let started = Instant::now();
         // SAFETY: each array has its stated length and outlives the call, and the session is borrowed exclusively.
         let status = unsafe {
             run(
-                session,
+                native,
                 ptr::null(),
                 input_names.as_ptr(),
                 inputs.as_ptr(),
@@ -76,7 +76,11 @@ impl Tensors {
         // SAFETY: the status is fresh, and each output is a new value that is now ours to release.
         unsafe {
             check(status)?;
-            self.outputs.extend(outputs.into_iter().map(|value| Some(DynValue::from_ptr(NonNull::new(value)?, None))));
+            self.outputs.extend(
+                outputs
+                    .into_iter()
+                    .map(|value| Some(DynValue::from_ptr(NonNull::new(value)?, Some(session.allocator())))),
+            );
         }
         Ok(elapsed)
     }

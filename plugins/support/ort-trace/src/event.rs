@@ -1,9 +1,8 @@
 //! One event, parsed in full.
 
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
-use wmk_input::{Number, Unit};
+use wmk_input::{Lenient, Number, Unit};
 
 /// What an event is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -71,10 +70,14 @@ pub(crate) struct Event<'a> {
     #[serde(default)]
     name: String,
     ph: Option<String>,
-    pid: Option<Value>,
-    tid: Option<Value>,
-    ts: Option<Value>,
-    dur: Option<Value>,
+    #[serde(default)]
+    pid: Lenient,
+    #[serde(default)]
+    tid: Lenient,
+    #[serde(default)]
+    ts: Lenient,
+    #[serde(default)]
+    dur: Lenient,
     #[serde(borrow)]
     args: Option<Args<'a>>,
 }
@@ -94,27 +97,27 @@ struct Args<'a> {
     op_type: Option<String>,
     ov_node_type: Option<String>,
     ov_exec_type: String,
-    stream: Option<Value>,
-    dropped_event_count: Option<Value>,
+    stream: Lenient,
+    dropped_event_count: Lenient,
 }
 
 impl Event<'_> {
     /// The start and the duration in nanoseconds, unless either is missing, negative or not a number.
     pub fn times(&self) -> Option<(i64, i64)> {
-        let nanos = |value: &Option<Value>| number(value)?.nanos(Unit::Micros)?.try_into().ok();
+        let nanos = |value: &Lenient| value.0?.nanos(Unit::Micros)?.try_into().ok();
         Some((nanos(&self.ts)?, nanos(&self.dur)?))
     }
 
     pub fn meaning(self) -> Meaning {
         let args = self.args.unwrap_or_default();
-        let id = |value: &Option<Value>| number(value).and_then(Number::to_i64);
+        let id = |value: &Lenient| value.0.and_then(Number::to_i64);
         let (process, thread) = (id(&self.pid).unwrap_or(0), id(&self.tid).unwrap_or(0));
         let on_thread = Lane::Thread { process, thread };
         let (category, lane) = match (&*self.cat, &*self.name) {
             _ if self.ph.is_some_and(|phase| phase != "X") => return Meaning::Unknown,
             ("Session", "model_run") => (Category::Run, on_thread),
             ("Session", "profile_truncated") => {
-                return Meaning::Capped(number(&args.dropped_event_count).and_then(Number::to_u64).unwrap_or(0));
+                return Meaning::Capped(args.dropped_event_count.0.and_then(Number::to_u64).unwrap_or(0));
             }
             ("Session", name) if name.ends_with("Executor::Execute") => return Meaning::Executor,
             ("Session", name) if name.starts_with("model_loading") || name == "session_initialization" => {
@@ -147,10 +150,6 @@ const NODE_SUFFIX: &str = "_kernel_time";
 fn node_name(mut name: String) -> String {
     name.truncate(name.strip_suffix(NODE_SUFFIX).unwrap_or(&name).len());
     name
-}
-
-fn number(value: &Option<Value>) -> Option<Number> {
-    Number::deserialize(value.as_ref()?).ok()
 }
 
 /// A tool that takes every argument for text leaves the shapes in quotes, so those go as well.

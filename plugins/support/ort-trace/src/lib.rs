@@ -42,7 +42,9 @@ mod subjects;
 #[cfg(test)]
 mod tests;
 mod trace;
+mod vitis;
 
-pub use naming::{origin, vitis_layer_origin};
+pub use naming::origin;
 pub use read::is_profile;
 pub use trace::{FORMAT, Trace};
+pub use vitis::vitis_layer;

@@ -88,23 +88,3 @@ pub(crate) fn role(op_type: &str) -> Option<Role> {
         _ => return None,
     })
 }
-
-/// The node or tensor in VitisAI's name for a layer: `subgraph_(NODE)_fix`, or `subgraph_(TENSOR_vaip_3)` and a tail.
-pub fn vitis_layer_origin(name: &str) -> Option<Origin> {
-    let rest = name.strip_prefix("subgraph_(")?;
-    // The name inside may hold brackets of its own.
-    let mut depth = 1;
-    let end = rest.find(|character| {
-        depth += i32::from(character == '(') - i32::from(character == ')');
-        depth == 0
-    })?;
-    let inner = &rest[..end];
-    let is_counter = |tail: &str| tail.bytes().all(|byte| byte.is_ascii_digit() || byte == b'_');
-    let plain = inner.rsplit_once("_vaip_").filter(|(_, tail)| is_counter(tail)).map(|(plain, _)| plain);
-    let mut origin = Origin::default();
-    origin.tensors = std::iter::once(inner).chain(plain).map(str::to_owned).collect();
-    if plain.is_none() {
-        origin.names = origin.tensors.clone();
-    }
-    Some(origin)
-}

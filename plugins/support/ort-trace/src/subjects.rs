@@ -9,7 +9,7 @@ use wmk_plugin_api::{
 use crate::event::{Category, Label, Lane, Shapes};
 use crate::nesting::SLACK;
 use crate::placement::{device_of, is_on_cpu};
-use crate::{naming, origin, vitis_layer_origin};
+use crate::{naming, origin, vitis_layer};
 
 /// Whether a node is a partition that a provider compiled. The runtime names those after the provider.
 pub(crate) fn is_fused(node: &Label) -> bool {
@@ -50,6 +50,9 @@ pub(crate) fn node(label: &Label, shapes: &Shapes, has_kernels: bool) -> Operato
 /// A kernel or layer, which was done for the node `owner`.
 pub(crate) fn kernel(label: &Label, owner: Option<&Label>) -> Operator {
     let provider = owner.map_or(&label.provider, |owner| &owner.provider);
+    if provider.starts_with("VitisAI") {
+        return vitis_layer(&label.name, &label.layer_type);
+    }
     let mut operator = Operator::new(&label.name, &label.layer_type);
     operator.device = device_of(provider);
     if let Some(layer) = label.name.strip_prefix("OV::") {
@@ -66,13 +69,6 @@ pub(crate) fn kernel(label: &Label, owner: Option<&Label>) -> Operator {
             "Reorder" => Some(Role::Layout),
             "Convert" => Some(Role::Cast),
             other => naming::role(other),
-        };
-    } else if let Some(origin) = vitis_layer_origin(&label.name) {
-        operator.origin = origin;
-        operator.role = match &*label.layer_type {
-            "upload" => Some(Role::Input),
-            "download" => Some(Role::Output),
-            _ => None,
         };
     } else {
         let owner = owner.filter(|owner| !is_fused(owner));

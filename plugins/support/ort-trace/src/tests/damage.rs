@@ -1,0 +1,79 @@
+use wmk_plugin_api::ErrorKind;
+
+use super::*;
+
+fn two_runs() -> Vec<String> {
+    [0, 100]
+        .into_iter()
+        .flat_map(|at| [node(at + 1, 5, "a", "Sin"), node(at + 7, 3, "b", "Cos"), run(at, 20)])
+        .collect()
+}
+
+#[test]
+fn a_file_cut_anywhere_gives_its_whole_runs() {
+    let text = file(&two_runs());
+    let first_run_ends = text.find("model_run").unwrap() + r#"model_run","args" : {}}"#.len();
+    for length in first_run_ends..text.len() - "}\n]\n".len() {
+        let trace = read(&text[..length]);
+        assert_eq!(self_times(&trace), [("a", 5), ("b", 3)], "cut at {length}");
+        assert!(trace.profile.health.truncated && trace.profile.health.skipped == 0, "cut at {length}");
+    }
+    let message = "the 2 events of an unfinished run are left out";
+    assert!(finding(&read(&text[..text.len() - 20]), "truncated").unwrap().ends_with(message));
+    assert!(!read(&text).profile.health.truncated);
+}
+
+#[test]
+fn a_file_cut_in_its_first_run_gives_the_nodes_that_it_has() {
+    let text = file(&two_runs());
+    let trace = read(&text[..text.find("model_run").unwrap()]);
+    assert_eq!((self_times(&trace), trace.profile.runs.count), (vec![("a", 5), ("b", 3)], None));
+}
+
+#[test]
+fn the_runtimes_limit_is_reported_with_what_it_lost() {
+    let mut events = two_runs();
+    events[5] = event("Session", 1, 500, 0, "profile_truncated", r#""dropped_event_count" : "42""#);
+    let trace = read(file(&events));
+    assert_eq!((trace.profile.runs.count, trace.profile.health.dropped), (Some(1), 42));
+    assert!(finding(&trace, "truncated").unwrap().contains("lost the last 42"));
+}
+
+#[test]
+fn exactly_a_million_events_is_taken_for_the_limit() {
+    let mut recording = crate::recording::Recording::default();
+    recording.records += 999_999;
+    assert!(!crate::findings::is_capped(&recording));
+    recording.records += 1;
+    assert!(crate::findings::is_capped(&recording));
+}
+
+#[test]
+fn a_damaged_line_is_counted_and_located() {
+    let mut events = two_runs();
+    // The start of one event runs into the next, as after a bad copy.
+    events[4] = format!("{}{}", &events[4][..events[4].len() - 9], events[4]);
+    for parts in [1, 3] {
+        let trace = read_in_parts(file(&events), parts).unwrap();
+        assert_eq!(self_times(&trace), [("a", 10), ("b", 3)]);
+        assert!(finding(&trace, "skipped_rows").unwrap().contains("skipped 1 of 6 records; the first at line 6"));
+    }
+}
+
+#[test]
+fn impossible_times_and_foreign_events_are_counted() {
+    let mut events = two_runs();
+    events.extend([node(-4, 1, "a", "Sin"), node(4, -1, "a", "Sin"), node(4, i64::MAX, "a", "Sin")]);
+    events.push(r#"{"ph": "M", "name": "process_name", "args": {"name": "x"}}"#.to_owned());
+    let trace = read(file(&events));
+    assert_eq!((trace.profile.health.invalid, trace.profile.health.unknown), (3, 1));
+    assert_eq!(self_times(&trace), [("a", 10), ("b", 6)]);
+}
+
+#[test]
+fn a_profile_with_nothing_in_it_says_why() {
+    let error = read_in_parts("", 1).unwrap_err();
+    assert!(error.kind == ErrorKind::Broken && error.message.contains("killed"), "{error}");
+    let error = read_in_parts(file(&[event("Session", 1, 0, 9, "session_initialization", "")]), 1).unwrap_err();
+    assert!(error.kind == ErrorKind::Empty && error.message.contains("no node ran"), "{error}");
+}

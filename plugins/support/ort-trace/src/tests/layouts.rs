@@ -1,0 +1,94 @@
+//! The fast path must give what the general reader gives.
+
+use serde_json::Value;
+use wmk_input::Source;
+
+use super::*;
+use crate::recording::MAX_SHAPES_A_NODE;
+use crate::shortcut::Shortcut;
+
+/// Runs in which one name has two types and two providers, shapes change, and arguments come in any order.
+fn varied_events(runs: i64, lengths: i64) -> Vec<String> {
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut events = vec![event("Session", 1, 0, 90, "session_initialization", "")];
+    for number in 1..=runs {
+        let (thread, at) = (1 + number % 2, number * 100);
+        for (position, name) in (0..).zip(["product", "act", "act", r#"\"op_name\" : \"层"#]) {
+            let mut args = [
+                format!(
+                    r#""op_name" : "{}""#,
+                    if position == 0 { "MatMul" } else { ["Relu", "Tanh"][random.usize(..2)] }
+                ),
+                format!(
+                    r#""provider" : "{}""#,
+                    [CPU, "XnnpackExecutionProvider"][random.usize(..2) * position.min(1) as usize]
+                ),
+                format!(r#""input_type_shape" : [{{"float":[1,{}]}},{{"int64":[]}}]"#, number % lengths),
+                format!(r#""output_type_shape" : [{}]"#, ["", r#"{"float":[4]}"#][random.usize(..2)]),
+                format!(r#""thread_scheduling_stats" : {{"main_thread": {{"Run": {}}}}}"#, random.u8(..)),
+                format!(r#""mem_in_use_delta" : "{}""#, random.i16(..)),
+            ];
+            random.shuffle(&mut args);
+            let name = format!("{name}_kernel_time");
+            events.push(event("Node", thread, at + position * 20, random.i64(0..20), &name, &args.join(",")));
+        }
+        events.push(event("Session", thread, at, 90, "model_run", ""));
+    }
+    events
+}
+
+fn read_in_general(text: &str) -> Trace {
+    let (recording, losses) = crate::read::read_json(Source::from_bytes("profile.json", text).unwrap(), false).unwrap();
+    Trace::assemble("profile.json".as_ref(), recording, &losses).unwrap()
+}
+
+#[test]
+fn the_shortcut_takes_every_line_that_the_runtime_writes() {
+    let shortcut = Shortcut::new();
+    assert!(varied_events(5, 2).iter().all(|event| shortcut.split(format!("{event},").as_bytes()).is_some()));
+}
+
+#[test]
+fn any_number_of_parts_gives_the_general_readers_answer() {
+    let text = file(&varied_events(150, 3));
+    let general = read_in_general(&text);
+    assert_eq!((general.profile.runs.count, general.spans.len()), (Some(150), 751));
+    for parts in [1, 2, 7] {
+        assert_eq!(read_in_parts(&text, parts).unwrap(), general, "{parts} parts");
+    }
+}
+
+#[test]
+fn a_reformatted_file_gives_the_same_answer() {
+    let events = varied_events(20, 3);
+    let text = file(&events);
+    let value: Value = serde_json::from_str(&text).unwrap();
+    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let layouts = [
+        ("compact", value.to_string().into_bytes()),
+        ("pretty", format!("{value:#}").into_bytes()),
+        ("wrapped", serde_json::json!({"traceEvents": value}).to_string().into_bytes()),
+        ("wrapped by hand", format!("{{\"traceEvents\": {text},\n\"unit\": \"ms\"}}").into_bytes()),
+        ("one line", text.replace('\n', "").into_bytes()),
+        ("two events a line", text.replace("{}},\n", "{}},").into_bytes()),
+        ("some events over two lines", text.replace(r#""op_name" : "Tanh""#, "\n\"op_name\":\"Tanh\"").into_bytes()),
+        ("other spacing", text.replace(r#""op_name" : "Tanh""#, r#""op_name":"Tanh""#).into_bytes()),
+        ("CRLF under a log line", format!("\u{feff}[ INFO ] done\n{text}").replace('\n', "\r\n").into_bytes()),
+        ("UTF-16", utf16),
+    ];
+    let expected = read(&text);
+    for (layout, bytes) in layouts {
+        assert_eq!(read_in_parts(bytes, 2).unwrap(), expected, "{layout}");
+    }
+}
+
+#[test]
+fn a_node_with_ever_changing_shapes_is_one_operator_however_it_is_read() {
+    let runs = i64::from(MAX_SHAPES_A_NODE) + 40;
+    let text = file(&varied_events(runs, runs));
+    let general = read_in_general(&text);
+    let products: Vec<_> = general.profile.operators.iter().filter(|operator| operator.name == "product").collect();
+    assert!(matches!(products[..], [product] if product.inputs.is_empty()));
+    assert!(finding(&general, "varying_shapes").is_some());
+    assert_eq!(read_in_parts(&text, 3).unwrap(), general);
+}
