@@ -65,7 +65,7 @@ impl Threads {
             thread.entries.push(entry);
         } else if text.starts_with(">>>>") {
             thread.is_open = false;
-        } else if text.contains(" x ") && text.ends_with(']') {
+        } else if text.contains(" x ") && text.contains('[') {
             thread.losses.read(1);
             thread.losses.skip(number, || "a scope's time or count is not a number".to_owned());
         }
@@ -136,10 +136,10 @@ fn thread_id(line: &str) -> Option<&str> {
 
 /// Names hold spaces and are never cut, so the line is read from both ends.
 fn entry(line: &str) -> Option<Entry> {
-    let (front, counted) = line.trim_end().strip_suffix(']')?.rsplit_once('[')?;
+    let (front, counted) = line.rsplit_once(']')?.0.rsplit_once('[')?;
     let [calls, "x", mean, mean_unit] = counted.split_whitespace().collect::<Vec<_>>()[..] else { return None };
-    let (total, rest) = front.trim_start().split_once(' ')?;
-    let (total_unit, rest) = rest.trim_start().split_once(' ')?;
+    let (total, rest) = front.trim_start().split_once(char::is_whitespace)?;
+    let (total_unit, rest) = rest.trim_start().split_once(char::is_whitespace)?;
     let percent = rest.split_once('%').filter(|(percent, _)| percent.trim().parse::<f64>().is_ok());
     let calls: u64 = calls.parse().ok()?;
 

@@ -13,7 +13,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use wmk_input::{Column, Head, Row, Source, Table};
+use wmk_input::{Column, Head, Number, Row, Source, Table};
 use wmk_plugin_api::Result;
 
 use super::event::{CYCLES_ENDING, Event, Level, Measure, Message};
@@ -27,16 +27,23 @@ const IDENTIFIER: usize = 6;
 /// Bounds what a damaged row can swallow.
 const MAX_NAME_LINES: usize = 16;
 
+/// A header that lacks a column is claimed too, so that the error can name it.
 pub fn is_csv(head: &Head) -> bool {
+    has_rows(head) || head.has_columns(&[&[NAMES[0], NAMES[6]], &[NAMES[3], NAMES[4]]])
+}
+
+/// Whether there are rows as the provider writes them, which need no header.
+fn has_rows(head: &Head) -> bool {
     let is_row = |line: &str| {
         let cells: Vec<_> = line.splitn(7, [',', ';', '\t']).map(|cell| cell.trim().trim_matches('"')).collect();
         matches!(cells[..], [_, _, _, _, "BACKEND" | "NETRUN", "ROOT" | "SUB-EVENT", _])
     };
-    (head.contains("BACKEND") && head.text().lines().take(50).any(is_row)) || head.has_columns(&REQUIRED)
+    head.contains("BACKEND") && head.text().lines().take(50).any(is_row)
 }
 
 pub fn read_csv(path: &Path) -> Result<Log> {
-    let has_header = Head::read(path)?.has_columns(&REQUIRED);
+    let head = Head::read(path)?;
+    let has_header = head.has_columns(&REQUIRED) || !has_rows(&head);
     let titled = if has_header { Some(Table::open(path, &REQUIRED)?) } else { None };
     // A header below the first rows belongs to a second file that was joined to a headerless one.
     let mut table = match titled.filter(|table| !table.preamble().contains("ROOT")) {
@@ -127,7 +134,7 @@ impl Columns {
             level,
             from_net_run: row.raw(self.source).eq_ignore_ascii_case("NETRUN"),
             measure,
-            value: measure.value(row.number(self.time)),
+            value: measure.value(ungrouped(row.raw(self.time)).or_else(|| row.number(self.time))),
             identifier: "",
             sources: "",
         })
@@ -163,6 +170,14 @@ impl Columns {
 
 /// Stands between an identifier and its sources, where they are already told apart.
 const SEPARATOR: char = '\0';
+
+/// QNN writes whole microseconds and cycles, so in `28.000` or `28,000` a spreadsheet has grouped the thousands.
+fn ungrouped(cell: &str) -> Option<Number> {
+    let (first, rest) = cell.split_once(['.', ','])?;
+    let is_grouped =
+        (1..=3).contains(&first.len()) && first != "0" && rest.split(['.', ',']).all(|group| group.len() == 3);
+    is_grouped.then(|| Number::parse(&cell.replace(['.', ','], "")))?
+}
 
 fn is_htp_node(event: &Event) -> bool {
     event.level == Level::Child && event.measure == Measure::Cycles

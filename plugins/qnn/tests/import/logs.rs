@@ -51,6 +51,7 @@ fn every_form_of_a_log_gives_the_same_cycles() {
         (VIEWER_TEXT.to_owned(), "viewer-text"),
         (NPU.split_once('\n').unwrap().1.to_owned(), "provider-csv"),
         (format!("\u{feff}Saved on Monday\r\n{}", NPU.lines().map(reversed).collect::<String>()), "provider-csv"),
+        (NPU.replace(',', ";").replace(";28000;", ";28.000;"), "provider-csv"),
         (NPU.lines().map(quoted).collect(), "provider-csv"),
         (NPU.replace("ROOT,Accelerator", "ROOT,Core 0: Accelerator"), "provider-csv"),
     ] {
@@ -165,4 +166,11 @@ fn a_log_with_nothing_to_rank_says_why() {
         let error = folder(&[log]).unwrap_err();
         assert!(error.kind == ErrorKind::Empty && error.message.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn a_missing_column_is_named() {
+    let without_level = NPU.replace("Event Level,", "").replace("ROOT,", "").replace("SUB-EVENT,", "");
+    let error = folder(&[without_level]).unwrap_err();
+    assert!(error.kind == ErrorKind::Broken && error.message.contains("`Event Level`"), "{error}");
 }
