@@ -1,3 +1,5 @@
 //! Tests of the real binary, with the real plugins and runtimes. They are one program, since linking is slow.
 
 mod perf;
+#[cfg(target_arch = "x86_64")]
+mod qnn;
