@@ -24,7 +24,7 @@ impl Clues {
             }
             (_, Some(header), _) => (header, "a constant in the timer's header and not a measurement"),
             _ => {
-                let message = "the capture names no clock, so layers have cycles and no times";
+                let message = "The capture names no clock, so layers have cycles and no times.";
                 profile.findings.push(Finding::info("unknown_clock", message, ADVICE));
                 return;
             }
@@ -32,10 +32,10 @@ impl Clues {
         profile.cycle_clock_mhz = Some(clock);
         profile.estimate_basis = Some(format!("cycles at {clock} MHz, {basis}"));
         if self.given.is_none() {
-            let message = format!("layer times assume {clock} MHz, {basis}, so they may well be too long");
+            let message = format!("Layer times assume a clock of {clock} MHz, so they may well be too long.");
             profile.findings.push(Finding::info("assumed_clock", message, ADVICE));
         } else if let Some(least) = self.at_least.filter(|&least| least > clock) {
-            let message = format!("at {clock} MHz the layers take longer than ONNX Runtime waited for them");
+            let message = format!("At {clock} MHz the layers take longer than ONNX Runtime waited for them.");
             let advice = format!("The clock was at least {least:.0} MHz; check `--clock-mhz`.");
             profile.findings.push(Finding::warning("assumed_clock", message, advice));
         }

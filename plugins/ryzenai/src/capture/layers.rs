@@ -92,9 +92,9 @@ pub(super) fn report_losses(profile: &mut Profile, timer: &Timer) {
     health.dropped += timer.unpaired;
     if timer.is_wrapped {
         let message = format!(
-            "{}: the timer's buffer was full, so it holds only the last {} inferences, and {} records lost their pair",
-            timer.path.display(),
+            "The timer's buffer was full, so only the last {} inferences are in {} (records without a pair: {}).",
             timer.inferences(),
+            timer.path.file_name().unwrap_or_default().display(),
             timer.unpaired
         );
         let advice = "Each layer is averaged over the calls that it has. To keep more, raise `buffer_size` in the \

@@ -129,7 +129,7 @@ impl Capture<'_> {
             Some((table, _)) => format!("its ids are not those of {}", table.display()),
             None => "there is no id table with it".to_owned(),
         };
-        let message = format!("the layers of {} go by number, because {why}", timer.path.display());
+        let message = format!("The layers of {} go by number, because {why}.", timer.path.display());
         let advice =
             "Keep the dpu_timestamp_info.json of the same run beside it; each compilation overwrites that file.";
         Finding::warning("unnamed_layers", message, advice)
@@ -163,6 +163,6 @@ fn xrt_version(summary: &Path) -> Option<String> {
 }
 
 fn no_layers() -> Finding {
-    let message = "layer detail is unavailable: the capture times only whole partitions on the NPU";
+    let message = "The capture times only whole partitions on the NPU, so layer detail is unavailable.";
     Finding::warning("graph_level_only", message, HOW_TO_PROFILE)
 }

@@ -138,6 +138,7 @@ fn kernel_events_come_before_the_timer() {
     let totals = capture.operator_totals(CONV);
     assert_eq!((totals.calls, totals.time_ns, totals.cycles), (3, Some(150_000), None));
     assert_eq!(codes(&capture), [""; 0]);
+    assert_eq!(operator(&capture, "dequantize_scores").class, Class::Transfer);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What the user should know about a profile's gaps and about what its times mean.
 
 use wmk_input::Losses;
-use wmk_plugin_api::{DeviceKind, Finding, Profile, Span, TimeBasis};
+use wmk_plugin_api::{DeviceKind, Finding, Profile, Span, TimeBasis, TrackKind};
 
 use crate::nesting::is_control_flow;
 use crate::recording::{MAX_SHAPES_A_NODE, Recording};
@@ -23,8 +23,8 @@ pub(crate) fn report_losses(profile: &mut Profile, recording: &Recording, losses
     if is_capped(recording) {
         health.truncated = true;
         let message = match recording.capped {
-            Some(lost) => format!("ONNX Runtime reached its limit on events, and lost the last {lost}"),
-            None => format!("the profile holds exactly {EVENT_LIMIT} events, which is where ONNX Runtime stops"),
+            Some(lost) => format!("ONNX Runtime reached its limit on events, and lost the last {lost}."),
+            None => format!("The profile holds exactly {EVENT_LIMIT} events, which is where ONNX Runtime stops."),
         };
         let advice = "The runs before that are whole. Profile fewer runs to see them all.";
         findings.push(Finding::warning("truncated", message, advice));
@@ -33,10 +33,13 @@ pub(crate) fn report_losses(profile: &mut Profile, recording: &Recording, losses
         return;
     }
     match findings.iter_mut().find(|finding| finding.code == "truncated") {
-        Some(finding) => finding.message += &format!("; the {left_out} events of an unfinished run are left out"),
+        Some(finding) => {
+            let before = finding.message.trim_end_matches('.');
+            finding.message = format!("{before}. The unfinished run is left out (events: {left_out}).");
+        }
         None => {
             health.skipped += left_out as u64;
-            let message = format!("{left_out} events lie outside every `model_run`");
+            let message = format!("Events that lie outside every `model_run`: {left_out}.");
             findings.push(Finding::warning("skipped_rows", message, "The totals leave those events out."));
         }
     }
@@ -44,7 +47,7 @@ pub(crate) fn report_losses(profile: &mut Profile, recording: &Recording, losses
 
 pub(crate) fn varying_shapes(nodes: usize) -> Option<Finding> {
     let message =
-        format!("{nodes} nodes ran at more than {MAX_SHAPES_A_NODE} sets of shapes, and are listed without any");
+        format!("Nodes that ran at over {MAX_SHAPES_A_NODE} sets of shapes, and are listed without any: {nodes}.");
     (nodes > 0).then(|| Finding::info("varying_shapes", message, "Profile fixed input shapes to compare by shape."))
 }
 
@@ -55,7 +58,7 @@ pub(crate) fn launch_times(profile: &Profile, has_kernels: bool) -> Option<Findi
     (any && !has_kernels).then(|| {
         Finding::warning(
             "host_times",
-            "the GPU nodes were timed on the host, so a time may be the launch alone or a wait for earlier work",
+            "The GPU nodes were timed on the host, so a time may be the launch alone or a wait for earlier work.",
             "For time on the GPU, use a build of ONNX Runtime with the provider's own profiling, such as \
              `--enable_cuda_profiling`.",
         )
@@ -67,7 +70,7 @@ pub(crate) fn short_runs(profile: &Profile, spans: &[Span]) -> Option<Finding> {
     if profile.operators.iter().any(|operator| is_control_flow(&operator.op_type)) {
         return None;
     }
-    let is_on_thread = |span: &&Span| profile.tracks[span.track.0 as usize].kind == wmk_plugin_api::TrackKind::Thread;
+    let is_on_thread = |span: &&Span| profile.tracks[span.track.0 as usize].kind == TrackKind::Thread;
     let mut calls = vec![0_u64; profile.runs.count? as usize];
     for span in spans.iter().filter(is_on_thread) {
         if let Some(count) = calls.get_mut(span.run as usize) {
@@ -76,7 +79,7 @@ pub(crate) fn short_runs(profile: &Profile, spans: &[Span]) -> Option<Finding> {
     }
     let most = *calls.iter().max()?;
     let short = calls.iter().filter(|&&count| count < most).count();
-    let message = format!("{short} of {} runs called fewer nodes than the others", calls.len());
+    let message = format!("{short} of {} runs called fewer nodes than the others.", calls.len());
     let advice = "They may have failed part-way, which makes them look quick. Check the program's errors.";
     (short > 0).then(|| Finding::warning("short_runs", message, advice))
 }

@@ -24,7 +24,7 @@ pub(crate) struct Part {
     unreadable: u64,
     /// The first unreadable line, and the cause.
     first_unreadable: Option<(u64, String)>,
-    /// The last line that is not blank.
+    /// The last line that is, or may be, part of the array.
     last: Option<(u64, LineKind)>,
 }
 
@@ -93,7 +93,7 @@ impl Part {
         match text {
             "" => return None,
             "[" => return Some(LineKind::Content),
-            "]" => return Some(LineKind::Closing),
+            "]" | "]}" => return Some(LineKind::Closing),
             _ => {}
         }
         let mended;
@@ -113,7 +113,8 @@ impl Part {
                 self.unreadable += 1;
                 let cause = || format!("not a whole JSON event (column {})", error.column());
                 self.first_unreadable.get_or_insert_with(|| (self.lines, cause()));
-                Some(LineKind::Unreadable)
+                // Only what starts like an event can be one that was cut off.
+                text.starts_with('{').then_some(LineKind::Unreadable)
             }
         }
     }

@@ -18,16 +18,17 @@ pub(crate) fn is_on_cpu(provider: &str) -> bool {
     device_of(provider) == Some(DeviceKind::Cpu)
 }
 
-/// Marks the conversions that open and close a run as transfers. Operators are in the order that they first ran.
-pub(crate) fn mark_boundary(operators: &mut [Operator]) {
-    fn mark<'a>(operators: impl Iterator<Item = &'a mut Operator>, op_type: &str) {
-        let at_edge = operators.take_while(|operator| {
-            operator.op_type == op_type || operator.origin.inserted || operator.role == Some(Role::Layout)
-        });
-        at_edge.filter(|operator| operator.op_type == op_type).for_each(|operator| operator.class = Class::Transfer);
+/// Marks the conversions that open and close a run as transfers. `nodes` are in the order that they first ran.
+pub(crate) fn mark_boundary<'a>(nodes: impl Iterator<Item = &'a mut Operator>) {
+    fn mark<'a>(nodes: impl Iterator<Item = &'a mut Operator>, op_type: &str) {
+        let is_layout =
+            |node: &Operator| node.role.is_some() && node.origin.inserted || node.role == Some(Role::Layout);
+        let at_edge = nodes.take_while(|node| node.op_type == op_type || is_layout(node));
+        at_edge.filter(|node| node.op_type == op_type).for_each(|node| node.class = Class::Transfer);
     }
-    mark(operators.iter_mut(), "QuantizeLinear");
-    mark(operators.iter_mut().rev(), "DequantizeLinear");
+    let mut nodes: Vec<_> = nodes.collect();
+    mark(nodes.iter_mut().map(|node| &mut **node), "QuantizeLinear");
+    mark(nodes.into_iter().rev(), "DequantizeLinear");
 }
 
 /// Fills in the profile's device, and its placement if an accelerator took part.

@@ -117,7 +117,10 @@ impl Trace {
             let variant = variant_of(span);
             span.subject = *named[variant].get_or_insert_with(|| name(variant));
         }
-        placement::mark_boundary(&mut profile.operators);
+        let is_kernel = |variant: &usize| labels[*variant].category == Category::Kernel;
+        let of_kernels: BTreeSet<_> = (0..labels.len()).filter(is_kernel).filter_map(|kernel| named[kernel]).collect();
+        let operators = profile.operators.iter_mut().zip((0..).map(Subject::operator));
+        placement::mark_boundary(operators.filter(|(_, subject)| !of_kernels.contains(subject)).map(|(node, _)| node));
         placement::place(profile, &nodes);
         profile.findings.extend(findings::varying_shapes(shapeless.len()));
     }

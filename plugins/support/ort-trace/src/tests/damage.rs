@@ -18,7 +18,7 @@ fn a_file_cut_anywhere_gives_its_whole_runs() {
         assert_eq!(self_times(&trace), [("a", 5), ("b", 3)], "cut at {length}");
         assert!(trace.profile.health.truncated && trace.profile.health.skipped == 0, "cut at {length}");
     }
-    let message = "the 2 events of an unfinished run are left out";
+    let message = "The unfinished run is left out (events: 2).";
     assert!(finding(&read(&text[..text.len() - 20]), "truncated").unwrap().ends_with(message));
     assert!(!read(&text).profile.health.truncated);
 }

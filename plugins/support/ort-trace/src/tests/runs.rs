@@ -57,7 +57,7 @@ fn a_run_that_stopped_early_is_pointed_out() {
     let whole = [node(1, 5, "a", "Sin"), node(7, 5, "b", "Cos"), run(0, 20)];
     assert_eq!(finding(&read(file(&whole)), "short_runs"), None);
     let trace = read(file(&[&whole[..], &[node(31, 5, "a", "Sin"), run(30, 8)]].concat()));
-    assert_eq!(finding(&trace, "short_runs"), Some("1 of 2 runs called fewer nodes than the others"));
+    assert_eq!(finding(&trace, "short_runs"), Some("1 of 2 runs called fewer nodes than the others."));
 }
 
 #[test]
