@@ -1,10 +1,13 @@
 //! Completes a report from its profiles and its settings alone, so a saved report can be completed again.
 
+mod advice;
 mod groups;
 mod modules;
 mod prose;
 mod ranking;
 mod slow_ranks;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 pub use groups::{busiest_pipe, mean_metrics, type_name};
@@ -24,6 +27,7 @@ pub fn complete(report: &mut Report) -> Result<()> {
     for profile in profiles.iter_mut() {
         arrange(profile, settings, &filter);
         verdict::judge_profile(profile, &settings.thresholds);
+        advice::advise(profile);
         put_gravest_first(&mut profile.findings);
     }
     verdict::judge_overall(overall, profiles, &settings.thresholds);

@@ -54,7 +54,7 @@ pub fn rank(profile: &mut Profile, key: Option<&str>) -> Ranking {
 }
 
 /// Cycles if every operator has them; time if every operator has that; else cycles, and then time.
-pub fn own_measure(operators: &[Operator]) -> Measure {
+fn own_measure(operators: &[Operator]) -> Measure {
     let costed = || operators.iter().filter(|row| row.time_ns.is_some() || row.cycles.is_some());
     let is_all_timed = costed().all(|row| row.time_ns.is_some());
     let is_all_counted = costed().next().is_some() && costed().all(|row| row.cycles.is_some());

@@ -19,6 +19,8 @@ mod placement;
 mod runs;
 mod scopes;
 mod shapes;
+#[cfg(test)]
+pub mod tests;
 mod timeline;
 mod tree;
 mod union;

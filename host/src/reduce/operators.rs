@@ -14,9 +14,11 @@ use crate::stats;
 /// The rows in order of id, not yet ranked.
 pub fn rows(view: &View, costs: &Costs) -> Vec<Operator> {
     let mut rows: Vec<_> = (0..view.index.rows.len()).map(|id| row(view, costs, id)).collect();
-    // Without events, the plugin's order is the best guess at the order of execution.
+    // For a table of totals, the order of its rows is the best guess at the order of execution.
+    let is_table = view.profile.operators.iter().any(|operator| operator.totals.is_some());
+    let place_in_table = |id: usize| view.index.rows[id].iter().min().filter(|_| is_table);
     let mut by_first_call: Vec<_> = (0..rows.len()).collect();
-    by_first_call.sort_by_cached_key(|&id| (costs.first_calls[id], view.index.rows[id].iter().min()));
+    by_first_call.sort_by_cached_key(|&id| (costs.first_calls[id], place_in_table(id)));
     for (order, id) in (0..).zip(by_first_call) {
         rows[id].order = order;
     }

@@ -1,0 +1,68 @@
+use wmk_plugin_api::{Collective, Step};
+
+use super::*;
+
+/// A job whose ranks compute for 10 ms give or take `noise`, times their `slowness`, and then meet, 40 times.
+fn job(slowness: &[f64], noise: f64, seed: u64) -> Vec<Sketch> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut ranks = vec![Sketch::default(); slowness.len()];
+    for meeting in 0..40 {
+        let arrival = |slowness: &f64| (1e7 * slowness * (1.0 + noise * (2.0 * random.f64() - 1.0))) as u64;
+        let arrivals: Vec<_> = slowness.iter().map(arrival).collect();
+        let end = arrivals.iter().max().unwrap() + 200_000;
+        for ((rank, sketch), arrival) in (0..).zip(&mut ranks).zip(arrivals) {
+            let (mut collective, mut step) = (Collective::default(), Step::default());
+            (collective.id, collective.elapsed_ns) = (format!("all_reduce {meeting}"), end - arrival);
+            (step.name, step.computing_ns, step.communication_ns) = (Some(meeting.to_string()), arrival, end - arrival);
+            sketch.profile.rank = Some(rank);
+            sketch.profile.collectives.push(collective);
+            sketch.profile.steps.push(step);
+        }
+    }
+    ranks
+}
+
+fn slow_ranks(job: &[Sketch]) -> Vec<u32> {
+    let overall = completed(job.iter().map(Sketch::analysed).collect()).overall;
+    assert_eq!(codes(&overall.findings).contains(&"slow_rank"), !overall.slow_ranks.is_empty());
+    overall.slow_ranks.iter().map(|slow| slow.rank.unwrap()).collect()
+}
+
+const ONE_SLOW: [f64; 8] = [1.0, 1.0, 1.0, 1.0, 1.0, 1.3, 1.0, 1.0];
+
+#[test]
+fn one_slow_rank_is_found_among_eight_or_two() {
+    for seed in 0..10 {
+        assert_eq!(slow_ranks(&job(&ONE_SLOW, 0.05, seed)), [5]);
+        assert_eq!(slow_ranks(&job(&[1.3, 1.0], 0.05, seed)), [0]);
+    }
+}
+
+#[test]
+fn two_slow_ranks_are_both_found_the_slower_first() {
+    assert_eq!(slow_ranks(&job(&[1.0, 1.3, 1.0, 1.0, 1.0, 1.0, 1.5, 1.0], 0.02, 0)), [6, 1]);
+}
+
+#[test]
+fn ranks_that_differ_only_by_noise_have_no_slow_one() {
+    for (ranks, noise) in [(2, 0.02), (2, 0.3), (4, 0.1), (8, 0.02), (8, 0.3)] {
+        for seed in 0..10 {
+            assert!(slow_ranks(&job(&vec![1.0; ranks], noise, seed)).is_empty(), "{ranks} {noise} {seed}");
+        }
+    }
+}
+
+#[test]
+fn steps_stand_in_where_there_are_only_sends_and_receives() {
+    let mut job = job(&ONE_SLOW, 0.05, 0);
+    for collective in job.iter_mut().flat_map(|rank| &mut rank.profile.collectives) {
+        (collective.point_to_point, collective.elapsed_ns) = (true, 1);
+    }
+    assert_eq!(slow_ranks(&job), [5]);
+}
+
+#[test]
+fn two_jobs_are_not_compared_with_each_other() {
+    let both = [job(&[1.0, 1.0], 0.01, 0), job(&[1.0, 1.0], 0.4, 1), job(&[1.0, 1.0], 0.4, 2)].concat();
+    assert!(slow_ranks(&both).is_empty());
+}

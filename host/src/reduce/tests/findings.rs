@@ -1,0 +1,73 @@
+use wmk_plugin_api::{Class, Device, DeviceKind, Fallback, FallbackCause, Placement, Severity};
+
+use super::*;
+
+fn on_npu() -> Sketch {
+    let mut sketch = Sketch::default();
+    sketch.profile.device = Device::new(DeviceKind::Npu, None);
+    sketch.timed("conv", 1_000_000, |operator| operator.device = Some(DeviceKind::Npu));
+    sketch
+}
+
+impl Sketch {
+    /// Adds a node that the provider left to the CPU, with its operator.
+    pub fn fall_back(&mut self, name: &str, cause: FallbackCause, time_ns: u64) {
+        let mut node = Fallback::default();
+        (node.name, node.op_type, node.cause) = (name.to_owned(), "Hardmax".to_owned(), cause);
+        node.reason = Some("no such kernel".to_owned());
+        self.profile.placement.get_or_insert_with(Placement::default).fallbacks.push(node);
+        self.timed(name, time_ns, |operator| {
+            operator.device = Some(DeviceKind::Cpu);
+            operator.class = if cause == FallbackCause::Boundary { Class::Transfer } else { Class::Compute };
+        });
+    }
+}
+
+#[test]
+fn a_fallback_is_named_with_its_reason_but_the_boundary_is_none() {
+    let mut sketch = on_npu();
+    sketch.fall_back("quantize_input", FallbackCause::Boundary, 10);
+    assert_eq!(sketch.analysed().findings, []);
+    sketch.fall_back("/middle", FallbackCause::Unsupported, 10);
+    assert_eq!(
+        sketch.analysed().findings[0].message,
+        "1 node ran on the CPU: /middle (Hardmax), because \"no such kernel\"."
+    );
+}
+
+#[test]
+fn an_operator_seen_on_the_cpu_is_a_fallback_only_beside_an_accelerator() {
+    let mut sketch = on_npu();
+    sketch.timed("top_k", 10, |operator| operator.device = Some(DeviceKind::Cpu));
+    assert_eq!(codes(&sketch.analysed().findings), ["cpu_fallback"]);
+    sketch.profile.device = Device::new(DeviceKind::Cpu, None);
+    assert_eq!(sketch.analysed().findings, []);
+}
+
+#[test]
+fn every_loss_is_a_finding_and_the_gravest_comes_first() {
+    let mut sketch = on_npu();
+    sketch.profile.device.emulated = true;
+    sketch.profile.operators[0].graph_level = true;
+    let health = &mut sketch.profile.health;
+    (health.dropped, health.invalid, health.unknown, health.truncated) = (3, 2, 1, true);
+    health.failure = Some("out of memory".to_owned());
+    let expected = [
+        "failed_session",
+        "emulated",
+        "graph_level_only",
+        "dropped_records",
+        "truncated",
+        "skipped_rows",
+        "unknown_records",
+    ];
+    assert_eq!(codes(&sketch.analysed().findings), expected);
+}
+
+#[test]
+fn a_plugins_finding_replaces_the_general_one() {
+    let mut sketch = on_npu();
+    sketch.profile.health.truncated = true;
+    sketch.profile.findings.push(Finding::new(Severity::Warning, "truncated", "It ends at line 9.", ""));
+    assert_eq!(sketch.analysed().findings, sketch.profile.findings);
+}
