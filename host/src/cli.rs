@@ -39,8 +39,18 @@ pub enum Command {
     Perf(Box<command::perf::Arguments>),
     /// Read vendors' captures, or a saved report
     Analyze(Box<command::analyze::Arguments>),
-    /// Print the JSON Schema of the report
-    Schema,
+    /// List, install, remove or start plugins
+    #[command(subcommand)]
+    Plugin(command::plugin::Command),
+    /// Show which plugins, runtimes and devices are here, and how to get the others
+    Doctor(command::doctor::Arguments),
+    /// Check that a plugin keeps the contract
+    Conformance(command::conformance::Arguments),
+    /// Print the JSON Schema of the report, or of a part of the plugin protocol
+    Schema {
+        #[arg(value_enum, default_value_t)]
+        document: command::schema::Document,
+    },
     /// Print a script that completes wmk's commands in a shell
     Completions { shell: clap_complete::Shell },
 }

@@ -1,8 +1,12 @@
 //! The commands. Only this layer decides what is printed.
 
 pub mod analyze;
+pub mod conformance;
+pub mod doctor;
 mod output;
 pub mod perf;
+pub mod plugin;
+pub mod schema;
 pub mod self_profile;
 
 use std::time::Duration;
@@ -14,14 +18,16 @@ use crate::console;
 use crate::error::Result;
 use crate::home::Home;
 use crate::plugins::Plugins;
-use crate::report::{Report, write_json};
 
 pub fn run(cli: Cli) -> Result<()> {
     let context = || Context::new(&cli.plugin_dir);
     match &cli.command {
         Command::Perf(arguments) => perf::run(arguments, &context()?),
         Command::Analyze(arguments) => analyze::run(arguments, &context()?),
-        Command::Schema => console::print_plain(|out| write_json(&schemars::schema_for!(Report), out)),
+        Command::Plugin(command) => plugin::run(command, context),
+        Command::Doctor(arguments) => doctor::run(arguments, &context()?),
+        Command::Conformance(arguments) => conformance::run(arguments, context),
+        Command::Schema { document } => schema::run(*document),
         Command::Completions { shell } => {
             // The generator panics on a failed write.
             let mut script = Vec::new();

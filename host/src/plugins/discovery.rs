@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::{staged, worker};
 
-const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 
 impl Plugins {
@@ -32,6 +32,7 @@ impl Plugins {
         let beside = beside.into_iter().flat_map(|dir| [dir.clone(), dir.join("plugins")]);
         let places = named.chain(beside.map(|dir| (dir, Place::BesideExecutable)));
 
+        super::install::recover(home);
         let mut plugins = Self::default();
         for (dir, place) in places.chain([(home.plugins(), Place::Installed)]) {
             for (name, path) in candidates(&dir) {
@@ -80,14 +81,21 @@ fn candidates(dir: &Path) -> Vec<(String, PathBuf)> {
 
 /// The manifest and library of an installed plugin's folder.
 pub fn read_folder(folder: &Path) -> Result<(Manifest, PathBuf)> {
-    let path = folder.join(MANIFEST_FILE);
-    let text = crate::report::read_text(&path, MAX_MANIFEST_BYTES).map_err(|error| Error::unreadable(&path, error))?;
-    let manifest = check(serde_json::from_str(&text).map_err(|error| Error::unreadable(&path, error))?, folder)?;
+    let manifest = read_manifest(folder)?;
     let library = folder.join(library_name(&manifest.name));
     if !library.is_file() {
         return Err(Error::unavailable(format!("{} is missing; install the plugin again", library.display())));
     }
     Ok((manifest, library))
+}
+
+pub(super) fn read_manifest(folder: &Path) -> Result<Manifest> {
+    check(read_json(&folder.join(MANIFEST_FILE))?, folder)
+}
+
+pub(super) fn read_json(path: &Path) -> Result<serde_json::Value> {
+    let text = crate::report::read_text(path, MAX_MANIFEST_BYTES).map_err(|error| Error::unreadable(path, error))?;
+    serde_json::from_str(&text).map_err(|error| Error::unreadable(path, error))
 }
 
 /// Asks a library, in a worker, for its manifest.

@@ -2,6 +2,10 @@
 
 pub mod catalogue;
 mod discovery;
+pub mod install;
+pub mod project;
+pub mod scaffold;
+pub mod survey;
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::PathBuf;

@@ -11,7 +11,7 @@ use std::time::Duration;
 use wmk_plugin_api::LogLevel;
 
 use super::loader::Loaded;
-use super::{Job, Line, Task, Update, import, measure};
+use super::{Job, Line, Task, Update, conformance, import, measure};
 use crate::error::{Result, Status};
 use crate::{console, logging, os};
 
@@ -59,12 +59,14 @@ fn connect(job_file: &Path) -> io::Result<Job> {
 }
 
 fn perform(library: &Path, task: Task) -> Result<()> {
-    let plugin = Loaded::open(library)?;
+    let open = || Loaded::open(library);
     match task {
-        Task::Call(request) => plugin.ask(request).map(|reply| send(Update::Reply(reply))),
-        Task::Import(task) => import::run(&plugin, task),
-        Task::Measure(task) => measure::run(&plugin, task),
+        Task::Call(request) => send(Update::Reply(open()?.ask(request)?)),
+        Task::Import(task) => import::run(&open()?, task)?,
+        Task::Measure(task) => measure::run(&open()?, task)?,
+        Task::Conformance(process) => send(Update::Transcript(conformance::perform(library, &process))),
     }
+    Ok(())
 }
 
 pub(super) fn send(update: Update) {

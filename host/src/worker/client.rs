@@ -40,6 +40,16 @@ pub struct Worker {
 impl Worker {
     /// Starts the task that `task` makes from the worker's working directory. `timeout` holds for each update.
     pub fn start(library: &Path, timeout: Duration, task: impl FnOnce(&Path) -> Task) -> Result<Self> {
+        Self::start_with(library, timeout, task, |_| {})
+    }
+
+    /// As [`start`](Self::start), but `adjust` may change the process's directory and environment.
+    pub fn start_with(
+        library: &Path,
+        timeout: Duration,
+        task: impl FnOnce(&Path) -> Task,
+        adjust: impl FnOnce(&mut Command),
+    ) -> Result<Self> {
         let scratch = Scratch::new()?;
         let work_dir = scratch.folder(WORK_FOLDER)?;
         let job_file = scratch.path().join("job.json");
@@ -48,7 +58,7 @@ impl Worker {
             .map_err(|error| Error::usage(format!("cannot pass a path to the plugin ({error}); rename the file")))?;
         std::fs::write(&job_file, json).map_err(|error| Error::unwritable(&job_file, error))?;
 
-        let (process, updates, vendor_output) = spawn(&job_file, &work_dir)
+        let (process, updates, vendor_output) = spawn(&job_file, &work_dir, adjust)
             .map_err(|error| Error::failed(format!("cannot start a worker process: {error}")))?;
         let (sender, lines) = sync_channel(16);
         std::thread::spawn(move || read_lines(updates, &sender));
@@ -127,11 +137,16 @@ impl Worker {
     }
 }
 
-fn spawn(job_file: &Path, work_dir: &Path) -> io::Result<(Process, PipeReader, PipeReader)> {
+fn spawn(
+    job_file: &Path,
+    work_dir: &Path,
+    adjust: impl FnOnce(&mut Command),
+) -> io::Result<(Process, PipeReader, PipeReader)> {
     let (updates, update_writer) = io::pipe()?;
     let (output, output_writer) = io::pipe()?;
     let mut command = Command::new(std::env::current_exe()?);
     command.arg(ARGUMENT).arg(job_file).current_dir(work_dir).envs(NO_TELEMETRY);
+    adjust(&mut command);
     command.stdin(update_writer).stdout(output_writer.try_clone()?).stderr(output_writer);
     // In a group of its own, the worker doesn't get the terminal's Ctrl-C, so that isn't taken for a crash.
     #[cfg(unix)]

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use libloading::Library;
 use serde::de::DeserializeOwned;
+use wmk_conformance::Layout;
 use wmk_plugin_api::abi::{self, EntryPoint, HostTable, LayoutPoint};
 use wmk_plugin_api::{Capture, Collector, Envelope, Request, Transport};
 
@@ -20,8 +21,16 @@ pub struct Loaded {
 
 impl Loaded {
     pub fn open(path: &Path) -> Result<Self> {
+        match Self::inspect(path)? {
+            (_, Layout::Differs(why)) => Err(refusal(path, &why)),
+            (plugin, _) => Ok(plugin),
+        }
+    }
+
+    /// Opens the library whatever its layout. It must not be called if that differs.
+    pub(super) fn inspect(path: &Path) -> Result<(Self, Layout)> {
         let _span = tracing::info_span!("load plugin").entered();
-        let refuse = |why: String| Error::unavailable(format!("{} is not a usable plugin: {why}", path.display()));
+        let refuse = |why: String| refusal(path, &why);
         let library: &Library = Box::leak(Box::new(open_library(path).map_err(|error| refuse(cause(&error)))?));
 
         // SAFETY: the ABI fixes this symbol's type.
@@ -35,13 +44,17 @@ impl Loaded {
 
         // SAFETY: the ABI fixes this symbol's type. It returns null or a static layout.
         let layout = unsafe { library.get::<LayoutPoint>(abi::LAYOUT_SYMBOL).ok().and_then(|point| point().as_ref()) };
-        if let Some(Err(mismatch)) = layout
-            .map(|theirs| abi_stable::abi_stability::check_layout_compatibility(abi::layout(), theirs).into_result())
-        {
-            tracing::info!("{mismatch}");
-            return Err(refuse("its table's layout differs from this wmk's (-v shows how); rebuild it".to_owned()));
-        }
-        table.call.map(|call| Self { call }).ok_or_else(|| refuse("its table has no `call`".to_owned()))
+        let compare =
+            |theirs| abi_stable::abi_stability::check_layout_compatibility(abi::layout(), theirs).into_result();
+        let layout = match layout.map(compare) {
+            None => Layout::Absent,
+            Some(Ok(())) => Layout::Matches,
+            Some(Err(mismatch)) => {
+                tracing::info!("{mismatch}");
+                Layout::Differs("its table's layout differs from this wmk's (-v shows how); rebuild it".to_owned())
+            }
+        };
+        table.call.map(|call| (Self { call }, layout)).ok_or_else(|| refuse("its table has no `call`".to_owned()))
     }
 
     /// Sends a request that gives no profile.
@@ -64,6 +77,10 @@ impl Loaded {
         // this worker and no more.
         unsafe { (self.call)(request.as_ptr(), request.len(), &host) }
     }
+}
+
+fn refusal(path: &Path, why: &str) -> Error {
+    Error::unavailable(format!("{} is not a usable plugin: {why}", path.display()))
 }
 
 #[cfg(not(windows))]

@@ -7,6 +7,7 @@
 
 mod child;
 mod client;
+mod conformance;
 mod import;
 mod loader;
 mod measure;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 pub use child::serve;
 pub use client::Worker;
+pub use conformance::Workers;
 pub use import::{ImportTask, Reading};
 pub use measure::{MeasureTask, Measured, Plan};
 use serde::de::DeserializeOwned;
@@ -47,6 +49,8 @@ pub enum Task {
     Import(ImportTask),
     /// Answered with [`Update::Opened`], [`Update::Progress`] and [`Update::Measured`].
     Measure(MeasureTask),
+    /// Answered with [`Update::Transcript`].
+    Conformance(wmk_conformance::Process),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,6 +61,7 @@ pub enum Update {
     Opened(Opened),
     Progress { done: u32, expected: u32 },
     Measured(Measured),
+    Transcript(wmk_conformance::Transcript),
 }
 
 /// A line on the pipe. An empty one is a heartbeat.

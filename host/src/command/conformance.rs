@@ -1,0 +1,128 @@
+//! `wmk conformance`: checks that a plugin keeps the contract.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use wmk_conformance::{Options, Report, Status};
+use wmk_plugin_api::MANIFEST_FILE;
+
+use super::{Context, parse_seconds};
+use crate::cleanup::Scratch;
+use crate::error::{Error, Result};
+use crate::home::Home;
+use crate::plugins::project;
+use crate::report::write_json;
+use crate::worker::Workers;
+use crate::{console, staged};
+
+const EXAMPLES: &str = "\
+Examples:
+  wmk conformance qnn --live
+  wmk conformance . --capture captures/run1 --junit conformance.xml";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// An installed plugin's name, a library file, or a folder with a plugin.json
+    plugin: PathBuf,
+    /// Also check the plugin on this file or folder; may be repeated
+    #[arg(long, value_name = "PATH")]
+    capture: Vec<PathBuf>,
+    /// Also run a small model on each device that the plugin finds
+    #[arg(long)]
+    live: bool,
+    /// What goes to standard output
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Also write JUnit XML to this file
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// How long one call may take; a live run gets five times as long
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = parse_seconds)]
+    timeout: Duration,
+    /// Fetch no runtime; live checks that lack one are skipped
+    #[arg(long)]
+    offline: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    Junit,
+}
+
+/// `context` is only made for a name, so that checking one library never runs another.
+pub fn run(arguments: &Arguments, context: impl FnOnce() -> Result<Context>) -> Result<()> {
+    for capture in &arguments.capture {
+        capture.metadata().map_err(|error| Error::unreadable(capture, error))?;
+    }
+    arguments.junit.as_deref().map(staged::check_writable).transpose()?;
+    let mut options = locate(&arguments.plugin, context)?;
+    let scratch = Scratch::new()?;
+    (options.captures, options.live) = (arguments.capture.clone(), arguments.live);
+    (options.timeout, options.temp_dir) = (arguments.timeout, scratch.path().to_owned());
+
+    let workers = Workers { library: &options.library, home: &Home::locate()?, offline: arguments.offline };
+    let report = wmk_conformance::check(&workers, &options)
+        .map_err(|error| Error::usage(format!("cannot prepare the checks' files: {error}")))?;
+    if let Some(path) = &arguments.junit {
+        staged::write(path, |out| out.write_all(report.to_junit().as_bytes()))?;
+    }
+    match arguments.format {
+        Format::Text => console::print(|out| write_text(&report, out)),
+        Format::Json => console::print_plain(|out| write_json(&report, out)),
+        Format::Junit => console::print_plain(|out| out.write_all(report.to_junit().as_bytes())),
+    }?;
+    let failed = report.checks.iter().filter(|check| check.status == Status::Failed).map(|check| &*check.id);
+    match report.passed {
+        true => Ok(()),
+        false => Err(Error::gate(format!("{} fails {}", report.plugin, failed.collect::<Vec<_>>().join(", ")))),
+    }
+}
+
+fn locate(plugin: &Path, context: impl FnOnce() -> Result<Context>) -> Result<Options> {
+    let Some(name) = project::as_name(plugin) else { return at(plugin) };
+    let plugins = context()?.plugins;
+    // What keeps a plugin from loading is for the checks to say.
+    let broken = plugins.broken.iter().find(|broken| broken.name == name);
+    match (plugins.require(name), broken) {
+        (Ok(plugin), _) => at(&plugin.library),
+        (_, Some(broken)) => at(&broken.path),
+        (_, None) if plugin.join(MANIFEST_FILE).is_file() => at(plugin),
+        (Err(error), None) => Err(error),
+    }
+}
+
+fn at(path: &Path) -> Result<Options> {
+    let path = dunce::canonicalize(path).map_err(|error| Error::unreadable(path, error))?;
+    let (library, manifest) = match path.is_dir() {
+        true => (project::library(&path)?, path.join(MANIFEST_FILE)),
+        false => (path.clone(), path.with_file_name(MANIFEST_FILE)),
+    };
+    let mut options = Options::new(library);
+    options.manifest = Some(manifest).filter(|manifest| manifest.is_file());
+    Ok(options)
+}
+
+fn write_text(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let bold = Style::new().bold();
+    let title = format!("{} {}", report.plugin, report.version.as_deref().unwrap_or_default());
+    writeln!(out, "{bold}Conformance of {}{bold:#}", console::harmless(title.trim_end()))?;
+    let width = report.checks.iter().map(|check| check.id.len()).max().unwrap_or(0);
+    for check in &report.checks {
+        let detail: Vec<_> = check.detail.iter().flat_map(|detail| detail.lines()).map(console::harmless).collect();
+        let (word, color, lines) = match check.status {
+            Status::Passed => ("pass", AnsiColor::Green, vec![check.rule.as_str().into()]),
+            Status::Failed => ("FAIL", AnsiColor::Red, [vec![check.rule.as_str().into()], detail].concat()),
+            Status::Skipped => ("skip", AnsiColor::Yellow, detail),
+        };
+        let (style, text) = (color.on_default(), lines.join(&format!("\n{:1$}", "", width + 8)));
+        writeln!(out, "{style}{word}{style:#}  {:width$}  {text}", check.id)?;
+    }
+    let [passed, failed, skipped] = [Status::Passed, Status::Failed, Status::Skipped].map(|end| report.count(end));
+    writeln!(out, "\n{bold}{passed} passed, {failed} failed, {skipped} skipped{bold:#}")
+}

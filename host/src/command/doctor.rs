@@ -1,0 +1,132 @@
+//! `wmk doctor`: which plugins, runtimes and devices are here, and what gets those that aren't.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use unicode_width::UnicodeWidthStr;
+
+use super::plugin::{Format, origin};
+use super::{Context, parse_seconds};
+use crate::console::{self, harmless};
+use crate::error::{Error, Result};
+use crate::plugins::survey::{Entry, RuntimeEntry, RuntimeState, Survey};
+use crate::report::write_json;
+use crate::runtime::{self, State};
+use crate::{hardware, units};
+
+const WIDTH: usize = 100;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// First fetch the pinned runtimes of the installed plugins
+    #[arg(long)]
+    fetch: bool,
+    /// What goes to standard output
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// How long a plugin may look for its devices
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = parse_seconds)]
+    timeout: Duration,
+}
+
+/// Succeeds whatever is missing, unless a fetch fails.
+pub fn run(arguments: &Arguments, Context { home, plugins }: &Context) -> Result<()> {
+    let mut failures = Vec::new();
+    for manifest in plugins.usable.iter().map(|plugin| &plugin.manifest).filter(|_| arguments.fetch) {
+        if !manifest.runtimes.iter().any(|runtime| matches!(runtime::state(runtime, home), State::Missing(_))) {
+            failures.extend(runtime::ensure_all(manifest, home, false).err().map(|error| error.message));
+        }
+    }
+    let ids = hardware::scan();
+    let mut survey = Survey::take(plugins, home, &ids);
+    survey.ask(plugins, home, &ids, arguments.timeout);
+    match arguments.format {
+        Format::Text => console::print(|out| write_text(&survey, out)),
+        Format::Json => console::print_plain(|out| write_json(&survey, out)),
+    }?;
+    failures.dedup();
+    if failures.is_empty() { Ok(()) } else { Err(Error::unavailable(failures.join("\n"))) }
+}
+
+#[derive(Clone, Copy)]
+enum Mark {
+    Here,
+    Absent,
+    Faulty,
+}
+
+fn write_text(survey: &Survey, out: &mut dyn Write) -> io::Result<()> {
+    let bold = Style::new().bold();
+    writeln!(out, "wmk {} on {}, with its data in {}", survey.version, survey.platform, harmless(&survey.home))?;
+    for entry in &survey.plugins {
+        writeln!(out, "\n{bold}{}{bold:#} {} ({})", entry.name, entry.version, origin(entry.origin))?;
+        lines(entry).iter().try_for_each(|(mark, text)| write_line(*mark, text, out))?;
+    }
+    for broken in &survey.broken {
+        writeln!(out, "\n{bold}{}{bold:#} (unusable)", harmless(&broken.name))?;
+        write_line(Mark::Faulty, &broken.reason, out)?;
+        write_line(Mark::Absent, &format!("install it again, or delete {}", broken.path), out)?;
+    }
+    Ok(())
+}
+
+fn lines(entry: &Entry) -> Vec<(Mark, String)> {
+    let mut lines: Vec<_> = entry.present_hardware().iter().map(|name| (Mark::Here, format!("found {name}"))).collect();
+    if !entry.installed {
+        lines.push((Mark::Absent, format!("{}: `wmk plugin install {}`", entry.description, entry.name)));
+        return lines;
+    }
+    match &entry.error {
+        Some(error) => lines.push((Mark::Faulty, error.clone())),
+        None => lines.push((Mark::Here, "reads captures: `wmk analyze PATH`".to_owned())),
+    }
+    lines.extend(entry.runtimes.iter().map(runtime_line));
+    let provider = entry.provider.as_deref().unwrap_or(&entry.name);
+    for device in entry.devices.iter().flatten() {
+        let kind = device.kind.map(|kind| kind.to_string()).unwrap_or_default();
+        let flag = if kind.is_empty() || kind == provider { provider.to_owned() } else { format!("{provider}:{kind}") };
+        let name = device.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+        lines.push((Mark::Here, format!("{kind}{name}: `--ep {flag}`")));
+    }
+    lines.extend(entry.missing_devices.iter().map(|(kind, reason)| (Mark::Absent, format!("{kind}: {reason}"))));
+    if entry.provider.is_some() && entry.devices.is_none() && entry.present_hardware().is_empty() {
+        lines.extend(entry.hardware.iter().map(|family| (Mark::Absent, format!("found no {}", family.name))));
+    }
+    lines
+}
+
+fn runtime_line(runtime: &RuntimeEntry) -> (Mark, String) {
+    let RuntimeEntry { name, version, license, state } = runtime;
+    match state {
+        RuntimeState::Given { variable, path } => (Mark::Here, format!("runtime {name}: {path}, from {variable}")),
+        RuntimeState::Fetched { .. } => (Mark::Here, format!("runtime {name} {version}")),
+        RuntimeState::Fetchable { size } => {
+            let size = units::bytes(*size as f64);
+            let how = "pip fetches it on first use, or now with `wmk doctor --fetch`";
+            (Mark::Absent, format!("runtime {name} {version} ({size}; {license}): {how}"))
+        }
+        RuntimeState::Missing { reason } => (Mark::Absent, format!("runtime: {reason}")),
+    }
+}
+
+fn write_line(mark: Mark, text: &str, out: &mut dyn Write) -> io::Result<()> {
+    const INDENT: usize = 9;
+    let (word, color) = match mark {
+        Mark::Here => ("ok", AnsiColor::Green),
+        Mark::Absent => ("missing", AnsiColor::Yellow),
+        Mark::Faulty => ("error", AnsiColor::Red),
+    };
+    let style = color.on_default();
+    write!(out, "  {style}{word:7}{style:#}")?;
+    let mut column = INDENT;
+    for word in text.split_whitespace().map(harmless) {
+        if column > INDENT && column + 1 + word.width() > WIDTH {
+            write!(out, "\n{:INDENT$}", "")?;
+            column = INDENT;
+        }
+        write!(out, " {word}")?;
+        column += 1 + word.width();
+    }
+    writeln!(out)
+}

@@ -1,0 +1,125 @@
+//! `wmk plugin install` and `wmk plugin remove`.
+
+use std::path::{Path, PathBuf};
+
+use wmk_plugin_api::Manifest;
+
+use crate::command::Context;
+use crate::console::{self, harmless};
+use crate::error::{Error, Result};
+use crate::hardware;
+use crate::plugins::install::{self, Source};
+use crate::plugins::survey::is_recommended;
+use crate::plugins::{Place, catalogue, list_or_none, project};
+
+const EXAMPLES: &str = "\
+Examples:
+  wmk plugin install --detected
+  wmk plugin install qnn rocm
+  wmk plugin install wmk-plugin-qnn-1.0.0-linux-x86_64.tar.gz
+  wmk plugin install ./my-plugin";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// A first-party plugin's name, a plugin's folder or library, or a .zip or .tar.gz archive
+    #[arg(value_name = "NAME|PATH|ARCHIVE", required_unless_present = "detected")]
+    plugins: Vec<PathBuf>,
+    /// Install the CPU baseline, and each plugin whose hardware is here
+    #[arg(long)]
+    detected: bool,
+    /// Look for names in this folder of archives, or checkout of wmk
+    #[arg(long, value_name = "DIR")]
+    from: Option<PathBuf>,
+    /// Say what would be installed, and from where
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
+    let mut wanted = arguments.plugins.clone();
+    if arguments.detected {
+        let ids = hardware::scan();
+        for manifest in catalogue::all().iter().filter(|manifest| is_recommended(manifest, &ids)) {
+            let there = context.plugins.get(&manifest.name).filter(|plugin| plugin.place == Place::Installed);
+            match there.map(|plugin| &plugin.manifest.version).filter(|version| **version >= manifest.version) {
+                Some(version) => say(&format!("{} {version} is already installed", manifest.name))?,
+                None => wanted.push(PathBuf::from(&manifest.name)),
+            }
+        }
+    }
+    each(&wanted, |plugin| install_one(&source(plugin, arguments, context)?, arguments.dry_run, context))
+}
+
+pub fn remove(names: &[String], context: &Context) -> Result<()> {
+    each(names, |given| {
+        let name = project::as_name(Path::new(given)).map(str::to_ascii_lowercase);
+        let name =
+            name.ok_or_else(|| Error::usage(format!("`{given}` is not a name; `wmk plugin list` shows them")))?;
+        let elsewhere = context.plugins.get(&name).filter(|plugin| plugin.place != Place::Installed);
+        match (install::remove(&name, &context.home)?, elsewhere.map(|plugin| plugin.library.display())) {
+            (Some(path), None) => say(&format!("Removed {name} from {}", path.display())),
+            (Some(path), Some(other)) => say(&format!("Removed {name} from {}; {other} remains", path.display())),
+            (None, Some(other)) => {
+                Err(Error::usage(format!("`{name}` was not installed by wmk; to remove it, delete {other}")))
+            }
+            (None, None) => Err(Error::usage(format!("`{name}` is not installed; `wmk plugin list` shows what is"))),
+        }
+    })
+}
+
+/// One plugin's failure doesn't stop the others. The last failure gives the exit status.
+fn each<T>(items: &[T], action: impl Fn(&T) -> Result<()>) -> Result<()> {
+    let mut failure: Option<Error> = None;
+    for error in items.iter().filter_map(|item| action(item).err()) {
+        if let Some(earlier) = failure.replace(error) {
+            console::error(&earlier.message);
+        }
+    }
+    failure.map_or(Ok(()), Err)
+}
+
+fn say(line: &str) -> Result<()> {
+    console::print(|out| writeln!(out, "{}", harmless(line)))
+}
+
+/// A known name wins over a folder of that name in the current directory, which `./` reaches.
+fn source(plugin: &Path, arguments: &Arguments, context: &Context) -> Result<Source> {
+    let Some(name) = project::as_name(plugin) else { return Ok(Source::Path(plugin.to_owned())) };
+    let outside = context.plugins.usable.iter().filter(|plugin| plugin.place != Place::Installed);
+    let mut known = catalogue::all().iter().chain(outside.map(|plugin| &plugin.manifest));
+    match known.find(|manifest| answers_to(manifest, name)) {
+        Some(manifest) => install::find(&manifest.name, arguments.from.as_deref(), &context.plugins),
+        None if arguments.from.is_some() => install::find(name, arguments.from.as_deref(), &context.plugins),
+        None if plugin.exists() => Ok(Source::Path(plugin.to_owned())),
+        None => {
+            let names: Vec<_> = catalogue::all().iter().map(|manifest| &manifest.name).collect();
+            Err(Error::usage(format!("`{name}` is not a file or a known plugin\nknown: {}", list_or_none(&names))))
+        }
+    }
+}
+
+fn answers_to(manifest: &Manifest, name: &str) -> bool {
+    let others = manifest.provider.iter().flat_map(|provider| provider.aliases.iter().chain([&provider.name]));
+    others.chain([&manifest.name]).any(|known| known.eq_ignore_ascii_case(name))
+}
+
+fn install_one(source: &Source, dry_run: bool, context: &Context) -> Result<()> {
+    match (source, dry_run) {
+        (Source::Path(path), true) => {
+            path.metadata().map_err(|error| Error::unreadable(path, error))?;
+            return say(&format!("Would install {}", path.display()));
+        }
+        (Source::Crate(path), true) => return say(&format!("Would build and install {}", path.display())),
+        (Source::Crate(path), false) => console::note(&format!("Building {} with cargo", path.display())),
+        (Source::Path(_), false) => {}
+    }
+    let install::Installed { manifest, folder, replaced } = install::install(source, &context.home)?;
+    let Manifest { name, version, .. } = &manifest;
+    let replaced = replaced.map(|old| format!(", in place of {}", old.version)).unwrap_or_default();
+    say(&format!("Installed {name} {version} in {}{replaced}", folder.display()))?;
+    if let Some(first) = context.plugins.get(name).filter(|plugin| plugin.place != Place::Installed) {
+        console::note(&format!("This wmk finds {} first, and goes on using that.", first.library.display()));
+    }
+    Ok(())
+}

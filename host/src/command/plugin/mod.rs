@@ -1,0 +1,35 @@
+//! `wmk plugin`: lists, installs, removes and starts plugins.
+
+mod install;
+mod list;
+mod new;
+
+pub use list::{Format, origin};
+
+use super::Context;
+use crate::error::Result;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Show the plugins that are here, and the first-party ones that aren't
+    List(list::Arguments),
+    /// Install plugins by name, from a folder, library or archive, or for this machine's hardware
+    Install(install::Arguments),
+    /// Remove installed plugins
+    #[command(alias = "uninstall")]
+    Remove {
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<String>,
+    },
+    /// Start a plugin of your own
+    New(new::Arguments),
+}
+
+pub fn run(command: &Command, context: impl FnOnce() -> Result<Context>) -> Result<()> {
+    match command {
+        Command::List(arguments) => list::run(arguments, &context()?),
+        Command::Install(arguments) => install::run(arguments, &context()?),
+        Command::Remove { names } => install::remove(names, &context()?),
+        Command::New(arguments) => new::run(arguments),
+    }
+}

@@ -1,0 +1,50 @@
+//! `wmk schema`: the JSON Schemas of the report and of the plugin protocol, generated from the Rust types.
+
+use schemars::{JsonSchema, schema_for};
+use wmk_plugin_api::{DevicesFound, Envelope, Finished, Imported, Manifest, Message, Opened, Probed, Ran};
+
+use crate::console;
+use crate::error::Result;
+use crate::report::{Report, write_json};
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub enum Document {
+    /// What `perf` and `analyze` write
+    #[default]
+    Report,
+    /// A plugin's plugin.json
+    Manifest,
+    /// What wmk asks a plugin
+    Request,
+    /// What a plugin sends, profiles included
+    Message,
+    /// The `reply` to each verb
+    Reply,
+    /// What `conformance --format json` prints
+    Conformance,
+}
+
+/// The `reply` of a plugin's message, under the name of the verb that it answers. `samples` is answered with `{}`.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Replies {
+    describe: Option<Manifest>,
+    probe: Option<Probed>,
+    import: Option<Imported>,
+    devices: Option<DevicesFound>,
+    open: Option<Opened>,
+    run: Option<Ran>,
+    finish: Option<Finished>,
+}
+
+pub fn run(document: Document) -> Result<()> {
+    let schema = match document {
+        Document::Report => schema_for!(Report),
+        Document::Manifest => schema_for!(Manifest),
+        Document::Request => schema_for!(Envelope),
+        Document::Message => schema_for!(Message),
+        Document::Reply => schema_for!(Replies),
+        Document::Conformance => schema_for!(wmk_conformance::Report),
+    };
+    console::print_plain(|out| write_json(&schema, out))
+}
