@@ -6,6 +6,7 @@
 //! act/Div_2               a fused node is named after one member: this is a whole Gelu
 //! Transpose_token_12      inserted by ONNX Runtime
 //! input_ids_cast_int32    inserted by the provider, and named after a tensor
+//! OpId_60                 has no name: the backend added it, and the op trace doesn't know it
 //! _layer_0_MatMul         Qualcomm's converter writes `_` for `/` and `.`
 //! ```
 
@@ -68,6 +69,11 @@ pub fn operator(node: &Node, stated_type: Option<&str>, traced: Option<&Traced>)
         operator.origin.inserted = true;
         return (operator, false);
     }
+    if name.strip_prefix("OpId_").is_some_and(|id| id.parse::<u64>().is_ok()) {
+        let mut operator = Operator::new(name, stated_type.unwrap_or("Unnamed"));
+        operator.origin.inserted = true;
+        return (operator, false);
+    }
     let stated_type = traced.map(|traced| &*traced.op_type).or(stated_type).filter(|stated| !stated.is_empty());
     let sources = traced.map_or(&node.sources, |traced| &traced.sources);
     let op_type = stated_type.or_else(|| type_from_name(name)).unwrap_or_default();
@@ -126,7 +132,7 @@ fn helper_type(name: &str) -> Option<&'static str> {
 /// Whether ONNX Runtime's optimiser made the node up. It names such nodes after their type alone.
 fn is_inserted(name: &str) -> bool {
     let stem = name.split("_token_").next().unwrap_or(name);
-    matches!(stem, "Transpose" | "QuantizeLinear" | "DequantizeLinear")
+    matches!(stem, "Transpose" | "Squeeze" | "Unsqueeze" | "QuantizeLinear" | "DequantizeLinear")
         || name.starts_with("gemm_input_reshape")
         || name.starts_with("gemm_output_reshape")
 }

@@ -19,16 +19,21 @@ pub fn explain<'a>(fallbacks: impl IntoIterator<Item = (&'a mut Fallback, &'a [S
     for (node, fallback) in trace.unsupported.iter().zip(&refused).rev().filter(|(node, _)| node.node_name.is_empty()) {
         unnamed.entry(&node.op_type).or_default().push(fallback);
     }
+    // A node that ONNX Runtime fused afterwards has a new name, but all of its type may have had one reason.
+    let mut by_type = HashMap::<&str, Option<&Fallback>>::new();
+    for fallback in refused.iter().filter(|fallback| fallback.cause != FallbackCause::Boundary) {
+        by_type.entry(&fallback.op_type).or_insert(Some(fallback)).take_if(|first| first.reason != fallback.reason);
+    }
     for (fallback, other_names) in fallbacks {
         let known = match &*fallback.name {
             "" => unnamed.get_mut(&*fallback.op_type).and_then(Vec::pop),
             name => by_name.get(name).or_else(|| other_names.iter().find_map(|name| by_name.get(&**name))).copied(),
         };
-        let Some(known) = known else { continue };
-        if fallback.name.is_empty() {
+        if let Some(known) = known.filter(|_| fallback.name.is_empty()) {
             fallback.name.clone_from(&known.name);
         }
-        if known.cause != FallbackCause::Unknown {
+        let alike = by_type.get(&*fallback.op_type).filter(|_| fallback.cause == FallbackCause::Unknown);
+        if let Some(known) = known.or(alike.copied().flatten()).filter(|known| known.cause != FallbackCause::Unknown) {
             (fallback.cause, fallback.reason) = (known.cause, known.reason.clone());
         }
     }

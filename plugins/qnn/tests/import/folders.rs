@@ -89,3 +89,10 @@ fn each_embedded_sample_is_one_profile() {
     testing::write_samples::<Qnn>(folder.path()).unwrap();
     assert_eq!(testing::analyze::<Qnn>(&[folder.path()], folder.path()).unwrap().len(), 5);
 }
+
+#[test]
+fn a_node_that_was_renamed_on_the_cpu_gets_the_reason_of_its_type() {
+    let renamed = SPLIT_ORT.replace(HARDMAX, "fused");
+    let placement = merged(&[SPLIT_CSV, SPLIT_TRACE, &renamed]).profile.placement.unwrap();
+    assert_eq!((&*placement.fallbacks[0].name, placement.fallbacks[0].cause), ("fused", FallbackCause::Unsupported));
+}

@@ -50,3 +50,10 @@ fn conversions_that_the_provider_puts_around_a_node_are_inserted() {
     let inserted: Vec<_> = capture.profile.operators.iter().map(|operator| operator.origin.inserted).collect();
     assert_eq!(inserted, [true, false, false]);
 }
+
+#[test]
+fn a_node_that_the_backend_added_without_a_name_goes_by_its_id() {
+    let capture = one(&execution(&["OpId_60 (cycles)"]));
+    let unnamed = operator(&capture, "OpId_60");
+    assert!(unnamed.op_type == "Unnamed" && unnamed.origin.inserted);
+}
