@@ -76,9 +76,11 @@ impl Database {
 
     /// The names of a table's columns; none if there is no such table.
     pub fn columns(&self, table: &str) -> Vec<String> {
-        let select = format!("SELECT * FROM {}", quote(table));
-        let statement = self.has_table(table).then(|| self.connection.prepare(&select).ok()).flatten();
-        statement.map(|found| found.column_names().map(str::to_owned).collect()).unwrap_or_default()
+        // `Statement::column_names` would panic on a name that isn't UTF-8.
+        let mut names = Vec::new();
+        let query = format!("PRAGMA table_info({})", quote(table));
+        let is_read = self.has_table(table) && self.query(&query, |row| names.push(row.text(1).into_owned())).is_ok();
+        if is_read { names } else { Vec::new() }
     }
 
     /// Calls `visit` on each row of a table, with `columns` in this order.

@@ -60,3 +60,16 @@ fn a_cut_off_database_gives_what_it_holds() {
     let (rows, cut) = read(&path);
     assert!(cut && (ROWS / 4..ROWS * 3 / 4).contains(&rows), "{rows}");
 }
+
+#[test]
+fn a_column_name_that_is_not_utf8_is_harmless() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("trace.db");
+    create(&path, "OFF").execute_batch("ALTER TABLE calls ADD damaged").unwrap();
+    let mut bytes = std::fs::read(&path).unwrap();
+    for at in memchr::memmem::find_iter(&bytes.clone(), "damaged") {
+        bytes[at] = 0xFF;
+    }
+    std::fs::write(&path, bytes).unwrap();
+    assert_eq!(read(&path), (ROWS, false));
+}
