@@ -85,7 +85,13 @@ impl Communication {
         }
     }
 
-    fn sorted(mut self) -> Self {
+    fn finish(mut self) -> Self {
+        // CANN 8.3 can give nearly every collective a transit time of 0 while its links carry gigabytes. Such
+        // times were not measured, and the few that are left would pass for the whole.
+        let untimed = self.collectives.iter().filter(|collective| collective.transit_ns == Some(0)).count();
+        if !self.links.is_empty() && untimed * 2 > self.collectives.len() {
+            self.collectives.iter_mut().for_each(|collective| collective.transit_ns = None);
+        }
         self.collectives.sort_by(|a, b| a.id.cmp(&b.id));
         self
     }
@@ -105,7 +111,7 @@ pub fn read_json(path: &Path) -> Result<(Communication, Losses)> {
         }
         Ok(())
     })?;
-    Ok((all.sorted(), losses))
+    Ok((all.finish(), losses))
 }
 
 pub fn read_database(database: &Database) -> Result<(Communication, Losses)> {
@@ -127,5 +133,5 @@ pub fn read_database(database: &Database) -> Result<(Communication, Losses)> {
             all.add_traffic(&row.text(3), row.number(4), row.number(5));
         }
     })?;
-    Ok((all.sorted(), losses))
+    Ok((all.finish(), losses))
 }

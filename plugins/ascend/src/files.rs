@@ -71,7 +71,7 @@ fn by_content(path: &Path, head: &Head) -> Option<Content> {
             .then_some(Content::Info);
     }
     // Some of a table's columns are enough here; its reader names any that it misses.
-    let signs: [(Content, &[&[&str]]); 7] = [
+    let signs: [(Content, &[&[&str]]); 8] = [
         (Content::OpSummary, &[&["Op Name"], &["Task Duration(us)", "Task Start Time(us)"]]),
         (Content::KernelDetails, &[&["Accelerator Core"], &["Duration(us)", "Start Time(us)"]]),
         (
@@ -79,6 +79,7 @@ fn by_content(path: &Path, head: &Head) -> Option<Content> {
             &[task_table::NAME, task_table::DURATION, &["Input Shapes", "Block Dim", "Stream ID"], task_table::START],
         ),
         (Content::Statistics, &[statistics::TYPE, &["Core Type", "Ratio(%)"], &["Count", "Total Time(us)"]]),
+        (Content::Statistics, &[&["Core Type"], &["Total Time(us)"]]),
         (Content::Cluster, &[steps::COMMUNICATION, &["Type"], &["Index"]]),
         (Content::Steps, &[steps::COMMUNICATION, &["Computing", "Free"]]),
         (Content::Steps, &[&["Computing"], &["Free"], &["Step", "Stage", "Overlapped"]]),

@@ -112,6 +112,9 @@ fn usable(has_time: bool, path: &Path, losses: &Losses) -> Result<()> {
     match losses.cause() {
         _ if has_time => Ok(()),
         Some(cause) => Err(Error::broken(format!("{}: no row can be used: {cause}", path.display()))),
+        None if losses.records() == 0 => {
+            Err(Error::empty(format!("{}: it has no rows; was any NPU work profiled?", path.display())))
+        }
         None => Err(Error::empty(format!("{}: its times total zero; was any NPU work profiled?", path.display()))),
     }
 }

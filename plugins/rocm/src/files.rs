@@ -52,9 +52,19 @@ impl Format {
         if head.contains("\"rocprofiler-sdk-tool\"") && head.is_json() {
             return Some(Self::Json);
         }
+        if head.is_json() && !migraphx::is_report(head) {
+            return None;
+        }
         let tables = csv::Content::ALL.map(|content| (Self::Csv(content), content.columns()));
         let others = [(Self::Stats, stats::COLUMNS), (Self::Agents, csv::AGENT_COLUMNS)];
-        let mut tables = [(Self::LegacyCsv, legacy::COLUMNS)].into_iter().chain(tables).chain(others);
+        // A table that has lost a column is still recognised, so that its reader can name the column.
+        let partial: [(Self, &[&[&str]]); 4] = [
+            (Self::LegacyCsv, &[&["gpu-id", "KernelName"], &["queue-index", "BeginNs"]]),
+            (Self::Csv(csv::Content::Counters), &[&["Counter_Name", "Counter_Value"], &["Dispatch_Id"]]),
+            (Self::Csv(csv::Content::Kernels), &[&["Kernel_Id", "Kernel_Name"], &["Queue_Id"], &["Agent_Id"]]),
+            (Self::Stats, &[&["TotalDurationNs", "Calls"], &["AverageNs"]]),
+        ];
+        let mut tables = [(Self::LegacyCsv, legacy::COLUMNS)].into_iter().chain(tables).chain(others).chain(partial);
         let table = tables.find_map(|(format, columns)| head.has_columns(columns).then_some(format));
         table.or_else(|| migraphx::is_report(head).then_some(Self::Migraphx))
     }

@@ -76,6 +76,11 @@ fn describe(trace: &Trace) -> Profile {
     profile.memory = high_water_marks(&trace.events);
     profile.queue_operations = queue_operations(&trace.events);
     profile.health.unknown = trace.unknown;
+    if trace.readings.iter().any(|reading| reading.kernel.is_some() && reading.time.is_some()) {
+        let message = "collecting counters runs the kernels one at a time, so the idle time is partly the profiler's";
+        let advice = "Take gaps and the verdict from a capture without counters.";
+        profile.findings.push(Finding::info("serialized_dispatches", message, advice));
+    }
     for losses in &trace.losses {
         losses.report(&mut profile.health, &mut profile.findings);
     }

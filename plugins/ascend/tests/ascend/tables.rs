@@ -129,3 +129,10 @@ fn a_type_that_ran_on_two_cores_adds_up() {
     let capture = tasks(&(sample("op_statistic.csv") + "5,Relu,MIX_AIV,1,5.0,5.0,5.0,5.0,4\n"));
     assert_eq!(capture.operator_totals("Relu").time_ns, Some(25_000));
 }
+
+#[test]
+fn transit_times_of_zero_beside_real_traffic_are_unknown() {
+    let clean = sample("communication.json");
+    let zeroed = clean.replace("\"Transit Time(ms)\": 0.06,", "\"Transit Time(ms)\": 0,");
+    assert_eq!([clean, zeroed].map(|text| tasks(&text).profile.collectives[0].transit_ns), [Some(60_000), None]);
+}

@@ -65,6 +65,12 @@ fn timestamps_that_lost_their_digits_are_named() {
 }
 
 #[test]
+fn a_missing_column_is_named() {
+    let error = analyze(folder(&[("trace.csv", &sample(KERNELS).replace("End_Timestamp", "Other"))])).unwrap_err();
+    assert!(error.message.ends_with("the header has no column `End_Timestamp`"), "{error}");
+}
+
+#[test]
 fn a_trace_with_no_rows_says_what_to_change() {
     let error = analyze(folder(&[("trace.csv", sample(KERNELS).lines().next().unwrap())])).unwrap_err();
     assert!(error.kind == ErrorKind::Empty && error.message.contains("--kernel-trace"), "{error}");
@@ -82,6 +88,7 @@ fn a_dispatch_counts_once_however_many_counters_it_has() {
         let capture = only(folder(&files));
         assert_kernels(&capture);
         assert_eq!((waves(&capture), capture.events.counters.len()), (64.0, 6));
+        assert_eq!(capture.profile.findings[0].code, "serialized_dispatches");
     }
 }
 
