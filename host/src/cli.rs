@@ -39,6 +39,8 @@ pub enum Command {
     Perf(Box<command::perf::Arguments>),
     /// Read vendors' captures, or a saved report
     Analyze(Box<command::analyze::Arguments>),
+    /// Compare two reports, captures or models
+    Diff(Box<command::diff::Arguments>),
     /// List, install, remove or start plugins
     #[command(subcommand)]
     Plugin(command::plugin::Command),
@@ -46,7 +48,7 @@ pub enum Command {
     Doctor(command::doctor::Arguments),
     /// Check that a plugin keeps the contract
     Conformance(command::conformance::Arguments),
-    /// Print the JSON Schema of the report, or of a part of the plugin protocol
+    /// Print the JSON Schema of the report, of a diff, or of a part of the plugin protocol
     Schema {
         #[arg(value_enum, default_value_t)]
         document: command::schema::Document,

@@ -5,6 +5,7 @@ mod cleanup;
 mod cli;
 mod command;
 mod console;
+mod diff;
 mod error;
 mod fetch;
 mod graph;

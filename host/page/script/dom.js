@@ -2,8 +2,8 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 // Control characters, and the marks that would reorder or hide the text around them.
-// eslint-disable-next-line no-control-regex
 const INVISIBLE =
+  // eslint-disable-next-line no-control-regex
   /([\u0000-\u0008\u000b-\u001f\u007f-\u009f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff])/g;
 
 const codePoint = (mark) => `U+${mark.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0")}`;

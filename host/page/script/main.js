@@ -1,5 +1,6 @@
 // Reads the data that the page carries, and draws it.
 
+import { showDiff } from "./diff-page.js";
 import { h } from "./dom.js";
 import { showReport } from "./report-page.js";
 import { hideTip } from "./widgets.js";
@@ -28,7 +29,7 @@ addEventListener("scroll", hideTip, { passive: true });
 
 try {
   const source = document.getElementById("data");
-  showReport(await readData(source));
+  (source.dataset.kind === "diff" ? showDiff : showReport)(await readData(source));
   // Charts are drawn in the frame after they are laid out.
   for (let frame = 0; frame < 2; frame++) await new Promise(requestAnimationFrame);
   document.body.dataset.readyMs = Math.round(performance.now());

@@ -7,10 +7,11 @@ import { choice } from "./widgets.js";
 import { closeDetail } from "./views/detail.js";
 import { communicationView, queuesView } from "./views/device.js";
 import { efficiencyView } from "./views/efficiency.js";
-import { banner, findingsView, topAdvice } from "./views/findings.js";
+import { banner, findingsOf, findingsView, topAdvice } from "./views/findings.js";
 import { icicleView } from "./views/icicle.js";
 import { latencyViews } from "./views/latency.js";
 import { isCluster, overview } from "./views/overview.js";
+import { providersView } from "./views/providers.js";
 import { ranksView } from "./views/ranks.js";
 import { fileName, setupView } from "./views/setup.js";
 import { stripView } from "./views/strip.js";
@@ -21,6 +22,7 @@ import { topViews } from "./views/top.js";
 const MAX_BUTTONS = 8;
 
 function profileViews(report, profile) {
+  const isNew = ({ code }) => !profile.findings.some((finding) => finding.code === code);
   return [
     topViews(profile, report.settings),
     stripView(profile),
@@ -31,25 +33,26 @@ function profileViews(report, profile) {
     communicationView(profile),
     latencyViews(profile),
     efficiencyView(profile),
-    findingsView("findings", "Findings", [...report.overall.findings, ...profile.findings]),
+    findingsView("findings", "Findings", [...findingsOf(profile), ...report.overall.findings.filter(isNew)]),
     setupView(report, profile),
   ];
 }
 
 /** Returns the picker, and a function that sets it. */
-function profilePicker(profiles, show) {
+export function profilePicker(profiles, show) {
+  const framed = (control) => control && h("div.picker", { id: "picker" }, h("span.caption", "In depth"), control);
   if (profiles.length <= MAX_BUTTONS) {
     const buttons = choice(
       "Profile",
       profiles.map((profile, index) => [index, label(profile.label)]),
       show,
     );
-    return [buttons, (index) => buttons.children[index].click()];
+    return [framed(buttons), (index) => buttons.children[index].click()];
   }
   const options = profiles.map((profile) => h("option", profile.label));
   const list = h("select", { "aria-label": "Profile", onchange: () => show(list.selectedIndex) }, options);
   show(0);
-  return [list, (index) => show((list.selectedIndex = index))];
+  return [framed(list), (index) => show((list.selectedIndex = index))];
 }
 
 function titleOf(report) {
@@ -67,13 +70,18 @@ export function showReport(report) {
     fill(views, profileViews(report, profiles[index]));
     updateLinks();
   }
-  const [control, pick] = profiles.length > 0 ? profilePicker(profiles, show) : [];
+  const [picker, pick] = profiles.length > 0 ? profilePicker(profiles, show) : [];
   function openProfile(profile) {
     pick(profiles.indexOf(profile));
     views.scrollIntoView();
   }
-  const picker = control && h("div.picker", { id: "picker" }, h("span.caption", "In depth"), control);
   const date = created == null ? "" : ` on ${new Date(created * 1000).toLocaleString()}`;
-  const summary = [banner(report), overview(report), topAdvice(report), ranksView(report, openProfile)];
+  const summary = [
+    banner(report),
+    overview(report),
+    topAdvice(report),
+    providersView(report, openProfile),
+    ranksView(report, openProfile),
+  ];
   showPage(titleOf(report), `Written by wmk ${report.wmk_version}${date}`, summary, h("div", picker, views));
 }

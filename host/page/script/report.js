@@ -59,3 +59,12 @@ export function groupBy(items, keyOf) {
   }
   return groups;
 }
+
+/** An operator's place in the model's hierarchy, by the same rule as `--by module`. */
+export function moduleOf({ module, source_nodes, name }) {
+  const path = source_nodes[0] ?? name;
+  const levels = module?.split("/") ?? (/[<(]/.test(path) ? [] : path.split("/").slice(0, -1));
+  return levels.filter(Boolean);
+}
+
+export const hasModules = ({ operators }) => operators.some((operator) => moduleOf(operator).length > 0);

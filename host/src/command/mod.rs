@@ -2,12 +2,14 @@
 
 pub mod analyze;
 pub mod conformance;
+pub mod diff;
 pub mod doctor;
 mod output;
 pub mod perf;
 pub mod plugin;
 pub mod schema;
 pub mod self_profile;
+mod side_by_side;
 
 use std::time::Duration;
 
@@ -24,6 +26,7 @@ pub fn run(cli: Cli) -> Result<()> {
     match &cli.command {
         Command::Perf(arguments) => perf::run(arguments, &context()?),
         Command::Analyze(arguments) => analyze::run(arguments, &context()?),
+        Command::Diff(arguments) => diff::run(arguments, &context()?),
         Command::Plugin(command) => plugin::run(command, context),
         Command::Doctor(arguments) => doctor::run(arguments, &context()?),
         Command::Conformance(arguments) => conformance::run(arguments, context),

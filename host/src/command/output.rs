@@ -157,16 +157,20 @@ impl Output {
         Ok(written)
     }
 
-    /// Says where files went: with the text, or on standard error where standard output is for a program.
     pub fn announce(&self, written: &[(&str, &Path)]) -> Result<()> {
-        let lines: Vec<_> = written.iter().map(|(what, path)| format!("{what:<7} {}", path.display())).collect();
-        match self.format {
-            _ if lines.is_empty() => {}
-            Format::Text => console::print(|out| writeln!(out, "\n{}", lines.join("\n")))?,
-            _ => console::note(&lines.join("\n")),
-        }
-        Ok(())
+        announce(written, self.format == Format::Text)
     }
+}
+
+/// Says where files went: with the text, or on standard error where standard output is for a program.
+pub fn announce(written: &[(&str, &Path)], is_text: bool) -> Result<()> {
+    let lines: Vec<_> = written.iter().map(|(what, path)| format!("{what:<7} {}", path.display())).collect();
+    match is_text {
+        _ if lines.is_empty() => {}
+        true => console::print(|out| writeln!(out, "\n{}", lines.join("\n")))?,
+        false => console::note(&lines.join("\n")),
+    }
+    Ok(())
 }
 
 /// Only text has colours.

@@ -58,7 +58,7 @@ pub struct RunArguments {
     dim: Vec<(String, u64)>,
     /// Inputs by name, in place of seeded ones
     #[arg(long, value_name = "FILE.npz")]
-    input_data: Option<PathBuf>,
+    pub input_data: Option<PathBuf>,
     /// Stop a plugin that spends longer than this on one step, such as compiling or one run [default: 900]
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     timeout: Option<Duration>,
@@ -91,7 +91,8 @@ pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
     let (plugins, home, offline) = (&context.plugins, &context.home, run.offline);
     let mut report = Report::new();
     let mut targets = Vec::new();
-    for choice in (Chooser { plugins, home, hardware: &hardware, offline, timeout }).choose(&run.wishes)? {
+    let chooser = Chooser { plugins, home, hardware: &hardware, offline, timeout };
+    for choice in chooser.choose(&run.wishes)? {
         match choice {
             Ok(target) => targets.push(target),
             Err((wish, error)) => report.failures.push(Failure::new(wish, error)),
@@ -122,11 +123,16 @@ pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
     let (event, wants_trace, clock_mhz) = (output.event, output.trace.is_some(), arguments.clock_mhz);
     let mut importer =
         Importer::new(plugins, import::Options { event, wants_trace, clock_mhz, timeout, ..Default::default() })?;
-    for target in &targets {
+    let mut outputs = Vec::new();
+    for (index, target) in targets.iter().enumerate() {
+        let outputs_dir = (targets.len() > 1).then(|| scratch.folder(&format!("outputs-{index}"))).transpose()?;
         let raw_dir = artifacts.raw_dir(target)?;
-        let purpose = Purpose { raw_dir: raw_dir.clone(), ..Purpose::default() };
+        let purpose = Purpose { raw_dir: raw_dir.clone(), outputs_dir, ..Purpose::default() };
         match bench.measure(target, plan, purpose, &mut importer) {
-            Ok(measurement) => report.profiles.push(measurement.profile),
+            Ok(measurement) => {
+                report.profiles.push(measurement.profile);
+                outputs.push(measurement.outputs);
+            }
             Err(error) => {
                 let _ = raw_dir.map(std::fs::remove_dir_all);
                 report.failures.push(Failure::new(target.label.clone(), error));
@@ -139,6 +145,7 @@ pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
     }
 
     report.model = Some(crate::graph::annotate(&mut report.profiles, &bench, plugins));
+    super::side_by_side::add(&mut report, &outputs, &bench, chooser.baseline(), &scratch);
     report.machine = Some(machine::describe());
     report.overall.findings.extend(report.failures.iter().map(provider_failed));
     let analysed = analyse_or_keep(&mut report, output);

@@ -5,13 +5,15 @@ use wmk_plugin_api::{DevicesFound, Envelope, Finished, Imported, Manifest, Messa
 
 use crate::console;
 use crate::error::Result;
-use crate::report::{Report, write_json};
+use crate::report::{Diff, Report, write_json};
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 pub enum Document {
     /// What `perf` and `analyze` write
     #[default]
     Report,
+    /// What `diff` writes
+    Diff,
     /// A plugin's plugin.json
     Manifest,
     /// What wmk asks a plugin
@@ -40,6 +42,7 @@ struct Replies {
 pub fn run(document: Document) -> Result<()> {
     let schema = match document {
         Document::Report => schema_for!(Report),
+        Document::Diff => schema_for!(Diff),
         Document::Manifest => schema_for!(Manifest),
         Document::Request => schema_for!(Envelope),
         Document::Message => schema_for!(Message),

@@ -9,7 +9,7 @@ use flate2::write::GzEncoder;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::report::Report;
+use crate::report::{Diff, Report};
 
 /// Larger data is compressed, so that the page can still be sent by mail.
 const MAX_PLAIN_BYTES: usize = 3_000_000;
@@ -21,7 +21,7 @@ macro_rules! sources {
 }
 
 const STYLES: &[&str] = sources!["style":
-    "theme.css", "frame.css", "fills.css", "overview.css", "tables.css", "charts.css", "detail.css",
+    "theme.css", "frame.css", "fills.css", "overview.css", "tables.css", "charts.css", "detail.css", "diff.css",
 ];
 
 /// Each after those whose constants it needs while loading.
@@ -30,11 +30,15 @@ const SCRIPTS: &[&str] = sources!["script":
     "views/findings.js", "views/overview.js", "views/detail.js", "views/top.js", "views/table.js",
     "views/icicle.js", "views/strip.js", "views/timeline-layout.js", "views/timeline-paint.js", "views/timeline.js",
     "views/latency.js", "views/efficiency.js", "views/device.js", "views/ranks.js", "views/setup.js",
-    "report-page.js", "main.js",
+    "views/providers.js", "views/changes.js", "report-page.js", "diff-page.js", "main.js",
 ];
 
 pub fn write_report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     write_page("report", report, out)
+}
+
+pub fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
+    write_page("diff", diff, out)
 }
 
 fn write_page(kind: &str, data: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {

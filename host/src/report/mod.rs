@@ -2,6 +2,7 @@
 //!
 //! Doc comments here become the schema's descriptions. Fields may be added, and never renamed or removed.
 
+mod comparison;
 mod events;
 mod explain;
 mod file;
@@ -12,6 +13,7 @@ mod verdict;
 
 use std::path::PathBuf;
 
+pub use comparison::*;
 pub use events::*;
 pub use explain::*;
 pub use file::*;
@@ -43,6 +45,8 @@ pub struct Report {
     pub settings: Settings,
     /// Across profiles.
     pub overall: Overall,
+    /// Null unless `perf` ran several providers.
+    pub side_by_side: Option<SideBySide>,
     /// Providers, and files given by name, that gave no profile.
     pub failures: Vec<Failure>,
     /// Files in the folders given that no plugin reads.

@@ -2,9 +2,9 @@
 
 import { fill, h, label } from "../dom.js";
 import { bytes, cost, count, decimal, deviceName, exact, metric, percent, shape, words } from "../format.js";
-import { costOf, costText, perRunTitle } from "../report.js";
+import { costOf, costText, moduleOf, perRunTitle } from "../report.js";
 import { facts, hideTip, simpleTable } from "../widgets.js";
-import { findingCard } from "./findings.js";
+import { findingCard, findingsOf } from "./findings.js";
 
 const panel = h("aside.detail", { id: "detail", role: "dialog", "aria-labelledby": "detail-title", tabindex: -1 });
 let opener = null;
@@ -100,11 +100,18 @@ function shapes({ inputs = [], outputs = [] }) {
   );
 }
 
-function findingsAbout(profile, operator) {
-  const names = [operator.name, ...operator.source_nodes];
-  const isAbout = ({ nodes = [], message }) =>
-    names.some((name) => nodes.includes(name) || message.includes(`\`${name}\``));
-  return profile.findings.filter(isAbout).map((finding) => findingCard(finding));
+function findingsAbout(profile, { id, name }) {
+  // A short name would turn up in sentences that aren't about it.
+  const isAbout = ({ operators, message }) => operators?.includes(id) ?? (name.length > 8 && message.includes(name));
+  return findingsOf(profile)
+    .filter(isAbout)
+    .map((finding) => findingCard(finding));
+}
+
+function sourceNodes({ source_nodes, matched_by = [] }) {
+  const entry = (node, index) =>
+    h("li", h("bdi", node), matched_by[index] && h("span.note", `by ${matched_by[index].replace("_", " ")}`));
+  return source_nodes.length > 0 && h("ul.names", source_nodes.map(entry));
 }
 
 export function showOperator(profile, operator) {
@@ -122,7 +129,7 @@ export function showOperator(profile, operator) {
     headline(profile, operator),
     part("Findings", findingsAbout(profile, operator)),
     part("Why it is on the CPU", fallback && h("p", fallback.reason ?? words(fallback.cause))),
-    part("Source nodes", nameList(operator.source_nodes)),
+    part("Source nodes", sourceNodes(operator)),
     shapes(operator),
     distribution(operator),
     part("Work", work(operator)),
@@ -130,7 +137,7 @@ export function showOperator(profile, operator) {
     part(
       "About",
       facts([
-        ["Module", operator.module],
+        ["Module", moduleOf(operator).join("/")],
         ["Kernel", operator.implementation],
         ["Time", time_basis],
       ]),

@@ -1,18 +1,21 @@
 // Findings, the advice at the top of the page, and the banner for figures that need a caveat.
 
 import { h } from "../dom.js";
-import { plural, time, words } from "../format.js";
+import { percent, plural, time, words } from "../format.js";
 import { groupBy } from "../report.js";
 import { section } from "../widgets.js";
 
-const INCOMPLETE = ["truncated", "dropped_records", "skipped_rows", "graph_level_only"];
+export const INCOMPLETE = ["truncated", "dropped_records", "skipped_rows", "graph_level_only"];
+const IN_BANNER = [...INCOMPLETE, "emulated", "provider_failed"];
 const ADVICE_SHOWN = 3;
 
 /** Flags and commands are set between backticks. */
 export const prose = (text) => text.split("`").map((piece, index) => (index % 2 ? h("code", piece) : piece));
 
 export function findingCard(finding, where) {
-  const saving = finding.recoverable_ns != null && h("span.saving", `saves up to ${time(finding.recoverable_ns)}`);
+  const { recoverable_ns: ns, recoverable_share: share } = finding;
+  const bound = [ns != null && time(ns), share != null && percent(share)].filter(Boolean).join(" · ");
+  const saving = bound && h("span.saving", `saves at most ${bound}`);
   return h(
     `article.finding.${finding.severity}`,
     { "data-code": finding.code },
@@ -48,19 +51,23 @@ export function banner({ profiles, failures }) {
     estimated.length > 0 &&
       notice("Estimated", where(estimated), "Times marked ≈ come from cycles: ", estimated[0].estimate_basis),
     lost.length > 0 && notice("Incomplete", lost),
-    failures.map((failure) => notice("Failed", `${failure.provider}: `, prose(failure.message))),
+    failures.map((failure) => notice("Failed", `${failure.subject}: `, prose(failure.message))),
   ];
   return notices.flat().some(Boolean) && h("div.banner", { id: "banner" }, notices);
 }
 
-/** The first few things to change. Each profile's findings are ranked already, so they take turns. */
+/** A profile's findings, with the bounds and operators of those that are also advice. */
+export const findingsOf = ({ findings, advice }) =>
+  findings.map((finding) => advice.find(({ message }) => message === finding.message) ?? finding);
+
+/** The first few things to change. Each profile's advice is ranked already, so the profiles take turns. */
 export function topAdvice({ overall, profiles }) {
-  const isAdvice = ({ code, advice }) => advice && code !== "emulated" && !INCOMPLETE.includes(code);
-  const ranked = (findings, where) => findings.filter(isAdvice).map((finding, rank) => ({ finding, rank, where }));
-  const all = [
-    ranked(overall.findings),
-    ...profiles.map((profile) => ranked(profile.findings, profiles.length > 1 && profile.label)),
-  ];
+  const isAdvice = ({ code, advice, severity }) =>
+    advice && (severity !== "info" || code.endsWith("_bound")) && !IN_BANNER.includes(code);
+  const ranked = (findings, where) => findings.map((finding, rank) => ({ finding, rank, where }));
+  const ofProfile = (profile) =>
+    ranked([...profile.advice, ...profile.findings.filter(isAdvice)], profiles.length > 1 && profile.label);
+  const all = [profiles.length > 1 ? ranked(overall.findings.filter(isAdvice)) : [], ...profiles.map(ofProfile)];
   const byCode = groupBy(
     all.flat().sort((a, b) => a.rank - b.rank),
     ({ finding }) => finding.code,

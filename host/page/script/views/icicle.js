@@ -2,7 +2,7 @@
 
 import { fill, h, label } from "../dom.js";
 import { cost, percent, plural } from "../format.js";
-import { costOf, groupBy, isMixed, operatorTone, operatorsById, sum } from "../report.js";
+import { costOf, groupBy, hasModules, isMixed, moduleOf, operatorTone, operatorsById, sum } from "../report.js";
 import { choice, hideTip, section, showTip } from "../widgets.js";
 import { showOperator } from "./detail.js";
 
@@ -22,7 +22,7 @@ function moduleTree(profile, operators) {
     const value = costOf(operator).per_run;
     let [holder, path] = [root, ""];
     root.value += value;
-    for (const name of operator.module?.split("/") ?? []) {
+    for (const name of operator.inserted ? ["[inserted]"] : moduleOf(operator)) {
       path += `/${name}`;
       if (!modules.has(path)) holder.children.push(modules.set(path, treeNode(name, 0, measure)).get(path));
       holder = modules.get(path);
@@ -41,7 +41,7 @@ function moduleTree(profile, operators) {
 
 function moduleTrees(profile) {
   const timed = profile.operators.filter(costOf).toSorted((a, b) => a.order - b.order);
-  if (!timed.some((operator) => operator.module)) return [];
+  if (!hasModules(profile)) return [];
   return [...groupBy(timed, (operator) => operator.measure).values()].map((alike) => moduleTree(profile, alike));
 }
 

@@ -72,7 +72,7 @@ function divisionCell({ title, parts, overlap }) {
   return parts.length > 0 && h("div.division", content);
 }
 
-function figure(kind, caption, value, detail) {
+export function figure(kind, caption, value, detail) {
   return h(`div.figure.${kind}`, h("div.caption", caption), h("div.value", value), h("div.note", detail));
 }
 

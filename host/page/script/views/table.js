@@ -2,7 +2,18 @@
 
 import { fill, h, label } from "../dom.js";
 import { decimal, deviceName, exact, metric, percent, plural, shape } from "../format.js";
-import { costOf, costText, groupBy, isMixed, most, operatorTone, perRunTitle, sum } from "../report.js";
+import {
+  costOf,
+  costText,
+  groupBy,
+  hasModules,
+  isMixed,
+  moduleOf,
+  most,
+  operatorTone,
+  perRunTitle,
+  sum,
+} from "../report.js";
 import { choice, meter, section } from "../widgets.js";
 import { showGroup, showOperator } from "./detail.js";
 import { ofType } from "./top.js";
@@ -11,7 +22,7 @@ const FIRST_ROWS = 15;
 const collator = new Intl.Collator("en", { numeric: true });
 
 /** Operators as one row. They share a measure. */
-export function rollUp(name, members) {
+function rollUp(name, members) {
   const { measure } = members[0];
   const [calls, total] = [sum(members, (row) => row.calls), sum(members, (row) => costOf(row)?.total)];
   const per_run = sum(members, (row) => costOf(row)?.per_run);
@@ -27,10 +38,19 @@ export function rollUp(name, members) {
   return measure ? { ...group, [measure]: { total, per_run, mean: total / (calls || 1) } } : group;
 }
 
+/** The path stops one level inside the first repeated block, such as `layer.3`, as `--by module` does. */
+function moduleName(operator) {
+  const levels = moduleOf(operator);
+  const block = levels.findIndex((level) => /(^|[._])\d+([._]|$)/.test(level));
+  return (
+    levels.slice(0, block < 0 ? undefined : block + 2).join("/") || (operator.inserted ? "[inserted]" : "[top level]")
+  );
+}
+
 function moduleRows({ operators }) {
-  const groups = [...groupBy(operators, (row) => `${row.measure} ${row.module ?? ""}`).values()];
+  const groups = [...groupBy(operators, (row) => `${row.measure} ${moduleName(row)}`).values()];
   const measures = [...new Set(operators.map((row) => row.measure))];
-  const rows = groups.map((members) => ({ ...rollUp(members[0].module ?? "(no module)", members), members }));
+  const rows = groups.map((members) => ({ ...rollUp(moduleName(members[0]), members), members }));
   return rows.sort((a, b) => measures.indexOf(a.measure) - measures.indexOf(b.measure) || b.share - a.share);
 }
 
@@ -42,7 +62,7 @@ function groupings(profile) {
   return {
     operator: { rows: () => operators, open: (row) => showOperator(profile, row) },
     type: op_types.some((row) => row.name) && { rows: () => op_types, open: group((row) => ofType(profile, row)) },
-    module: operators.some((row) => row.module) && {
+    module: hasModules(profile) && {
       rows: () => moduleRows(profile),
       open: group((row) => row.members),
     },

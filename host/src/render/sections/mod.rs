@@ -1,5 +1,6 @@
 //! What the text and Markdown forms of a report say, and in which order.
 
+mod comparison;
 mod detail;
 mod event;
 mod explain;
@@ -9,6 +10,7 @@ mod ranking;
 mod summary;
 mod tree;
 
+pub use comparison::diff;
 pub use event::events;
 pub use tree::scope_table;
 
@@ -31,6 +33,7 @@ pub fn report(report: &Report, view: &View) -> Document {
         self::profile(&mut document, profile, report, view);
     }
     overview::all_profiles(&mut document, report, view, &shown);
+    comparison::providers(&mut document, report);
     overview::unread(&mut document, report, view);
     document
 }

@@ -1,0 +1,66 @@
+// The providers of one run side by side: their latency, their outputs, and who wins which layer.
+
+import { h, label } from "../dom.js";
+import { UNKNOWN, cost, exact, plural, time } from "../format.js";
+import { most, typicalLatency } from "../report.js";
+import { meter, section, simpleTable } from "../widgets.js";
+
+export const partCost = (part) => (part ? (part.estimated ? "≈ " : "") + cost(part.cost, part.measure) : UNKNOWN);
+
+function outputText({ label: name, outputs }, reference) {
+  if (name === reference) return "the reference";
+  const gravity = (output) => (output.non_finite ? Infinity : (output.relative_error ?? Infinity));
+  const [worst] = outputs.toSorted((a, b) => gravity(b) - gravity(a) || 0);
+  if (!worst) return UNKNOWN;
+  if (worst.problem) return worst.problem;
+  if (worst.non_finite) return `${plural(worst.non_finite, "element")} NaN or infinite`;
+  if (worst.max_absolute_error === 0) return "identical";
+  const relative = worst.relative_error == null ? "" : `relative error ${worst.relative_error.toExponential(1)}, `;
+  return `${relative}at most ${worst.max_absolute_error.toExponential(1)} apart`;
+}
+
+function contenders({ providers, reference, layers }, profileOf, openProfile) {
+  const real = providers.map(profileOf).filter((profile) => !profile.device.emulated);
+  const slowest = most(real, typicalLatency);
+  const latency = (profile) =>
+    profile.device.emulated ? h("span.note", "emulated, so it wins nothing") : meter(typicalLatency(profile) / slowest);
+  const columns = [
+    ["Provider", (it) => h("button.link", { onclick: () => openProfile(profileOf(it)) }, label(it.label)), "text"],
+    ["Latency", (it) => time(typicalLatency(profileOf(it))), "number"],
+    ["", (it) => latency(profileOf(it)), "wide"],
+    layers.length > 0 && ["Layers won", (it) => exact(it.wins), "number"],
+    reference && [`Outputs against ${reference}`, (it) => outputText(it, reference), "number"],
+  ];
+  return simpleTable(columns.filter(Boolean), providers);
+}
+
+/** Times share one scale. Cycles and the emulator's figures get no bar, since they can't be held against them. */
+function layerTable({ providers, layers }) {
+  const timeOf = (part, index) => (part?.measure === "time_ns" && providers[index].wins != null ? part.cost : null);
+  const longest = layers.reduce((best, { parts }) => Math.max(best, ...parts.map(timeOf)), 0);
+  const column = (provider, index) => {
+    const cell = ({ parts, winner }) => {
+      const hasWon = winner === provider.label;
+      const bar = provider.wins != null && meter(timeOf(parts[index], index) / longest, hasWon ? "work" : "grey");
+      return [h(hasWon ? "b.cost" : "span.cost", partCost(parts[index])), bar];
+    };
+    return [provider.label, cell, "contest"];
+  };
+  const winner = layers.some((layer) => layer.winner) && ["Winner", (layer) => layer.winner ?? UNKNOWN, "text"];
+  const columns = [["Layer", (layer) => label(layer.name), "wide"], ...providers.map(column), winner];
+  return simpleTable(columns.filter(Boolean), layers, 10);
+}
+
+export function providersView({ side_by_side: table, profiles }, openProfile) {
+  const profileOf = (provider) => profiles.find((profile) => profile.label === provider.label);
+  if (!table?.providers.every(profileOf)) return null;
+  const note =
+    table.layers.length > 0 && "Operators are aligned through the model's nodes; a win is a lead of 10% or more";
+  return section(
+    "providers",
+    "Providers side by side",
+    note,
+    contenders(table, profileOf, openProfile),
+    layerTable(table),
+  );
+}
