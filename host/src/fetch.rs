@@ -1,14 +1,14 @@
 //! What downloads of models and of runtimes share: a lock, a staging folder, digests and progress on standard error.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-use crate::staged;
+use crate::{console, staged};
 
 /// The right to fill one cache entry. Its files are made in `path()` and renamed into place, so an entry is whole
 /// or absent. The system releases the lock however the process ends.
@@ -28,7 +28,7 @@ impl Staging {
         let locked = match lock.try_lock() {
             Ok(()) => true,
             Err(TryLockError::WouldBlock) => {
-                announce(&format!("Waiting for another wmk, which is fetching {entry}"));
+                console::note(&format!("Waiting for another wmk, which is fetching {entry}"));
                 lock.lock().is_ok()
             }
             Err(TryLockError::Error(_)) => false,
@@ -42,11 +42,6 @@ impl Staging {
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
-}
-
-/// Tells the user of a slow step. A closed standard error is no reason to stop it.
-pub fn announce(message: &str) {
-    let _ = writeln!(anstream::stderr(), "{message}");
 }
 
 /// A bar that shows only on a terminal, and clears itself when dropped.

@@ -29,7 +29,7 @@ const EPILOGUE: [&str; 15] = [
 /// What it can do to its operands on the way in.
 const PROLOGUE: [&str; 6] = ["DequantizeLinear", "Div", "DynamicQuantizeLinear", "Mul", "Pad", "Transpose"];
 /// Nodes that end a fusion: what follows them is the next operator's.
-const NEVER_APPENDED: [&str; 2] = ["DequantizeLinear", "DynamicQuantizeLinear"];
+const NEVER_APPENDED: [&str; 4] = ["DequantizeLinear", "DynamicQuantizeLinear", "Flatten", "Reshape"];
 /// Each round extends a fused operator by a whole run of nodes in each direction.
 const MAX_ROUNDS: usize = 4;
 
@@ -45,7 +45,9 @@ enum Kind {
 
 pub fn absorb(claims: &mut Claims) {
     let kinds = (0..claims.operators.len()).map(|operator| kind(claims, operator)).collect();
-    let mut fusion = Fusion { claims, kinds };
+    let multiplies = |id: OperatorId| claims.operators[id].origin.onnx_types.iter().any(|op_type| op_type == "MatMul");
+    let has_stray_product = claims.to_place().any(|id| claims.listed[id].is_empty() && multiplies(id));
+    let mut fusion = Fusion { claims, kinds, has_stray_product };
     fusion.enclose();
     // A bias, a scale or an activation goes with the product before it.
     fusion.append(|f, op, node| f.takes_epilogue(op, node) && f.claims.index.live_inputs(node).count() == 1);
@@ -74,6 +76,8 @@ fn kind(claims: &Claims, id: OperatorId) -> Kind {
 struct Fusion<'c, 'a> {
     claims: &'c mut Claims<'a>,
     kinds: Vec<Kind>,
+    /// An unplaced operator is a matrix product, so a free node with weights may well be that operator's.
+    has_stray_product: bool,
 }
 
 impl Fusion<'_, '_> {
@@ -93,9 +97,12 @@ impl Fusion<'_, '_> {
     /// Only attention, or a kernel that could be anything, hides a matrix product. Nothing hides a convolution.
     fn pattern_takes(&self, operator: OperatorId, node: NodeId) -> bool {
         let types = &self.claims.operators[operator].origin.onnx_types;
-        let may_multiply = || types.is_empty() || types.iter().any(|op_type| op_type == "Softmax");
-        self.kinds[operator] == Kind::Pattern
-            && (!self.claims.index.nodes[node].is_product || (!self.op_type(node).contains("Conv") && may_multiply()))
+        let may_multiply = || {
+            (types.is_empty() || types.iter().any(|op_type| op_type == "Softmax"))
+                && !self.op_type(node).contains("Conv")
+                && (!self.has_stray_product || self.claims.index.live_inputs(node).count() == 2)
+        };
+        self.kinds[operator] == Kind::Pattern && (!self.claims.index.nodes[node].is_product || may_multiply())
     }
 
     /// The operator that owns, or is to get, every reader of the node's results.

@@ -56,6 +56,10 @@ fn unambiguous(claims: &Claims) -> Vec<(NodeId, OperatorId)> {
     let mut suitors: FxHashMap<NodeId, Vec<OperatorId>> = FxHashMap::default();
     for id in claims.to_place().filter(|&id| claims.listed[id].is_empty() && claims.operators[id].has_cost()) {
         let operator = &claims.operators[id];
+        // Runtimes add, move and merge transposes and casts too freely for their order to tell anything.
+        if operator.role.is_some() {
+            continue;
+        }
         let types = operator.origin.onnx_types.iter().chain([&operator.op_type]);
         let nodes = types.filter_map(|op_type| by_type.get(&**op_type)).flatten().copied();
         let has_room = |&node: &NodeId| (after[node] + 1..before[node]).contains(&operator.order.into());

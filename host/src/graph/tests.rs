@@ -128,6 +128,14 @@ fn an_operator_that_could_be_either_of_two_nodes_stays_unplaced() {
 }
 
 #[test]
+fn a_generated_kernel_leaves_a_product_that_an_unplaced_operator_may_have_done() {
+    let net = graph(&["Relu a x", "MatMul left a w", "MatMul right x w", "Add sum left right"]);
+    let dense = |name| operator(name, "FullyConnected", &["MatMul"]);
+    let operators = [operator("a", "Relu", &[]), dense("FC_1"), dense("FC_2"), operator("sum", "Subgraph", &[])];
+    assert_eq!(sources(&net, operators), ["a", "", "", "sum"]);
+}
+
+#[test]
 fn a_name_that_contradicts_the_type_is_no_match() {
     let net = graph(&["Relu a x", "Tanh b a"]);
     assert_eq!(sources(&net, [operator("b", "Convolution", &["Conv"]), operator("a", "Relu", &[])]), ["", "a"]);

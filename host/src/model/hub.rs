@@ -9,7 +9,7 @@ use super::{USUAL_FILES, choose, is_onnx, listed, read_graph, stays_inside};
 use crate::error::{Error, Result};
 use crate::fetch::{self, Staging};
 use crate::home::Home;
-use crate::units;
+use crate::{console, units};
 
 /// Names the file that was chosen for a repository given without one.
 const CHOICE_FILE: &str = ".chosen";
@@ -185,7 +185,7 @@ fn download(answer: Answer, name: &str, path: &Path) -> Result<()> {
     let body = answer.response.into_body();
     let length = body.content_length();
     let size = length.map(|length| format!(" ({})", units::bytes(length as f64))).unwrap_or_default();
-    fetch::announce(&format!("Downloading {name}{size}"));
+    console::note(&format!("Downloading {name}{size}"));
     let mut source = fetch::progress(length).wrap_read(body.into_reader());
     let mut file = File::create(path).map_err(unwritable(path))?;
     let mut buffer = vec![0; 1 << 18];

@@ -16,7 +16,7 @@ use wmk_plugin_api::{Manifest, Runtime, Runtimes, Wheel, platform};
 use crate::error::{Error, Result};
 use crate::fetch::{self, Staging};
 use crate::home::Home;
-use crate::units;
+use crate::{console, units};
 
 /// Where a runtime stands, found without hashing, unpacking or running anything.
 #[derive(Clone, Debug, PartialEq)]
@@ -104,7 +104,7 @@ fn fetch_pinned(
 ) -> Result<PathBuf> {
     let get = |staging: &Staging| {
         let (title, size) = (title(runtime), units::bytes(wheel.size as f64));
-        fetch::announce(&format!("Fetching {title} with pip, once ({size}; licence: {})", runtime.license));
+        console::note(&format!("Fetching {title} with pip, once ({size}; licence: {})", runtime.license));
         let file = download(runtime, wheel, &staging.path("download"))?;
         check_digest(wheel, &File::open(&file).and_then(fetch::sha256).map_err(|error| error.to_string())?)?;
         Ok(file)

@@ -4,3 +4,5 @@ mod openvino;
 mod perf;
 #[cfg(target_arch = "x86_64")]
 mod qnn;
+mod runtimes;
+mod source_nodes;

@@ -110,6 +110,7 @@ impl Layer {
         let mut origin = Origin::default();
         origin.inserted = self.node_type.eq_ignore_ascii_case("Reorder")
             || self.is_added_conversion()
+            || ["/transpose_a", "/transpose_b"].iter().any(|ending| self.name.ends_with(ending))
             || matches!(self.role(), Some(Role::Input | Role::Output));
         if !origin.inserted {
             origin.names = spellings(&self.name);
@@ -151,6 +152,9 @@ fn onnx_types(node_type: &str) -> &'static [&'static str] {
         "Convolution" | "GroupConvolution" => &["Conv", "ConvInteger", "QLinearConv"],
         "ConvolutionBackpropData" | "GroupConvolutionBackpropData" | "Deconvolution" => &["ConvTranspose"],
         "FullyConnected" | "FullyConnectedCompressed" | "MatMul" | "Gemm" => PRODUCTS,
+        "MVN" => {
+            &["LayerNormalization", "InstanceNormalization", "GroupNormalization", "MeanVarianceNormalization", "Sqrt"]
+        }
         _ => &[],
     }
 }
