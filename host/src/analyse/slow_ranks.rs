@@ -17,10 +17,14 @@ const CODE: &str = "slow_rank";
 const CLEAR_PART: f64 = 0.2;
 /// ...and this many times their own scatter.
 const CLEAR_SCATTERS: f64 = 4.0;
-/// The part of the others' whole time that waiting for a rank must take.
+/// A slow rank is late in at least this part of its meetings. One long wait is a stall, or a pipeline draining.
+const HABITUAL_PART: f64 = 0.25;
+/// It then either costs the others this part of their time, and this many times what a typical one of them does...
 const COSTLY_PART: f64 = 0.05;
-/// How much more a slow rank must delay the others than a typical one of them does.
 const LOPSIDED: f64 = 3.0;
+/// ...or this smaller part, and is late more often than chance allows by this many standard deviations.
+const NOTICEABLE_PART: f64 = 0.02;
+const BEYOND_CHANCE: f64 = 3.0;
 
 /// How long each profile spent in one collective or step.
 type Meeting = Vec<(usize, u64)>;
@@ -32,26 +36,38 @@ struct Record {
     delay_ns: u64,
     /// The others' typical time in the meetings compared.
     typical_ns: u64,
+    /// The mean and variance of how often it would be last by chance.
+    by_chance: (f64, f64),
+}
+
+impl Record {
+    fn is_slow(&self, whole_ns: u64, typical_delay_ns: u64) -> bool {
+        let (last_in, delay, whole) = (self.last_in as f64, self.delay_ns as f64, whole_ns as f64);
+        let (expected, variance) = self.by_chance;
+        let is_costly = delay > COSTLY_PART * whole && delay > LOPSIDED * typical_delay_ns as f64;
+        let is_steady = delay > NOTICEABLE_PART * whole && last_in > expected + BEYOND_CHANCE * variance.sqrt();
+        last_in >= HABITUAL_PART * self.compared as f64 && (is_costly || is_steady)
+    }
 }
 
 pub fn find(overall: &mut Overall, profiles: &[Profile]) {
-    let (meetings, noun) = match collectives(profiles) {
-        meetings if meetings.is_empty() => (steps(profiles), "step"),
-        meetings => (meetings, "collective"),
-    };
+    let meetings = collectives(profiles);
+    let by_steps = meetings.is_empty();
+    let (meetings, noun) = if by_steps { (steps(profiles), "step") } else { (meetings, "collective") };
     let mut records = vec![Record::default(); profiles.len()];
     meetings.into_iter().for_each(|meeting| judge(meeting, &mut records));
 
     let mut delays: Vec<_> =
         records.iter().filter(|record| record.compared > 0).map(|record| record.delay_ns).collect();
     delays.sort_unstable();
-    let typical_delay = delays.get(delays.len().saturating_sub(1) / 2).copied().unwrap_or(0) as f64;
+    let typical_delay = delays.get(delays.len().saturating_sub(1) / 2).copied().unwrap_or(0);
     let mut slow: Vec<_> = (profiles.iter().zip(&records))
-        .filter(|(profile, record)| {
-            let whole = step_time(profile).unwrap_or(record.typical_ns) as f64;
-            record.delay_ns as f64 > (COSTLY_PART * whole).max(LOPSIDED * typical_delay)
-        })
+        .filter(|(profile, record)| record.is_slow(step_time(profile).unwrap_or(record.typical_ns), typical_delay))
         .collect();
+    // Step totals include sends and receives, so half of the ranks apart from the rest are a stage of a pipeline.
+    if by_steps && slow.len() > 1 && slow.len() * 2 >= delays.len() {
+        slow.clear();
+    }
     slow.sort_by_key(|(_, record)| Reverse(record.delay_ns));
 
     overall.findings.retain(|finding| finding.code != CODE);
@@ -103,8 +119,10 @@ fn judge(mut meeting: Meeting, records: &mut [Record]) {
     let typical = meeting[middle].1;
     let scatter = meeting[middle + (meeting.len() - middle) / 2].1 - typical;
     let margin = (CLEAR_PART * typical as f64).max(CLEAR_SCATTERS * scatter as f64);
+    let chance = 1.0 / meeting.len() as f64;
     for (index, elapsed) in meeting {
         let record = &mut records[index];
+        record.by_chance = (record.by_chance.0 + chance, record.by_chance.1 + chance * (1.0 - chance));
         record.compared += 1;
         record.typical_ns = record.typical_ns.saturating_add(typical);
         let delay = typical.saturating_sub(elapsed);

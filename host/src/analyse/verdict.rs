@@ -108,7 +108,8 @@ fn evidence(profile: &Profile, verdict: Verdict) -> Option<String> {
         _ => {
             let traffic = profile.communication.as_ref()?;
             let (transit, wait) = (traffic.transit_ns? as f64, traffic.wait_ns? as f64);
-            Some(format!("Data is in transit for {}, and the rank waits for {}.", time(transit), time(wait)))
+            let [all, transit, wait] = [traffic.elapsed_ns as f64, transit, wait].map(time);
+            Some(format!("Of {all} in all, the vendor counts {transit} as transit and {wait} as waiting."))
         }
     }
 }

@@ -1,8 +1,10 @@
 //! Tests of the real binary, with the real plugins and runtimes. They are one program, since linking is slow.
 
+mod advice;
 mod openvino;
 mod perf;
 #[cfg(target_arch = "x86_64")]
 mod qnn;
 mod runtimes;
 mod source_nodes;
+mod verdicts;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use wmk_plugin_api::{Class, DeviceKind, Finding};
+use wmk_plugin_api::{Class, DeviceKind, Finding, TimeBasis};
 
 use super::scale::{NOTABLE, Scale, name};
 use crate::analyse::list;
@@ -123,8 +123,10 @@ pub fn memory_bound(scale: &Scale) -> Option<Advice> {
 }
 
 pub fn tiny_operators(scale: &Scale) -> Option<Advice> {
+    // An estimate shares out the time of a compiled graph, whose layers are not launched one by one.
+    let is_timed = |row: &Operator| row.time_basis != Some(TimeBasis::Estimated);
     let is_tiny = |row: &Operator| row.time_ns.as_ref().is_some_and(|time| time.p50.unwrap_or(time.mean) < TINY_NS);
-    let suspects = scale.suspects(|row| row.class == Class::Compute && is_tiny(row));
+    let suspects = scale.suspects(|row| row.class == Class::Compute && is_timed(row) && is_tiny(row));
     let calls: f64 = suspects.rows.iter().map(|row| row.calls as f64).sum();
     let part = ratio(calls, scale.profile.operators.iter().map(|row| row.calls as f64).sum())?;
     // Time between operators is spent on each call alike, however short.

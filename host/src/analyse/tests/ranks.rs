@@ -66,3 +66,22 @@ fn two_jobs_are_not_compared_with_each_other() {
     let both = [job(&[1.0, 1.0], 0.01, 0), job(&[1.0, 1.0], 0.4, 1), job(&[1.0, 1.0], 0.4, 2)].concat();
     assert!(slow_ranks(&both).is_empty());
 }
+
+#[test]
+fn one_long_wait_makes_no_slow_rank() {
+    let mut job = job(&[1.0; 4], 0.02, 0);
+    job[1..].iter_mut().for_each(|rank| rank.profile.collectives[7].elapsed_ns += 200_000_000);
+    assert!(slow_ranks(&job).is_empty());
+}
+
+#[test]
+fn a_rank_that_is_a_little_late_every_time_is_slow() {
+    assert_eq!(slow_ranks(&job(&[1.0, 1.0, 1.04, 1.0], 0.002, 0)), [2]);
+}
+
+#[test]
+fn the_stages_of_a_pipeline_are_not_slow_ranks() {
+    let mut job = job(&[1.3, 1.3, 1.0, 1.0], 0.02, 0);
+    job.iter_mut().for_each(|rank| rank.profile.collectives.clear());
+    assert!(slow_ranks(&job).is_empty());
+}
