@@ -26,6 +26,14 @@ pub fn peak_memory_bytes() -> Option<u64> {
     (is_filled != 0).then_some(counters[1] as u64).filter(|&bytes| bytes > 0)
 }
 
+/// Keeps Windows from answering a crash or a missing DLL with a dialog, at which a worker would wait.
+#[cfg(windows)]
+pub fn fail_without_dialogs() {
+    const NO_CRITICAL_ERROR_CRASH_OR_OPEN_FILE_BOX: u32 = 0x8003;
+    // SAFETY: it takes and returns plain flags.
+    unsafe { SetErrorMode(NO_CRITICAL_ERROR_CRASH_OR_OPEN_FILE_BOX) };
+}
+
 /// Whether the machine is on mains power, and whether its battery saver is on.
 #[cfg(windows)]
 pub fn power_status() -> Option<(bool, bool)> {
@@ -41,5 +49,6 @@ pub fn power_status() -> Option<(bool, bool)> {
 #[link(name = "kernel32")]
 unsafe extern "system" {
     fn K32GetProcessMemoryInfo(process: isize, counters: *mut usize, size: u32) -> i32;
+    fn SetErrorMode(mode: u32) -> u32;
     fn GetSystemPowerStatus(status: *mut u32) -> i32;
 }

@@ -46,5 +46,7 @@ fn unchanged(bench: &mut Bench, request: Value) -> Verdict {
     later["added"] = json!({"verb": "finish", "files": ["\"]}"], "depth": [[{"x": -1.5e3}], null]});
     later["zone"] = json!(true);
     let about = about(&request);
-    bench.call(request, &[]).and_then(|plain| same(&plain, &bench.call(later, &[])?)).map_err(about)
+    let plain = bench.call(request, &[]).map_err(&about)?;
+    let later = bench.call(later, &[]).map_err(&about)?;
+    later.reply::<Value>().and_then(|_| same(&plain, &later)).map_err(about)
 }

@@ -35,6 +35,8 @@ pub fn serve(job_file: &Path) -> ExitCode {
             return ExitCode::from(Status::Usage as u8);
         }
     };
+    #[cfg(windows)]
+    os::fail_without_dialogs();
     logging::start(job.verbosity, log);
     // Writing is how a worker finds out that wmk was killed.
     std::thread::spawn(|| {

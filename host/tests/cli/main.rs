@@ -8,3 +8,4 @@ mod qnn;
 mod runtimes;
 mod source_nodes;
 mod verdicts;
+mod sdk;

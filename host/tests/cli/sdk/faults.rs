@@ -1,0 +1,179 @@
+//! The faulty plugin: each check can fail, and the host outlives every fault.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use wmk_testkit::{Outcome, Sandbox, items, sandbox};
+
+use super::{checkout, checks, compile, entry, frozen, library_name};
+
+const LOG: &str = "faulty log\nconv relu\nend\n";
+
+/// Each fault, the check that must catch it, and part of what that must say.
+const FAULTS: &[(&str, &str, &str)] = &[
+    ("wrong-abi", "abi", "ABI 2"),
+    ("null-table", "abi", "null"),
+    ("null-call", "abi", "no `call`"),
+    ("abort-on-load", "abi", "crashed"),
+    ("wrong-layout", "layout", "layout differs"),
+    ("later-major", "handshake", "2.0.0"),
+    ("no-capabilities", "manifest", "/capabilities/0"),
+    ("no-capabilities", "profile", "no profile"),
+    ("bad-name", "declarations", "../Faulty"),
+    ("malformed-message", "messages", "malformed"),
+    ("malformed-batch", "messages", "records of 3"),
+    ("no-reply", "messages", "no reply"),
+    ("two-replies", "messages", "after the reply"),
+    ("no-samples", "samples", "none was written"),
+    ("claims-nothing", "probe", "no file was claimed"),
+    ("claims-twice", "probe", "twice"),
+    ("panic", "import", "panicked"),
+    ("segfault", "import", "crashed"),
+    ("exit", "import", "crashed"),
+    ("undeclared-format", "import", "`other`"),
+    ("no-profile", "profile", "no profile"),
+    ("empty-profile", "profile", "no operators"),
+    ("dangling-id", "ids-resolve", "999"),
+    ("negative-time", "values-in-range", "-5"),
+    ("undeclared-metric", "units-declared", "watts"),
+    ("child-outside-parent", "children-within-parents", "not within"),
+    ("parts-exceed-whole", "totals-add-up", "500"),
+    ("unrepeatable", "deterministic", "events_digest"),
+    ("claims-all", "other-formats", "notes.txt"),
+    ("accepts-empty", "empty-input", "succeeded"),
+    ("hides-cut", "cut-off-input", "calls were lost"),
+    ("untyped-error", "cut-off-input", "something went wrong"),
+    ("panics-on-garbage", "garbage-input", "panicked"),
+    ("accepts-any-verb", "unknown-verbs", "calibrate"),
+    ("strict-fields", "unknown-fields", "added"),
+    ("writes-beside-input", "work-folder", "sample.cache"),
+    ("writes-above-work-dir", "work-folder", "changed cache"),
+    ("writes-in-current-dir", "work-folder", "cwd"),
+    ("writes-in-temp", "work-folder", "temp"),
+    ("writes-in-home", "work-folder", "home"),
+    ("unexplained-device", "live-devices", "npu"),
+    ("falls-back", "live-no-fallback", "succeeded"),
+    ("wrong-device", "live-session", "Cpu"),
+    ("loses-run", "live-runs", "Some(4)"),
+    ("loses-operator", "live-operators", "0 calls"),
+    ("always-optimizes", "live-unoptimized", "Relu"),
+];
+
+/// An example target, so that `cargo build` leaves it out. The whole workspace is named to reuse its dependencies.
+static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--workspace", "--example", "wmk_plugin_faulty", "--message-format=json"]);
+    let messages = Outcome::of(cargo.current_dir(checkout(""))).exits(0).stdout;
+    let messages = messages.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let built = messages.into_iter().find(|message| message["target"]["name"] == "wmk_plugin_faulty").unwrap();
+    let mut files = items(&built["filenames"]).iter().map(|file| PathBuf::from(file.as_str().unwrap()));
+    files.find(|file| file.ends_with(library_name("faulty"))).unwrap()
+});
+
+/// A sandbox with the faulty plugin, and its manifest, in `plugins/faulty`.
+fn with_faulty() -> Sandbox {
+    let sandbox = sandbox!();
+    sandbox.write("plugins/faulty/plugin.json", std::fs::read(checkout("conformance/faulty/plugin.json")).unwrap());
+    std::fs::copy(&*LIBRARY, sandbox.path("plugins/faulty").join(library_name("faulty"))).unwrap();
+    sandbox.write("run.log", LOG);
+    sandbox
+}
+
+fn run(sandbox: &Sandbox, fault: &str, line: &str) -> Outcome {
+    let mut command = sandbox.command(line.split_whitespace());
+    Outcome::of(command.args(["--plugin-dir", "plugins"]).env("WMK_FAULT", fault))
+}
+
+#[test]
+fn with_no_fault_every_check_passes_and_every_check_has_a_fault() {
+    let report = run(&with_faulty(), "", "conformance plugins/faulty --live --format json").exits(0).json();
+    let passed: BTreeSet<_> = checks(&report, "passed").into_iter().collect();
+    assert_eq!(passed.len(), items(&report["checks"]).len());
+    assert_eq!(passed, FAULTS.iter().map(|(_, check, _)| *check).collect());
+}
+
+#[test]
+fn each_fault_fails_its_check() {
+    let sandbox = with_faulty();
+    for (fault, id, words) in FAULTS {
+        let live = if id.starts_with("live-") { "--live" } else { "" };
+        let report = run(&sandbox, fault, &format!("conformance plugins/faulty --format json {live}")).json();
+        let check = items(&report["checks"]).iter().find(|check| check["id"] == *id).unwrap();
+        let is_caught = check["status"] == "failed" && check["detail"].as_str().unwrap().contains(words);
+        assert!(is_caught && report["passed"] == false, "{fault}: {check:#}");
+    }
+}
+
+#[test]
+fn a_plugin_that_never_stops_is_stopped() {
+    let sandbox = with_faulty();
+    std::thread::scope(|scope| {
+        for fault in ["hang", "endless-log", "endless-records", "endless-profiles", "endless-console"] {
+            let sandbox = &sandbox;
+            scope.spawn(move || {
+                let outcome = run(sandbox, fault, "conformance plugins/faulty --format json --timeout 3").exits(1);
+                assert!(checks(&outcome.prints("timed out").json(), "failed").contains(&"import"), "{fault}");
+                run(sandbox, fault, "analyze run.log --plugin faulty --timeout 3").exits(4);
+            });
+        }
+    });
+    assert_eq!(sandbox.temp().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn analyze_turns_each_fault_into_an_ordinary_error() {
+    let sandbox = with_faulty();
+    for (fault, status, words) in [
+        ("panic", 4, "panicked"),
+        ("segfault", 4, "crashed"),
+        ("exit", 4, "crashed"),
+        ("malformed-message", 4, "broke the protocol"),
+        ("malformed-batch", 4, "broke the protocol"),
+        ("dangling-id", 4, "999"),
+        ("wrong-abi", 3, "ABI 2"),
+        ("wrong-layout", 3, "layout"),
+    ] {
+        run(&sandbox, fault, "analyze run.log --plugin faulty").exits(status).says(words);
+    }
+}
+
+#[test]
+fn a_later_minor_version_loads_and_a_later_major_one_gets_one_line() {
+    let bare = || {
+        let sandbox = with_faulty();
+        let library = Path::new("plugins").join(library_name("faulty"));
+        std::fs::remove_dir_all(sandbox.path("plugins/faulty")).unwrap();
+        std::fs::copy(&*LIBRARY, sandbox.path(library)).unwrap();
+        sandbox
+    };
+    let sandbox = bare();
+    run(&sandbox, "later-minor", "conformance faulty").exits(0);
+    let report = run(&sandbox, "later-minor", "analyze run.log --format json").exits(0).json();
+    assert_eq!(report["profiles"][0]["operators"][0]["time_ns"]["total"].as_f64(), Some(100.0));
+
+    let refusal = run(&bare(), "later-major", "analyze run.log --plugin faulty").exits(3).says("protocol 2.0.0");
+    assert_eq!(refusal.says("update wmk").stderr.lines().count(), 1);
+}
+
+#[test]
+fn broken_files_in_the_plugin_folder_stop_no_other_plugin() {
+    let sandbox = sandbox!();
+    frozen(&sandbox, "plugins");
+    let no_symbol = compile(&sandbox, &sandbox.write("other.c", "int other;"), "plugins", "other");
+    let garbage = sandbox.write(Path::new("plugins").join(library_name("garbage")), "not a library");
+    sandbox.write("plugins/torn/plugin.json", "{\"name\":");
+    sandbox.write("plugins/lost/plugin.json", r#"{"name": "lost", "version": "1.0.0", "protocol": "1.0.0"}"#);
+    sandbox.write("times.txt", "frozen v1\n9000\nend\n");
+
+    run(&sandbox, "", "analyze times.txt").exits(0).prints("kernel");
+    let list = run(&sandbox, "", "plugin list --format json").exits(0).json();
+    assert_eq!((items(&list["broken"]).len(), &entry(&list, "frozen")["installed"]), (4, &true.into()));
+    for (library, words) in [(no_symbol, "does not export `wmk_plugin_v1`"), (garbage, "not a usable plugin")] {
+        let outcome = Outcome::of(sandbox.command(["conformance", "--format", "json"]).arg(library));
+        let report = outcome.exits(1).prints(words).json();
+        assert_eq!((checks(&report, "failed"), checks(&report, "passed")), (vec!["abi", "profile"], vec![]));
+    }
+}
