@@ -1,0 +1,148 @@
+"""Runs the Windows build under Wine. `.ci/windows` starts it with the build's folder and its own cache folder.
+
+Every path that wmk sees has a space and a letter beyond ASCII.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+MANIFESTS = {path.parent.name: json.loads(path.read_text()) for path in sorted(ROOT.glob("plugins/*/plugin.json"))}
+LIVE = ["onnxruntime", "qnn", "openvino"]
+HEAVY_NODE = "/body/heavy/Conv"
+COMPILER = "x86_64-w64-mingw32-gcc"
+
+
+def windows_path(path: Path) -> str:
+    return "Z:" + str(path).replace("/", "\\")
+
+
+def require(holds: bool, what: str, evidence: object) -> None:
+    if not holds:
+        sys.exit(f"FAILED: {what}\n{evidence}")
+    print(f"ok: {what}", flush=True)
+
+
+def fetch_wheels(folder: Path) -> dict[str, str]:
+    """Wine has no pip, so this machine's gets the pinned Windows wheels. wmk checks their digests."""
+    variables = {}
+    for runtime in (runtime for name in LIVE for runtime in MANIFESTS[name]["runtimes"]):
+        wheel = folder / runtime["wheels"]["windows-x86_64"]["file"]
+        if not wheel.exists():
+            tags = ["--platform=win_amd64", "--python-version=3." + wheel.name.split("-")[-3].removeprefix("cp3")]
+            pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--only-binary=:all:", *tags]
+            subprocess.run([*pip, "-d", folder, f"{runtime['name']}=={runtime['version']}"], check=True)
+        variables[runtime["env"][0]] = windows_path(wheel)
+    return variables
+
+
+class Wmk:
+    """A copy of wmk.exe with no plugins, in a folder of its own."""
+
+    def __init__(self, built: Path, folder: Path, variables: dict[str, str]) -> None:
+        self.built, self.folder = built, folder
+        self.env = {**os.environ, **variables, "WMK_HOME": windows_path(folder / "données")}
+        self.executable = shutil.copy(built / "wmk.exe", folder)
+
+    def run(self, *arguments: str, status: int = 0, **env: str) -> subprocess.CompletedProcess[str]:
+        command = ["wine64", self.executable, *arguments]
+        done = subprocess.run(
+            command, cwd=self.folder, env=self.env | env, capture_output=True, text=True, timeout=1200, check=False
+        )
+        if done.returncode != status:
+            sys.exit(f"FAILED: wmk {' '.join(arguments)} exited with {done.returncode}\n{done.stdout}\n{done.stderr}")
+        return done
+
+    def json(self, *arguments: str) -> Any:
+        return json.loads(self.run(*arguments, "--format", "json").stdout)
+
+    def workers(self) -> list[str]:
+        """The ids of this copy's worker processes."""
+        listing = subprocess.run(["ps", "-eo", "pid,args"], capture_output=True, text=True, check=True).stdout
+        ours = (line for line in listing.splitlines() if self.folder.name in line and "__worker" in line)
+        return [line.split()[0] for line in ours]
+
+
+def check_installing(wmk: Wmk) -> None:
+    libraries = [windows_path(wmk.built / f"wmk_plugin_{name}.dll") for name in MANIFESTS]
+    wmk.run("plugin", "install", *libraries)
+    wmk.run("plugin", "remove", "taichi")
+    again = wmk.run("plugin", "install", *libraries).stdout
+    require(again.count("in place of") == len(MANIFESTS) - 1, "plugins are installed, removed and replaced", again)
+    doctor = wmk.json("doctor", "--timeout", "300")
+    devices = {entry["name"]: [device["kind"] for device in entry["devices"] or []] for entry in doctor["plugins"]}
+    require(devices["onnxruntime"] == ["cpu"] and "emulator" in devices["qnn"], "doctor finds the devices", doctor)
+
+
+def check_profiling(wmk: Wmk) -> None:
+    model = windows_path(wmk.folder / "modèle un.onnx")
+    subprocess.run(["wine64", wmk.built / "examples/write_sample.exe", model], check=True)
+    providers = ["--ep", "cpu", "--ep", "qnn:emulator", "--ep", "openvino:cpu"]
+    cpu, qnn, openvino = wmk.json("perf", "--profile", "-m", model, "--iterations", "5", *providers)["profiles"]
+    for profile in cpu, openvino:
+        slowest = profile["operators"][0]
+        require(HEAVY_NODE in slowest["source_nodes"], f"{profile['plugin']} ranks the heavy node first", slowest)
+    has_cycles = any(operator["cycles"] and HEAVY_NODE in operator["name"] for operator in qnn["operators"])
+    require(has_cycles and qnn["device"]["emulated"], "qnn:emulator counts the heavy node's cycles", qnn)
+
+    [raw] = wmk.folder.glob("artifacts/raw/*/onnxruntime-*")
+    [again] = wmk.json("analyze", windows_path(raw))["profiles"]
+    live, read = ([operator["name"] for operator in profile["operators"]] for profile in (cpu, again))
+    require(live == read, "analyze gives the same operators from the raw folder", read)
+
+    without = wmk.env["WINEDLLOVERRIDES"] + ";msvcp140=d"
+    message = wmk.run("perf", "-m", model, "--ep", "cpu", status=3, WINEDLLOVERRIDES=without).stderr
+    require("Visual C++" in message, "a missing Visual C++ runtime is named", message)
+
+
+def check_faults(wmk: Wmk) -> None:
+    (wmk.folder / "run.log").write_text("faulty log\nconv relu\nend\n")
+    analyze = ["analyze", "run.log", "--plugin-dir", windows_path(wmk.built / "examples"), "--plugin", "faulty"]
+    wmk.run(*analyze)
+    for fault, words in [("panic", "panicked"), ("segfault", "crashed"), ("hang", "timed out")]:
+        message = wmk.run(*analyze, "--timeout", "10", status=4, WMK_FAULT=fault).stderr
+        require(words in message and not wmk.workers(), f"a {fault} is an error, and leaves no worker", message)
+
+    env = wmk.env | {"WMK_FAULT": "hang"}
+    with subprocess.Popen(["wine64", wmk.executable, *analyze], cwd=wmk.folder, env=env) as parent:
+        time.sleep(10)
+        hanging = wmk.workers()
+        parent.kill()
+    deadline = time.monotonic() + 30
+    while wmk.workers() and time.monotonic() < deadline:
+        time.sleep(0.2)
+    require(bool(hanging) and not wmk.workers(), "a worker ends when wmk is killed", (hanging, wmk.workers()))
+
+
+def check_conformance(wmk: Wmk) -> None:
+    wmk.run("plugin", "new", "acme", "--lang", "c")
+    subprocess.run(["make", "-s", "-C", wmk.folder / "acme", "OS=Windows_NT", f"CC={COMPILER}"], check=True)
+    frozen = ROOT / "conformance/frozen-v1/plugin.c"
+    subprocess.run([COMPILER, "-shared", "-o", wmk.folder / "wmk_plugin_frozen.dll", frozen], check=True)
+    for plugin in [".\\acme", "wmk_plugin_frozen.dll", *MANIFESTS]:
+        report = wmk.json("conformance", plugin, "--timeout", "120", *(["--live"] if plugin in LIVE else []))
+        passed = {check["id"] for check in report["checks"] if check["status"] == "passed"}
+        last = "live-operators" if plugin in LIVE else "work-folder"
+        require(last in passed, f"{report['plugin']} passes {len(passed)} conformance checks", report)
+
+
+def main() -> None:
+    built, cache = map(Path, sys.argv[1:])
+    variables = fetch_wheels(cache / "wheels")
+    with tempfile.TemporaryDirectory(prefix="wmk für Windows ") as folder:
+        wmk = Wmk(built, Path(folder), variables)
+        check_installing(wmk)
+        check_profiling(wmk)
+        check_faults(wmk)
+        check_conformance(wmk)
+
+
+if __name__ == "__main__":
+    main()
