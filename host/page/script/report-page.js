@@ -58,7 +58,8 @@ export function profilePicker(profiles, show) {
 function titleOf(report) {
   const { model, profiles } = report;
   if (model?.name) return fileName(model.name);
-  if (profiles.length === 1) return fileName(profiles[0].source?.files[0] ?? profiles[0].label);
+  const files = profiles[0]?.source?.files ?? [];
+  if (profiles.length === 1) return files.length === 1 ? fileName(files[0]) : profiles[0].label;
   return plural(profiles.length, isCluster(report) ? "rank" : "profile");
 }
 
@@ -75,7 +76,10 @@ export function showReport(report) {
     pick(profiles.indexOf(profile));
     views.scrollIntoView();
   }
-  const date = created == null ? "" : ` on ${new Date(created * 1000).toLocaleString()}`;
+  const date =
+    created == null
+      ? ""
+      : ` on ${new Date(created * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" })}`;
   const summary = [
     banner(report),
     overview(report),

@@ -1,6 +1,9 @@
 //! Tests of the real binary, with the real plugins and runtimes. They are one program, since linking is slow.
 
 mod advice;
+mod browser;
+mod chromium;
+mod diff;
 mod openvino;
 mod perf;
 #[cfg(target_arch = "x86_64")]

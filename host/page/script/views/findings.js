@@ -60,7 +60,7 @@ export function banner({ profiles, failures }) {
 export const findingsOf = ({ findings, advice }) =>
   findings.map((finding) => advice.find(({ message }) => message === finding.message) ?? finding);
 
-/** The first few things to change. Each profile's advice is ranked already, so the profiles take turns. */
+/** The first few things to change. Each profile's advice is ranked already, so after what concerns them all they take turns. */
 export function topAdvice({ overall, profiles }) {
   const isAdvice = ({ code, advice, severity }) =>
     advice && (severity !== "info" || code.endsWith("_bound")) && !IN_BANNER.includes(code);
@@ -69,7 +69,7 @@ export function topAdvice({ overall, profiles }) {
     ranked([...profile.advice, ...profile.findings.filter(isAdvice)], profiles.length > 1 && profile.label);
   const all = [profiles.length > 1 ? ranked(overall.findings.filter(isAdvice)) : [], ...profiles.map(ofProfile)];
   const byCode = groupBy(
-    all.flat().sort((a, b) => a.rank - b.rank),
+    all.flat().sort((a, b) => !!a.where - !!b.where || a.rank - b.rank),
     ({ finding }) => finding.code,
   );
   const first = [...byCode.values()].slice(0, ADVICE_SHOWN).map(([{ finding, where }]) => findingCard(finding, where));

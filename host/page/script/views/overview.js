@@ -2,7 +2,7 @@
 
 import { h, label } from "../dom.js";
 import { cost, percent, plural, time, words } from "../format.js";
-import { costOf, deviceText, groupBy, isAccelerated, sum, typicalLatency } from "../report.js";
+import { costOf, deviceText, groupBy, isAccelerated, most, operatorTone, sum, typicalLatency } from "../report.js";
 import { legend, section, stackedBar } from "../widgets.js";
 
 const BUDGET = {
@@ -22,6 +22,7 @@ const VERDICTS = {
   none: ["No bottleneck", () => "no share is over its threshold"],
 };
 const PROFILES_SHOWN = 5;
+const SMALLEST_PIECE = 0.08;
 
 export const verdictName = (verdict) => VERDICTS[verdict]?.[0];
 
@@ -33,11 +34,29 @@ export function shareParts({ computing, communication, free }) {
   ];
 }
 
+/** The operators' part of a budget by type, where their own times add up to it. */
+function typePieces(profile, partNs, share) {
+  const timeOf = (operators) => sum(operators, (operator) => operator.time_ns?.total);
+  const work = profile.operators.filter((operator) => operatorTone(profile, operator) === "work");
+  if (Math.abs(timeOf(work) - partNs) > partNs / 1000) return null;
+  const piece = ([title, operators]) => ({ title, tone: "work", share: (share * timeOf(operators)) / partNs });
+  const types = [...groupBy(work, (operator) => operator.op_type)].map(piece).sort((a, b) => b.share - a.share);
+  const named = types.filter((type) => type.title && type.share >= SMALLEST_PIECE);
+  const rest = { title: "Other operators", tone: "work", share: share - sum(named, (type) => type.share) };
+  return named.length > 0 ? [...named, ...(named.length < types.length ? [rest] : [])] : null;
+}
+
 function budgetParts(profile) {
   const runs = profile.runs.measured || 1;
   return profile.budget.parts.map(({ kind, share, time_ns }) => {
     const [title, tone] = BUDGET[kind] ?? BUDGET.unaccounted;
-    return { title, tone, share, detail: time(time_ns / runs) };
+    return {
+      title,
+      tone,
+      share,
+      detail: time(time_ns / runs),
+      pieces: tone === "work" ? typePieces(profile, time_ns, share) : null,
+    };
   });
 }
 
@@ -67,8 +86,14 @@ function division(profile) {
 }
 
 function divisionCell({ title, parts, overlap }) {
-  const keyed = parts.map((part) => ({ ...part, detail: part.detail ?? percent(part.share) }));
-  const content = [h("div.caption", title), stackedBar(parts), legend(overlap ? [...keyed, overlap] : keyed)];
+  const keyed = parts
+    .filter((part) => part.share > 0)
+    .map((part) => ({ ...part, detail: part.detail ?? percent(part.share) }));
+  const content = [
+    h("div.caption", title),
+    stackedBar(parts.flatMap((part) => part.pieces ?? part)),
+    legend(overlap ? [...keyed, overlap] : keyed),
+  ];
   return parts.length > 0 && h("div.division", content);
 }
 
@@ -117,9 +142,16 @@ function profileRow(profile) {
 
 function overallRow({ overall, profiles }) {
   const who = h("div.who", h("h3", plural(profiles.length, "rank")), h("div.note", deviceText(profiles[0])));
-  const slow = overall.slow_ranks.map((rank) => (rank.rank == null ? rank.label : `rank ${rank.rank}`));
-  const waited = slow.length ? `others waited ${time(overall.slow_ranks[0].delay_ns)}` : "none stands out";
-  const straggler = figure("straggler", "Slow ranks", label(slow.join(", ") || "None"), waited);
+  const slow = overall.slow_ranks.map((rank) => (rank.rank == null ? rank.label : rank.rank));
+  const waited = slow.length
+    ? `others waited up to ${time(most(overall.slow_ranks, (rank) => rank.delay_ns))}`
+    : "none stands out";
+  const straggler = figure(
+    "straggler",
+    slow.length === 1 ? "Slow rank" : "Slow ranks",
+    label(slow.join(", ") || "None"),
+    waited,
+  );
   const mean = divisionCell({ title: "The mean of all ranks", parts: shareParts(overall.shares) });
   return h("div.summary", who, straggler, mean, verdictCell(overall));
 }

@@ -27,6 +27,6 @@ export function ranksView(report, openProfile) {
   ];
   const limit = 16;
   const rows = profiles.length > limit ? profiles.toSorted((a, b) => slow.has(b.label) - slow.has(a.label)) : profiles;
-  const note = slow.size > 0 && "A slow rank arrives last, so it waits least";
+  const note = slow.size > 0 && "A slow rank is one that the others wait for";
   return section("ranks", `${title}s`, note, simpleTable(columns.filter(Boolean), rows, limit), legend(shareParts({})));
 }

@@ -2,12 +2,14 @@
 
 import { fitText, surface } from "../chart.js";
 import { h } from "../dom.js";
-import { deviceName, exact, percent, plural } from "../format.js";
-import { costText, deviceTone, groupBy, isMixed, most } from "../report.js";
+import { deviceName, percent, plural } from "../format.js";
+import { costText, deviceTone, groupBy, most } from "../report.js";
 import { hideTip, section, showTip } from "../widgets.js";
 import { showOperator } from "./detail.js";
 
 const [LANE_PIXELS, BAND_PIXELS] = [66, 16];
+/** On one device, fewer than these make no picture. */
+const FEWEST_OPERATORS = 5;
 
 /** Stretches of consecutive operators on one device. */
 function stretchesOf(ordered) {
@@ -21,11 +23,13 @@ function stretchesOf(ordered) {
 
 export function stripView(profile) {
   const ordered = profile.operators.toSorted((a, b) => a.order - b.order);
-  if (ordered.length < 2 || !ordered.some((operator) => operator.device)) return null;
   const byDevice = groupBy(ordered, (operator) => operator.device);
+  if (byDevice.size < 2 && ordered.length < FEWEST_OPERATORS) return null;
   const lanes = [...byDevice.keys()].sort((a, b) => (a === "cpu") - (b === "cpu"));
   const stretches = stretchesOf(ordered);
-  const tallest = most(ordered, (operator) => operator.share) || 1;
+  const { measure } = profile.operators[0];
+  const shareOf = (operator) => (operator.measure === measure ? operator.share : 0);
+  const tallest = most(ordered, shareOf) || 1;
   const bandTop = (device) => (lanes.indexOf(device) + 1) * LANE_PIXELS - BAND_PIXELS - 2;
   let current = null;
 
@@ -39,10 +43,12 @@ export function stripView(profile) {
       context.fillStyle = fillOf(deviceTone(profile, device));
       context.fillRect(left, bandTop(device), extent, BAND_PIXELS);
       context.fillStyle = colour("on-fill");
-      if (extent > 90) fitText(context, plural(length, "operator"), left + 6, bandTop(device) + 8.5, extent - 8);
+      const title = length === 1 ? ordered[first].op_type || ordered[first].name : plural(length, "operator");
+      if (lanes.length > 1 && extent > (length === 1 ? 40 : 90))
+        fitText(context, title, left + 6, bandTop(device) + 8.5, extent - 8);
     }
     ordered.forEach((operator, index) => {
-      const height = Math.max(1, (operator.share / tallest) * (LANE_PIXELS - BAND_PIXELS - 10));
+      const height = Math.max(1, (shareOf(operator) / tallest) * (LANE_PIXELS - BAND_PIXELS - 10));
       context.fillStyle = colour(index === current ? "text" : deviceTone(profile, operator.device));
       context.fillRect(index * step, bandTop(operator.device) - 2 - height, Math.max(step - 1, 1), height);
     });
@@ -92,10 +98,10 @@ export function stripView(profile) {
     h(
       "div",
       { style: { height: `${LANE_PIXELS}px` } },
-      h("b", deviceName(device) ?? "Unknown"),
+      h("b", deviceName(device) ?? "Unnamed device"),
       h("span.note", plural(byDevice.get(device).length, "operator")),
     );
-  const changes = stretches.length > 1 ? `; the device changes ${exact(stretches.length - 1)}×` : "";
-  const note = `First to last; height is share of ${isMixed(profile) ? "its own unit's " : ""}cost${changes}`;
+  const changes = stretches.length > 1 ? `; ${plural(stretches.length - 1, "change")} of device` : "";
+  const note = `First to last; height is ${measure === "cycles" ? "cycles" : "time"}${changes}`;
   return section("order", "Execution order", note, h("div.lanes.strip", h("div.labels", lanes.map(laneLabel)), canvas));
 }

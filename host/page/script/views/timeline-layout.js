@@ -53,6 +53,18 @@ function extentOf(stretches) {
   return [from, Math.max(to, from + 1)];
 }
 
+/** What to show first: one run, or else the operators without the loading before them. */
+function openingView(events, [first, last]) {
+  const runs = groupBy(
+    events.filter((event) => event.run != null),
+    (event) => event.run,
+  );
+  if (runs.size > 1) return { title: "One run", extent: extentOf([...runs.values()][runs.size > 2 ? 1 : 0]) };
+  const work = events.filter((event) => event.operator);
+  const [from, to] = extentOf(work);
+  return work.length > 0 && to - from < (last - first) / 2 ? { title: "Operators", extent: [from, to] } : null;
+}
+
 function arrange(measure, all) {
   const size = (track) => track.events.length + track.points.length;
   const busiest = new Set(all.toSorted((a, b) => size(b) - size(a)).slice(0, MAX_TRACKS));
@@ -69,17 +81,13 @@ function arrange(measure, all) {
   }
   const events = tracks.flatMap((track) => track.events);
   const readings = tracks.flatMap((track) => track.points.map(([at]) => ({ start: at, end: at })));
-  const runs = groupBy(
-    events.filter((event) => event.run != null),
-    (event) => event.run,
-  );
-  const firstRun = runs.size > 1 ? extentOf([...runs].sort(([a], [b]) => a - b)[runs.size > 2 ? 1 : 0][1]) : null;
+  const extent = extentOf([...events, ...readings]);
   return {
     measure,
     tracks,
     height,
-    extent: extentOf([...events, ...readings]),
-    firstRun,
+    extent,
+    opening: openingView(events, extent),
     omitted: all.length - tracks.length,
   };
 }

@@ -60,7 +60,14 @@ function paintEvents({ context, colour, fillOf, box }, events) {
     context.fillRect(left, event.top, Math.max(extent > 3 ? extent - 1 : extent, 1), BOX_PIXELS);
     if (extent < 36) continue;
     context.fillStyle = colour(event.operator ? "on-fill" : "text");
-    fitText(context, event.name, Math.max(left, 0) + 4, event.top + 9.5, extent - 10);
+    // Of a path, the end says the most.
+    fitText(
+      context,
+      event.name.startsWith("/") && extent < 300 ? event.name.split("/").slice(-3).join("/") : event.name,
+      Math.max(left, 0) + 4,
+      event.top + 9.5,
+      extent - 10,
+    );
   }
 }
 

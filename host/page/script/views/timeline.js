@@ -5,6 +5,7 @@ import { fill, h, label } from "../dom.js";
 import { cost, exact, plural } from "../format.js";
 import { facts, hideTip, legend, section, showTip } from "../widgets.js";
 import { showOperator } from "./detail.js";
+import { prose } from "./findings.js";
 import { EVENT_PIXELS, RULER_PIXELS, timelineLayouts } from "./timeline-layout.js";
 import { paintTimeline } from "./timeline-paint.js";
 import { toneLegend } from "./top.js";
@@ -117,7 +118,7 @@ function pointerHandlers(layout, view, select) {
 }
 
 function timeline(profile, layout) {
-  const { measure, extent, firstRun, tracks } = layout;
+  const { measure, extent, opening, tracks } = layout;
   const [range, detail] = [h("span.note.range"), h("div.event", { role: "status" })];
   const view = viewport(layout, () => {
     fill(range, `${cost(view.to - view.from, measure)} in view`);
@@ -155,15 +156,15 @@ function timeline(profile, layout) {
 
   const handlers = { "aria-label": `Timeline. ${HINT}`, onkeydown, ...pointerHandlers(layout, view, select) };
   const { canvas, repaint } = surface(layout.height, handlers, (pen) => paintTimeline(pen, layout, view));
-  view.fit(...(firstRun ?? extent));
+  view.fit(...(opening?.extent ?? extent));
 
   const action = (name, text, onclick) => h("button", { "aria-label": name, onclick }, text);
   const buttons = h(
     "div.choice",
     action("Zoom in", "+", () => zoom(2)),
     action("Zoom out", "−", () => zoom(0.5)),
-    firstRun && action("Show one run", "One run", () => view.fit(...firstRun)),
-    action("Show all", "All", () => view.fit(...extent)),
+    opening && action(null, opening.title, () => view.fit(...opening.extent)),
+    action(null, "All", () => view.fit(...extent)),
   );
   const names = tracks.map((track) => h("div", { style: { height: `${track.height}px` } }, label(track.name)));
   const lanes = h("div.lanes", h("div.labels", { style: { paddingTop: `${RULER_PIXELS}px` } }, names), canvas);
@@ -188,12 +189,12 @@ export function timelineView(profile) {
   const layouts = profile.timeline ? timelineLayouts(profile) : [];
   if (layouts.length === 0) return null;
   const { events, total_events } = profile.timeline;
-  const window = `A window of ${exact(events.length)} of the capture's ${exact(total_events)} events; --trace exports them all`;
-  const note = total_events > events.length ? window : plural(events.length, "event");
+  const part = `A window of ${exact(events.length)} of the capture's ${exact(total_events)} events; \`--trace\` exports them all`;
+  const note = total_events > events.length ? part : plural(events.length, "event");
   return section(
     "timeline",
     "Timeline",
-    note,
+    prose(note),
     layouts.map((layout) => timeline(profile, layout)),
   );
 }

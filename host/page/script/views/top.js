@@ -17,11 +17,13 @@ export function toneLegend(tones, isAlwaysShown = false) {
 export const ofType = (profile, group) =>
   profile.operators.filter((row) => row.op_type === group.op_type && row.measure === group.measure);
 
-function barList(profile, { shown, all, noun, open }) {
+function barList(profile, { shown, all, noun, open, filter }) {
   const mixed = isMixed(profile);
   const keyOf = (row) => (mixed ? row.measure : null);
   const lists = [...groupBy(all, keyOf)].map(([measure, alike]) => {
-    const rows = shown.filter((row) => keyOf(row) === measure);
+    const ranked = shown.filter((row) => keyOf(row) === measure);
+    // A CPU fallback is ranked after every operator in cycles, and would never be seen.
+    const rows = ranked.length === 0 && mixed && !filter ? alike.slice(0, 3) : ranked;
     const longest = most(rows, (row) => row.share);
     const bar = (row) => {
       const figures = [h("span.number", rankText(profile, row)), h("span.number.share", percent(row.share))];
@@ -39,7 +41,7 @@ function barList(profile, { shown, all, noun, open }) {
   });
   const unlisted =
     profile.unlisted_share > 0 && h("p.note", `${percent(profile.unlisted_share)} is not in the capture.`);
-  return [lists, unlisted, toneLegend(shown.map((row) => operatorTone(profile, row)))];
+  return [lists, unlisted, toneLegend((mixed ? all : shown).map((row) => operatorTone(profile, row)))];
 }
 
 /** The report names its top N in order; a name alone may stand for several rows. */
@@ -56,7 +58,7 @@ export function topViews(profile, settings) {
     profile.runs.measured ? "Self cost per run" : "Self cost",
     settings.filter && `matching ${settings.filter}`,
   ];
-  const slowest = { shown: topOperators(profile), all: operators, noun: "operator" };
+  const slowest = { shown: topOperators(profile), all: operators, noun: "operator", filter: settings.filter };
   const types = { shown: op_types.slice(0, Math.max(settings.top, 1)), all: op_types, noun: "type" };
   slowest.open = (operator) => showOperator(profile, operator);
   types.open = (group) => showGroup(profile, group, ofType(profile, group));

@@ -1,0 +1,143 @@
+//! `wmk diff`, and the side-by-side of `wmk perf`, on real runtimes. Nothing here depends on how fast they are.
+
+use serde_json::{Value, json};
+use wmk_onnx::samples::HEAVY_NODE;
+use wmk_onnx::{Builder, ElementType, dims};
+use wmk_testkit::{Sandbox, finding, items};
+
+use crate::perf::{REPORT, with_models};
+
+pub const PLANTED: &str = "/extra/MatMul";
+const QUICK: &str = "--iterations 3 --warmup 1 --ep-options intra_op_num_threads=1";
+
+/// Saves `plain.onnx`, and `planted.onnx`, in which one more node has a thousand times the work of the rest.
+pub fn save_pair(sandbox: &Sandbox) {
+    for (file, is_planted) in [("plain.onnx", false), ("planted.onnx", true)] {
+        let mut net = Builder::new("pair");
+        let x = net.input("x", ElementType::F32, dims![256, 1]);
+        let narrow = net.weights("narrow", &[1, 1024]);
+        let mut x = net.node("MatMul", "/first/MatMul", &[&x, &narrow]);
+        if is_planted {
+            let wide = net.weights("wide", &[1024, 1024]);
+            x = net.node("MatMul", PLANTED, &[&x, &wide]);
+        }
+        let y = net.node("Relu", "/last/Relu", &[&x]);
+        net.output(&y, ElementType::F32, dims![256, 1024]);
+        net.save(sandbox.path(file)).unwrap();
+    }
+}
+
+/// Saves a real report again as `name`, with every run taking `ns`.
+fn with_latency(sandbox: &Sandbox, name: &str, ns: u64) {
+    let mut report = sandbox.json(REPORT);
+    report["profiles"][0]["latency_ns"] = json!({"p50": ns, "samples": [ns, ns, ns]});
+    sandbox.write(name, report.to_string());
+}
+
+fn differing(comparison: &Value) -> Vec<&str> {
+    items(&comparison["setup"]).iter().map(|difference| difference["name"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn two_models_run_in_rounds_and_the_added_operator_is_named_first() {
+    let sandbox = with_models();
+    save_pair(&sandbox);
+    let diff =
+        sandbox.run(&format!("diff plain.onnx planted.onnx --ep cpu --rounds 3 {QUICK} --format json")).exits(0).json();
+    let comparison = &diff["comparisons"][0];
+    assert_eq!((items(&comparison["rounds_ns"]).len(), &comparison["change"]["drift_measured"]), (3, &json!(true)));
+    assert_eq!(
+        (&comparison["operators"][0]["name"], &comparison["operators"][0]["status"]),
+        (&json!(PLANTED), &json!("added"))
+    );
+    assert_eq!(differing(comparison), ["model", "model SHA-256", "nodes", "multiply-accumulates"]);
+    let schema = jsonschema::validator_for(&sandbox.run("schema diff").exits(0).json()).unwrap();
+    assert_eq!(schema.iter_errors(&diff).map(|error| error.to_string()).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(sandbox.temp().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn with_no_arguments_the_last_two_runs_are_compared() {
+    let sandbox = with_models();
+    let perf = |length| {
+        sandbox.run(&format!("perf --profile -m tokens.onnx --ep cpu --dim sequence_length={length} {QUICK}")).exits(0)
+    };
+    perf(8);
+    sandbox.run("diff").exits(2).says("profiling_report.prev.json is missing");
+    perf(16);
+    sandbox.run("diff").exits(0).prints("drift not measured").prints("i64[1×8]").prints("i64[1×16]");
+    sandbox.run("diff --format markdown").exits(0).prints("| Operator | Type | Before | After | Change |");
+
+    // A model against a report runs as the report's did.
+    let diff = sandbox.run(&format!("diff {REPORT} tokens.onnx {QUICK} --format json")).exits(0).json();
+    assert_eq!(differing(&diff["comparisons"][0]), [""; 0]);
+    assert!(finding(&diff["comparisons"][0], "drift_not_measured").is_some());
+}
+
+#[test]
+fn the_gate_sets_the_exit_status() {
+    let sandbox = with_models();
+    sandbox.run(&format!("perf -m conv.onnx --ep cpu {QUICK}")).exits(0);
+    for (name, ns) in [("base.json", 1_000_000), ("near.json", 1_120_000), ("slow.json", 2_000_000)] {
+        with_latency(&sandbox, name, ns);
+    }
+    sandbox
+        .run("diff base.json slow.json --fail-over 10 -o out.json")
+        .exits(1)
+        .says("100.0% slower")
+        .prints("Gate failed");
+    assert_eq!(sandbox.json("out.json")["verdict"], "slower");
+    sandbox.run("diff base.json slow.json").exits(0);
+    sandbox.run("diff base.json slow.json --fail-over 150%").exits(0);
+    sandbox.run("diff base.json near.json --fail-over 10").exits(0).prints("within the noise");
+    sandbox.run("diff slow.json base.json --fail-over 10").exits(0).prints("faster");
+    sandbox.run("diff base.json base.json --fail-over 0").exits(0).prints("unchanged");
+}
+
+#[test]
+fn bad_usage_is_refused_before_anything_is_overwritten() {
+    let sandbox = with_models();
+    sandbox.run(&format!("perf -m conv.onnx --ep cpu {QUICK}")).exits(0);
+    sandbox.run("diff conv.onnx").exits(2).says("AFTER");
+    sandbox.run("diff conv.onnx missing.json").exits(2).says("missing.json");
+    sandbox.run("diff conv.onnx conv.onnx --fail-over=-3").exits(2).says("percentage");
+    sandbox.run("diff conv.onnx tokens.onnx --html conv.onnx").exits(2).says("would replace");
+    sandbox.run(&format!("diff conv.onnx conv.onnx -o {REPORT}")).exits(2).says("would replace");
+    sandbox.run(&format!("diff {REPORT} {REPORT} --ep cpu")).exits(2).says("neither side");
+    sandbox.run(&format!("diff {REPORT} conv.onnx --rounds 4")).exits(2).says("both sides");
+}
+
+#[test]
+fn providers_are_aligned_through_nodes_and_their_outputs_compared() {
+    let sandbox = with_models();
+    let line = "perf --profile -m conv.onnx --ep cpu --ep openvino:cpu --iterations 3";
+    sandbox.run(line).exits(0).prints("Side by side").prints("openvino:cpu against cpu");
+    let table = &sandbox.json(REPORT)["side_by_side"];
+    let heavy = items(&table["layers"]).iter().find(|layer| layer["name"] == HEAVY_NODE).unwrap();
+    assert!(items(&heavy["parts"]).iter().all(|part| part["cost"].as_f64().unwrap() > 0.0), "{heavy}");
+    let output = &table["providers"][1]["outputs"][0];
+    assert_eq!((&table["reference"], &output["name"]), (&json!("cpu"), &json!("logits")));
+    assert!(output["cosine_similarity"].as_f64().unwrap() > 0.99, "{output}");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_emulator_wins_nothing_and_is_compared_by_shares() {
+    let sandbox = with_models();
+    wmk_onnx::samples::split_net().save(sandbox.path("split.onnx")).unwrap();
+    let perf = |options: &str| sandbox.run(&format!("perf --profile -m split.onnx --iterations 2 {options}")).exits(0);
+    // The CPU is not among the providers, so it is run once for its outputs.
+    perf("--ep openvino:cpu --ep qnn:emulator");
+    let table = &sandbox.json(REPORT)["side_by_side"];
+    assert_eq!((&table["providers"][1]["wins"], &table["reference"]), (&Value::Null, &json!("cpu")));
+    assert!(items(&table["layers"]).iter().all(|layer| layer["winner"].is_null()));
+
+    perf("--ep cpu -o cpu.json");
+    perf("--ep qnn:emulator -o qnn.json");
+    let diff = sandbox.run("diff cpu.json qnn.json --fail-over 10 --format json").exits(0).json();
+    let comparison = &diff["comparisons"][0];
+    assert!(finding(comparison, "shares_only").is_some() && finding(comparison, "emulated").is_some());
+    assert!(items(&comparison["operators"]).iter().all(|row| row["change"].is_null()));
+    let first = items(&comparison["operators"]).iter().find(|row| row["name"] == "/first/Conv").unwrap();
+    assert_eq!((&diff["verdict"], &first["changed_device"]), (&json!("inconclusive"), &json!(true)));
+}
