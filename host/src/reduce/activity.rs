@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use wmk_plugin_api::{Class, NONE, ScopeKind, Span, SpanId, Timebase, TrackKind};
+use wmk_plugin_api::{Class, NONE, ScopeKind, Span, SpanId, Timebase, TrackId, TrackKind};
 
 use super::union::Union;
 use super::view::{CYCLES, TIME, View, measure_of};
@@ -83,6 +83,7 @@ impl Activity {
     pub fn new(view: &View, is_live: bool) -> Self {
         let mut activity = Self::idle(view);
         let is_live = is_live && view.runs.are_marked();
+        let has_several_devices = activity.devices.len() > 1;
         let (mut last_to_end, mut last_parent) = (0, (SpanId::NONE, None));
         for placed in view.spans() {
             let span = placed.span;
@@ -105,7 +106,9 @@ impl Activity {
             track.submitted_until = track.submitted_until.max(last_parent.1);
 
             let (_, measure, lane) = &mut activity.devices[device];
-            lane.add(span, is_live);
+            if has_several_devices {
+                lane.add(span, is_live);
+            }
             let measure = *measure as usize;
             if operator.class != Class::Communication {
                 activity.computing[measure].add(span.start, span.end());
@@ -117,8 +120,13 @@ impl Activity {
                 last_to_end = if span.end() > reach { placed.id } else { last_to_end };
             }
         }
+        if let [(_, measure, lane)] = &mut activity.devices[..] {
+            *lane = activity.overall[*measure as usize];
+        }
         for sample in &view.events.counters {
-            activity.tracks[sample.track.0 as usize].events += 1;
+            let track = &mut activity.tracks[sample.track.0 as usize];
+            track.events += 1;
+            track.busy.reach = track.busy.reach.max(sample.time);
         }
         activity
     }
@@ -166,6 +174,13 @@ impl Activity {
         let parts = [of_steps, of_spans(TIME), of_spans(CYCLES)].into_iter().find(|parts| *parts != [0; 3])?;
         let whole: f64 = parts.iter().map(|&part| part as f64).sum();
         Some(Shares::rounded(parts.map(|part| part as f64 * 100.0 / whole)))
+    }
+
+    /// From the first event to the last end, in nanoseconds if any event has them.
+    pub fn duration(&self, view: &View) -> u64 {
+        let used = (0..).map(TrackId).zip(&self.tracks).filter(|(_, used)| used.events > 0);
+        let ends = used.map(|(track, used)| (Reverse(view.measure(track)), view.since_origin(track, used.busy.reach)));
+        ends.max().map_or(0, |(_, end)| end)
     }
 
     pub fn queues(&self, view: &View) -> Vec<Queue> {

@@ -1,8 +1,9 @@
 //! The pass that sums each operator's self cost.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
-use wmk_plugin_api::{NONE, ScopeKind, Subject, TimeBasis};
+use wmk_plugin_api::{NONE, Sample, ScopeKind, Span, Subject, TimeBasis};
 
 use super::view::{CYCLES, MEASURES, TIME, View, add_to, costs_of};
 use crate::report::{Cost, Measure};
@@ -28,6 +29,8 @@ pub struct Call {
 
 pub struct Costs {
     tallies: Vec<Tally>,
+    /// By row and measure, until they are summarised.
+    samples: Vec<[Vec<u64>; 2]>,
     /// By row and measure.
     pub spreads: Vec<[Option<Spread>; 2]>,
     /// By row: how many calls came before its first, warm-up included.
@@ -43,47 +46,48 @@ pub struct Costs {
 impl Costs {
     pub fn new(view: &View) -> Self {
         let rows = view.index.rows.len();
-        let mut costs = Self {
+        Self {
             tallies: vec![Tally::default(); view.profile.operators.len()],
+            samples: vec![Default::default(); rows],
             spreads: Vec::new(),
             first_calls: vec![usize::MAX; rows],
             slowest: Default::default(),
             run_times: Vec::new(),
             calls: 0,
-        };
-        let mut samples = vec![[Vec::new(), Vec::new()]; rows];
-        for placed in view.spans().filter(|placed| !placed.span.is_echo()) {
-            let span = placed.span;
-            let measure = view.measure(span.track);
-            if let Some(operator) = span.subject.as_operator() {
-                if let Some(row) = costs.count_call(view, operator, span.run) {
-                    let cost = view.nesting.own(placed.position, span);
-                    samples[row][measure as usize].push(cost);
-                    costs.add(
-                        operator,
-                        measure,
-                        Call { cost, subject: span.subject, run: span.run, event: Some(placed.id) },
-                    );
+        }
+    }
+
+    pub fn add_spans(&mut self, view: &View, ids: Range<usize>) {
+        for placed in view.spans_in(ids).filter(|placed| !placed.span.is_echo()) {
+            let Span { subject, run, track, duration, .. } = *placed.span;
+            let measure = view.measure(track);
+            if let Some(operator) = subject.as_operator() {
+                if let Some(row) = self.count_call(view, operator, run) {
+                    let cost = view.nesting.own(placed.position, placed.span);
+                    self.add(operator, row, measure, Call { cost, subject, run, event: Some(placed.id) });
                 }
             } else if measure == Measure::TimeNs {
-                costs.add_run(view, span.subject, span.run, span.duration.unsigned_abs());
+                self.add_run(view, subject, run, duration.unsigned_abs());
             }
         }
+    }
+
+    /// Adds the calls that have no timestamps, and summarises each row.
+    pub fn finish(mut self, view: &View) -> Self {
         for sample in &view.events.samples {
-            let known = costs_of(sample);
-            if let Some(operator) = sample.subject.as_operator() {
-                let Some(row) = costs.count_call(view, operator, sample.run) else { continue };
+            let (Sample { subject, run, .. }, known) = (*sample, costs_of(sample));
+            if let Some(operator) = subject.as_operator() {
+                let Some(row) = self.count_call(view, operator, run) else { continue };
                 for (measure, cost) in MEASURES.into_iter().zip(known) {
                     let Some(cost) = cost else { continue };
-                    samples[row][measure as usize].push(cost);
-                    costs.add(operator, measure, Call { cost, subject: sample.subject, run: sample.run, event: None });
+                    self.add(operator, row, measure, Call { cost, subject, run, event: None });
                 }
             } else if let Some(time) = known[TIME] {
-                costs.add_run(view, sample.subject, sample.run, time);
+                self.add_run(view, subject, run, time);
             }
         }
-        costs.spreads = samples.into_iter().map(|row| row.map(|mut costs| stats::spread(&mut costs))).collect();
-        costs
+        self.spreads = self.samples.drain(..).map(|row| row.map(|mut costs| stats::spread(&mut costs))).collect();
+        self
     }
 
     /// Returns the operator's row if the call is measured.
@@ -98,7 +102,8 @@ impl Costs {
     }
 
     #[inline]
-    fn add(&mut self, operator: usize, measure: Measure, call: Call) {
+    fn add(&mut self, operator: usize, row: usize, measure: Measure, call: Call) {
+        self.samples[row][measure as usize].push(call.cost);
         add_to(&mut self.tallies[operator].totals[measure as usize], call.cost);
         let slowest = &mut self.slowest[measure as usize];
         if slowest.get(SLOWEST_CALLS - 1).is_none_or(|last| call.cost > last.cost) {

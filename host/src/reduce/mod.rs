@@ -38,6 +38,7 @@ use crate::report::{EventDetail, Profile};
 
 /// With fewer spans, a second thread costs more than it saves.
 const PARALLEL_SPANS: usize = 50_000;
+const BLOCK_SPANS: usize = 512;
 
 /// What to keep of a capture.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -64,10 +65,8 @@ pub struct Reduced {
 /// Reduces a capture that has passed the fatal rules of `validate`.
 pub fn reduce(capture: Capture, options: &Options) -> Reduced {
     let view = tracing::debug_span!("order events").in_scope(|| View::new(&capture, options));
-    let (costs, (tree, activity)) = tracing::debug_span!("sum events").in_scope(|| {
-        let is_large = view.order.len() >= PARALLEL_SPANS;
-        side_by_side(is_large, || Costs::new(&view), || (Tree::new(&view), Activity::new(&view, options.live)))
-    });
+    let (activity, (costs, tree)) = tracing::debug_span!("sum events")
+        .in_scope(|| side_by_side(view.order.len(), || Activity::new(&view, options.live), || costs_and_tree(&view)));
 
     let source = view.profile;
     let mut profile = Profile {
@@ -88,7 +87,7 @@ pub fn reduce(capture: Capture, options: &Options) -> Reduced {
         tracks: activity.tracks(&view),
         host: host::detail(&view, &activity),
         scopes: scopes::lines(&view, &tree),
-        timeline: timeline::window(&view, options.window),
+        timeline: timeline::window(&view, &activity, options.window),
         ..Profile::default()
     };
     profile.unlisted_share = operators::unlisted_share(source, &profile.operators);
@@ -100,9 +99,22 @@ pub fn reduce(capture: Capture, options: &Options) -> Reduced {
     Reduced { profile, event: options.event.and_then(|id| event::detail(&view, id)) }
 }
 
-fn side_by_side<A: Send, B>(use_thread: bool, first: impl Fn() -> A + Sync, second: impl FnOnce() -> B) -> (A, B) {
+/// Reading the spans takes longer than either pass's own work, so both read each block while it is in the cache.
+fn costs_and_tree(view: &View) -> (Costs, Tree) {
+    let (mut costs, mut tree) = (Costs::new(view), tree::Builder::new(view));
+    for first in (0..view.order.len()).step_by(BLOCK_SPANS) {
+        let block = first..view.order.len().min(first + BLOCK_SPANS);
+        costs.add_spans(view, block.clone());
+        tree.add_spans(block);
+    }
+    (costs.finish(view), tree.finish())
+}
+
+/// Runs two passes over this many spans, on two threads if that pays.
+fn side_by_side<A: Send, B>(spans: usize, first: impl Fn() -> A + Sync, second: impl FnOnce() -> B) -> (A, B) {
     std::thread::scope(|scope| {
-        let thread = use_thread.then(|| std::thread::Builder::new().spawn_scoped(scope, &first).ok()).flatten();
+        let spawn = || std::thread::Builder::new().spawn_scoped(scope, &first).ok();
+        let thread = (spans >= PARALLEL_SPANS).then(spawn).flatten();
         let second = second();
         match thread {
             Some(thread) => (thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second),

@@ -12,6 +12,7 @@ pub struct Children {
     pub costly: Union,
 }
 
+#[derive(Default)]
 pub struct Nesting {
     /// By position: 0 for a span without children, else 1 more than its place in `children`.
     slots: Vec<u32>,
@@ -19,31 +20,35 @@ pub struct Nesting {
 }
 
 impl Nesting {
-    pub fn new(capture: &Capture, order: &[u32]) -> Self {
+    /// Takes the spans at `positions`. It fails if that doesn't give each parent's children in order of start.
+    pub fn new(capture: &Capture, positions: impl Iterator<Item = usize>) -> Option<Self> {
         let Capture { profile, events, .. } = capture;
         let counts_cycles = |span: &Span| profile.tracks[span.track.0 as usize].timebase == Timebase::Cycles;
-        let mut nesting = Self { slots: vec![0; order.len()], children: Vec::new() };
-        for span in order.iter().map(|&position| &events.spans[position as usize]) {
+        let (mut slots, mut children, mut last_starts) = (vec![0; events.spans.len()], Vec::new(), Vec::new());
+        for span in positions.map(|position| &events.spans[position]) {
             if span.parent == SpanId::NONE || span.is_echo() {
                 continue;
             }
             let Some(position) = events.position(span.parent) else { continue };
-            if nesting.slots[position] == 0 {
-                nesting.children.push(Children::default());
-                nesting.slots[position] = nesting.children.len() as u32;
+            if slots[position] == 0 {
+                children.push(Children::default());
+                last_starts.push(i64::MIN);
+                slots[position] = children.len() as u32;
             }
-            let parent = &events.spans[position];
+            let (parent, slot) = (&events.spans[position], slots[position] as usize - 1);
             if parent.track != span.track && counts_cycles(parent) != counts_cycles(span) {
                 continue;
             }
-            let children = &mut nesting.children[nesting.slots[position] as usize - 1];
+            if std::mem::replace(&mut last_starts[slot], span.start) > span.start {
+                return None;
+            }
             let (start, end) = (span.start.max(parent.start), span.end().min(parent.end()));
-            children.all.add(start, end);
+            children[slot].all.add(start, end);
             if span.subject.as_scope().is_none_or(|scope| profile.scopes[scope].kind != ScopeKind::Task) {
-                children.costly.add(start, end);
+                children[slot].costly.add(start, end);
             }
         }
-        nesting
+        Some(Self { slots, children })
     }
 
     /// How many spans have children.
@@ -54,7 +59,7 @@ impl Nesting {
     /// A number below [`Self::parents`] for the span at `position`, if it has children.
     #[inline]
     pub fn slot(&self, position: usize) -> Option<usize> {
-        (self.slots[position] as usize).checked_sub(1)
+        (*self.slots.get(position)? as usize).checked_sub(1)
     }
 
     #[inline]

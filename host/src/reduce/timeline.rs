@@ -6,19 +6,20 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use wmk_plugin_api::{NONE, ScopeKind, SpanId};
 
+use super::activity::Activity;
 use super::costs::run_number;
-use super::view::{MEASURES, Placed, View};
+use super::view::{Placed, View};
 use crate::report::{Counter, Timeline, TimelineEvent};
 
 /// At most `limit` consecutive spans, and as many counter samples.
-pub fn window(view: &View, limit: usize) -> Option<Timeline> {
+pub fn window(view: &View, activity: &Activity, limit: usize) -> Option<Timeline> {
     let total_events = view.order.len() + view.events.counters.len();
     if limit == 0 || total_events == 0 {
         return None;
     }
     let range = choose(view, limit);
     let mut timeline =
-        Timeline { total_events: total_events as u64, total_duration: duration(view), ..Timeline::default() };
+        Timeline { total_events: total_events as u64, total_duration: activity.duration(view), ..Timeline::default() };
     let (mut names, mut ids) = (FxHashMap::default(), FxHashMap::default());
     for Placed { id, span, .. } in range.clone().map(|id| view.span(id)) {
         ids.insert(span.id, id as u64);
@@ -69,16 +70,6 @@ fn first_steady(view: &View) -> usize {
     let loads = before().filter(|placed| view.scope_kind(placed.span.subject) == Some(ScopeKind::Load));
     let loaded = loads.map(|placed| placed.span.end()).max().unwrap_or(i64::MIN);
     before().find(|placed| placed.span.start >= loaded).unwrap_or(operator).id
-}
-
-/// From the first event to the last end, in nanoseconds if any track counts them.
-fn duration(view: &View) -> u64 {
-    let last_ends = MEASURES.into_iter().filter_map(|measure| {
-        let ends = view.events.spans.iter().map(|span| (span.track, span.end()));
-        let ends = ends.chain(view.events.counters.iter().map(|sample| (sample.track, sample.time)));
-        ends.filter(|&(track, _)| view.measure(track) == measure).max_by_key(|&(_, end)| end)
-    });
-    last_ends.map(|(track, end)| view.since_origin(track, end)).next().unwrap_or(0)
 }
 
 /// The samples between the spans on either side of `range`, evenly thinned to `limit`.

@@ -1,5 +1,7 @@
 //! The pass that merges calls with the same ancestry into a tree.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 use wmk_plugin_api::{NONE, ScopeKind, Subject, Totals};
 
@@ -31,7 +33,7 @@ pub struct Tree {
     pub nodes: Vec<Node>,
 }
 
-struct Builder<'a> {
+pub struct Builder<'a> {
     view: &'a View<'a>,
     nodes: Vec<Node>,
     by_parent_and_key: FxHashMap<(Option<usize>, usize), usize>,
@@ -39,22 +41,6 @@ struct Builder<'a> {
     recent: Vec<Option<(Option<usize>, usize)>>,
     /// The node of each span that has children, by its slot.
     of_parents: Vec<Option<usize>>,
-}
-
-impl Tree {
-    pub fn new(view: &View) -> Self {
-        let mut builder = Builder {
-            view,
-            nodes: Vec::new(),
-            by_parent_and_key: FxHashMap::default(),
-            recent: vec![None; view.index.keys()],
-            of_parents: vec![None; view.nesting.parents()],
-        };
-        builder.add_spans();
-        builder.add_samples_and_totals();
-        builder.roll_up();
-        Self { nodes: builder.nodes }
-    }
 }
 
 impl Node {
@@ -74,7 +60,24 @@ impl Node {
     }
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    pub fn new(view: &'a View) -> Self {
+        Self {
+            view,
+            nodes: Vec::new(),
+            by_parent_and_key: FxHashMap::default(),
+            recent: vec![None; view.index.keys()],
+            of_parents: vec![None; view.nesting.parents()],
+        }
+    }
+
+    /// Adds the costs that have no timestamps.
+    pub fn finish(mut self) -> Tree {
+        self.add_samples_and_totals();
+        self.roll_up();
+        Tree { nodes: self.nodes }
+    }
+
     #[inline]
     fn node(&mut self, parent: Option<usize>, subject: Subject) -> usize {
         let key = self.view.index.key(subject);
@@ -134,10 +137,10 @@ impl Builder<'_> {
         node
     }
 
-    fn add_spans(&mut self) {
+    pub fn add_spans(&mut self, ids: Range<usize>) {
         let view = self.view;
         let mut recent_parent = None;
-        for placed in view.spans().filter(|placed| !placed.span.is_echo()) {
+        for placed in view.spans_in(ids).filter(|placed| !placed.span.is_echo()) {
             let span = placed.span;
             let parent = match recent_parent {
                 Some((id, node)) if id == span.parent => node,

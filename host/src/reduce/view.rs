@@ -1,5 +1,7 @@
 //! A capture with its events in order, which every pass reads.
 
+use std::ops::Range;
+
 use wmk_plugin_api::{
     Capture, CounterSample, Events, Operator, Profile, Sample, ScopeKind, Span, Subject, Timebase, Track, TrackId,
 };
@@ -7,7 +9,7 @@ use wmk_plugin_api::{
 use super::index::Index;
 use super::nesting::Nesting;
 use super::runs::RunPlan;
-use super::{Options, order};
+use super::{Options, order, side_by_side};
 use crate::report::Measure;
 
 /// Arrays with a figure for each measure are indexed by `measure as usize`.
@@ -39,8 +41,12 @@ impl<'a> View<'a> {
     pub fn new(capture: &'a Capture, options: &Options) -> Self {
         let Capture { profile, events, .. } = capture;
         let index = Index::new(profile);
-        let order = order::by_start(&events.spans, &index);
-        let (nesting, runs) = (Nesting::new(capture, &order), RunPlan::new(capture, options.warmup));
+        // Siblings are nearly always written in order, so nesting need not wait for the order of all spans.
+        let count = events.spans.len();
+        let (nesting, order) =
+            side_by_side(count, || Nesting::new(capture, 0..count), || order::by_start(&events.spans, &index));
+        let in_order = || Nesting::new(capture, order.iter().map(|&position| position as usize));
+        let (nesting, runs) = (nesting.or_else(in_order).unwrap_or_default(), RunPlan::new(capture, options.warmup));
         let mut view = Self { profile, events, index, order, nesting, runs, origins: [0; 2] };
         view.origins = MEASURES.map(|measure| view.first_timestamp(measure).unwrap_or(0));
         view
@@ -62,7 +68,14 @@ impl<'a> View<'a> {
     /// Every span, in order of id.
     #[inline]
     pub fn spans(&self) -> impl Iterator<Item = Placed<'a>> {
-        (0..self.order.len()).map(|id| self.span(id))
+        self.spans_in(0..self.order.len())
+    }
+
+    #[inline]
+    pub fn spans_in(&self, ids: Range<usize>) -> impl Iterator<Item = Placed<'a>> {
+        let spans = &self.events.spans[..];
+        let placed = move |(id, &position)| Placed { id, position: position as usize, span: &spans[position as usize] };
+        ids.clone().zip(&self.order[ids]).map(placed)
     }
 
     /// The counter samples, in order of id.

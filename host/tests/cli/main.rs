@@ -9,6 +9,6 @@ mod perf;
 #[cfg(target_arch = "x86_64")]
 mod qnn;
 mod runtimes;
+mod sdk;
 mod source_nodes;
 mod verdicts;
-mod sdk;

@@ -7,7 +7,6 @@ use wmk_plugin_api::{Finding, Severity};
 use crate::render::View;
 use crate::render::document::Document;
 use crate::report::{Profile, Report};
-use crate::units;
 
 const MOST_ADVICE: usize = 3;
 const MOST_OF_A_CODE: usize = 3;
@@ -19,12 +18,7 @@ pub fn of_profile(document: &mut Document, profile: &Profile, view: &View) {
         document.heading("Advice");
     }
     for advice in shown {
-        let bound = match (advice.recoverable_ns, advice.recoverable_share) {
-            (Some(ns), Some(share)) => format!(" Saves at most {} ({}).", units::time(ns), units::percent(share)),
-            (None, Some(share)) => format!(" Saves at most {}.", units::percent(share)),
-            _ => String::new(),
-        };
-        document.finding(advice.severity, &advice.message, format!("{}{bound}", advice.advice));
+        document.finding(advice.severity, &advice.message, &advice.advice);
     }
     if !hidden.is_empty() {
         document.note(format!("--explain shows {} more.", hidden.len()));
