@@ -69,6 +69,8 @@ fn kind(claims: &Claims, id: OperatorId) -> Kind {
     match () {
         () if !operator.has_cost() || operator.role.is_some() || keeps_type => Kind::Plain,
         () if node.is_product && claims.fits(id, main) => Kind::Product,
+        // The vendor has listed its nodes, and its type is that of one of them.
+        () if claims.listed[id][0].1 == Match::VendorMap && claims.fits(id, main) => Kind::Plain,
         () => Kind::Pattern,
     }
 }

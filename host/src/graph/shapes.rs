@@ -74,6 +74,15 @@ impl Shapes {
                 values[value] = dims.map(|dims| (dims, element));
             }
         }
+        // Even an unoptimised run drops casts that change nothing.
+        for node in index.nodes.iter().filter(|node| matches!(node.op_type(), "Cast" | "Dropout" | "Identity")) {
+            if let (Some(input), Some(&output)) = (node.input(0), node.outputs.first())
+                && values[output].is_none()
+            {
+                let cast = node.onnx.int("to").map(|code| ElementType(code as i32));
+                values[output] = values[input].clone().map(|(dims, element)| (dims, cast.unwrap_or(element)));
+            }
+        }
         Self { values, calls }
     }
 

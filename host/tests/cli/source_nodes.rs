@@ -33,9 +33,7 @@ fn every_provider_accounts_for_the_models_work() {
     assert_eq!(report["model"]["macs"], CONV_NET_MACS);
     for profile in items(&report["profiles"]) {
         let (label, coverage) = (&profile["label"], &profile["source_coverage"]);
-        // OpenVINO does not time a layer that takes under a microsecond, which the two last products may.
-        let untimed = if label == "openvino:cpu" { coverage["unowned_macs"].as_u64().unwrap().min(832) } else { 0 };
-        assert_eq!(macs(profile) + untimed, CONV_NET_MACS, "{label}: {coverage}");
+        assert_eq!(macs(profile), CONV_NET_MACS, "{label}: {coverage}");
         let heavy: Vec<_> =
             items(&profile["operators"]).iter().filter(|it| it["owned_products"] == json!([HEAVY_NODE])).collect();
         assert_eq!((heavy.len(), &heavy[0]["macs"]), (1, &json!(32 * 32 * 32 * 32 * 49)), "{label}");

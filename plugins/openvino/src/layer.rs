@@ -81,6 +81,12 @@ impl Layer {
         operator
     }
 
+    /// A convolution or matrix product with a kernel of its own.
+    pub fn is_product(&self) -> bool {
+        self.exec_type != "undef"
+            && onnx_types(&self.node_type).iter().any(|name| name.contains("Conv") || *name == "MatMul")
+    }
+
     /// ONNX has no `Convert`, so no exporter names a node like this.
     fn is_added_conversion(&self) -> bool {
         let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());

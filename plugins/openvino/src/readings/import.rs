@@ -164,10 +164,15 @@ impl Readings {
         }
         let last: Vec<_> = self.figures(count - 1).collect();
         let listed: Vec<_> = last.iter().map(|&(layer, ..)| self.layers[layer].clone()).collect();
+        let has_times = last.iter().any(|(_, mean, _)| mean.is_some_and(|mean| mean > 0));
         let mut untimed = 0;
         for (position, &(layer, mean, host_mean)) in last.iter().enumerate() {
             let Some(mean) = mean.filter(|&mean| mean > 0) else {
                 *if mean.is_some() { &mut untimed } else { &mut profile.health.invalid } += 1;
+                // A product too quick for the timer is listed without a time, so that the model's work adds up.
+                if has_times && listed[position].is_product() {
+                    profile.add_operator(listed[position].operator(profile.device.kind));
+                }
                 continue;
             };
             let behind_mean = if is_separable { count as u64 } else { calls };
