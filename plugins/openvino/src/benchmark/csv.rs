@@ -38,30 +38,28 @@ pub fn read(path: &Path) -> Result<Counters> {
     let mut last_line = 0;
     while let Some(row) = table.next_row()? {
         last_line = row.line();
-        let is_overfull = row.cells().skip(width).any(|cell| !cell.is_empty());
         let parsed = match LayerStatus::parse(&row.text(status)) {
-            _ if is_overfull => from_the_right(row.whole(), delimiter),
-            Some(status) => in_range(row.nanos(real, Unit::Millis)).map(|real_ns| {
+            Some(_) if row.cells().skip(width).any(|cell| !cell.is_empty()) => {
+                row.skip("it has more cells than the header");
+                continue;
+            }
+            Some(status) => {
                 let [name, node_type, exec_type] = [name, node_type, exec_type].map(|cell| row.text(cell).into_owned());
-                Row {
-                    layer: Layer { name, node_type, exec_type, status },
-                    real_ns,
-                    cpu_ns: in_range(row.nanos(cpu, Unit::Millis)),
+                let nanos = |column| in_range(row.nanos(column, Unit::Millis)).or_else(|| millis(row.raw(column)));
+                let layer = Layer { name, node_type, exec_type, status };
+                nanos(real).map(|real_ns| Row { layer, real_ns, cpu_ns: nanos(cpu) }).ok_or(real)
+            }
+            None => match with_split_name(&row, delimiter) {
+                None if row.cells().any(|cell| cell.to_ascii_lowercase().starts_with("total")) => {
+                    blocks.push(Vec::new());
+                    continue;
                 }
-            }),
-            None if row.cells().any(|cell| cell.to_ascii_lowercase().starts_with("total")) => {
-                blocks.push(Vec::new());
-                continue;
-            }
-            None => {
-                row.skip_for(status);
-                continue;
-            }
+                parsed => parsed.ok_or(status),
+            },
         };
         match (parsed, blocks.last_mut()) {
-            (Some(parsed), Some(block)) => block.push(parsed),
-            _ if is_overfull => row.skip("it has more cells than the header"),
-            _ => row.skip_for(real),
+            (Ok(parsed), Some(block)) if !parsed.layer.name.is_empty() => block.push(parsed),
+            (parsed, _) => row.skip_for(parsed.err().unwrap_or(name)),
         }
     }
     let mut losses = table.finish();
@@ -81,12 +79,23 @@ fn ends_within_a_request(blocks: &[Vec<Row>]) -> bool {
     }
 }
 
-/// A row whose name holds the delimiter. Only benchmark_app itself writes these, so the columns are in its order.
-fn from_the_right(line: &str, delimiter: char) -> Option<Row> {
-    let cells: Vec<_> = line.trim_end().trim_end_matches(delimiter).rsplitn(6, delimiter).collect();
-    let [cpu, real, exec_type, node_type, status, name] = cells[..] else { return None };
-    let nanos = |text| in_range(Number::parse(text)?.nanos(Unit::Millis));
-    let [name, node_type, exec_type] = [name, node_type, exec_type].map(str::to_owned);
-    let layer = Layer { name, node_type, exec_type, status: LayerStatus::parse(status)? };
-    Some(Row { layer, real_ns: nanos(real)?, cpu_ns: nanos(cpu) })
+/// Reads `0.412`, and `0.412 ms`.
+fn millis(text: &str) -> Option<u64> {
+    in_range(Number::parse(text.trim_end_matches("ms").trim_end())?.nanos(Unit::Millis))
+}
+
+/// A row whose name holds the delimiter, which has pushed the other cells to the right, in benchmark_app's order.
+fn with_split_name(row: &wmk_input::Row, delimiter: char) -> Option<Row> {
+    let cells: Vec<_> = row.cells().collect();
+    let (at, status) = cells.iter().enumerate().rev().find_map(|(at, cell)| Some((at, LayerStatus::parse(cell)?)))?;
+    let [node_type, exec_type, real, cpu] = cells.get(at + 1..)?.first_chunk()?;
+    // Cells are trimmed, so the name is taken from the line, unless a spreadsheet has quoted its parts.
+    let parts: Vec<_> = if row.whole().starts_with('"') {
+        cells[..at].iter().map(AsRef::as_ref).collect()
+    } else {
+        row.whole().split(delimiter).take(at).collect()
+    };
+    let name = parts.join(&delimiter.to_string());
+    let layer = Layer { name, node_type: node_type.to_string(), exec_type: exec_type.to_string(), status };
+    Some(Row { layer, real_ns: millis(real)?, cpu_ns: millis(cpu) })
 }

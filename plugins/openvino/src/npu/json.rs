@@ -30,8 +30,8 @@ struct Event {
     ph: String,
     ts: Lenient,
     dur: Lenient,
-    pid: i64,
-    tid: i64,
+    pid: Lenient,
+    tid: Lenient,
     args: BTreeMap<String, Value>,
 }
 
@@ -66,14 +66,15 @@ pub fn read(path: &Path) -> Result<Trace> {
         };
         let Some(event) = event else { return Ok(()) };
         let span = event.ts.0.zip(event.dur.0).and_then(|(start, duration)| interval(start, duration));
+        let [pid, tid] = [event.pid, event.tid].map(|id| id.0.and_then(Number::to_i64).unwrap_or(0));
         let lane_name = || event.arg("name").unwrap_or_default().to_owned();
         match (&*event.ph, span, Engine::parse(&event.cat)) {
-            ("M", ..) if event.name == "process_name" => _ = processes.insert(event.pid, lane_name()),
-            ("M", ..) if event.name == "thread_name" => _ = threads.insert((event.pid, event.tid), lane_name()),
+            ("M", ..) if event.name == "process_name" => _ = processes.insert(pid, lane_name()),
+            ("M", ..) if event.name == "thread_name" => _ = threads.insert((pid, tid), lane_name()),
             ("M", ..) => {}
             (_, None, _) => item.skip("`ts` or `dur` is missing, negative or huge"),
             (_, Some((start, end)), Some(engine)) => {
-                lanes.push((event.pid, event.tid));
+                lanes.push((pid, tid));
                 trace.tasks.push(Task { name: event.name, engine, lane: String::new(), start, end });
             }
             _ if event.cat == "Layer" => trace.layers.push(layer(event, span)),

@@ -69,6 +69,15 @@ fn a_report_saved_again_by_a_spreadsheet_reads_the_same() {
 }
 
 #[test]
+fn a_name_that_holds_the_delimiter_survives_a_spreadsheet_too() {
+    for (row, name) in
+        [("a; b;EXECUTED;Relu;jit;0.5;0.5;", "a; b"), (r#""a";"b";"EXECUTED";"Relu";"jit";"0,5";"0,5""#, "a;b")]
+    {
+        assert_eq!(time(&only(&[&format!("{HEADER}{row}\nTotal;;;;0.5;0.5\n")]), name), 500_000);
+    }
+}
+
+#[test]
 fn a_sorted_report_says_nothing_about_fusion() {
     assert_eq!(operator(&only(&[&report()]), CONV).origin.nodes.last().unwrap(), "relu");
     let sorted = only(&[&file("benchmark_sorted_report.csv")]);
