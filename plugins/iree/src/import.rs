@@ -11,7 +11,7 @@ use wmk_input::Losses;
 use wmk_plugin_api::{DeviceKind, Error, Finding, Profile, Result, Sink};
 
 use crate::files::CaptureFiles;
-use crate::record::{Clock, Record};
+use crate::record::Clock;
 use crate::survey::Survey;
 use crate::timeline::Timeline;
 
@@ -19,23 +19,28 @@ pub fn import(capture: &CaptureFiles, attributes: bool, sink: &mut Sink) -> Resu
     let (form, path) = (capture.form, &capture.paths[0]);
     let mut survey = Survey::default();
     let mut timeline = Timeline::on_host(attributes);
-    let losses = form.read(path, |record| {
-        match &record {
-            Record::Span(span) => survey.add_span(span),
-            other => survey.add(other),
-        }
-        if !survey.has_device_dispatches {
-            timeline.add(&record, sink);
-        }
-        ControlFlow::Continue(())
-    })?;
+    let losses = form.read(
+        path,
+        #[inline(always)]
+        |record| {
+            survey.add(&record);
+            if !survey.has_device_dispatches {
+                timeline.add(&record, sink);
+            }
+            ControlFlow::Continue(())
+        },
+    )?;
     if survey.has_device_dispatches {
         sink.discard();
         timeline = Timeline::on_device(&survey, attributes);
-        let _counted_in_the_first_pass = form.read(path, |record| {
-            timeline.add(&record, sink);
-            ControlFlow::Continue(())
-        })?;
+        let _counted_in_the_first_pass = form.read(
+            path,
+            #[inline(always)]
+            |record| {
+                timeline.add(&record, sink);
+                ControlFlow::Continue(())
+            },
+        )?;
     }
 
     let clock = if survey.has_device_dispatches { Clock::Device } else { Clock::Host };

@@ -7,7 +7,7 @@ use wmk_plugin_api::{Finding, Profile, QueueOperation, QueueOperations};
 
 use crate::clock::ClockSamples;
 use crate::memory::DeviceMemory;
-use crate::record::{Clock, FunctionId, Operation, Queue, Record, STRATEGIES, Timed};
+use crate::record::{Clock, FunctionId, Operation, Queue, Record, STRATEGIES};
 
 /// gRPC's codes, which IREE uses.
 const STATUSES: [&str; 17] = [
@@ -50,22 +50,28 @@ pub struct Survey {
 }
 
 impl Survey {
-    #[inline]
-    pub fn add_span(&mut self, span: &Timed) {
-        if span.clock == Clock::Device {
-            self.clocks.entry(span.queue.device).or_default();
-            match span.operation {
-                Operation::DISPATCH if span.is_valid() => self.has_device_dispatches = true,
-                Operation::DISPATCH => self.invalid_device_dispatches += 1,
-                Operation::EXECUTE => self.has_device_envelopes = true,
-                _ => {}
-            }
+    #[inline(always)]
+    pub fn add(&mut self, record: &Record) {
+        match record {
+            Record::Span(span) if span.clock == Clock::Host => {}
+            Record::Span(span) => self.add_device_span(span.queue.device, span.operation, span.is_valid()),
+            other => self.add_other(other),
         }
     }
 
-    pub fn add(&mut self, record: &Record) {
+    fn add_device_span(&mut self, device: u32, operation: Operation, is_valid: bool) {
+        self.clocks.entry(device).or_default();
+        match operation {
+            Operation::DISPATCH if is_valid => self.has_device_dispatches = true,
+            Operation::DISPATCH => self.invalid_device_dispatches += 1,
+            Operation::EXECUTE => self.has_device_envelopes = true,
+            _ => {}
+        }
+    }
+
+    fn add_other(&mut self, record: &Record) {
         match record {
-            Record::Span(span) => self.add_span(span),
+            Record::Span(_) => {}
             Record::Driver(name) => self.driver = Some((*name).to_owned()).filter(|name| !name.is_empty()),
             Record::SessionBegin => self.open_sessions += 1,
             Record::SessionEnd(status) => {

@@ -145,7 +145,7 @@ impl Chunk {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn host_span(item: Fields) -> Timed {
     let item = Fields(&item.0[..152]);
     Timed {
@@ -167,7 +167,7 @@ fn host_span(item: Fields) -> Timed {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn dispatch(item: Fields, queue: Queue) -> Timed {
     Timed {
         clock: Clock::Device,

@@ -61,11 +61,13 @@ struct Reader<'a, F> {
     visit: F,
 }
 
+#[inline(always)]
 fn send(visit: &mut impl FnMut(Record<'_>) -> ControlFlow<()>, record: Record) -> Result<(), Stop> {
     visit(record).continue_value().ok_or(Stop::Done)
 }
 
 impl<F: FnMut(Record<'_>) -> ControlFlow<()>> Reader<'_, F> {
+    #[cold]
     fn broken(&self, cause: &str) -> Stop {
         Error::broken(format!(
             "{}: byte {}: {cause}; copy or capture it again",
@@ -75,6 +77,7 @@ impl<F: FnMut(Record<'_>) -> ControlFlow<()>> Reader<'_, F> {
         .into()
     }
 
+    #[inline(always)]
     fn need(&mut self, count: usize) -> Result<&[u8], Stop> {
         self.window.at_least(count)?.get(..count).ok_or(Stop::Cut)
     }
@@ -144,10 +147,14 @@ impl<F: FnMut(Record<'_>) -> ControlFlow<()>> Reader<'_, F> {
         self.window.advance(prefix_size as usize);
         match chunk {
             None | Some(Chunk::Unused) => self.skip(payload_size),
+            // Each of the two kinds that make up most of a large file gets a loop of its own.
+            Some(Chunk::HostSpans) => self.items(Chunk::HostSpans, queue, payload_size),
+            Some(Chunk::Dispatches) => self.items(Chunk::Dispatches, queue, payload_size),
             Some(chunk) => self.items(chunk, queue, payload_size),
         }
     }
 
+    #[inline(always)]
     fn items(&mut self, chunk: Chunk, queue: Queue, mut left: u64) -> Result<(), Stop> {
         let sizes = chunk.least_item_bytes()..=MAX_PIECE_BYTES;
         while left > 0 {

@@ -17,6 +17,8 @@ pub struct Catalogue {
     /// One for each operator. Names may come later in the file than spans do.
     functions: Vec<Function>,
     operators: FxHashMap<(u32, FunctionId), u32>,
+    /// The function of the last dispatch.
+    latest: u32,
     scopes: FxHashMap<Operation, Subject>,
     tracks: FxHashMap<Queue, TrackId>,
     submitting: Option<(Subject, TrackId)>,
@@ -24,7 +26,10 @@ pub struct Catalogue {
 
 #[derive(Default)]
 struct Function {
+    device: u32,
     id: FunctionId,
+    /// The function that was last called after this one.
+    next: u32,
     calls: u64,
     tiles: u64,
     tile_time_ns: u64,
@@ -32,20 +37,32 @@ struct Function {
 
 impl Catalogue {
     /// Also adds a dispatch's tiles to those of its function.
-    #[inline]
+    #[inline(always)]
     pub fn subject(&mut self, timed: &Timed) -> Subject {
         if timed.operation != Operation::DISPATCH {
             return self.scope(timed.operation);
         }
-        let index = *self.operators.entry((timed.queue.device, timed.function)).or_insert_with(|| {
-            self.functions.push(Function { id: timed.function, ..Function::default() });
-            self.functions.len() as u32 - 1
-        });
+        let key = (timed.queue.device, timed.function);
+        // A model calls its functions in the same order each time, so the one that followed last time spares a look-up.
+        let guess = self.functions.get(self.latest as usize).map_or(0, |latest| latest.next);
+        let is_right = self.functions.get(guess as usize).is_some_and(|function| (function.device, function.id) == key);
+        let index = if is_right { guess } else { self.look_up(key) };
+        self.latest = index;
         let function = &mut self.functions[index as usize];
         function.calls += 1;
         function.tiles = function.tiles.saturating_add(timed.details.tiles);
         function.tile_time_ns = function.tile_time_ns.saturating_add(timed.details.tile_time_ns);
         Subject::operator(index)
+    }
+
+    #[cold]
+    fn look_up(&mut self, (device, id): (u32, FunctionId)) -> u32 {
+        let index = *self.operators.entry((device, id)).or_insert_with(|| {
+            self.functions.push(Function { device, id, ..Function::default() });
+            self.functions.len() as u32 - 1
+        });
+        self.functions[self.latest as usize].next = index;
+        index
     }
 
     fn scope(&mut self, operation: Operation) -> Subject {
@@ -94,7 +111,7 @@ impl Catalogue {
     pub fn finish(self, names: &FxHashMap<FunctionId, String>) -> Profile {
         let Self { mut profile, functions, .. } = self;
         let mut unnamed = 0;
-        for Function { id, calls, tiles, tile_time_ns } in &functions {
+        for Function { id, calls, tiles, tile_time_ns, .. } in &functions {
             let name = names.get(id).filter(|name| !name.is_empty()).cloned().unwrap_or_else(|| {
                 unnamed += 1;
                 format!("executable {} function {}", id.executable, id.ordinal)

@@ -4,59 +4,39 @@
 //! their ids, which spares the host a sort, and no span names a parent that the recorder dropped.
 
 mod catalogue;
-mod sender;
+mod submission;
 
 use rustc_hash::FxHashMap;
-use wmk_plugin_api::{Flow, MAX_DURATION, Profile, Sink, Span, SpanId, TrackId};
+use wmk_plugin_api::{Flow, MAX_DURATION, Profile, Sink, Span, TrackId};
 
-use self::catalogue::{Catalogue, ROUNDING_NS};
-use self::sender::{Entry, Sender};
+use self::catalogue::Catalogue;
+use self::submission::{ARGUMENTS, Keys, Submission, arguments, send_arguments};
 use crate::clock::Fit;
 use crate::record::{Clock, Operation, Queue, Record, Timed};
 use crate::survey::Survey;
 
+#[derive(Default)]
 pub struct Timeline {
     clock: Clock,
     fits: FxHashMap<u32, Fit>,
     /// Whether dispatches can expect an `execute`.
     has_envelopes: bool,
     catalogue: Catalogue,
-    sender: Sender,
+    keys: Keys,
     submissions: Vec<Submission>,
     places: FxHashMap<(Queue, u64), usize>,
     /// The place of the last record's submission, which is nearly always the next one's too.
     latest: usize,
+    /// An empty list with room, so that each submission needn't grow its own.
+    spare: Vec<Span>,
     invalid: u64,
-}
-
-struct Submission {
-    key: (Queue, u64),
-    track: TrackId,
-    fit: Option<Fit>,
-    submitted_ns: Option<i64>,
-    /// The `execute` span's id, start and end.
-    envelope: Option<(SpanId, i64, i64)>,
-    held: Vec<Entry>,
-    /// Its start and id.
-    first_dispatch: Option<(i64, SpanId)>,
 }
 
 impl Timeline {
     pub fn on_host(attributes: bool) -> Self {
         let mut catalogue = Catalogue::default();
-        let sender = Sender::new(attributes, &mut catalogue.profile);
-        let (fits, submissions, places) = Default::default();
-        Self {
-            clock: Clock::Host,
-            fits,
-            has_envelopes: true,
-            catalogue,
-            sender,
-            submissions,
-            places,
-            latest: 0,
-            invalid: 0,
-        }
+        let keys = attributes.then(|| ARGUMENTS.map(|key| catalogue.profile.add_string(key)));
+        Self { clock: Clock::Host, has_envelopes: true, catalogue, keys, ..Self::default() }
     }
 
     pub fn on_device(survey: &Survey, attributes: bool) -> Self {
@@ -64,10 +44,13 @@ impl Timeline {
         Self { clock: Clock::Device, fits, has_envelopes: survey.has_device_envelopes, ..Self::on_host(attributes) }
     }
 
-    #[inline]
+    /// All that a dispatch passes through is inlined into the reader's loop, so that its fields stay in registers.
+    #[inline(always)]
     pub fn add(&mut self, record: &Record, sink: &mut Sink) {
         match record {
-            Record::Span(timed) if timed.clock == self.clock => self.add_span(timed, sink),
+            Record::Span(timed) if timed.clock != self.clock => {}
+            Record::Span(timed) if timed.operation == Operation::DISPATCH => self.add_part(timed, sink),
+            Record::Span(timed) => self.add_other(*timed, sink),
             Record::Submit(submit) if submit.operation.as_envelope() == Operation::EXECUTE => {
                 let place = self.place(submit.queue, submit.submission);
                 self.submissions[place].submitted_ns = Some(submit.host_ns).filter(|&nanos| nanos > 0);
@@ -76,37 +59,55 @@ impl Timeline {
         }
     }
 
-    #[inline]
-    fn add_span(&mut self, timed: &Timed, sink: &mut Sink) {
-        let is_envelope = timed.operation == Operation::EXECUTE;
-        let is_part = !is_envelope && (timed.operation == Operation::DISPATCH || timed.command_buffer != 0);
-        if !is_envelope && !is_part {
-            return self.add_lone_operation(timed, sink);
-        }
+    /// A dispatch, or another command of a command buffer.
+    #[inline(always)]
+    fn add_part(&mut self, timed: &Timed, sink: &mut Sink) {
         let place = self.place(timed.queue, timed.submission);
-        let (track, fit) = (self.submissions[place].track, self.submissions[place].fit);
-        let Some(entry) = self.entry(timed, track, fit.as_ref()) else { return };
         let submission = &mut self.submissions[place];
+        let Some((start, duration)) = times(timed, submission.fit.as_ref()) else {
+            self.invalid += 1;
+            return;
+        };
+        if submission.held.capacity() == 0 {
+            submission.held = std::mem::take(&mut self.spare);
+        }
+        submission.held.push(Span::new(self.catalogue.subject(timed), submission.track, start, duration));
+        if self.keys.is_some() {
+            submission.held_arguments.push(arguments(timed));
+        }
         // On the host, a dispatch outside a command buffer has no `execute` to wait for.
         let may_get_envelope = self.has_envelopes && (timed.command_buffer != 0 || self.clock == Clock::Device);
-        if is_envelope {
-            let (start, end) = (entry.span.start, entry.span.end());
-            submission.envelope = Some((self.sender.send(entry, sink), start, end));
-            submission.release(&mut self.sender, sink);
-        } else if may_get_envelope && submission.envelope.is_none() {
-            if submission.held.capacity() == 0 {
-                submission.held = std::mem::take(&mut self.sender.spare);
-            }
-            submission.held.push(entry);
-        } else {
-            submission.send(entry, &mut self.sender, sink);
+        if !may_get_envelope || submission.envelope.is_some() {
+            self.release(place, sink);
         }
     }
 
-    fn add_lone_operation(&mut self, timed: &Timed, sink: &mut Sink) {
+    #[inline(never)]
+    fn add_other(&mut self, timed: Timed, sink: &mut Sink) {
+        if timed.operation != Operation::EXECUTE && timed.command_buffer != 0 {
+            return self.add_part(&timed, sink);
+        }
         let (track, fit) = self.lane(timed.queue);
-        if let Some(entry) = self.entry(timed, track, fit.as_ref()) {
-            self.sender.send(entry, sink);
+        let Some((start, duration)) = times(&timed, fit.as_ref()) else {
+            self.invalid += 1;
+            return;
+        };
+        let mut span = Span::new(self.catalogue.subject(&timed), track, start, duration);
+        span.id = sink.span(span);
+        send_arguments(span.id, &self.keys, &arguments(&timed), sink);
+        if timed.operation == Operation::EXECUTE {
+            let place = self.place(timed.queue, timed.submission);
+            self.submissions[place].envelope = Some(span);
+            self.release(place, sink);
+        }
+    }
+
+    fn release(&mut self, place: usize, sink: &mut Sink) {
+        let submission = &mut self.submissions[place];
+        submission.release(&self.keys, sink);
+        let emptied = std::mem::take(&mut submission.held);
+        if emptied.capacity() > self.spare.capacity() {
+            self.spare = emptied;
         }
     }
 
@@ -115,41 +116,27 @@ impl Timeline {
         (self.catalogue.track(queue, self.clock, fit.is_some()), fit)
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(&mut self, queue: Queue, submission: u64) -> usize {
-        let key = (queue, submission);
-        if self.submissions.get(self.latest).is_none_or(|latest| latest.key != key) {
-            self.latest = *self.places.entry(key).or_insert(self.submissions.len());
-            if self.latest == self.submissions.len() {
-                let (track, fit) = self.lane(queue);
-                let (submitted_ns, envelope, held, first_dispatch) = Default::default();
-                self.submissions.push(Submission { key, track, fit, submitted_ns, envelope, held, first_dispatch });
-            }
+        if self.submissions.get(self.latest).is_none_or(|latest| latest.key != (queue, submission)) {
+            self.turn_to(queue, submission);
         }
         self.latest
     }
 
-    /// `None`, and counted, if its times are invalid.
-    #[inline]
-    fn entry(&mut self, timed: &Timed, track: TrackId, fit: Option<&Fit>) -> Option<Entry> {
-        let length = timed.end.wrapping_sub(timed.start);
-        let times = match fit {
-            Some(fit) => fit.instant(timed.start).zip(fit.duration(length)),
-            None => timed.start.try_into().ok().zip(length.try_into().ok()),
-        };
-        let is_in_range =
-            |&(start, duration): &(i64, i64)| duration <= MAX_DURATION && start.checked_add(duration).is_some();
-        let Some((start, duration)) = times.filter(|times| timed.is_valid() && is_in_range(times)) else {
-            self.invalid += 1;
-            return None;
-        };
-        Some(self.sender.entry(Span::new(self.catalogue.subject(timed), track, start, duration), timed))
+    #[cold]
+    fn turn_to(&mut self, queue: Queue, submission: u64) {
+        self.latest = *self.places.entry((queue, submission)).or_insert(self.submissions.len());
+        if self.latest == self.submissions.len() {
+            let (track, fit) = self.lane(queue);
+            self.submissions.push(Submission::new((queue, submission), track, fit));
+        }
     }
 
     /// Sends what is still held, and returns the profile that the spans refer to.
     pub fn finish(mut self, survey: &Survey, sink: &mut Sink) -> Profile {
         for submission in &mut self.submissions {
-            submission.release(&mut self.sender, sink);
+            submission.release(&self.keys, sink);
         }
         for submission in &self.submissions {
             let Some((start, dispatch)) = submission.first_dispatch else { continue };
@@ -168,28 +155,13 @@ impl Timeline {
     }
 }
 
-impl Submission {
-    fn release(&mut self, sender: &mut Sender, sink: &mut Sink) {
-        let mut held = std::mem::take(&mut self.held);
-        held.drain(..).for_each(|entry| self.send(entry, sender, sink));
-        if held.capacity() > sender.spare.capacity() {
-            sender.spare = held;
-        }
-    }
-
-    #[inline]
-    fn send(&mut self, mut entry: Entry, sender: &mut Sender, sink: &mut Sink) {
-        let (start, end, is_dispatch) =
-            (entry.span.start, entry.span.end(), entry.span.subject.as_operator().is_some());
-        let slack = if self.fit.is_some() { ROUNDING_NS } else { 0 };
-        if let Some((id, _, _)) =
-            self.envelope.filter(|&(_, from, to)| from <= start && end <= to.saturating_add(slack))
-        {
-            entry.span.parent = id;
-        }
-        let id = sender.send(entry, sink);
-        if is_dispatch && self.first_dispatch.is_none_or(|(first, _)| start < first) {
-            self.first_dispatch = Some((start, id));
-        }
-    }
+/// The start and the duration, if they are valid.
+#[inline(always)]
+fn times(timed: &Timed, fit: Option<&Fit>) -> Option<(i64, i64)> {
+    let length = timed.is_valid().then(|| timed.end - timed.start)?;
+    let (start, duration): (i64, i64) = match fit {
+        Some(fit) => (fit.instant(timed.start)?, fit.duration(length)?),
+        None => (timed.start.try_into().ok()?, length.try_into().ok()?),
+    };
+    (duration <= MAX_DURATION && start.checked_add(duration).is_some()).then_some((start, duration))
 }
