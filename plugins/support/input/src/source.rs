@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use flate2::read::MultiGzDecoder;
 use wmk_plugin_api::{Error, Result};
@@ -151,6 +151,7 @@ impl<R: Read> Read for Gunzip<R> {
 pub struct Head {
     bytes: Vec<u8>,
     text: String,
+    key: OnceLock<String>,
 }
 
 impl Head {
@@ -161,7 +162,7 @@ impl Head {
         let binary = bytes.iter().take(256).filter(|&&byte| byte == 0).count() > 4;
         let mut text = if binary { Vec::new() } else { bytes.clone() };
         crate::blocks::mend_line_ends(&mut text);
-        Ok(Self { bytes, text: encoding::into_text(text) })
+        Ok(Self { bytes, text: encoding::into_text(text), key: OnceLock::new() })
     }
 
     /// The content, for magic numbers.
@@ -191,6 +192,6 @@ impl Head {
 
     /// Whether a table starts here that has all these columns, each given by its possible names.
     pub fn has_columns(&self, required: &[&[&str]]) -> bool {
-        crate::table::has_header(&self.text, required)
+        crate::table::has_header(&self.text, self.key.get_or_init(|| crate::table::key(&self.text)), required)
     }
 }

@@ -16,8 +16,13 @@ pub(super) struct Header {
 }
 
 /// A column's name reduced to what identifies it: `Start_Time (us)` and `start time(µs)` are one name.
-pub(super) fn key(name: &str) -> String {
+pub(crate) fn key(name: &str) -> String {
     let kept = strip_ansi(name);
+    if kept.is_ascii() {
+        let mut key = kept.to_ascii_lowercase().into_bytes();
+        key.retain(|&byte| byte.is_ascii_alphanumeric() || byte == b'%');
+        return String::from_utf8(key).unwrap_or_default();
+    }
     let kept = kept.chars().filter(|&c| c.is_alphanumeric() || c == '%');
     kept.map(|c| if matches!(c, '\u{b5}' | '\u{3bc}') { 'u' } else { c }).flat_map(char::to_lowercase).collect()
 }
@@ -32,7 +37,8 @@ pub(super) fn find<'a>(text: &str, required: &[&[&'a str]]) -> Result<Header, Ve
         if at >= HEAD_BYTES {
             break;
         }
-        let candidate = may_name_a_column(line, &wanted);
+        let line_key = key(line);
+        let candidate = wanted.is_empty() || wanted.iter().flatten().any(|name| line_key.contains(name));
         let delimiters = DELIMITERS.into_iter().filter(|d| candidate && line.as_bytes().contains(d));
         for delimiter in delimiters {
             let dialect = Dialect { delimiter, quoting: true };
@@ -55,15 +61,4 @@ pub(super) fn find<'a>(text: &str, required: &[&[&'a str]]) -> Result<Header, Ve
         at += line.len();
     }
     Err(closest.into_iter().filter_map(|column| required[column].first().copied()).collect())
-}
-
-/// A quick test that spares splitting the rows of other formats, when thousands of files are probed.
-fn may_name_a_column(line: &str, wanted: &[Vec<String>]) -> bool {
-    if !line.is_ascii() || wanted.is_empty() {
-        return true;
-    }
-    let kept = line.bytes().filter(|&byte| byte.is_ascii_alphanumeric() || byte == b'%');
-    let line: Vec<u8> = kept.map(|byte| byte.to_ascii_lowercase()).collect();
-    let line = std::str::from_utf8(&line).unwrap_or_default();
-    wanted.iter().flatten().any(|name| line.contains(name.as_str()))
 }

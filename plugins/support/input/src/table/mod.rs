@@ -13,6 +13,7 @@ use std::sync::Arc;
 use wmk_plugin_api::{Error, Result};
 
 use self::cells::Dialect;
+pub(crate) use self::header::key;
 pub use self::layout::Column;
 use self::layout::Layout;
 pub use self::row::Row;
@@ -33,8 +34,11 @@ pub struct Table {
     preamble: String,
 }
 
-pub(crate) fn has_header(text: &str, required: &[&[&str]]) -> bool {
-    header::find(text, required).is_ok()
+/// `text_key` is the [`key`] of the whole text. Most files that are probed lack a name altogether, which one search
+/// of it shows.
+pub(crate) fn has_header(text: &str, text_key: &str, required: &[&[&str]]) -> bool {
+    let occurs = |name: &&str| memchr::memmem::find(text_key.as_bytes(), key(name).as_bytes()).is_some();
+    required.iter().all(|names| names.iter().any(occurs)) && header::find(text, required).is_ok()
 }
 
 impl Table {
