@@ -22,12 +22,16 @@ pub(crate) fn report_losses(profile: &mut Profile, recording: &Recording, losses
     health.dropped = recording.capped.unwrap_or(0);
     if is_capped(recording) {
         health.truncated = true;
-        let message = match recording.capped {
-            Some(lost) => format!("ONNX Runtime reached its limit on events, and lost the last {lost}."),
-            None => format!("The profile holds exactly {EVENT_LIMIT} events, which is where ONNX Runtime stops."),
-        };
         let advice = "The runs before that are whole. Profile fewer runs to see them all.";
+        let message = format!(
+            "The profile ends after {} events, where ONNX Runtime stops recording.",
+            recording.records - u64::from(recording.capped.is_some())
+        );
         findings.push(Finding::warning("truncated", message, advice));
+    }
+    if health.dropped > 0 {
+        let message = format!("ONNX Runtime lost the last {} events.", health.dropped);
+        findings.push(Finding::info("dropped_records", message, "The figures for each run are not affected."));
     }
     if left_out == 0 {
         return;

@@ -3,7 +3,8 @@
 //! Nine tenths of a line are arguments that no report uses. Vectorised search finds the four that matter, and
 //! anything that is not spelled exactly as the runtime writes it is left to the full parser.
 
-use memchr::memmem::Finder;
+use memchr::arch::all::packedpair::HeuristicFrequencyRank;
+use memchr::memmem::{Finder, FinderBuilder};
 use rustc_hash::FxHashMap;
 
 use crate::recording::{Effect, Recording};
@@ -65,11 +66,11 @@ pub(crate) struct Shortcut {
 impl Shortcut {
     pub fn new() -> Self {
         Self {
-            name_end: Finder::new(NAME_END),
-            op_name: Finder::new(r#""op_name""#),
-            provider: Finder::new(r#""provider""#),
-            shape: Finder::new(r#"put_type_shape""#),
-            second_event: Finder::new(r#""ts""#),
+            name_end: finder(NAME_END),
+            op_name: finder(r#""op_name""#),
+            provider: finder(r#""provider""#),
+            shape: finder(r#"put_type_shape""#),
+            second_event: finder(r#""ph""#),
             known: Vec::new(),
             positions: FxHashMap::default(),
             previous: 0,
@@ -127,6 +128,19 @@ impl Shortcut {
         self.positions.insert(self.key[..].into(), self.previous);
         self.known.push(Known { key: self.key[..].into(), effect, next: 0 });
     }
+}
+
+/// A search stops wherever two chosen letters of its text match. These pairs never do elsewhere in the arguments.
+struct RareInArguments;
+
+impl HeuristicFrequencyRank for RareInArguments {
+    fn rank(&self, byte: u8) -> u8 {
+        b"yvg{hmp".iter().position(|&rare| rare == byte).map_or(u8::MAX, |position| position as u8)
+    }
+}
+
+fn finder(text: &'static str) -> Finder<'static> {
+    FinderBuilder::new().build_forward_with_ranker(RareInArguments, text)
 }
 
 /// What follows an event's name.

@@ -36,7 +36,8 @@ fn the_runtimes_limit_is_reported_with_what_it_lost() {
     events[5] = event("Session", 1, 500, 0, "profile_truncated", r#""dropped_event_count" : "42""#);
     let trace = read(file(&events));
     assert_eq!((trace.profile.runs.count, trace.profile.health.dropped), (Some(1), 42));
-    assert!(finding(&trace, "truncated").unwrap().contains("lost the last 42"));
+    assert!(finding(&trace, "truncated").unwrap().contains("ends after 5 events"));
+    assert!(finding(&trace, "dropped_records").unwrap().contains("lost the last 42"));
 }
 
 #[test]
