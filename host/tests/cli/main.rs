@@ -4,11 +4,13 @@ mod advice;
 mod browser;
 mod chromium;
 mod diff;
+mod onnxruntime;
 mod openvino;
 mod perf;
 #[cfg(target_arch = "x86_64")]
 mod qnn;
 mod runtimes;
+mod ryzenai;
 mod sdk;
 mod source_nodes;
 mod verdicts;
