@@ -1,0 +1,60 @@
+//! What people and programs read. `INSTA_UPDATE=always cargo test` renews the snapshots.
+
+use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
+use wmk_testkit::sandbox;
+
+use crate::analyze::{NODES, ort_profile};
+
+#[test]
+fn each_view_reads_as_it_should() {
+    let sandbox = sandbox!();
+    sandbox.write("profile.json", ort_profile(4, &NODES));
+    let views = [
+        "--top 3",
+        "--by type",
+        "--by module --fold",
+        "--by shape --filter MatMul",
+        "--by scope --top 3",
+        "--by track",
+        "--explain",
+        "--event 2",
+        "--top 3 --format markdown",
+        "--top 2 --format csv",
+    ];
+    let shown = |view| format!("$ wmk analyze {view}\n{}", sandbox.run(&format!("analyze profile.json {view}")).exits(0).stdout);
+    insta::assert_snapshot!(views.map(shown).join("\n"));
+}
+
+#[test]
+fn hostile_names_stay_harmless_text() {
+    let sandbox = sandbox!();
+    let long = "/very/long".repeat(40);
+    let names = ["=cmd|' /C calc'!A0", "\u{1b}[2J\u{7}wipe", "<img src=x>|*b*\nnext", "\u{202e}txet", "漢字の名前", &long];
+    sandbox.write("profile.json", ort_profile(2, &names.map(|name| (name, name, 100))));
+    let shown = |options: &str| {
+        let mut command = sandbox.command(format!("analyze profile.json {options}").split(' '));
+        wmk_testkit::Outcome::of(command.env("CLICOLOR_FORCE", if options.ends_with("scope") { "1" } else { "" })).exits(0).stdout
+    };
+    assert!(!shown("--by scope").contains("\u{1b}[2J"));
+    for options in ["--explain", "--by type", "--format markdown --explain", "--format csv"] {
+        let text = shown(options);
+        assert!(!text.contains(|c: char| c == '\u{202e}' || c.is_control() && c != '\n'), "{options}:\n{text}");
+        assert!(options.contains("format") || text.lines().all(|line| line.width() <= 100), "{options}:\n{text}");
+        assert!(!options.contains("markdown") || !text.contains("<img") && !text.contains("|*b*"), "{text}");
+        assert!(!options.contains("csv") || text.contains(",'=cmd") && !text.contains(",=cmd"), "{text}");
+    }
+    let report: Value = serde_json::from_str(&shown("--format json")).unwrap();
+    assert!(names.iter().all(|name| wmk_testkit::items(&report["profiles"][0]["operators"]).iter().any(|it| it["name"] == *name)));
+}
+
+#[test]
+fn jsonl_gives_one_typed_row_a_line() {
+    let sandbox = sandbox!();
+    sandbox.write("profile.json", ort_profile(4, &NODES));
+    let text = sandbox.run("analyze profile.json --format jsonl").exits(0).stdout;
+    let rows: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let count = |kind: &str| rows.iter().filter(|row| row["type"] == kind).count();
+    assert_eq!(["report", "profile", "operator", "op_type", "health"].map(count), [1, 1, 5, 3, 1]);
+    assert!(rows.iter().all(|row| row["type"].is_string()));
+}

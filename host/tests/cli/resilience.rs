@@ -1,0 +1,159 @@
+//! Crashes, hangs, kills, full disks, closed pipes and rival runs: the last good report stays whole.
+#![cfg(target_os = "linux")]
+
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use wmk_testkit::{Outcome, Sandbox, items};
+
+use crate::perf::{REPORT, with_models};
+
+const QUICK: &str = "perf --profile -m conv.onnx --ep cpu --iterations 2";
+const ENDLESS: &str = "perf --profile -m conv.onnx --ep cpu --ep-options intra_op_num_threads=1 --iterations 9000000";
+
+fn with_a_report() -> (Sandbox, serde_json::Value) {
+    let sandbox = with_models();
+    sandbox.run(QUICK).exits(0);
+    let report = sandbox.json(REPORT);
+    (sandbox, report)
+}
+
+fn start(sandbox: &Sandbox, line: &str) -> Child {
+    sandbox.command(line.split(' ')).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+/// The process ids of the sandbox's workers that have loaded ONNX Runtime.
+fn workers(sandbox: &Sandbox) -> Vec<String> {
+    let command = format!("{}\0__worker", sandbox.executable().display());
+    let holds = |id: &str, file: &str, text: &str| std::fs::read_to_string(format!("/proc/{id}/{file}")).is_ok_and(|it| it.contains(text));
+    let ids = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
+    ids.filter(|id| holds(id, "cmdline", &command) && holds(id, "maps", "libonnxruntime")).collect()
+}
+
+fn wait_for<T>(mut check: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(started.elapsed() < Duration::from_secs(300), "it never happened");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+fn signal(name: &str, id: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -s {name} {id}")]).status().unwrap().success());
+}
+
+fn outcome(child: Child) -> Outcome {
+    child.wait_with_output().unwrap().into()
+}
+
+#[test]
+fn a_crash_in_vendor_code_is_an_ordinary_error() {
+    let (sandbox, before) = with_a_report();
+    let run = start(&sandbox, ENDLESS);
+    signal("KILL", &wait_for(|| workers(&sandbox).pop()));
+    outcome(run).exits(4).says("the plugin crashed").says("SIGKILL");
+    assert_eq!(sandbox.json(REPORT), before);
+}
+
+#[test]
+fn a_hang_in_vendor_code_ends_at_the_timeout() {
+    let (sandbox, before) = with_a_report();
+    let mut run = start(&sandbox, &format!("{ENDLESS} --timeout 3"));
+    // On a very busy machine the timeout may come first, which shows the same thing.
+    if let Some(worker) = wait_for(|| workers(&sandbox).pop().map(Some).or(run.try_wait().unwrap().map(|_| None))) {
+        signal("STOP", &worker);
+    }
+    outcome(run).exits(4).says("timed out after 3 s");
+    assert_eq!(workers(&sandbox), [""; 0]);
+    assert_eq!(sandbox.json(REPORT), before);
+}
+
+#[test]
+fn ctrl_c_leaves_no_worker_and_no_temporary_file() {
+    let (sandbox, before) = with_a_report();
+    let run = start(&sandbox, ENDLESS);
+    wait_for(|| workers(&sandbox).pop());
+    signal("INT", &run.id().to_string());
+    outcome(run).exits(130).says("interrupted");
+    assert_eq!(workers(&sandbox), [""; 0]);
+    assert_eq!(sandbox.temp().read_dir().unwrap().count(), 0);
+    assert_eq!(sandbox.path("artifacts/raw").read_dir().unwrap().count(), 1);
+    assert_eq!(sandbox.json(REPORT), before);
+}
+
+#[test]
+fn a_worker_ends_itself_when_wmk_is_killed_and_the_next_run_tidies_up() {
+    let (sandbox, before) = with_a_report();
+    let mut run = start(&sandbox, ENDLESS);
+    wait_for(|| workers(&sandbox).pop());
+    run.kill().unwrap();
+    run.wait().unwrap();
+    wait_for(|| workers(&sandbox).is_empty().then_some(()));
+    assert_eq!(sandbox.json(REPORT), before);
+    sandbox.run(QUICK).exits(0);
+    assert_eq!(sandbox.path("artifacts/raw").read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn killing_wmk_at_any_moment_leaves_a_whole_report_with_its_raw_folder() {
+    let (sandbox, _) = with_a_report();
+    let started = Instant::now();
+    sandbox.run(QUICK).exits(0);
+    let whole = started.elapsed();
+    // Denser towards the end, where the files are replaced.
+    for part in [0.1, 0.3, 0.5, 0.7, 0.8, 0.85, 0.9, 0.93, 0.96, 0.99] {
+        let mut run = start(&sandbox, QUICK);
+        std::thread::sleep(whole.mul_f64(part));
+        run.kill().unwrap();
+        run.wait().unwrap();
+        sandbox.run(&format!("analyze {REPORT} --trace trace.json")).exits(0);
+        sandbox.run("analyze artifacts/profiling_report.prev.json").exits(0);
+    }
+}
+
+/// A limit on the size of files stands in for a full disk: writes fail part-way in the same manner.
+#[test]
+fn a_full_disk_leaves_the_last_report() {
+    let (sandbox, before) = with_a_report();
+    let limited = |line: &str| {
+        let wmk = sandbox.command(line.split(' '));
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "trap '' XFSZ; ulimit -f 32; exec \"$0\" \"$@\""]).arg(wmk.get_program()).args(wmk.get_args());
+        Outcome::of(shell.current_dir(sandbox.path("")).envs(wmk.get_envs().filter_map(|(name, value)| Some((name, value?)))))
+    };
+    limited("perf -m tokens.onnx --dim sequence_length=1 --ep cpu --iterations 9000").exits(2).says("cannot write");
+    assert_eq!(sandbox.json(REPORT), before);
+    let names: Vec<_> = sandbox.path("artifacts").read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    assert!(!names.iter().any(|name| name.to_string_lossy().contains("partial")), "{names:?}");
+
+    let mut command = sandbox.command(["analyze", REPORT]);
+    Outcome::of(command.stdout(std::fs::File::create("/dev/full").unwrap())).exits(2).says("standard output");
+}
+
+#[test]
+fn a_closed_pipe_is_no_error_and_the_report_is_still_written() {
+    let sandbox = with_models();
+    let lines = ["text", "json", "jsonl", "csv", "markdown"].map(|format| format!("analyze {REPORT} --format {format}"));
+    for line in [QUICK].into_iter().chain(lines.iter().map(String::as_str)).chain(["schema", "completions bash"]) {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = sandbox.command(line.split(' '));
+        Outcome::of(command.stdout(writer.try_clone().unwrap()).stderr(writer)).exits(0);
+    }
+    assert_eq!(sandbox.json(REPORT)["profiles"][0]["runs"]["measured"], 2);
+}
+
+#[test]
+fn runs_in_one_folder_leave_two_whole_reports_with_their_raw_folders() {
+    let sandbox = with_models();
+    let runs = [(); 4].map(|()| start(&sandbox, QUICK));
+    runs.into_iter().for_each(|run| drop(outcome(run).exits(0)));
+    for report in [REPORT, "artifacts/profiling_report.prev.json"] {
+        sandbox.run(&format!("analyze {report} --trace trace.json")).exits(0);
+        assert_eq!(items(&sandbox.json(report)["profiles"]).len(), 1);
+    }
+    assert_eq!(sandbox.path("artifacts/raw").read_dir().unwrap().count(), 2);
+}
