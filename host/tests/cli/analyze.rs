@@ -8,9 +8,7 @@ use wmk_testkit::{finding, items, sandbox};
 /// An ONNX Runtime profile in which each run calls each of `nodes` (name, type, microseconds) once. The first run
 /// takes ten times as long.
 pub fn ort_profile(runs: u64, nodes: &[(&str, &str, u64)]) -> String {
-    let event = |category: &str, name: &str, start: u64, length: u64, args: Value| {
-        json!({"cat": category, "pid": 1, "tid": 7, "dur": length, "ts": start, "ph": "X", "name": name, "args": args})
-    };
+    let event = |category: &str, name: &str, start: u64, length: u64, args: Value| json!({"cat": category, "pid": 1, "tid": 7, "dur": length, "ts": start, "ph": "X", "name": name, "args": args});
     let mut events = vec![event("Session", "session_initialization", 0, 900, json!({}))];
     let mut now = 1000;
     for run in 0..runs {

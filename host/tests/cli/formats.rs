@@ -22,7 +22,9 @@ fn each_view_reads_as_it_should() {
         "--top 3 --format markdown",
         "--top 2 --format csv",
     ];
-    let shown = |view| format!("$ wmk analyze {view}\n{}", sandbox.run(&format!("analyze profile.json {view}")).exits(0).stdout);
+    let shown = |view| {
+        format!("$ wmk analyze {view}\n{}", sandbox.run(&format!("analyze profile.json {view}")).exits(0).stdout)
+    };
     insta::assert_snapshot!(views.map(shown).join("\n"));
 }
 
@@ -30,11 +32,14 @@ fn each_view_reads_as_it_should() {
 fn hostile_names_stay_harmless_text() {
     let sandbox = sandbox!();
     let long = "/very/long".repeat(40);
-    let names = ["=cmd|' /C calc'!A0", "\u{1b}[2J\u{7}wipe", "<img src=x>|*b*\nnext", "\u{202e}txet", "漢字の名前", &long];
+    let names =
+        ["=cmd|' /C calc'!A0", "\u{1b}[2J\u{7}wipe", "<img src=x>|*b*\nnext", "\u{202e}txet", "漢字の名前", &long];
     sandbox.write("profile.json", ort_profile(2, &names.map(|name| (name, name, 100))));
     let shown = |options: &str| {
         let mut command = sandbox.command(format!("analyze profile.json {options}").split(' '));
-        wmk_testkit::Outcome::of(command.env("CLICOLOR_FORCE", if options.ends_with("scope") { "1" } else { "" })).exits(0).stdout
+        wmk_testkit::Outcome::of(command.env("CLICOLOR_FORCE", if options.ends_with("scope") { "1" } else { "" }))
+            .exits(0)
+            .stdout
     };
     assert!(!shown("--by scope").contains("\u{1b}[2J"));
     for options in ["--explain", "--by type", "--format markdown --explain", "--format csv"] {
@@ -45,7 +50,11 @@ fn hostile_names_stay_harmless_text() {
         assert!(!options.contains("csv") || text.contains(",'=cmd") && !text.contains(",=cmd"), "{text}");
     }
     let report: Value = serde_json::from_str(&shown("--format json")).unwrap();
-    assert!(names.iter().all(|name| wmk_testkit::items(&report["profiles"][0]["operators"]).iter().any(|it| it["name"] == *name)));
+    assert!(
+        names
+            .iter()
+            .all(|name| wmk_testkit::items(&report["profiles"][0]["operators"]).iter().any(|it| it["name"] == *name))
+    );
 }
 
 #[test]

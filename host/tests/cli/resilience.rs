@@ -25,8 +25,11 @@ fn start(sandbox: &Sandbox, line: &str) -> Child {
 /// The process ids of the sandbox's workers that have loaded ONNX Runtime.
 fn workers(sandbox: &Sandbox) -> Vec<String> {
     let command = format!("{}\0__worker", sandbox.executable().display());
-    let holds = |id: &str, file: &str, text: &str| std::fs::read_to_string(format!("/proc/{id}/{file}")).is_ok_and(|it| it.contains(text));
-    let ids = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
+    let holds = |id: &str, file: &str, text: &str| {
+        std::fs::read_to_string(format!("/proc/{id}/{file}")).is_ok_and(|it| it.contains(text))
+    };
+    let ids =
+        std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
     ids.filter(|id| holds(id, "cmdline", &command) && holds(id, "maps", "libonnxruntime")).collect()
 }
 
@@ -121,8 +124,13 @@ fn a_full_disk_leaves_the_last_report() {
     let limited = |line: &str| {
         let wmk = sandbox.command(line.split(' '));
         let mut shell = Command::new("sh");
-        shell.args(["-c", "trap '' XFSZ; ulimit -f 32; exec \"$0\" \"$@\""]).arg(wmk.get_program()).args(wmk.get_args());
-        Outcome::of(shell.current_dir(sandbox.path("")).envs(wmk.get_envs().filter_map(|(name, value)| Some((name, value?)))))
+        shell
+            .args(["-c", "trap '' XFSZ; ulimit -f 32; exec \"$0\" \"$@\""])
+            .arg(wmk.get_program())
+            .args(wmk.get_args());
+        Outcome::of(
+            shell.current_dir(sandbox.path("")).envs(wmk.get_envs().filter_map(|(name, value)| Some((name, value?)))),
+        )
     };
     limited("perf -m tokens.onnx --dim sequence_length=1 --ep cpu --iterations 9000").exits(2).says("cannot write");
     assert_eq!(sandbox.json(REPORT), before);
@@ -136,7 +144,8 @@ fn a_full_disk_leaves_the_last_report() {
 #[test]
 fn a_closed_pipe_is_no_error_and_the_report_is_still_written() {
     let sandbox = with_models();
-    let lines = ["text", "json", "jsonl", "csv", "markdown"].map(|format| format!("analyze {REPORT} --format {format}"));
+    let lines =
+        ["text", "json", "jsonl", "csv", "markdown"].map(|format| format!("analyze {REPORT} --format {format}"));
     for line in [QUICK].into_iter().chain(lines.iter().map(String::as_str)).chain(["schema", "completions bash"]) {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);

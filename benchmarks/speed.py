@@ -1,0 +1,164 @@
+"""Makes large captures, runs wmk and its peer on each in turn, and prints the ratios against their targets."""
+
+import argparse
+import json
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+from inputs import ascend, iree_bundle, ort_profile
+from timing import Command, Cost, in_turn
+
+HERE = Path(__file__).resolve().parent
+TOOLS = Path(sys.executable).parent
+SECONDS = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
+
+# The work, wmk's figure, the peer's, the ratio, the target, and whether it is met.
+Row = tuple[str, str, str, str, str, bool]
+
+
+def output(command: Command) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def against(work: str, ours: Cost, peer: Cost, speed: float, megabytes: float | None) -> Row:
+    ratio = peer.seconds / ours.seconds
+    target = f"{speed:g}x" + (f", under {megabytes:.0f} MB" if megabytes else "")
+    return work, str(ours), str(peer), f"{ratio:.1f}x", target, ratio >= speed and ours.megabytes < (megabytes or 1e9)
+
+
+@dataclass
+class Bench:
+    wmk: Path
+    folder: Path
+
+    def made(self, name: str, make: Callable[[Path], object]) -> Path:
+        """An input, made on first use."""
+        path, partial = self.folder / name, self.folder / f"partial-{name}"
+        if not path.exists():
+            print(f"making {name}", file=sys.stderr)
+            shutil.rmtree(partial, ignore_errors=True)
+            make(partial)
+            partial.rename(path)
+        return path
+
+    def ort_input(self) -> Path:
+        return self.made("onnxruntime.json", lambda path: ort_profile.record(path, 3250))
+
+    def iree_input(self, calls: int = 10_000) -> Path:
+        return self.made(f"calls-{calls}.ireeprof", lambda path: iree_bundle.make(path, calls))
+
+    def csv_input(self, rows: int = 1_000_000) -> Path:
+        return self.made(f"kernel_details-{rows}.csv", lambda path: ascend.write_tasks(path, rows))
+
+    def onnxruntime(self) -> Iterator[Row]:
+        path = self.ort_input()
+        columns = "{cat: 'VARCHAR', name: 'VARCHAR', dur: 'BIGINT', args: 'STRUCT(op_name VARCHAR)'}"
+        query = f"""SELECT args.op_name, count(*), sum(dur) FROM read_json('{path}', format='array', columns={columns})
+            WHERE cat = 'Node' AND name LIKE '%_kernel_time' GROUP BY 1 ORDER BY 3 DESC LIMIT 10"""
+        ours, peer = in_turn([[self.wmk, "analyze", path], [duckdb(), "-c", query]], 7)
+        yield against("ONNX Runtime profile, against DuckDB", ours, peer, 5, 100)
+
+    def iree(self) -> Iterator[Row]:
+        path = self.iree_input()
+        ours, peer = in_turn([[self.wmk, "analyze", path, "--explain"], [native("iree-profile"), "explain", path]], 15)
+        yield against("IREE bundle, against iree-profile explain", ours, peer, 1, peer.megabytes / 2)
+
+    def csv(self) -> Iterator[Row]:
+        path = self.csv_input()
+        query = f"""SELECT Name, count(*), sum("Duration(us)") FROM read_csv('{path}', nullstr='N/A')
+            GROUP BY 1 ORDER BY 3 DESC LIMIT 10"""
+        ours, peer = in_turn([[self.wmk, "analyze", path], [duckdb(), "-c", query]], 7)
+        yield against("kernel_details.csv, against DuckDB", ours, peer, 1, 150)
+
+    def cluster(self) -> Iterator[Row]:
+        path, results = self.made("ranks-4", lambda path: ascend.write_cluster(path, 4, 3000)), self.folder / "msprof"
+        shutil.rmtree(results, ignore_errors=True)
+        results.mkdir()
+        msprof: Command = [TOOLS / "msprof-analyze", "cluster", "-d", path, "-o", results, "--force"]
+        ours, peer = in_turn([[self.wmk, "analyze", path], msprof], 3)
+        if not any(results.glob("*/cluster_step_trace_time.csv")):
+            sys.exit("msprof-analyze wrote no step table, so its time is not that of the same work")
+        yield against("4 Ascend ranks, against msprof-analyze cluster", ours, peer, 50, None)
+
+    def ranks(self) -> Iterator[Row]:
+        path = self.made("ranks-1000", lambda path: ascend.write_cluster(path, 1000, 1000))
+        limited: Command = ["sh", "-c", 'ulimit -n 128; exec "$0" "$@"', self.wmk, "analyze", path]
+        [ours] = in_turn([limited], 3)
+        yield "1,000 Ascend ranks, 128 open files", str(ours), "", "", "all read", "1,000 profiles" in output(limited)
+
+    def live(self) -> Iterator[Row]:
+        model, data = hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "onnx/model.onnx"), self.folder / "in.npz"
+        ids = np.random.default_rng(0).integers(1000, 30000, (1, 128))
+        np.savez(data, input_ids=ids, attention_mask=np.ones_like(ids), token_type_ids=np.zeros_like(ids))
+        perf: Command = [self.wmk, "perf", "-m", model, "--ep=cpu", "--input-data", data, "-o", self.folder / "live/r.json"]
+        ours, bare = [], []
+        for _ in range(15):
+            report = json.loads(output([*perf, "--warmup=10", "--iterations=60", "--format=json"]))
+            ours.append(report["profiles"][0]["latency_ns"]["p50"] / 1e6)
+            bare.append(float(output([sys.executable, HERE / "bare_loop.py", model, data, "10", "60"])) / 1e6)
+        change = statistics.median(a / b for a, b in zip(ours, bare, strict=True)) - 1
+        figures = f"{statistics.median(ours):.2f} ms", f"{statistics.median(bare):.2f} ms", f"{change:+.1%}"
+        yield "MiniLM's latency, against a bare loop", *figures, "within 3%", abs(change) <= 0.03
+
+        own = statistics.median(own_seconds([*perf, "--profile"]) for _ in range(5))
+        yield "wmk's own time around perf --profile", f"{own:.3f} s", "", "", "under 0.3 s", own < 0.3
+        [listing] = in_turn([[self.wmk, "plugin", "list"]], 21)
+        yield "wmk plugin list", f"{listing.seconds * 1000:.1f} ms", "", "", "under 50 ms", listing.seconds < 0.05
+
+    def tenfold(self) -> Iterator[Row]:
+        ort = self.ort_input()
+        pairs = {
+            "ONNX Runtime profile": (ort, self.made("onnxruntime-10.json", lambda to: ort_profile.repeat(ort, to, 10))),
+            "IREE bundle": (self.iree_input(), self.iree_input(100_000)),
+            "kernel_details.csv": (self.csv_input(), self.csv_input(10_000_000)),
+        }
+        for name, paths in pairs.items():
+            small, large = in_turn([[self.wmk, "analyze", path] for path in paths], 3)
+            reports = [json.loads(output([self.wmk, "analyze", path, "--format=json"])) for path in paths]
+            few, many = (sum(track["events"] for track in it["profiles"][0]["tracks"]) for it in reports)
+            growth, each = large.seconds / small.seconds, (large.megabytes - small.megabytes) * 1e6 / (many - few)
+            ratio = f"{growth:.1f}x the time, {each:.0f} bytes an event"
+            yield f"Ten times the {name}", str(large), str(small), ratio, "about 10x", growth <= 12
+
+
+def native(name: str) -> Path:
+    """A tool's own executable, without the start-up of the Python script that wraps it."""
+    return next(path for path in (TOOLS.parent / "lib").rglob(name) if path.is_file())
+
+
+def duckdb() -> Path:
+    return native("duckdb")
+
+
+def own_seconds(command: Command) -> float:
+    """The whole command, less the stages spent inside the vendor's runtime."""
+    tree = subprocess.run([*command, "--self-profile"], check=True, capture_output=True, text=True).stderr
+    stages = re.findall(r"^ +(wmk|load and compile|warm-up|measured runs|finish) +([\d.]+) (\S+)", tree, re.MULTILINE)
+    return sum(float(value) * SECONDS[unit] * (1 if name == "wmk" else -1) for name, value, unit in stages)
+
+
+def main() -> None:
+    cases = ["onnxruntime", "iree", "csv", "cluster", "ranks", "live", "tenfold"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--wmk", type=Path, required=True, help="a release build, with its plugins beside it")
+    parser.add_argument("--folder", type=Path, required=True, help="for the inputs: 1.5 GB, or 12 GB with tenfold")
+    parser.add_argument("--only", nargs="+", choices=cases, default=cases)
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    bench = Bench(arguments.wmk.resolve(), arguments.folder.resolve())
+    print("| Work | wmk | Peer | Ratio | Target | Met |\n|---|---|---|---|---|---|")
+    for case in arguments.only:
+        for *cells, is_met in getattr(bench, case)():
+            print(f"| {' | '.join(cells)} | {'yes' if is_met else 'NO'} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

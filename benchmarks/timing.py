@@ -1,0 +1,53 @@
+"""Times whole commands in turn, and finds their peak memory. Linux only."""
+
+import contextlib
+import statistics
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+Command = Sequence[str | Path]
+
+
+@dataclass
+class Cost:
+    seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.3g} s, {self.megabytes:.0f} MB"
+
+
+def seconds(command: Command) -> float:
+    started = time.perf_counter()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return time.perf_counter() - started
+
+
+def tree_peak_kibibytes(process: int) -> int:
+    """The peaks of a process and of its living descendants, added up."""
+    total = 0
+    with contextlib.suppress(OSError, IndexError):
+        total += int(Path(f"/proc/{process}/status").read_text().split("VmHWM:")[1].split()[0])
+        for children in Path(f"/proc/{process}/task").glob("*/children"):
+            total += sum(tree_peak_kibibytes(int(child)) for child in children.read_text().split())
+    return total
+
+
+def megabytes(command: Command) -> float:
+    """Sampled in a run of its own, since sampling takes a core. wmk's workers count together with it."""
+    peak = 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, tree_peak_kibibytes(process.pid))
+            time.sleep(0.001)
+    return peak * 1024 / 1e6
+
+
+def in_turn(commands: Sequence[Command], rounds: int) -> list[Cost]:
+    """The median time of each command. The run that finds its memory also warms the file cache."""
+    memory = [megabytes(command) for command in commands]
+    times = [[seconds(command) for command in commands] for _ in range(rounds)]
+    return [Cost(statistics.median(column), peak) for column, peak in zip(zip(*times, strict=True), memory, strict=True)]
