@@ -89,7 +89,7 @@ fn ranked(profile: &Profile, report: &Report, view: &View, metrics: &BTreeSet<&s
             records.push(record!["name": "[remainder]", "operators": count, "share": share, "measure": whole]);
         }
     }
-    records.extend(profile.unlisted_share.map(|share| record!["name": "[not in the capture]", "share": share]));
+    records.extend(rows::unlisted(profile).map(|share| record!["name": "[not in the capture]", "share": share]));
     records
 }
 

@@ -108,3 +108,9 @@ pub fn remainder(profile: &Profile, whole: Option<Measure>, shown: &[Row]) -> (u
     }
     (count, if share > 1e-9 { share } else { 0.0 })
 }
+
+/// The share, by the present ranking, of the operators that a cut-off list leaves out.
+pub fn unlisted(profile: &Profile) -> Option<f64> {
+    let listed = || remainder(profile, wholes(profile)[0], &[]).1;
+    profile.unlisted_share.map(|_| 1.0 - listed()).filter(|&share| share > 1e-9)
+}

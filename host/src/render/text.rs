@@ -15,6 +15,7 @@ const LABEL_WIDTH: usize = 11;
 const BAR_WIDTH: usize = 8;
 const GUTTER: usize = 2;
 const LEAST_NAME_WIDTH: usize = 12;
+const READABLE_NAME_WIDTH: usize = 32;
 /// Deeper levels of a tree are not indented further.
 const MOST_INDENT: usize = 16;
 
@@ -31,6 +32,7 @@ pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
             (_, Block::Title { .. } | Block::Heading(_) | Block::Table(_)) | (Some(&Block::Table(_)), _) => true,
             (Some(&Block::Finding { .. }), Block::Finding { .. } | Block::Note(_)) => false,
             (_, Block::Finding { .. }) | (Some(&Block::Finding { .. }), _) => true,
+            (Some(&Block::Note(_)), Block::Fact { .. }) => true,
             _ => false,
         };
         if is_apart {
@@ -135,7 +137,11 @@ fn write_table(table: &Table, out: &mut dyn Write) -> io::Result<()> {
             .fold(titles[index].width(), usize::max)
     };
     let mut widths: Vec<usize> = columns.iter().enumerate().map(|(index, cells)| natural(index, cells)).collect();
-    let has_bars = table.rows.iter().any(|row| row.bar.is_some());
+    // Bars only repeat the shares, so they go before names become hard to read.
+    let mut with_bars = widths.clone();
+    narrow(table, &mut with_bars, WIDTH - BAR_WIDTH - 1);
+    let is_readable = tree_column.is_none_or(|index| with_bars[index] >= widths[index].min(READABLE_NAME_WIDTH));
+    let has_bars = is_readable && table.rows.iter().any(|row| row.bar.is_some());
     narrow(table, &mut widths, WIDTH - if has_bars { BAR_WIDTH + 1 } else { 0 });
 
     for (index, cells) in columns.iter_mut().enumerate() {
@@ -164,7 +170,7 @@ fn write_table(table: &Table, out: &mut dyn Write) -> io::Result<()> {
     for (index, row) in table.rows.iter().enumerate() {
         let text = line(&mut columns.iter().map(|cells| &cells[index]));
         let style = if row.is_minor { DIM } else { Style::new() };
-        match row.bar.map(bar).filter(|bar| !bar.is_empty()) {
+        match row.bar.map(bar).filter(|bar| has_bars && !bar.is_empty()) {
             Some(bar) => writeln!(out, "{style}{text}{style:#} {ACCENT}{bar}{ACCENT:#}")?,
             None => writeln!(out, "{style}{}{style:#}", text.trim_end())?,
         }

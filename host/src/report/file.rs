@@ -20,7 +20,8 @@ const INDENTED_DEPTH: usize = 4;
 impl Report {
     /// Whether a file's beginning looks like a report, whatever order its keys were saved in.
     pub fn is_at(path: &Path) -> bool {
-        let Ok(head) = read_text(path, 1 << 16) else { return false };
+        // Opening a pipe would wait for a writer.
+        let Some(Ok(head)) = path.is_file().then(|| read_text(path, 1 << 16)) else { return false };
         let has = |key: &str| head.contains(&format!("\"{key}\""));
         let is_sorted = has("failures") && has("overall") && has("slow_ranks");
         head.trim_start().starts_with('{')

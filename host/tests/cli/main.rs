@@ -10,6 +10,7 @@ mod analyze;
 mod formats;
 mod openvino;
 mod perf;
+#[cfg(target_arch = "x86_64")]
 mod qnn;
 mod runtimes;
 mod ryzenai;

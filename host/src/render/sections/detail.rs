@@ -25,8 +25,11 @@ pub fn verdict(document: &mut Document, profile: &Profile, settings: &Settings, 
     }
     // Collectives are left out of the main table, so they are always listed here.
     communication(document, profile, most);
-    if view.explain || shares.computing > limits.computing || settings.by == Grouping::Shape {
-        compute(document, profile, if settings.by == Grouping::Shape { settings.top } else { most });
+    let says_more = |group: &Group| group.matmul.is_some() || group.busiest_pipe.is_some();
+    if settings.by == Grouping::Shape && profile.groups.iter().any(says_more) {
+        compute(document, profile, &profile.groups, settings.top);
+    } else if settings.by != Grouping::Shape && (view.explain || shares.computing > limits.computing) {
+        compute(document, profile, &profile.shapes, most);
     }
 }
 
@@ -99,9 +102,9 @@ fn communication(document: &mut Document, profile: &Profile, most: usize) {
 }
 
 /// The costliest shapes, with their matrix dimensions and pipe ratios where there are any.
-fn compute(document: &mut Document, profile: &Profile, most: usize) {
+fn compute(document: &mut Document, profile: &Profile, shapes: &[Group], most: usize) {
     let is_compute = |group: &&Group| group.class == Class::Compute;
-    let shapes: Vec<&Group> = profile.shapes.iter().filter(is_compute).take(most).collect();
+    let shapes: Vec<&Group> = shapes.iter().filter(is_compute).take(most).collect();
     let numbers = ["Calls", "Mean", "M x N x K", "GFLOP/s"].map(Column::number);
     let mut table = Table::new([Column::number("#"), Column::name("Type and input shapes")].into_iter().chain(numbers));
     let pipes: Vec<&String> =

@@ -82,7 +82,7 @@ impl Ranking<'_> {
             }),
             (!apart.is_empty())
                 .then(|| (format!("{}, ranked apart", units::plural(apart.len() as u64, "collective")), sum(&apart))),
-            self.profile.unlisted_share.map(|share| ("not listed in the capture".to_owned(), share)),
+            rows::unlisted(self.profile).map(|share| ("not listed in the capture".to_owned(), share)),
         ];
         for (name, share) in rest.into_iter().flatten() {
             let row = table.row([String::new(), name]);
