@@ -85,7 +85,8 @@ impl Worker {
                 Err(RecvTimeoutError::Disconnected) => return Err(self.died()),
                 // A process that vendor code started may hold the pipe open after the worker has died.
                 Err(RecvTimeoutError::Timeout) if was_dead => return Err(self.died()),
-                Err(RecvTimeoutError::Timeout) => was_dead = self.process.status().is_some(),
+                // One that ended well has sent everything, though a long line may still be being parsed.
+                Err(RecvTimeoutError::Timeout) => was_dead = self.process.status().is_some_and(|end| !end.success()),
             }
             if started.elapsed() > self.timeout {
                 let seconds = self.timeout.as_secs_f64();
