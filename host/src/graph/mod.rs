@@ -158,7 +158,9 @@ fn shortfall(index: &Index, coverage: &SourceCoverage) -> Option<Finding> {
         _ if is_precompiled(index) => {
             (Severity::Info, "Give `wmk analyze --model` the model that this one was compiled from.")
         }
-        ..0.5 => (Severity::Warning, "Check that this is the model that was profiled."),
+        ..0.5 => {
+            (Severity::Warning, "Check that this is the model that was profiled, and that the capture has whole names.")
+        }
         _ => (Severity::Info, "Those operators have no source nodes or efficiency figures; their costs stand."),
     };
     Some(Finding::new(severity, UNPLACED, message, advice))

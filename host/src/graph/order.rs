@@ -1,16 +1,20 @@
 //! Places operators whose names say nothing, such as `Gelu_token_220`, by when they ran.
 //!
 //! A node runs after the operators upstream of it and before those downstream. An operator is placed if just one node
-//! of its type has room for it there.
+//! of its type has room for it there, or if several operators share as many such nodes that can only run in one order.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::claims::{Claims, OperatorId, sole};
-use super::index::NodeId;
+use super::claims::{Claims, OperatorId};
+use super::index::{Index, NodeId};
 use crate::report::Match;
 
 /// A match narrows its neighbours' room, which may settle them in the next round.
 const MAX_ROUNDS: usize = 8;
+/// An operator with more nodes to choose from has told too little.
+const MAX_CANDIDATES: usize = 8;
 
 pub fn place(claims: &mut Claims) {
     if !follows_the_graph(claims) {
@@ -53,21 +57,41 @@ fn unambiguous(claims: &Claims) -> Vec<(NodeId, OperatorId)> {
         by_type.entry(node.op_type()).or_default().push(id);
     }
 
-    let mut suitors: FxHashMap<NodeId, Vec<OperatorId>> = FxHashMap::default();
+    let mut suitors: BTreeMap<Vec<NodeId>, Vec<OperatorId>> = BTreeMap::new();
     for id in claims.to_place().filter(|&id| claims.listed[id].is_empty() && claims.operators[id].has_cost()) {
         let operator = &claims.operators[id];
         // Runtimes add, move and merge transposes and casts too freely for their order to tell anything.
         if operator.role.is_some() {
             continue;
         }
-        let types = operator.origin.onnx_types.iter().chain([&operator.op_type]);
-        let nodes = types.filter_map(|op_type| by_type.get(&**op_type)).flatten().copied();
+        let types: BTreeSet<&String> = operator.origin.onnx_types.iter().chain([&operator.op_type]).collect();
+        let nodes = types.into_iter().filter_map(|op_type| by_type.get(&**op_type)).flatten().copied();
         let has_room = |&node: &NodeId| (after[node] + 1..before[node]).contains(&operator.order.into());
         // A runtime may split a node in two, and leave its name on the part that is of another type.
         let is_open = |&node: &NodeId| claims.owner[node].is_none_or(|owner| !claims.fits(owner, node));
-        if let Some(node) = sole(nodes.filter(has_room).filter(is_open)) {
-            suitors.entry(node).or_default().push(id);
+        let mut candidates: Vec<NodeId> = nodes.filter(has_room).filter(is_open).take(MAX_CANDIDATES + 1).collect();
+        candidates.sort_unstable();
+        if candidates.len() <= MAX_CANDIDATES {
+            suitors.entry(candidates).or_default().push(id);
         }
     }
-    suitors.into_iter().filter_map(|(node, operators)| Some((node, sole(operators.into_iter())?))).collect()
+    let mut found = Vec::new();
+    for (nodes, mut operators) in suitors {
+        if nodes.len() == operators.len() && nodes.windows(2).all(|pair| leads_to(index, pair[0], pair[1])) {
+            operators.sort_by_key(|&id| claims.operators[id].order);
+            found.extend(nodes.into_iter().zip(operators));
+        }
+    }
+    found
+}
+
+fn leads_to(index: &Index, from: NodeId, to: NodeId) -> bool {
+    let mut pending = BTreeSet::from([from]);
+    while let Some(node) = pending.pop_first().filter(|&node| node <= to) {
+        if node == to {
+            return true;
+        }
+        pending.extend(index.successors(node).filter(|&next| next > node));
+    }
+    false
 }

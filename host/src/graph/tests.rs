@@ -136,6 +136,14 @@ fn a_generated_kernel_leaves_a_product_that_an_unplaced_operator_may_have_done()
 }
 
 #[test]
+fn nameless_operators_in_a_row_are_paired_with_a_chain_of_nodes() {
+    let net = graph(&["Relu a x", "Conv first a w", "Conv second first w", "Tanh end second"]);
+    let conv = |name| operator(name, "Convolution", &["Conv"]);
+    let operators = [operator("a", "Relu", &[]), conv("Multiply_9"), conv("Multiply_2"), operator("end", "Tanh", &[])];
+    assert_eq!(sources(&net, operators), ["a", "first", "second", "end"]);
+}
+
+#[test]
 fn a_name_that_contradicts_the_type_is_no_match() {
     let net = graph(&["Relu a x", "Tanh b a"]);
     assert_eq!(sources(&net, [operator("b", "Convolution", &["Conv"]), operator("a", "Relu", &[])]), ["", "a"]);
