@@ -34,11 +34,14 @@ pub struct Worker {
     output: Arc<Mutex<VecDeque<u8>>>,
     output_reader: JoinHandle<()>,
     timeout: Duration,
+    /// When the import under way began, once it has sent a profile.
+    import_started: Option<Instant>,
     _scratch: Scratch,
 }
 
 impl Worker {
-    /// Starts the task that `task` makes from the worker's working directory. `timeout` holds for each update.
+    /// Starts the task that `task` makes from the worker's working directory. `timeout` holds for each update, and
+    /// for all the profiles of one import together.
     pub fn start(library: &Path, timeout: Duration, task: impl FnOnce(&Path) -> Task) -> Result<Self> {
         Self::start_with(library, timeout, task, |_| {})
     }
@@ -65,16 +68,20 @@ impl Worker {
         let output = Arc::<Mutex<VecDeque<u8>>>::default();
         let tail = Arc::clone(&output);
         let output_reader = std::thread::spawn(move || keep_tail(vendor_output, &tail));
-        Ok(Self { process, lines, output, output_reader, timeout, _scratch: scratch })
+        Ok(Self { process, lines, output, output_reader, timeout, import_started: None, _scratch: scratch })
     }
 
     /// The next update, or none once the task is done.
     pub fn next(&mut self) -> Result<Option<Update>> {
-        let started = Instant::now();
+        let started = self.import_started.take().unwrap_or_else(Instant::now);
         let mut was_dead = false;
         loop {
             match self.lines.recv_timeout(POLL.min(self.timeout)) {
-                Ok(Ok(Line::Update(update))) => return Ok(Some(update)),
+                Ok(Ok(Line::Update(Update::Profile(_)))) if started.elapsed() > self.timeout => {}
+                Ok(Ok(Line::Update(update))) => {
+                    self.import_started = matches!(update, Update::Profile(_)).then_some(started);
+                    return Ok(Some(update));
+                }
                 Ok(Ok(Line::Log(level, message))) => logging::to_console(level, &message),
                 Ok(Ok(Line::End(outcome, timings))) => {
                     logging::adopt(timings);

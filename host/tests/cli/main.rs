@@ -18,3 +18,6 @@ mod sdk;
 mod source_nodes;
 mod verdicts;
 mod resilience;
+mod sdk;
+mod source_nodes;
+mod verdicts;

@@ -39,6 +39,9 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
     let mut wanted = arguments.plugins.clone();
     if arguments.detected {
+        if catalogue::all().is_empty() {
+            return Err(Error::unavailable("this wmk was built without its list of plugins; install their archives"));
+        }
         let ids = hardware::scan();
         for manifest in catalogue::all().iter().filter(|manifest| is_recommended(manifest, &ids)) {
             let there = context.plugins.get(&manifest.name).filter(|plugin| plugin.place == Place::Installed);

@@ -116,7 +116,7 @@ fn a_plugin_that_never_stops_is_stopped() {
             scope.spawn(move || {
                 let outcome = run(sandbox, fault, "conformance plugins/faulty --format json --timeout 3").exits(1);
                 assert!(checks(&outcome.prints("timed out").json(), "failed").contains(&"import"), "{fault}");
-                run(sandbox, fault, "analyze run.log --plugin faulty --timeout 3").exits(4);
+                run(sandbox, fault, "analyze run.log --plugin faulty --timeout 3").exits(4).says("timed out");
             });
         }
     });
