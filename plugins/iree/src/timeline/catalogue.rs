@@ -17,8 +17,6 @@ pub struct Catalogue {
     /// One for each operator. Names may come later in the file than spans do.
     functions: Vec<Function>,
     operators: FxHashMap<(u32, FunctionId), u32>,
-    /// The function of the last dispatch.
-    latest: u32,
     scopes: FxHashMap<Operation, Subject>,
     tracks: FxHashMap<Queue, TrackId>,
     submitting: Option<(Subject, TrackId)>,
@@ -26,10 +24,7 @@ pub struct Catalogue {
 
 #[derive(Default)]
 struct Function {
-    device: u32,
     id: FunctionId,
-    /// The function that was last called after this one.
-    next: u32,
     calls: u64,
     tiles: u64,
     tile_time_ns: u64,
@@ -43,11 +38,7 @@ impl Catalogue {
             return self.scope(timed.operation);
         }
         let key = (timed.queue.device, timed.function);
-        // A model calls its functions in the same order each time, so the one that followed last time spares a look-up.
-        let guess = self.functions.get(self.latest as usize).map_or(0, |latest| latest.next);
-        let is_right = self.functions.get(guess as usize).is_some_and(|function| (function.device, function.id) == key);
-        let index = if is_right { guess } else { self.look_up(key) };
-        self.latest = index;
+        let index = self.operators.get(&key).copied().unwrap_or_else(|| self.add_function(key));
         let function = &mut self.functions[index as usize];
         function.calls += 1;
         function.tiles = function.tiles.saturating_add(timed.details.tiles);
@@ -56,12 +47,10 @@ impl Catalogue {
     }
 
     #[cold]
-    fn look_up(&mut self, (device, id): (u32, FunctionId)) -> u32 {
-        let index = *self.operators.entry((device, id)).or_insert_with(|| {
-            self.functions.push(Function { device, id, ..Function::default() });
-            self.functions.len() as u32 - 1
-        });
-        self.functions[self.latest as usize].next = index;
+    fn add_function(&mut self, key: (u32, FunctionId)) -> u32 {
+        let index = self.functions.len() as u32;
+        self.functions.push(Function { id: key.1, ..Function::default() });
+        self.operators.insert(key, index);
         index
     }
 
@@ -111,7 +100,7 @@ impl Catalogue {
     pub fn finish(self, names: &FxHashMap<FunctionId, String>) -> Profile {
         let Self { mut profile, functions, .. } = self;
         let mut unnamed = 0;
-        for Function { id, calls, tiles, tile_time_ns, .. } in &functions {
+        for Function { id, calls, tiles, tile_time_ns } in &functions {
             let name = names.get(id).filter(|name| !name.is_empty()).cloned().unwrap_or_else(|| {
                 unnamed += 1;
                 format!("executable {} function {}", id.executable, id.ordinal)
