@@ -45,7 +45,7 @@ fn host_calls(view: &View, holes: &[Hole]) -> Vec<Vec<HostCall>> {
         let calls = view.spans().take(last).map(|placed| placed.span).filter(|span| is_host_call(span.subject));
         for call in calls.filter(|call| !call.is_echo() && view.measure(call.track) == Measure::TimeNs) {
             for ((start, end), by_name) in &mut found {
-                if call.start < *end && call.end() > *start {
+                if call.start.max(*start) < call.end().min(*end) {
                     let union = by_name.entry(view.name(call.subject)).or_default();
                     union.add(call.start.max(*start), call.end().min(*end));
                 }
@@ -62,7 +62,7 @@ fn host_calls(view: &View, holes: &[Hole]) -> Vec<Vec<HostCall>> {
 }
 
 fn launches(view: &View) -> Option<Launches> {
-    let (mut delays, mut short) = (Vec::new(), 0_u64);
+    let (mut delays, mut short, mut has_lengths) = (Vec::new(), 0_u64, false);
     for flow in &view.events.flows {
         let Some((launch, dispatch)) = view.events.span(flow.from).zip(view.events.span(flow.to)) else { continue };
         let is_timed = [launch, dispatch].iter().all(|span| view.measure(span.track) == Measure::TimeNs);
@@ -70,6 +70,7 @@ fn launches(view: &View) -> Option<Launches> {
             // Two clocks can disagree by enough to put a dispatch just before its launch.
             delays.push(dispatch.start.max(launch.start).abs_diff(launch.start));
             short += u64::from(dispatch.duration < launch.duration);
+            has_lengths |= launch.duration > 0;
         }
     }
     let spread = stats::spread(&mut delays)?;
@@ -78,6 +79,6 @@ fn launches(view: &View) -> Option<Launches> {
         delay_p50_ns: spread.p50,
         delay_p90_ns: spread.p90,
         delay_max_ns: spread.max,
-        short_share: short as f64 / delays.len() as f64,
+        short_share: has_lengths.then(|| short as f64 / delays.len() as f64),
     })
 }

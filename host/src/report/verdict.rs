@@ -156,8 +156,9 @@ pub struct Launches {
     pub delay_p50_ns: f64,
     pub delay_p90_ns: f64,
     pub delay_max_ns: u64,
-    /// The share of dispatches that take less time than their launch, from 0 to 1.
-    pub short_share: f64,
+    /// The share of dispatches that take less time than their launch, from 0 to 1. Null where the capture has
+    /// only the moment of each launch.
+    pub short_share: Option<f64>,
 }
 
 /// Something to change, with what it could gain. Each is also a finding, with the same code and words.

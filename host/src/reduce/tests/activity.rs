@@ -100,7 +100,7 @@ fn flows_give_the_launch_delay_and_the_share_of_short_dispatches() {
         sketch.events.flows.push(Flow::new(from, SpanId(kernel)));
     }
     let launches = sketch.analysed().host.unwrap().launches.unwrap();
-    assert_eq!((launches.delay_p50_ns, launches.delay_max_ns, launches.short_share), (200.0, 300, 0.5));
+    assert_eq!((launches.delay_p50_ns, launches.delay_max_ns, launches.short_share), (200.0, 300, Some(0.5)));
 }
 
 #[test]

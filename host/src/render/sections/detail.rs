@@ -63,8 +63,9 @@ fn idle(document: &mut Document, host: &HostDetail, most: usize) {
                 format!("{} linked", units::exact(it.count)),
                 format!("start {} later (median)", units::time(it.delay_p50_ns)),
                 format!("p90 {}", units::time(it.delay_p90_ns)),
-                format!("{} too short to cover their launch", units::percent(it.short_share)),
-            ],
+            ]
+            .into_iter()
+            .chain(it.short_share.map(|share| format!("{} too short to cover their launch", units::percent(share)))),
         );
     }
 }
