@@ -1,4 +1,4 @@
-"""Prints the median latency, in nanoseconds, of a plain loop on ONNX Runtime: bare_loop.py MODEL INPUTS.npz WARMUP RUNS."""
+"""Prints the median nanoseconds of a plain loop on ONNX Runtime: bare_loop.py MODEL INPUTS.npz WARMUP RUNS."""
 
 import statistics
 import sys

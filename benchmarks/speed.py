@@ -95,10 +95,23 @@ class Bench:
         yield "1,000 Ascend ranks, 128 open files", str(ours), "", "", "all read", "1,000 profiles" in output(limited)
 
     def live(self) -> Iterator[Row]:
-        model, data = hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "onnx/model.onnx"), self.folder / "in.npz"
+        model, data = (
+            hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "onnx/model.onnx"),
+            self.folder / "in.npz",
+        )
         ids = np.random.default_rng(0).integers(1000, 30000, (1, 128))
         np.savez(data, input_ids=ids, attention_mask=np.ones_like(ids), token_type_ids=np.zeros_like(ids))
-        perf: Command = [self.wmk, "perf", "-m", model, "--ep=cpu", "--input-data", data, "-o", self.folder / "live/r.json"]
+        perf: Command = [
+            self.wmk,
+            "perf",
+            "-m",
+            model,
+            "--ep=cpu",
+            "--input-data",
+            data,
+            "-o",
+            self.folder / "live/r.json",
+        ]
         ours, bare = [], []
         for _ in range(15):
             report = json.loads(output([*perf, "--warmup=10", "--iterations=60", "--format=json"]))
@@ -131,7 +144,7 @@ class Bench:
 
 def native(name: str) -> Path:
     """A tool's own executable, without the start-up of the Python script that wraps it."""
-    return next(path for path in (TOOLS.parent / "lib").rglob(name) if path.is_file())
+    return min((path for path in (TOOLS.parent / "lib").rglob(name) if path.is_file()), key=lambda path: len(str(path)))
 
 
 def duckdb() -> Path:

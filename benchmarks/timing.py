@@ -50,4 +50,6 @@ def in_turn(commands: Sequence[Command], rounds: int) -> list[Cost]:
     """The median time of each command. The run that finds its memory also warms the file cache."""
     memory = [megabytes(command) for command in commands]
     times = [[seconds(command) for command in commands] for _ in range(rounds)]
-    return [Cost(statistics.median(column), peak) for column, peak in zip(zip(*times, strict=True), memory, strict=True)]
+    return [
+        Cost(statistics.median(column), peak) for column, peak in zip(zip(*times, strict=True), memory, strict=True)
+    ]

@@ -80,6 +80,8 @@ impl Document {
 pub struct Table {
     pub columns: Vec<Column>,
     pub rows: Vec<Row>,
+    /// Whether every column of names matters as much as the first.
+    pub has_equal_names: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -124,7 +126,7 @@ pub struct Row {
 
 impl Table {
     pub fn new(columns: impl IntoIterator<Item = Column>) -> Self {
-        Self { columns: columns.into_iter().collect(), rows: Vec::new() }
+        Self { columns: columns.into_iter().collect(), rows: Vec::new(), has_equal_names: false }
     }
 
     /// Adds a row; cells that are not given stay empty.

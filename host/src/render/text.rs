@@ -185,7 +185,7 @@ fn narrow(table: &Table, widths: &mut [usize], room: usize) {
     names.iter().for_each(|&index| widths[index] = widths[index].min(WIDTH));
     while widths.iter().map(|width| width + GUTTER).sum::<usize>() > room {
         let can_give = |index: &&usize| widths[**index] > LEAST_NAME_WIDTH.max(table.columns[**index].title().width());
-        let claim = |index: &&usize| widths[**index] * if **index == names[0] { 1 } else { 3 };
+        let claim = |index: &&usize| widths[**index] * if **index == names[0] || table.has_equal_names { 1 } else { 3 };
         let Some(&widest) = names.iter().filter(can_give).max_by_key(claim) else { return };
         widths[widest] -= 1;
     }

@@ -40,17 +40,12 @@ pub fn verdict_phrases(verdict: Verdict, shares: Shares) -> Vec<String> {
 }
 
 fn idle(document: &mut Document, host: &HostDetail, most: usize) {
-    let names = ["After", "Before", "Host calls under way"].map(Column::name);
+    let names = ["After", "Before", "Host call under way"].map(Column::name);
     let mut table = Table::new(["Idle", "At"].map(Column::number).into_iter().chain(names));
+    table.has_equal_names = true;
     for gap in host.gaps.iter().take(most) {
-        let calls = gap.host_calls.iter().take(2).map(|call| format!("{} {}", call.name, time(call.overlap_ns)));
-        table.row([
-            time(gap.duration_ns),
-            time(gap.start_ns),
-            gap.before.clone(),
-            gap.after.clone(),
-            calls.collect::<Vec<_>>().join("; "),
-        ]);
+        let call = cell(gap.host_calls.first(), |call| format!("{} {}", call.name, time(call.overlap_ns)));
+        table.row([time(gap.duration_ns), time(gap.start_ns), gap.before.clone(), gap.after.clone(), call]);
     }
     if !table.rows.is_empty() {
         document.heading("Longest idle gaps");

@@ -6,7 +6,7 @@ use super::cell;
 use crate::render::View;
 use crate::render::document::{Column, Document, Table};
 use crate::render::rows::{self, Row};
-use crate::report::{Grouping, Measure, Profile, Settings};
+use crate::report::{Grouping, Measure, Operator, Profile, Settings};
 use crate::units;
 
 pub fn tables(document: &mut Document, profile: &Profile, settings: &Settings, view: &View) {
@@ -129,7 +129,7 @@ impl Ranking<'_> {
         let mut cells = vec![
             rank.to_string(),
             row.name().to_owned(),
-            cell(operator.filter(|it| it.op_type != it.name), |it| it.op_type.clone()),
+            cell(operator.filter(|it| type_says_more(it)), |it| it.op_type.clone()),
             cell(operator.and_then(|it| it.device).filter(|_| is_mixed), |device| device.to_string()),
             cell(operator.is_none().then(|| row.size()), units::exact),
             cell(repeats.then(|| row.calls()), units::exact),
@@ -144,6 +144,12 @@ impl Ranking<'_> {
         cells.push(units::percent(row.share()));
         cells
     }
+}
+
+/// Where a GPU kernel's type is only its long name again, the name has better use for the room.
+fn type_says_more(operator: &Operator) -> bool {
+    const LONG: usize = 24;
+    operator.op_type != operator.name && !(operator.op_type.len() > LONG && operator.name.contains(&operator.op_type))
 }
 
 pub fn metric_value(value: f64, unit: Unit) -> String {
