@@ -60,8 +60,8 @@ class Wmk:
             sys.exit(f"FAILED: wmk {' '.join(arguments)} exited with {done.returncode}\n{done.stdout}\n{done.stderr}")
         return done
 
-    def json(self, *arguments: str) -> Any:
-        return json.loads(self.run(*arguments, "--format", "json").stdout)
+    def json(self, *arguments: str) -> dict[str, Any]:
+        return dict(json.loads(self.run(*arguments, "--format", "json").stdout))
 
     def workers(self) -> list[str]:
         """The ids of this copy's worker processes."""
