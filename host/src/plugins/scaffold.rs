@@ -11,13 +11,14 @@ pub enum Language {
 }
 
 // A file called Cargo.toml would make `cargo package` leave its folder out.
-const RUST: [(&str, &str); 7] = [
+const RUST: [(&str, &str); 8] = [
     ("Cargo.toml", include_str!("../../scaffold/rust/Cargo.toml.in")),
     ("src/lib.rs", include_str!("../../scaffold/rust/lib.rs")),
     ("plugin.json", include_str!("../../scaffold/rust/plugin.json")),
     ("samples/sample.log", include_str!("../../scaffold/rust/sample.log")),
     ("README.md", include_str!("../../scaffold/rust/README.md")),
     ("vendor/wmk-plugin-api/Cargo.toml", include_str!("../../scaffold/rust/api.toml.in")),
+    ("rustfmt.toml", "max_width = 120\nuse_small_heuristics = \"Max\"\n"),
     (".gitignore", "/target\n"),
 ];
 

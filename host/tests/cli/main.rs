@@ -16,8 +16,5 @@ mod resilience;
 mod runtimes;
 mod ryzenai;
 mod sdk;
-mod sdk;
 mod source_nodes;
-mod source_nodes;
-mod verdicts;
 mod verdicts;
