@@ -18,8 +18,9 @@ pub fn by_module(profile: &Profile, settings: &Settings) -> Vec<Group> {
 /// From the model where it was at hand, else from a name such as `/encoder/layer.3/attention/MatMul`.
 fn levels(row: &Operator) -> Vec<&str> {
     let name = row.source_nodes.first().unwrap_or(&row.name);
-    // A slash in a C++ signature is not a path.
-    let of_name = name.rsplit_once('/').filter(|_| !name.contains(['<', '('])).map_or("", |(module, _)| module);
+    // A slash in a C++ signature is not a path, nor is one in the name that a runtime gives to what it inserts.
+    let is_path = !row.inserted && !name.contains(['<', '(']);
+    let of_name = name.rsplit_once('/').filter(|_| is_path).map_or("", |(module, _)| module);
     row.module.as_deref().unwrap_or(of_name).split('/').filter(|level| !level.is_empty()).collect()
 }
 

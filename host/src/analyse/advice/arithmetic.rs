@@ -80,7 +80,11 @@ fn rated<'a>(scale: &Scale<'a>) -> Vec<Rated<'a>> {
     let of_operator = |row: &'a Operator| {
         let efficiency = row.efficiency.as_ref().filter(|it| it.intensity.is_none_or(|it| it >= LOW_INTENSITY))?;
         let (gflops, peers) = (efficiency.gflops.filter(|&rate| rate > 0.0)?, (row.device, &*row.op_type));
-        Some(Rated { name: name(row), peers, gflops, time: scale.cost(row), row: Some(row) })
+        // The mean of an operator that was interrupted once says nothing of its kernel.
+        let is_once_a_run = scale.per_run(row.calls as f64) == 1.0;
+        let median = row.time_ns.as_ref().filter(|_| is_once_a_run).and_then(|time| time.p50);
+        let time = median.filter(|&median| median > 0.0).unwrap_or(scale.cost(row));
+        Some(Rated { name: name(row), peers, gflops: gflops * scale.cost(row) / time, time, row: Some(row) })
     };
     let profile = scale.profile;
     if profile.operators.iter().any(|row| row.efficiency.is_some()) {
@@ -125,14 +129,14 @@ pub fn memory_bound(scale: &Scale) -> Option<Advice> {
 pub fn tiny_operators(scale: &Scale) -> Option<Advice> {
     // An estimate shares out the time of a compiled graph, whose layers are not launched one by one.
     let is_timed = |row: &Operator| row.time_basis != Some(TimeBasis::Estimated);
-    let is_tiny = |row: &Operator| row.time_ns.as_ref().is_some_and(|time| time.p50.unwrap_or(time.mean) < TINY_NS);
+    let is_tiny = |row: &Operator| row.time_ns.as_ref().is_some_and(|time| time.mean < TINY_NS);
     let suspects = scale.suspects(|row| row.class == Class::Compute && is_timed(row) && is_tiny(row));
     let calls: f64 = suspects.rows.iter().map(|row| row.calls as f64).sum();
     let part = ratio(calls, scale.profile.operators.iter().map(|row| row.calls as f64).sum())?;
     // Time between operators is spent on each call alike, however short.
     let gain = suspects.cost + part * scale.budgeted(&[BudgetKind::Unaccounted]);
     let message = format!(
-        "{} calls, or {} of all, take under {} each, and together {} of the operators' time: {}.",
+        "{} calls, or {} of all, are of operators that average under {}, and together take {} of the operators' time: {}.",
         exact(scale.per_run(calls).round() as u64),
         percent(part),
         time(TINY_NS),

@@ -108,10 +108,12 @@ impl Suspects<'_> {
     }
 }
 
-/// The vendor's name, and a node of the model where that name isn't one.
+/// The vendor's name, and a node of the model where that name shows none.
 pub fn name(row: &Operator) -> String {
     match row.source_nodes.first() {
-        Some(node) if !row.source_nodes.contains(&row.name) => format!("{} (node {node})", row.name),
+        Some(node) if !row.source_nodes.iter().any(|node| row.name.contains(node)) => {
+            format!("{} (node {node})", row.name)
+        }
         _ => row.name.clone(),
     }
 }

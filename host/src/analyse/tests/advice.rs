@@ -1,5 +1,6 @@
 use wmk_plugin_api::{
-    Class, Device, DeviceKind, FallbackCause, MatMul, Metric, MetricRole, Role, ScopeKind, Severity, Totals, Unit,
+    Class, Device, DeviceKind, FallbackCause, MatMul, Metric, MetricRole, Role, Sample, ScopeKind, Severity, Totals,
+    Unit,
 };
 
 use super::*;
@@ -164,6 +165,13 @@ fn an_operator_far_below_its_peers_could_reach_their_best() {
 }
 
 #[test]
+fn one_interrupted_run_makes_no_low_rate() {
+    let mut profile = with_work(25.0, 50.0);
+    profile.operators[0].time_ns.as_mut().unwrap().p50 = Some(5e5);
+    assert_quiet(completed(vec![profile]).profiles.remove(0));
+}
+
+#[test]
 fn without_the_model_matrix_products_are_compared_by_shape() {
     let mut sketch = Sketch::default();
     for m in [10, 1000, 1100, 1200] {
@@ -205,4 +213,12 @@ fn profiling_that_slows_a_run_by_over_a_quarter_distorts_it() {
     };
     only(slowed(0.6), "profiling_distortion");
     assert_quiet(slowed(0.25));
+}
+
+#[test]
+fn an_operator_with_a_few_long_calls_is_not_tiny() {
+    let mut sketch = Sketch::default();
+    let cast = sketch.operator("cast");
+    sketch.events.samples.extend((0..100).map(|call| Sample::time(cast, if call < 5 { 5_000_000 } else { 2000 })));
+    assert_quiet(sketch.analysed());
 }
