@@ -29,6 +29,7 @@
 mod bindings;
 #[allow(unsafe_code)]
 mod library;
+mod message;
 mod options;
 mod placement;
 mod runtime;

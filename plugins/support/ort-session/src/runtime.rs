@@ -106,7 +106,7 @@ impl Runtime {
                 "ONNX Runtime {} cannot load {}: {}",
                 self.version,
                 library.display(),
-                error.message().trim()
+                crate::message::plain(error.message())
             ))),
             _ => Ok(()),
         }
@@ -159,11 +159,11 @@ fn keep(log: &Log, level: LogLevel, message: &str) {
     if !is_error(level) && !matches!(level, LogLevel::Warning) {
         return;
     }
-    let message = message.trim();
+    let message = crate::message::plain(message);
     tracing::debug!("ONNX Runtime: {message}");
     let mut log = log.lock().unwrap_or_else(PoisonError::into_inner);
     let has_room = log.iter().filter(|(kept, _)| is_error(*kept) == is_error(level)).count() < KEPT_LOG_LINES;
-    if has_room && log.iter().all(|(_, line)| line != message) {
-        log.push((level, message.to_owned()));
+    if has_room && log.iter().all(|(_, line)| *line != message) {
+        log.push((level, message));
     }
 }

@@ -9,7 +9,7 @@ use wmk_plugin_api::{Error, ErrorKind, Finish, Finished, Open, Opened, Result, R
 
 use crate::options::Options;
 use crate::tensors::Tensors;
-use crate::{Partition, Runtime, Setup, bindings, placement};
+use crate::{Partition, Runtime, Setup, bindings, message, placement};
 
 /// The name of ONNX Runtime's profile in a raw folder.
 pub const PROFILE_FILE: &str = "ort_profile.json";
@@ -163,7 +163,6 @@ fn refusal(runtime: &Runtime, request: &Open, error: &ort::Error) -> Error {
     Error::new(kind, runtime.with_logged_errors(message))
 }
 
-/// The runtime's message on one line.
 fn cause(error: &ort::Error) -> String {
-    error.message().split_whitespace().collect::<Vec<_>>().join(" ").trim_end_matches('.').to_owned()
+    message::plain(error.message())
 }

@@ -76,11 +76,7 @@ impl Tensors {
         // SAFETY: the status is fresh, and each output is a new value that is now ours to release.
         unsafe {
             check(status)?;
-            self.outputs.extend(
-                outputs
-                    .into_iter()
-                    .map(|value| Some(DynValue::from_ptr(NonNull::new(value)?, Some(session.allocator())))),
-            );
+            self.outputs.extend(outputs.into_iter().map(|value| adopt_tensor(value, session.allocator())));
         }
         Ok(elapsed)
     }
@@ -106,6 +102,24 @@ impl Tensors {
         }
         Ok(written)
     }
+}
+
+/// Keeps a tensor, and releases anything else: `ort` panics on an optional output that is absent.
+///
+/// # Safety
+/// `value` must be null, or an output that nothing else owns.
+unsafe fn adopt_tensor(value: *mut ort::sys::OrtValue, allocator: &Allocator) -> Option<DynValue> {
+    let (api, owned) = (ort::api(), NonNull::new(value)?);
+    let (mut is_present, mut is_tensor) = (0, 0);
+    // SAFETY: the value is alive until it is either handed on or released.
+    unsafe {
+        let asked = check((api.HasValue)(value, &mut is_present)).and(check((api.IsTensor)(value, &mut is_tensor)));
+        if asked.is_ok() && is_present != 0 && is_tensor != 0 {
+            return Some(DynValue::from_ptr(owned, Some(allocator)));
+        }
+        (api.ReleaseValue)(value);
+    }
+    None
 }
 
 fn byte_size(tensor: &Tensor) -> Option<usize> {
