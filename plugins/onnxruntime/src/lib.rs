@@ -2,7 +2,7 @@
 
 mod live;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use wmk_input::Head;
 use wmk_ort_trace::{FORMAT, Trace, is_profile};
@@ -21,8 +21,7 @@ impl Plugin for OnnxRuntime {
     ];
 
     fn probe(&self, files: &[PathBuf]) -> Result<Vec<Claim>> {
-        let is_ours =
-            |path: &&PathBuf| Head::read(path).is_ok_and(|head| is_profile(&head) || is_unwritten(path, &head));
+        let is_ours = |path: &&PathBuf| Head::read(path).is_ok_and(|head| is_profile(&head));
         let claim = |path: &PathBuf| {
             let mut claim = Claim::new(FORMAT, vec![path.clone()]);
             // A provider's own plugin makes more of this file, together with the provider's.
@@ -49,9 +48,3 @@ impl Plugin for OnnxRuntime {
 }
 
 wmk_plugin_api::export_plugin!(OnnxRuntime);
-
-/// A killed process leaves an empty file, which only its default name can tell from any other.
-fn is_unwritten(path: &Path, head: &Head) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    head.bytes().is_empty() && name.starts_with("onnxruntime_profile_") && name.ends_with(".json")
-}

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use wmk_plugin_api::{Capture, Claim, Class, DeviceKind, ErrorKind, Manifest, Plugin, testing};
+use wmk_plugin_api::{Capture, Claim, Class, DeviceKind, Manifest, Plugin, testing};
 use wmk_plugin_onnxruntime::OnnxRuntime;
 
 fn sample(name: &str) -> Capture {
@@ -58,12 +58,4 @@ fn a_profile_is_claimed_by_content_and_below_a_vendors_claim() {
     let other_trace = br#"[{"cat": "cpu_op", "name": "model_run", "ph": "X", "ts": 1, "dur": 2}]"#;
     assert_eq!(claims(folder.path(), "onnxruntime_profile_1.json", other_trace), []);
     assert_eq!(claims(folder.path(), "empty.json", b""), []);
-}
-
-#[test]
-fn the_empty_file_of_a_killed_process_is_explained() {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("onnxruntime_profile__2026-01-02_03-04-05_678.json"), "").unwrap();
-    let error = testing::analyze::<OnnxRuntime>(&[folder.path()], folder.path()).unwrap_err();
-    assert!(error.kind == ErrorKind::Broken && error.message.contains("killed"), "{error}");
 }

@@ -28,25 +28,22 @@ impl Kind {
         let head = Head::read(path).ok()?;
         let has_key =
             |key: &str| head.text().split(&format!("\"{key}\"")).skip(1).any(|rest| rest.trim_start().starts_with(':'));
+        let holds = |texts: [&str; 2]| texts.iter().all(|text| head.contains(text));
         if !head.is_json() {
-            return match () {
-                () if head.contains("Profile Summary") && head.contains(XRT_VERSION) => Some(Self::Summary),
-                () if head.contains("[Debug]") && head.contains("ml_timeline") => Some(Self::Settings),
-                () => None,
-            };
+            let summary = holds(["Profile Summary", XRT_VERSION]).then_some(Self::Summary);
+            summary.or_else(|| holds(["[Debug]", "ml_timeline"]).then_some(Self::Settings))
+        } else if has_key("record_timer_ts") {
+            Some(Self::Timer)
+        } else if has_key("nodeStat") || has_key("deviceStat") {
+            Some(Self::Report)
+        } else if ["events", "id", "start"].into_iter().all(has_key)
+            && LAYER_SIGNS.iter().any(|sign| head.contains(sign))
+        {
+            Some(Self::IdTable)
+        } else {
+            let kind = if head.contains(PROVIDER) { Self::VitisTrace } else { Self::OtherTrace };
+            wmk_ort_trace::is_profile(&head).then_some(kind)
         }
-        Some(match () {
-            () if has_key("record_timer_ts") => Self::Timer,
-            () if has_key("nodeStat") || has_key("deviceStat") => Self::Report,
-            () if ["events", "id", "start"].into_iter().all(has_key)
-                && (head.contains(r#""layer""#) || head.contains(r#""pdi_graph""#)) =>
-            {
-                Self::IdTable
-            }
-            () if !wmk_ort_trace::is_profile(&head) => return None,
-            () if head.contains(PROVIDER) => Self::VitisTrace,
-            () => Self::OtherTrace,
-        })
     }
 
     fn has_times(self) -> bool {
@@ -57,6 +54,8 @@ impl Kind {
         matches!(self, Self::IdTable | Self::Report)
     }
 }
+
+const LAYER_SIGNS: [&str; 3] = [r#""layer""#, r#""pdi_graph""#, r#""subgraph_("#];
 
 /// What comes before the version in XRT's summary.
 pub(super) const XRT_VERSION: &str = "XRT build version:";

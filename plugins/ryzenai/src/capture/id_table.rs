@@ -13,6 +13,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 use wmk_input::{Losses, Number, Source, json};
+use wmk_ort_trace::vitis_layer;
 use wmk_plugin_api::{Operator, Result};
 
 use super::timer::LayerId;
@@ -29,20 +30,16 @@ struct Entry {
     name: String,
     #[serde(default)]
     op_type: String,
-    start: bool,
-    #[serde(rename = "type")]
-    kind: String,
 }
 
 impl IdTable {
     pub fn read(path: &Path) -> Result<Self> {
         let mut layers = Vec::new();
         let losses = json::walk(Source::open(path)?, &["events/*"], |item| {
-            if let Some(entry) = item.parse_or_skip::<Entry>().filter(|entry| entry.start && entry.kind == "layer") {
-                match entry.id.to_u64() {
-                    Some(id) => layers.push((LayerId::of(id), wmk_ort_trace::vitis_layer(&entry.name, &entry.op_type))),
-                    None => item.skip("its id is not a whole number"),
-                }
+            let Some(Entry { id, name, op_type }) = item.parse_or_skip() else { return Ok(()) };
+            match id.to_u64() {
+                Some(id) => layers.extend(LayerId::started_by(id).map(|layer| (layer, vitis_layer(&name, &op_type)))),
+                None => item.skip("its id is not a whole number"),
             }
             Ok(())
         })?;

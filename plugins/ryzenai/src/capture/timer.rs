@@ -30,7 +30,12 @@ const GROUP_MARKS: [u64; 4] = [0, 1, 4, 5];
 pub(super) struct LayerId(u64);
 
 impl LayerId {
-    pub fn of(id: u64) -> Self {
+    /// The layer whose start `id` marks, if it marks one.
+    pub fn started_by(id: u64) -> Option<Self> {
+        (id >> LAYER_BITS == LAYER_START).then_some(Self::of(id))
+    }
+
+    fn of(id: u64) -> Self {
         Self(id & ((1 << LAYER_BITS) - 1))
     }
 

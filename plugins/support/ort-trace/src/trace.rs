@@ -62,7 +62,12 @@ impl Trace {
 
         // Where a run is written before its nodes, the cut leaves the last one standing but incomplete.
         let is_last_cut = !is_end_ordered && losses.is_cut() && runs.spans.len() > 1;
-        let whole_runs = (runs.spans.len() - usize::from(is_last_cut)) as u32;
+        let mut whole_runs = (runs.spans.len() - usize::from(is_last_cut)) as u32;
+        if !spans.iter().any(|span| categories[variant_of(span)] == Category::Node && span.run < whole_runs) {
+            // Nodes without runs are worth more than runs without nodes.
+            whole_runs = 0;
+            spans.iter_mut().for_each(|span| span.run = NONE);
+        }
         let is_left_out = |span: &Span| match categories[variant_of(span)] {
             Category::Load => false,
             Category::Call => span.run != NONE && span.run >= whole_runs,

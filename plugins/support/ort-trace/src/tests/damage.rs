@@ -78,3 +78,30 @@ fn a_profile_with_nothing_in_it_says_why() {
     let error = read_in_parts(file(&[event("Session", 1, 0, 9, "session_initialization", "")]), 1).unwrap_err();
     assert!(error.kind == ErrorKind::Empty && error.message.contains("no node ran"), "{error}");
 }
+
+#[test]
+fn events_at_any_times_give_a_valid_profile() {
+    let mut random = fastrand::Rng::with_seed(11);
+    let mut profiles = 0;
+    for _ in 0..300 {
+        let any_event = |_| {
+            let (thread, start, duration) = (random.i64(1..4), random.i64(0..40), random.i64(0..30));
+            match random.u8(..6) {
+                0 => event("Session", thread, start, duration, "model_run", ""),
+                1 => {
+                    event("Kernel", thread, start, duration, "kernel", ["", r#""op_name" : "Conv""#][random.usize(..2)])
+                }
+                2 => event("Api", thread, start, duration, "call", ""),
+                3 => node_on("CUDAExecutionProvider", thread, start, duration, "conv", "Conv"),
+                _ => node_on(CPU, thread, start, duration, "loop", "Loop"),
+            }
+        };
+        let text = file(&(0..12).map(any_event).collect::<Vec<_>>());
+        // Reading validates whatever it gives.
+        if let Ok(trace) = read_in_parts(&text[..text.len() - random.usize(..2) * 9], 2) {
+            assert!(trace.spans.iter().zip(0..).all(|(span, position)| span.id.0 == position));
+            profiles += 1;
+        }
+    }
+    assert!(profiles > 280, "only {profiles} files gave a profile");
+}
