@@ -1,6 +1,6 @@
 //! The bottleneck of each profile, and of all together.
 
-use wmk_plugin_api::Finding;
+use wmk_plugin_api::{Class, Finding};
 
 use super::prose::{clipped, list};
 use crate::report::{Highest, Overall, Profile, Shares, Thresholds, Verdict};
@@ -101,9 +101,10 @@ fn evidence(profile: &Profile, verdict: Verdict) -> Option<String> {
             Some(format!("The longest gap is {}, before {}.", time(gap.duration_ns as f64), clipped(&gap.after)))
         }
         Verdict::ComputeBound => {
-            let types = profile.op_types.iter().filter(|group| !group.op_type.is_empty() && group.share > 0.0).take(3);
+            let types = profile.op_types.iter().filter(|group| group.class == Class::Compute);
+            let types = types.filter(|group| !group.op_type.is_empty() && group.share > 0.0).take(3);
             let types: Vec<_> = types.map(|group| format!("{} ({})", group.name, percent(group.share))).collect();
-            (!types.is_empty()).then(|| format!("Most goes to {}.", list(&types)))
+            (!types.is_empty()).then(|| format!("The costliest compute types are {}.", list(&types)))
         }
         _ => {
             let traffic = profile.communication.as_ref()?;

@@ -1,4 +1,4 @@
-use wmk_plugin_api::{Finding, Severity};
+use wmk_plugin_api::{Class, Finding, Severity};
 
 use super::*;
 use crate::report::{Shares, Verdict};
@@ -56,4 +56,14 @@ fn other_thresholds_replace_the_verdict_and_keep_other_findings() {
     complete(&mut report).unwrap();
     assert_eq!((report.overall.verdict, codes(&report.overall.findings)), (Some(Verdict::None), vec!["unread"]));
     assert_eq!(report.profiles[0].findings, []);
+}
+
+#[test]
+fn a_compute_verdict_names_no_collective() {
+    let mut sketch = Sketch::default();
+    sketch.timed("all_reduce", 3_000_000, |operator| operator.class = Class::Communication);
+    sketch.timed("matmul", 1_000_000, |_| ());
+    let report = completed(vec![Profile { shares: Some(Shares::rounded([95.0, 0.0, 5.0])), ..sketch.analysed() }]);
+    let message = &report.overall.findings[0].message;
+    assert!(message.contains("matmul (25.0%)") && !message.contains("all_reduce"), "{message}");
 }
