@@ -50,7 +50,7 @@ pub(crate) fn open(request: &Open) -> Result<(Box<dyn Session>, Opened)> {
     let (runtime, setup) = provider(sdk, &plan.variables)?;
     let mut planned = request.clone();
     planned.options.clone_from(&plan.options);
-    let (session, mut opened) = OrtSession::open(runtime, &planned, setup)?;
+    let (session, mut opened) = OrtSession::open(runtime, &planned, setup.checking_own_placement())?;
 
     let report = plan.own_cache.as_deref().and_then(find_report);
     let reported = report.as_deref().map(|report| collect_report(report, request)).transpose()?;

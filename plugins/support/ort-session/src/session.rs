@@ -28,11 +28,14 @@ impl OrtSession {
     /// Compiles the request's model on the provider of `setup`, and fails if that provider takes no node.
     ///
     /// The answer lacks only what the plugin alone knows: the device, the precision and the provider's version.
-    /// A runtime before 1.24 doesn't tell where nodes run. The answer then has no placement, and the plugin must find
-    /// other proof that its provider is at work.
     pub fn open(runtime: &'static Runtime, request: &Open, setup: Setup) -> Result<(Self, Opened)> {
         let options = Options::new(setup, &request.options, request.unoptimized)?;
         let setup = &options.setup;
+        if runtime.assignment_api.is_none() && !setup.is_cpu() && !setup.checks_own_placement {
+            let (version, provider) = (runtime.version(), &setup.provider);
+            let message = format!("ONNX Runtime {version} can't tell which nodes {provider} takes; use 1.24 or later");
+            return Err(Error::unavailable(message));
+        }
         let builder = configure(runtime, request, &options)
             .map_err(|error| Error::invalid(format!("ONNX Runtime refused an option: {}", cause(&error))))?;
         let started = Instant::now();

@@ -15,6 +15,7 @@ pub struct Setup {
     pub(crate) device: Option<DeviceKind>,
     pub(crate) provider_options: BTreeMap<String, String>,
     pub(crate) config: BTreeMap<String, String>,
+    pub(crate) checks_own_placement: bool,
 }
 
 impl Setup {
@@ -30,7 +31,13 @@ impl Setup {
 
     /// A provider that is compiled into the library, by its long name.
     pub fn built_in(provider: &str) -> Self {
-        Self { provider: provider.to_owned(), device: None, provider_options: BTreeMap::new(), config: BTreeMap::new() }
+        Self {
+            provider: provider.to_owned(),
+            device: None,
+            provider_options: BTreeMap::new(),
+            config: BTreeMap::new(),
+            checks_own_placement: false,
+        }
     }
 
     /// Sets an option of the provider.
@@ -43,6 +50,12 @@ impl Setup {
     pub fn config(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.config.insert(key.into(), value.into());
         self
+    }
+
+    /// Accepts a runtime before 1.24, which doesn't tell where nodes run. The session then opens with no placement,
+    /// and the plugin must find other proof that its provider is at work.
+    pub fn checking_own_placement(self) -> Self {
+        Self { checks_own_placement: true, ..self }
     }
 
     pub(crate) fn is_cpu(&self) -> bool {
