@@ -33,8 +33,10 @@ pub struct Costs {
     samples: Vec<[Vec<u64>; 2]>,
     /// By row and measure.
     pub spreads: Vec<[Option<Spread>; 2]>,
-    /// By row: how many calls came before its first, warm-up included.
-    pub first_calls: Vec<usize>,
+    /// By scope: the id of its first span.
+    first_spans: Vec<Option<usize>>,
+    /// By row, of its first call, warm-up included: the id of its span or the one around it, and the calls before it.
+    pub first_calls: Vec<(usize, usize)>,
     /// By measure, the costliest first.
     pub slowest: [Vec<Call>; 2],
     /// Of each measured run, in nanoseconds.
@@ -50,7 +52,8 @@ impl Costs {
             tallies: vec![Tally::default(); view.profile.operators.len()],
             samples: vec![Default::default(); rows],
             spreads: Vec::new(),
-            first_calls: vec![usize::MAX; rows],
+            first_spans: vec![None; view.profile.scopes.len()],
+            first_calls: vec![(usize::MAX, usize::MAX); rows],
             slowest: Default::default(),
             run_times: Vec::new(),
             calls: 0,
@@ -61,8 +64,11 @@ impl Costs {
         for placed in view.spans_in(ids).filter(|placed| !placed.span.is_echo()) {
             let Span { subject, run, track, duration, .. } = *placed.span;
             let measure = view.measure(track);
+            if let Some(scope) = subject.as_scope() {
+                self.first_spans[scope].get_or_insert(placed.id);
+            }
             if let Some(operator) = subject.as_operator() {
-                if let Some(row) = self.count_call(view, operator, run) {
+                if let Some(row) = self.count_call(view, operator, run, placed.id) {
                     let cost = view.nesting.own(placed.position, placed.span);
                     self.add(operator, row, measure, Call { cost, subject, run, event: Some(placed.id) });
                 }
@@ -74,10 +80,15 @@ impl Costs {
 
     /// Adds the calls that have no timestamps, and summarises each row.
     pub fn finish(mut self, view: &View) -> Self {
+        // A sample ran when the nearest scope around it that has timestamps did, such as its partition.
+        for (index, scope) in view.profile.scopes.iter().enumerate() {
+            self.first_spans[index] = self.first_spans[index].or(self.first_span_of(scope.parent));
+        }
         for sample in &view.events.samples {
             let (Sample { subject, run, .. }, known) = (*sample, costs_of(sample));
             if let Some(operator) = subject.as_operator() {
-                let Some(row) = self.count_call(view, operator, run) else { continue };
+                let around = self.first_span_of(view.profile.operators[operator].parent).unwrap_or(usize::MAX);
+                let Some(row) = self.count_call(view, operator, run, around) else { continue };
                 for (measure, cost) in MEASURES.into_iter().zip(known) {
                     let Some(cost) = cost else { continue };
                     self.add(operator, row, measure, Call { cost, subject, run, event: None });
@@ -90,11 +101,15 @@ impl Costs {
         self
     }
 
+    fn first_span_of(&self, scope: Option<Subject>) -> Option<usize> {
+        self.first_spans[scope?.as_scope()?]
+    }
+
     /// Returns the operator's row if the call is measured.
     #[inline]
-    fn count_call(&mut self, view: &View, operator: usize, run: u32) -> Option<usize> {
+    fn count_call(&mut self, view: &View, operator: usize, run: u32, span: usize) -> Option<usize> {
         let row = view.index.row_of[operator] as usize;
-        self.first_calls[row] = self.first_calls[row].min(self.calls);
+        self.first_calls[row] = self.first_calls[row].min((span, self.calls));
         self.calls += 1;
         let is_measured = view.runs.is_measured(run);
         self.tallies[operator].calls += u64::from(is_measured);
