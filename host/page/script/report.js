@@ -67,4 +67,4 @@ export function moduleOf({ module, source_nodes, name }) {
   return levels.filter(Boolean);
 }
 
-export const hasModules = ({ operators }) => operators.some((operator) => moduleOf(operator).length > 0);
+export const hasModules = ({ operators }) => operators.filter((operator) => moduleOf(operator).length > 0).length > 1;

@@ -22,6 +22,12 @@ pub fn cost(operator: &Operator) -> f64 {
     operator.measure.and_then(|measure| operator.cost_in(measure)).map_or(0.0, |cost| cost.per_run)
 }
 
+/// Where an accelerator has only cycles, they are the profile's cost, and its CPU fallbacks' times stand apart.
+pub fn main_measure(profile: &Profile) -> Option<Measure> {
+    let has = |measure| profile.operators.iter().any(|operator| operator.measure == Some(measure));
+    [Measure::Cycles, Measure::TimeNs].into_iter().find(|&measure| has(measure))
+}
+
 /// Every operator is in exactly one row.
 pub fn align(profiles: &[&Profile]) -> Vec<Row> {
     let mut first = 0;
@@ -45,10 +51,11 @@ pub fn align(profiles: &[&Profile]) -> Vec<Row> {
 }
 
 fn row(sides: &[Index], mut members: Vec<(usize, &Operator)>) -> Option<Row> {
-    let share = |&(side, operator): &(usize, &Operator)| sides[side].share(operator);
+    let share = |&(side, operator): &(usize, &Operator)| sides[side].share(operator).unwrap_or(0.0);
     members.sort_by(|a, b| share(b).total_cmp(&share(a)));
-    let &(_, costliest) = members.first()?;
-    let name = costliest.source_nodes.first().map_or(&*costliest.name, |node| before_quantising(node)).to_owned();
+    // A convolution names its row even in a run where the activation that was fused into it took longer.
+    let &(_, chief) = members.iter().find(|(_, operator)| !operator.owned_products.is_empty()).or(members.first())?;
+    let name = chief.source_nodes.first().map_or(&*chief.name, |node| before_quantising(node)).to_owned();
     let of_side = |number| members.iter().filter(move |(side, _)| *side == number).map(|&(_, operator)| operator);
     let parts = sides.iter().enumerate().map(|(number, side)| side.part(&of_side(number).collect::<Vec<_>>()));
     Some(Row { name, parts: parts.collect() })
@@ -76,18 +83,20 @@ struct Index<'a> {
     by_node: FxHashMap<&'a str, usize>,
     /// By name, type and main node.
     twins: FxHashMap<(&'a str, &'a str, Option<&'a String>), usize>,
-    wholes: FxHashMap<Option<Measure>, f64>,
+    measure: Option<Measure>,
+    /// All the cost in that measure.
+    whole: f64,
 }
 
 impl<'a> Index<'a> {
     fn new(profile: &'a Profile, next: &mut usize) -> Self {
         let operators = &*profile.operators;
-        let (by_node, twins, wholes) = Default::default();
-        let mut index = Self { operators, first: *next, by_node, twins, wholes };
+        let (measure, (by_node, twins)) = (main_measure(profile), Default::default());
+        let whole = operators.iter().filter(|operator| operator.measure == measure).map(cost).sum();
+        let mut index = Self { operators, first: *next, by_node, twins, measure, whole };
         *next += operators.len();
         for (position, operator) in operators.iter().enumerate() {
             index.twins.entry((&operator.name, &operator.op_type, operator.source_nodes.first())).or_insert(position);
-            *index.wholes.entry(operator.measure).or_default() += cost(operator);
         }
         // A node that is listed several times goes to its owner, else to an operator whose main node it is.
         let numbered = || operators.iter().enumerate();
@@ -108,8 +117,8 @@ impl<'a> Index<'a> {
         twin.or_else(|| nodes(operator).find_map(holder)).into_iter().chain(products)
     }
 
-    fn share(&self, operator: &Operator) -> f64 {
-        crate::stats::ratio(cost(operator), self.wholes[&operator.measure]).unwrap_or(0.0)
+    fn share(&self, operator: &Operator) -> Option<f64> {
+        crate::stats::ratio(cost(operator), self.whole).filter(|_| operator.measure == self.measure)
     }
 
     fn part(&self, members: &[&Operator]) -> Option<Part> {
@@ -128,7 +137,7 @@ impl<'a> Index<'a> {
             cost: measure.map(|_| alike().map(|operator| cost(operator)).sum()),
             estimated: measure == Some(Measure::TimeNs)
                 && alike().any(|it| it.time_basis == Some(TimeBasis::Estimated)),
-            share: alike().map(|operator| self.share(operator)).sum(),
+            share: members.iter().filter_map(|operator| self.share(operator)).reduce(|a, b| a + b),
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use wmk_plugin_api::Finding;
 
-use crate::report::{Comparison, Outcome, Profile, Quantity};
+use crate::report::{Comparison, Measure, Outcome, Profile, Quantity};
 use crate::units;
 
 const WELL_ALIGNED: f64 = 0.9;
@@ -94,13 +94,10 @@ fn operators(comparison: &Comparison, sides: [&Profile; 2]) -> Vec<Finding> {
 
 /// How a side counts its operators, such as `emulated cycles a run`.
 fn counting(profile: &Profile) -> String {
-    use crate::report::Measure::{Cycles, TimeNs};
-    let has = |measure| profile.operators.iter().any(|operator| operator.measure == Some(measure));
-    let unit = match (has(Cycles), has(TimeNs)) {
-        (true, true) => "cycles and time",
-        (true, false) => "cycles",
-        (false, _) if profile.estimate_basis.is_some() => "time estimated from cycles",
-        (false, _) => "time",
+    let unit = match super::align::main_measure(profile) {
+        Some(Measure::Cycles) => "cycles",
+        _ if profile.estimate_basis.is_some() => "time estimated from cycles",
+        _ => "time",
     };
     let emulated = if profile.device.emulated { "emulated " } else { "" };
     format!("{emulated}{unit} {}", if profile.runs.measured.is_some() { "a run" } else { "in all" })

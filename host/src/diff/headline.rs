@@ -58,6 +58,11 @@ fn step(profile: &Profile) -> Option<Figure> {
 }
 
 fn all_operators(profile: &Profile) -> Option<Figure> {
+    // Cycles and times have no sum.
+    let main = super::align::main_measure(profile);
+    if profile.operators.iter().any(|operator| operator.measure.is_some() && operator.measure != main) {
+        return None;
+    }
     let listed: f64 = profile.operators.iter().map(super::align::cost).sum();
     Some((listed / (1.0 - profile.unlisted_share.unwrap_or(0.0)), Vec::new()))
 }

@@ -1,6 +1,6 @@
 //! The operators that account for a change.
 
-use super::align::{Row, align};
+use super::align::{Row, align, main_measure};
 use crate::report::{Measure, OperatorChange, Part, Presence, Profile};
 
 #[derive(Default)]
@@ -13,13 +13,10 @@ pub struct Changes {
 
 /// The measure in which one side's costs can be taken from the other's, if there is one.
 pub fn common_measure([before, after]: [&Profile; 2]) -> Option<Measure> {
-    let only = |profile: &Profile| {
-        let mut measures = profile.operators.iter().filter_map(|operator| operator.measure);
-        measures.next().filter(|first| measures.all(|other| other == *first))
-    };
     let are_alike = before.device.emulated == after.device.emulated
         && before.runs.measured.is_some() == after.runs.measured.is_some();
-    only(before).filter(|&measure| are_alike && only(after) == Some(measure) && !rests_on_cycles([before, after]))
+    main_measure(before)
+        .filter(|&measure| are_alike && main_measure(after) == Some(measure) && !rests_on_cycles([before, after]))
 }
 
 /// Whether one vendor's times are estimates, and so cycles under another name, and the other vendor's are not.
@@ -36,8 +33,8 @@ pub fn changes(sides: [&Profile; 2]) -> Changes {
         return Changes::default();
     }
     let measure = common_measure(sides);
-    let mut rows: Vec<_> = align(&sides).into_iter().map(|row| change(row, measure.is_some())).collect();
-    let size = |row: &OperatorChange| row.change.unwrap_or(row.share_change).abs();
+    let mut rows: Vec<_> = align(&sides).into_iter().map(|row| change(row, measure)).collect();
+    let size = |row: &OperatorChange| row.difference(measure).map_or(0.0, f64::abs);
     rows.sort_by(|a, b| size(b).total_cmp(&size(a)));
     let aligned_share = |part: fn(&OperatorChange) -> &Option<Part>| {
         let aligned = rows.iter().filter(|row| row.status == Presence::Aligned);
@@ -48,10 +45,10 @@ pub fn changes(sides: [&Profile; 2]) -> Changes {
 }
 
 fn share(part: &Option<Part>) -> f64 {
-    part.as_ref().map_or(0.0, |part| part.share)
+    part.as_ref().and_then(|part| part.share).unwrap_or(0.0)
 }
 
-fn change(Row { name, parts }: Row, in_one_measure: bool) -> OperatorChange {
+fn change(Row { name, parts }: Row, measure: Option<Measure>) -> OperatorChange {
     let [before, after]: [Option<Part>; 2] = parts.try_into().unwrap_or_default();
     let (status, changed_device) = match (&before, &after) {
         (Some(Part { devices: from, .. }), Some(Part { devices: to, .. })) => {
@@ -60,8 +57,12 @@ fn change(Row { name, parts }: Row, in_one_measure: bool) -> OperatorChange {
         (None, _) => (Presence::Added, false),
         (_, None) => (Presence::Removed, false),
     };
-    // An absent operator costs nothing, but an untimed one has an unknown cost.
-    let cost = |part: &Option<Part>| part.as_ref().map_or(Some(0.0), |part| part.cost);
-    let change = cost(&before).zip(cost(&after)).map(|(before, after)| after - before).filter(|_| in_one_measure);
-    OperatorChange { name, status, changed_device, change, share_change: share(&after) - share(&before), before, after }
+    // An absent operator costs nothing, but one that is untimed, or counted in the other measure, is unknown.
+    let difference = |figure: &dyn Fn(&Part) -> Option<f64>| {
+        let [before, after] = [&before, &after].map(|part| part.as_ref().map_or(Some(0.0), figure));
+        Some(after? - before?)
+    };
+    let change = difference(&|part| part.cost.filter(|_| part.measure == measure));
+    let share_change = difference(&|part| part.share);
+    OperatorChange { name, status, changed_device, before, after, change, share_change }
 }

@@ -7,7 +7,7 @@ type Settings = Vec<(String, String)>;
 
 /// A group of settings is compared only if both sides record it: a capture doesn't lack the options that it doesn't state.
 pub fn differences(sides: [Subject; 2]) -> Vec<Difference> {
-    let groups: [fn(Subject) -> Option<Settings>; 5] = [model, inputs, device, session, machine];
+    let groups: [fn(Subject) -> Option<Settings>; 6] = [model, inputs, element_types, device, session, machine];
     let mut found = Vec::new();
     for (before, after) in groups.into_iter().filter_map(|group| group(sides[0]).zip(group(sides[1]))) {
         let value = |side: &Settings, name: &str| side.iter().find(|(key, _)| key == name).map(|(_, it)| it.clone());
@@ -44,6 +44,13 @@ fn inputs(side: Subject) -> Option<Settings> {
         (format!("input {}", input.name), format!("{element}[{}]", dims.join("×")))
     };
     Some(inputs.iter().map(described).collect())
+}
+
+/// Shows a quantised model for what it is, where the session's precision is only "as in the model".
+fn element_types(side: Subject) -> Option<Settings> {
+    let tensors = side.profile.operators.iter().flat_map(|operator| operator.inputs.iter().chain(&operator.outputs));
+    let types: std::collections::BTreeSet<_> = tensors.filter_map(|tensor| tensor.element_type.as_deref()).collect();
+    (!types.is_empty()).then(|| known([("element types", Some(Vec::from_iter(types).join(", ")))]))
 }
 
 fn device(Subject { profile, .. }: Subject) -> Option<Settings> {

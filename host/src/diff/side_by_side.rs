@@ -16,7 +16,7 @@ pub fn layers(profiles: &[Profile]) -> SideBySide {
         Layer { name, parts, winner }
     };
     let mut layers: Vec<Layer> = align(&Vec::from_iter(profiles)).into_iter().map(layer).collect();
-    let weight = |layer: &Layer| layer.parts.iter().flatten().map(|part| part.share).sum::<f64>();
+    let weight = |layer: &Layer| layer.parts.iter().flatten().filter_map(|part| part.share).sum::<f64>();
     layers.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
 
     let contender = |(profile, &competes): (&Profile, &bool)| {

@@ -86,9 +86,20 @@ fn cycles_are_compared_with_time_by_share_alone() {
     let npu = profile("npu", operators(9e6, 3e6).map(in_cycles).to_vec());
     let comparison = between(profile("cpu", operators(10.0, 10.0).to_vec()), npu);
     let first = &comparison.operators[0];
-    assert_eq!((first.change, first.share_change, first.changed_device), (None, 0.25, true));
+    assert_eq!((first.change, first.share_change, first.changed_device), (None, Some(0.25), true));
     assert_eq!((comparison.operators_in, &comparison.change), (None, &None));
     assert_eq!(codes(&comparison), ["no_common_figure", "shares_only"]);
+}
+
+#[test]
+fn a_fallback_beside_cycles_keeps_its_time_out_of_their_changes_and_shares() {
+    let conv = |cycles| in_cycles(operator("conv", &["conv"], cycles));
+    let before = profile("npu", vec![conv(900.0), operator("erf", &["erf"], 5e6)]);
+    let comparison = between(before, profile("npu", vec![conv(800.0), in_cycles(operator("erf", &["erf"], 200.0))]));
+    let rows: Vec<_> = comparison.operators.iter().map(|row| (&*row.name, row.change, row.changed_device)).collect();
+    assert_eq!(rows, [("conv", Some(-100.0), false), ("erf", None, true)]);
+    assert_eq!((comparison.operators_in, comparison.operators[1].share_change), (Some(Measure::Cycles), None));
+    assert_eq!(comparison.change, None);
 }
 
 #[test]

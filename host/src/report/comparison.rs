@@ -125,7 +125,7 @@ pub struct Difference {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct OperatorChange {
-    /// The main node of the costliest operator, or else that operator's name.
+    /// Its main node, or without the model its costliest operator's name.
     pub name: String,
     pub status: Presence,
     pub changed_device: bool,
@@ -133,10 +133,17 @@ pub struct OperatorChange {
     pub before: Option<Part>,
     /// Null for a removed operator.
     pub after: Option<Part>,
-    /// After less before, in `operators_in`. Null where only shares are compared.
+    /// After less before, in `operators_in`. Null where only shares are compared, or a side's cost is in no such unit.
     pub change: Option<f64>,
-    /// After less before, from -1 to 1.
-    pub share_change: f64,
+    /// After less before, from -1 to 1. Null where a side's operators have no share.
+    pub share_change: Option<f64>,
+}
+
+impl OperatorChange {
+    /// Its change in `operators_in`, or else that of its share.
+    pub fn difference(&self, operators_in: Option<Measure>) -> Option<f64> {
+        if operators_in.is_some() { self.change } else { self.share_change }
+    }
 }
 
 /// Which sides have an operator.
@@ -164,8 +171,8 @@ pub struct Part {
     pub cost: Option<f64>,
     /// Whether that is a time derived from cycles.
     pub estimated: bool,
-    /// Of the profile's cost in the costliest one's measure, from 0 to 1.
-    pub share: f64,
+    /// Of the profile's cost, from 0 to 1. Null for a time where the profile's other operators have only cycles.
+    pub share: Option<f64>,
 }
 
 /// The providers of one `perf` run against each other.
@@ -195,7 +202,7 @@ pub struct Contender {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Layer {
-    /// The main node of the costliest operator, or else that operator's name.
+    /// Its main node, or without the model its costliest operator's name.
     pub name: String,
     /// In the order of `providers`; null where one has no such operator.
     pub parts: Vec<Option<Part>>,

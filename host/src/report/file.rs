@@ -25,7 +25,7 @@ impl Report {
         let has = |key: &str| head.contains(&format!("\"{key}\""));
         let is_sorted = has("failures") && has("overall") && has("slow_ranks");
         head.trim_start().starts_with('{')
-            && !has("comparisons")
+            && !head.contains("\"comparisons\":")
             && (is_sorted || has("schema_version") && (has("wmk_version") || has("profiles")))
     }
 

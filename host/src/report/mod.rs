@@ -45,14 +45,14 @@ pub struct Report {
     pub settings: Settings,
     /// Across profiles.
     pub overall: Overall,
-    /// Null unless `perf` ran several providers.
-    pub side_by_side: Option<SideBySide>,
     /// Providers, and files given by name, that gave no profile.
     pub failures: Vec<Failure>,
     /// Files in the folders given that no plugin reads.
     pub unread_files: Vec<PathBuf>,
     /// One for each provider of a `perf` run, or each capture, process or rank of an `analyze`.
     pub profiles: Vec<Profile>,
+    /// Null unless `perf` ran several providers.
+    pub side_by_side: Option<SideBySide>,
 }
 
 impl Report {

@@ -125,6 +125,7 @@ fn qnn_captures_show_cycles_caveats_and_the_split() {
     let mut page = Browser::open(&chromium, &sandbox.path("page.html"));
     assert_eq!(page.texts("#banner b"), ["Emulated"]);
     assert_eq!(page.texts("#order .labels b"), ["Emulator", "CPU"]);
+    assert!(page.text("#order .note").ends_with("2 changes of device"), "the fallback lies between the partitions");
     assert!(page.text("#advice").contains("Hardmax"));
     page.eval("document.querySelector('#order canvas').focus()");
     ["Home", "Enter"].into_iter().for_each(|key| page.press(key));

@@ -29,7 +29,7 @@ function intervalBar({ percent: change, low_percent: low, high_percent: high }, 
   const ends = [
     h("span", "← faster"),
     h("span", "0"),
-    h("span", `${threshold == null ? "" : "dashed: the gate · "}slower →`),
+    h("span", `${threshold == null ? "" : `dashed: the gate, ${threshold}% · `}slower →`),
   ];
   return h(
     "div.division",
@@ -86,7 +86,7 @@ export function changesView({ operators, operators_in: measure, before, after })
   const changeOf = (row) => (measure ? row.change : row.share_change);
   const spell = (value) =>
     signed(value, (size) => (measure ? cost(size, measure) : `${(size * 100).toFixed(1)} points`));
-  const side = (it) => (measure || !it ? partCost(it) : percent(it.share));
+  const side = (it) => (measure || it?.share == null ? partCost(it) : percent(it.share));
   const largest = most(operators, (row) => Math.abs(changeOf(row))) || 1;
   const bars = (row) => {
     const length = changeOf(row) / largest;
@@ -99,7 +99,7 @@ export function changesView({ operators, operators_in: measure, before, after })
   const columns = [
     ["Operator", (row) => h("button.link", { onclick: () => showChange(row) }, label(row.name)), "wide"],
     operators.some(remark) && ["", (row) => remark(row) && h("span.chip", remark(row)), "text"],
-    ["Type", (row) => label((row.after ?? row.before).op_type || UNKNOWN), "text"],
+    ["Type", (row) => label(row.after?.op_type || row.before?.op_type || UNKNOWN), "text"],
     ["Before", (row) => side(row.before), "number"],
     ["After", (row) => side(row.after), "number"],
     [h("div.diverging", h("span", "less"), h("span", "more")), bars],

@@ -19,7 +19,19 @@ export function closeDetail() {
 export function openDetail(title, chips, ...parts) {
   if (!panel.contains(document.activeElement)) opener = document.activeElement;
   const close = h("button.close", { "aria-label": "Close", onclick: closeDetail }, "×");
-  const heading = h("header", h("h2", { id: "detail-title" }, h("bdi", { dir: "ltr" }, title)), close);
+  const heading = h(
+    "header",
+    h(
+      "h2",
+      { id: "detail-title" },
+      h(
+        "bdi",
+        { dir: "ltr" },
+        title.split(/(?<=[/_])/).map((piece) => [piece, h("wbr")]),
+      ),
+    ),
+    close,
+  );
   const tags = h(
     "div.chips",
     chips.filter(Boolean).map((chip) => h("span.chip", chip)),

@@ -49,7 +49,12 @@ export function banner({ profiles, failures }) {
     emulated.length > 0 &&
       notice("Emulated", where(emulated), "Software played the device, so its figures say nothing about hardware."),
     estimated.length > 0 &&
-      notice("Estimated", where(estimated), "Times marked ≈ come from cycles: ", estimated[0].estimate_basis),
+      notice(
+        "Estimated",
+        where(estimated),
+        "Operators' times are derived from cycles: ",
+        prose(estimated[0].estimate_basis ?? ""),
+      ),
     lost.length > 0 && notice("Incomplete", lost),
     failures.map((failure) => notice("Failed", `${failure.subject}: `, prose(failure.message))),
   ];

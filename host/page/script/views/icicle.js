@@ -96,7 +96,8 @@ function layOut(trail, left, extent, place) {
       : hidden[0];
   });
   for (const child of [...node.children.filter((it) => !isThin(it)), ...merged, ...rest]) {
-    if (child.value > 0) layOut([...trail, child], left, child.value * scale, place);
+    if (child.value * scale > THINNEST / 4 || (child.value > 0 && extent === 1 && node.tone === "muted"))
+      layOut([...trail, child], left, child.value * scale, place);
     left += child.value * scale;
   }
 }

@@ -1,7 +1,7 @@
 // The first screen: each profile's latency, where its time goes, and the verdict.
 
 import { h, label } from "../dom.js";
-import { cost, percent, plural, time, words } from "../format.js";
+import { cost, deviceName, percent, plural, time, words } from "../format.js";
 import { costOf, deviceText, groupBy, isAccelerated, most, operatorTone, sum, typicalLatency } from "../report.js";
 import { legend, section, stackedBar } from "../widgets.js";
 
@@ -16,13 +16,13 @@ const BUDGET = {
   unaccounted: ["[unaccounted]", "idle"],
 };
 const VERDICTS = {
-  host_bound: ["Host-bound", ({ free }) => `the device is idle ${free}% of the time`],
-  compute_bound: ["Compute-bound", ({ computing }) => `the device computes ${computing}% of the time`],
+  host_bound: ["Host-bound", ({ free }) => `idle ${free}% of the time`],
+  compute_bound: ["Compute-bound", ({ computing }) => `computing ${computing}% of the time`],
   communication_bound: ["Communication-bound", ({ communication }) => `${communication}% is not hidden by compute`],
   none: ["No bottleneck", () => "no share is over its threshold"],
 };
 const PROFILES_SHOWN = 5;
-const SMALLEST_PIECE = 0.08;
+const SMALLEST_PIECE = 0.16;
 
 export const verdictName = (verdict) => VERDICTS[verdict]?.[0];
 
@@ -34,16 +34,22 @@ export function shareParts({ computing, communication, free }) {
   ];
 }
 
-/** The operators' part of a budget by type, where their own times add up to it. */
-function typePieces(profile, partNs, share) {
-  const timeOf = (operators) => sum(operators, (operator) => operator.time_ns?.total);
+/** Cuts a part that is most of its bar by type, or by name where the operators are all of one type. */
+function piecesOf(operators, share, weightOf) {
+  const byType = groupBy(operators, (operator) => operator.op_type);
+  const groups = byType.size > 1 ? byType : groupBy(operators, (operator) => operator.name);
+  const scale = share / sum(operators, weightOf);
+  const all = [...groups].map(([title, alike]) => ({ title, tone: "work", share: scale * sum(alike, weightOf) }));
+  const named = all.filter((piece) => piece.title && piece.share >= SMALLEST_PIECE).sort((a, b) => b.share - a.share);
+  const rest = { title: "Others", tone: "work", share: share - sum(named, (piece) => piece.share) };
+  return share > 0.5 && named.length > 0 ? [...named, ...(named.length < all.length ? [rest] : [])] : null;
+}
+
+/** The operators' part of a budget can be cut only where their own times add up to it. */
+function budgetPieces(profile, partNs, share) {
+  const timeOf = (operator) => operator.time_ns?.total;
   const work = profile.operators.filter((operator) => operatorTone(profile, operator) === "work");
-  if (Math.abs(timeOf(work) - partNs) > partNs / 1000) return null;
-  const piece = ([title, operators]) => ({ title, tone: "work", share: (share * timeOf(operators)) / partNs });
-  const types = [...groupBy(work, (operator) => operator.op_type)].map(piece).sort((a, b) => b.share - a.share);
-  const named = types.filter((type) => type.title && type.share >= SMALLEST_PIECE);
-  const rest = { title: "Other operators", tone: "work", share: share - sum(named, (type) => type.share) };
-  return named.length > 0 ? [...named, ...(named.length < types.length ? [rest] : [])] : null;
+  return Math.abs(sum(work, timeOf) - partNs) <= partNs / 1000 ? piecesOf(work, share, timeOf) : null;
 }
 
 function budgetParts(profile) {
@@ -55,7 +61,7 @@ function budgetParts(profile) {
       tone,
       share,
       detail: time(time_ns / runs),
-      pieces: tone === "work" ? typePieces(profile, time_ns, share) : null,
+      pieces: tone === "work" ? budgetPieces(profile, time_ns, share) : null,
     };
   });
 }
@@ -69,7 +75,9 @@ function classParts(profile) {
   const whole = sum(alike, (row) => costOf(row).per_run) || 1;
   return [...groupBy(alike, kindOf)].map(([kind, rows]) => {
     const part = sum(rows, (row) => costOf(row).per_run);
-    return { title: BUDGET[kind][0], tone: BUDGET[kind][1], share: part / whole, detail: cost(part, rows[0].measure) };
+    const [[title, tone], share] = [BUDGET[kind], part / whole];
+    const pieces = tone === "work" ? piecesOf(rows, share, (row) => costOf(row).per_run) : null;
+    return { title, tone, share, detail: cost(part, rows[0].measure), pieces };
   });
 }
 
@@ -123,20 +131,23 @@ function costCell({ operators, runs, steps }) {
   return steps.length > 0 && figure("total", "Mean step", time(stepTime), plural(steps.length, "step"));
 }
 
-function verdictCell({ verdict, shares, op_types = [] }) {
+function verdictCell({ verdict, shares, op_types = [], operators = [] }) {
   if (verdict) {
     const [title, reason] = VERDICTS[verdict] ?? [words(verdict), () => ""];
     return figure("verdict", "Verdict", title, reason(shares));
   }
-  const [first] = op_types;
+  const [caption, [first]] = op_types.length > 1 ? ["Costliest type", op_types] : ["Costliest operator", operators];
   const of = first?.measure === "cycles" ? "cycles" : "time";
-  return (
-    first?.name && figure("verdict", "Costliest type", label(first.name), `${percent(first.share)} of operator ${of}`)
-  );
+  return first?.name && figure("verdict", caption, label(first.name), `${percent(first.share)} of operator ${of}`);
 }
 
-function profileRow(profile) {
-  const who = h("div.who", h("h3", label(profile.label)), h("div.note", deviceText(profile) || profile.plugin));
+function profileRow(profile, _, { length }) {
+  // A lone capture's label is the page's title already.
+  const names =
+    length > 1 || profile.live
+      ? [profile.label, deviceText(profile)]
+      : [deviceName(profile.device.kind) ?? "Capture", profile.device.name];
+  const who = h("div.who", h("h3", label(names[0])), h("div.note", names[1] || profile.plugin));
   return h("div.summary", who, latencyCell(profile), divisionCell(division(profile)), verdictCell(profile));
 }
 

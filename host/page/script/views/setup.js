@@ -41,7 +41,13 @@ function captureFacts(profile) {
     ["Device", deviceText(profile)],
     ["Plugin", `${profile.plugin} ${profile.plugin_version}`],
     ...Object.entries(versions),
-    ["Profiled runs", optional(runs.measured, (measured) => `${exact(measured)}, after ${runs.warmup ?? 0} left out`)],
+    [
+      "Profiled runs",
+      optional(
+        runs.measured,
+        (measured) => exact(measured) + (runs.warmup ? `, after ${exact(runs.warmup)} of warm-up` : ""),
+      ),
+    ],
     ["Files", files.length > 0 && named.map((name) => h("div", name))],
   ]);
 }

@@ -3,7 +3,7 @@
 import { fitText, surface } from "../chart.js";
 import { h } from "../dom.js";
 import { deviceName, percent, plural } from "../format.js";
-import { costText, deviceTone, groupBy, most } from "../report.js";
+import { costOf, costText, deviceTone, groupBy, most } from "../report.js";
 import { hideTip, section, showTip } from "../widgets.js";
 import { showOperator } from "./detail.js";
 
@@ -24,7 +24,11 @@ function stretchesOf(ordered) {
 export function stripView(profile) {
   const ordered = profile.operators.toSorted((a, b) => a.order - b.order);
   const byDevice = groupBy(ordered, (operator) => operator.device);
-  if (byDevice.size < 2 && ordered.length < FEWEST_OPERATORS) return null;
+  // A table of totals may be sorted in any way, so its order says nothing.
+  const hasOrder = ordered.some(
+    (it) => costOf(it)?.p50 != null || it.time_basis === "averaged" || it.source_nodes.length > 0,
+  );
+  if (byDevice.size < 2 && (ordered.length < FEWEST_OPERATORS || !hasOrder)) return null;
   const lanes = [...byDevice.keys()].sort((a, b) => (a === "cpu") - (b === "cpu"));
   const stretches = stretchesOf(ordered);
   const { measure } = profile.operators[0];

@@ -56,7 +56,7 @@ function paintEvents({ context, colour, fillOf, box }, events) {
     // Thousands of events can fall in one pixel.
     if (left + extent < paintedTo[event.row]) continue;
     paintedTo[event.row] = left + Math.max(extent, 1);
-    context.fillStyle = fillOf(event.tone);
+    context.fillStyle = event.operator || extent > 3 ? fillOf(event.tone) : colour("waiting");
     context.fillRect(left, event.top, Math.max(extent > 3 ? extent - 1 : extent, 1), BOX_PIXELS);
     if (extent < 36) continue;
     context.fillStyle = colour(event.operator ? "on-fill" : "text");

@@ -170,7 +170,7 @@ function timeline(profile, layout) {
   const lanes = h("div.lanes", h("div.labels", { style: { paddingTop: `${RULER_PIXELS}px` } }, names), canvas);
   const tones = tracks.flatMap((track) => [...new Set(track.events.map((event) => event.tone))]);
   const keys = [
-    tones.includes("frame") && { tone: "frame", title: "Scope or host call" },
+    tones.includes("frame") && { tone: "frame", title: "Scope, task or host call" },
     tracks.some((track) => track.gaps.length) && { tone: "idle", title: "Idle" },
   ];
   const key = h("div.keys", toneLegend(tones, true), legend(keys.filter(Boolean)));

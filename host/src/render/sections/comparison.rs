@@ -93,13 +93,15 @@ fn figures(change: &Change) -> [String; 3] {
 fn operators(document: &mut Document, comparison: &Comparison, top: usize) {
     let rows = &comparison.operators;
     let Some(largest) = rows.first() else { return };
-    let size = |row: &OperatorChange| row.change.unwrap_or(row.share_change).abs();
-    let total = |rows: &[&OperatorChange]| match comparison.operators_in {
-        Some(measure) => signed(rows.iter().filter_map(|row| row.change).sum(), |cost| units::cost(cost, measure)),
-        None => signed(rows.iter().map(|row| row.share_change * 100.0).sum(), |points| format!("{points:.1} points")),
+    let measure = comparison.operators_in;
+    let size = |row: &OperatorChange| row.difference(measure).map_or(0.0, f64::abs);
+    let total = |rows: &[&OperatorChange]| {
+        let sum = rows.iter().filter_map(|row| row.difference(measure)).reduce(|a, b| a + b);
+        let show = |size| measure.map_or_else(|| format!("{:.1} points", size * 100.0), |it| units::cost(size, it));
+        cell(sum, |sum| signed(sum, show))
     };
-    let side = |part: &Option<Part>| match (part, comparison.operators_in) {
-        (Some(part), None) => units::percent(part.share),
+    let side = |part: &Option<Part>| match (part, measure) {
+        (Some(Part { share: Some(share), .. }), None) => units::percent(*share),
         (part, _) => part.as_ref().map_or_else(|| "-".to_owned(), cost),
     };
 
@@ -114,12 +116,18 @@ fn operators(document: &mut Document, comparison: &Comparison, top: usize) {
     );
     let (shown, rest) = rows.split_at(rows.iter().take(top).take_while(|row| size(row) > 0.0).count());
     for row in shown {
-        let op_type = cell(row.after.as_ref().or(row.before.as_ref()), |part| part.op_type.clone());
+        let op_type = cell(row.after.iter().chain(&row.before).find(|part| !part.op_type.is_empty()), |part| {
+            part.op_type.clone()
+        });
         let cells = [row.name.clone(), op_type, side(&row.before), side(&row.after), total(&[row]), remark(row)];
         table.row(cells).bar = Some(size(row) / size(largest));
     }
     if !rest.is_empty() {
-        let name = if shown.is_empty() { format!("all {}", rest.len()) } else { format!("{} more", rest.len()) };
+        let name = if shown.is_empty() {
+            format!("all {}", rest.len())
+        } else {
+            format!("{} more", units::exact(rest.len() as u64))
+        };
         table.row([name, String::new(), String::new(), String::new(), total(&Vec::from_iter(rest))]).is_minor = true;
     }
     document.table(table);
@@ -135,7 +143,7 @@ fn operators(document: &mut Document, comparison: &Comparison, top: usize) {
         let some: Vec<_> = rows.iter().filter(|row| holds(row)).collect();
         let names = analyse::list(&Vec::from_iter(some.iter().map(|row| &row.name)));
         let phrases = [units::plural(some.len() as u64, "operator"), total(&some), names];
-        document.fact(label, phrases.into_iter().filter(|_| !some.is_empty()));
+        document.fact(label, phrases.into_iter().filter(|phrase| !some.is_empty() && !phrase.is_empty()));
     };
     list("Added", |row| row.status == Presence::Added);
     list("Removed", |row| row.status == Presence::Removed);
