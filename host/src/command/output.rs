@@ -3,6 +3,8 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use wmk_plugin_api::Severity;
+
 use crate::error::{Error, Result};
 use crate::import::Importer;
 use crate::render::{self, Format};
@@ -133,6 +135,9 @@ impl Output {
                 if known.is_empty() { "this capture has none".to_owned() } else { format!("there are: {known}") };
             return Err(Error::usage(format!("--show {unknown} names no metric; {known}")));
         }
+        if self.format == Format::Csv {
+            warn_of_findings(report);
+        }
         let view = render::View { explain: self.explain, metrics: &self.show, all_rows: self.top.is_none() };
         print_as(self.format, |out| render::write(report, self.format, &view, out))
     }
@@ -171,6 +176,16 @@ pub fn announce(written: &[(&str, &Path)], is_text: bool) -> Result<()> {
         false => console::note(&lines.join("\n")),
     }
     Ok(())
+}
+
+/// A table has no place for findings, and some say that its figures are incomplete.
+fn warn_of_findings(report: &Report) {
+    let mut said = std::collections::BTreeSet::new();
+    for finding in report.profiles.iter().flat_map(|profile| &profile.findings).chain(&report.overall.findings) {
+        if finding.severity != Severity::Info && said.insert(&finding.code) {
+            console::warn(&format!("{}: {}", finding.code, finding.message));
+        }
+    }
 }
 
 /// Only text has colours.

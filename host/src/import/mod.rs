@@ -167,11 +167,12 @@ impl<'a> Importer<'a> {
         let part_name = format!("{}-{}-{}", plugin.manifest.name, self.profiles_read, outcomes.len());
         let trace_part = self.trace_folder.as_ref().map(|folder| folder.path().join(part_name));
         self.trace_parts.extend(trace_part.clone());
-        let mut worker = Worker::start(&plugin.library, self.options.timeout, |work_dir| {
+        let task = |work_dir: &Path| {
             let readings = claims[outcomes.len()..].iter().map(|claim| self.reading(claim, work_dir)).collect();
             let (event, earlier_profiles) = (self.options.event, self.profiles_read);
             Task::Import(ImportTask { readings, event, trace_part, earlier_profiles })
-        })?;
+        };
+        let mut worker = Worker::start_with(&plugin.library, self.options.timeout, task, use_huge_pages)?;
         for claim in &claims[outcomes.len()..] {
             let end = loop {
                 match worker.next()? {
@@ -199,6 +200,13 @@ impl<'a> Importer<'a> {
         request.clock_mhz = self.options.clock_mhz;
         request.attributes = self.options.wants_trace || self.options.event.is_some();
         Reading { request, provider: note.map(|note| note.provider) }
+    }
+}
+
+/// Spares an import most of its page faults, where the C library is glibc and the user hasn't tuned it.
+fn use_huge_pages(worker: &mut std::process::Command) {
+    if std::env::var_os("GLIBC_TUNABLES").is_none() {
+        worker.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
     }
 }
 

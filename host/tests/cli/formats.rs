@@ -67,3 +67,11 @@ fn jsonl_gives_one_typed_row_a_line() {
     assert_eq!(["report", "profile", "operator", "op_type", "health"].map(count), [1, 1, 5, 3, 1]);
     assert!(rows.iter().all(|row| row["type"].is_string()));
 }
+
+#[test]
+fn csv_warns_on_standard_error_that_a_capture_is_cut_off() {
+    let sandbox = sandbox!();
+    let profile = ort_profile(4, &NODES);
+    sandbox.write("profile.json", &profile[..profile.len() - 500]);
+    sandbox.run("analyze profile.json --format csv").exits(0).says("truncated").prints("Softmax");
+}
