@@ -205,3 +205,36 @@ fn counts_the_work_of_each_kind_of_product() {
     assert_eq!(macs("LSTM", vec![], &[&[6, 1, 3], &[1, 8, 3], &[1, 8, 2]], &[6, 1, 1, 2]), Some(6 * 40));
     assert_eq!(macs("MultiHeadAttention", vec![], &[&[1, 4, 8]], &[1, 4, 8]), None);
 }
+
+#[test]
+fn damaged_graphs_are_matched_without_a_panic_and_no_product_has_two_owners() {
+    let lines =
+        ["Conv a x w", "Relu b a", "MatMul c b w", "Add d c b", "Erf e d", "Gemm f e d", "Cast g f", "Einsum h g a"];
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..500 {
+        let mut net = graph(&lines);
+        // Loops, dangling inputs, and names that repeat.
+        for _ in 0..3 {
+            let nodes = &mut net.graph_mut().nodes;
+            let (other, node) = (nodes[random.usize(..8)].clone(), &mut nodes[random.usize(..8)]);
+            match random.u8(..4) {
+                0 => node.inputs = other.outputs,
+                1 => node.outputs = other.outputs,
+                2 => node.inputs.clear(),
+                _ => node.outputs.clear(),
+            }
+        }
+        let kinds: [(&str, &[&str]); 3] = [("Subgraph", &[]), ("Dense", &["MatMul", "Gemm"]), ("Gelu", &["Erf"])];
+        let operators = (0..6).map(|_| {
+            let (op_type, onnx_types) = kinds[random.usize(..3)];
+            operator(&random.char('a'..='j').to_string(), op_type, onnx_types)
+        });
+        let profile = annotated(&net, profile(operators));
+        let coverage = profile.source_coverage.unwrap();
+        let owned = profile.operators.into_iter().flat_map(|operator| operator.owned_products);
+        let mut products: Vec<String> =
+            owned.chain(coverage.folded_products).chain(coverage.unowned_products).collect();
+        products.sort();
+        assert_eq!(products, ["a", "c", "f", "h"]);
+    }
+}
