@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import urllib.request
 from pathlib import Path
 
 import checks
@@ -24,7 +25,8 @@ MACS = {
     "bert-multilingual": 11_173_625_856,
     "minilm": 1_434_451_968,
 }
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+HUB = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
+MINILM = "sentence-transformers/all-MiniLM-L6-v2/resolve/main/onnx/model.onnx"
 # The device of each provider where there is no NPU.
 PROVIDERS = {"qnn": "emulator", "openvino": "cpu", "cpu": "cpu"}
 COLUMNS = [
@@ -83,9 +85,9 @@ def model_file(name: str, folder: Path) -> Path:
     if path.exists():
         return path
     if name == "minilm":
-        from huggingface_hub import hf_hub_download
-
-        return Path(hf_hub_download(MINILM, "onnx/model.onnx"))
+        folder.mkdir(parents=True, exist_ok=True)
+        partial, _ = urllib.request.urlretrieve(f"{HUB}/{MINILM}", path.with_suffix(".partial"))
+        return Path(partial).replace(path)
     if name == "resnet-50-qdq":
         model_file("resnet-50", folder)
     subprocess.run([sys.executable, "-W", "ignore", HERE / "export.py", name, folder], check=True, stdout=sys.stderr)

@@ -24,6 +24,10 @@ pub fn get(url: &str, token: Option<&str>) -> Result<Answer, String> {
             return Err("it redirected to an address without TLS".to_owned());
         }
         let mut request = agent.get(&url);
+        // A proxy can't reach a mirror on this machine.
+        if matches!(here.split(':').nth(1), Some("//localhost" | "//127.0.0.1")) {
+            request = request.config().proxy(None).build();
+        }
         if let Some(token) = token.filter(|_| here == hub) {
             request = request.header("Authorization", format!("Bearer {token}"));
         }

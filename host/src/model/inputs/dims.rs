@@ -49,9 +49,14 @@ impl Dimension {
             return Err(Error::usage(format!("{option} sets `{name}` to 0; it must be at least 1")));
         }
         if self.source != DimensionSource::Default && self.value != value {
-            let (earlier, other) = (self.source.label(), self.value);
+            let earlier = if self.source == source {
+                format!("earlier in {option}")
+            } else {
+                format!("from {}", self.source.label())
+            };
+            let other = self.value;
             return Err(Error::usage(format!(
-                "the dimension `{name}` has two values: {other} from {earlier}, and {value} from {option}. Make them agree."
+                "the dimension `{name}` has two values: {value} from {option}, and {other} {earlier}. Make them agree."
             )));
         }
         (self.value, self.source) = (value, source);
@@ -176,7 +181,7 @@ fn adopt(dimensions: &mut [Dimension], input: &Value, shape: &[u64]) -> Result<(
     for (axis, &size) in shape.iter().enumerate() {
         let name = dimension_name(input, axis);
         if let Some(dimension) = dimensions.iter_mut().find(|dimension| Some(&dimension.name) == name.as_ref()) {
-            let clash = |error| Error::usage(format!("`{}` has the wrong shape, {shape:?}: {error}", input.name));
+            let clash = |error| Error::usage(format!("`{}` has the shape {shape:?}, so {error}", input.name));
             dimension.set(size, DimensionSource::InputData).map_err(clash)?;
         }
     }
