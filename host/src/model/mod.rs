@@ -25,8 +25,6 @@ pub struct Model {
     pub path: PathBuf,
     /// Of the ONNX file alone.
     pub sha256: String,
-    /// With external data.
-    pub bytes: u64,
     pub onnx: wmk_onnx::Model,
 }
 
@@ -71,9 +69,7 @@ impl Model {
         let sha256 = fetch::cached_sha256(&path, &home.cache()).map_err(unreadable)?;
         // Links stay unresolved: in Hugging Face's own cache, external data lies beside the link.
         let path = std::path::absolute(&path).map_err(unreadable)?;
-        let files = onnx.external_files().into_keys().map(|location| path.with_file_name(location));
-        let bytes = files.chain([path.clone()]).filter_map(|file| Some(file.metadata().ok()?.len())).sum();
-        Ok(Self { name, path, sha256, bytes, onnx })
+        Ok(Self { name, path, sha256, onnx })
     }
 }
 

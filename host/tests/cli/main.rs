@@ -13,14 +13,8 @@ mod perf;
 #[cfg(target_arch = "x86_64")]
 mod qnn;
 mod resilience;
-mod resilience;
 mod runtimes;
 mod ryzenai;
 mod sdk;
 mod source_nodes;
-mod verdicts;
-mod sdk;
-mod source_nodes;
-mod source_nodes;
-mod verdicts;
 mod verdicts;

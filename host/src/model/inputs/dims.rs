@@ -18,7 +18,7 @@ pub struct Dimension {
     pub value: u64,
     pub source: DimensionSource,
     pub(super) named: bool,
-    pub(super) is_batch: bool,
+    is_batch: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -48,11 +48,6 @@ impl Inputs {
     pub fn named_dims(&self) -> BTreeMap<String, u64> {
         self.dimensions.iter().filter(|dim| dim.named).map(|dim| (dim.name.clone(), dim.value)).collect()
     }
-
-    /// The samples in one run, where the model leaves that open.
-    pub fn batch_size(&self) -> Option<u64> {
-        self.dimensions.iter().find(|dim| dim.is_batch).map(|dim| dim.value)
-    }
 }
 
 /// The model's dynamic dimensions, with the values that `options` give them or else their defaults.

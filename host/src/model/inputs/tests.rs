@@ -101,7 +101,7 @@ fn arrays_set_the_dimensions_and_are_converted_to_the_models_layout() {
         [("x", ">i2", "'fortran_order': True, 'shape': (2, 3)", &transposed[..]), ("y", "|u1", "'shape': ()", &[0])];
     let (inputs, bytes) = feed_npz(taking(Onnx::I64, dims!["batch", 3]), &arrays).unwrap();
     assert_eq!(integers(&bytes[0]), [1, 2, 3, 4, 5, -6]);
-    assert_eq!(inputs.batch_size(), Some(2));
+    assert_eq!(inputs.named_dims()["batch"], 2);
     assert_eq!(inputs.notes.len(), 2, "{:?}", inputs.notes);
 }
 
