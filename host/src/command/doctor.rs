@@ -120,7 +120,13 @@ fn write_line(mark: Mark, text: &str, out: &mut dyn Write) -> io::Result<()> {
     let style = color.on_default();
     write!(out, "  {style}{word:7}{style:#}")?;
     let mut column = INDENT;
-    for word in text.split_whitespace().map(harmless) {
+    // A command in backticks stays on one line, so that it can be copied.
+    let mut is_quoted = false;
+    let words = text.split(|letter: char| {
+        is_quoted ^= letter == '`';
+        letter.is_whitespace() && !is_quoted
+    });
+    for word in words.filter(|word| !word.is_empty()).map(harmless) {
         if column > INDENT && column + 1 + word.width() > WIDTH {
             write!(out, "\n{:INDENT$}", "")?;
             column = INDENT;
