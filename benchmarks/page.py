@@ -100,15 +100,17 @@ class Browser:
         sys.exit(f"Chromium did not answer {method}")
 
     def time_page(self, page: Path) -> list[float]:
-        """Each load is in a new tab."""
+        """Loads it in a new tab. Returns the two times of `TIMING`, and the CPU time of the page's main thread."""
         target = self.call("Target.createTarget", {"url": "about:blank"})
         session = self.call("Target.attachToTarget", target | {"flatten": True})["sessionId"]
+        self.call("Performance.enable", {"timeDomain": "threadTicks"}, session)
         time.sleep(1)
         self.call("Page.navigate", {"url": page.as_uri()}, session)
         request = {"expression": TIMING, "awaitPromise": True, "returnByValue": True}
         times: list[float] = self.call("Runtime.evaluate", request, session)["result"]["value"]
+        metrics = self.call("Performance.getMetrics", {}, session)["metrics"]
         self.call("Target.closeTarget", target)
-        return times
+        return times + [metric["value"] * 1000 for metric in metrics if metric["name"] == "TaskDuration"]
 
 
 def main() -> int:
@@ -126,11 +128,12 @@ def main() -> int:
         browser, sorted_ms = Browser(folder / "browser"), {}
         try:
             for page, title in [(wide, f"{OPERATORS:,} operators"), (long, f"{EVENTS:,} events")]:
-                drawn, sorted_ms[page] = map(
+                drawn, sorted_ms[page], cpu = map(
                     statistics.median, zip(*(browser.time_page(page) for _ in range(LOADS)), strict=True)
                 )
                 size = page.stat().st_size / 1e6
                 print(f"{title}: {size:.2f} MB, drawn in {drawn:.0f} ms, sorted by {sorted_ms[page]:.0f} ms")
+                print(f"  CPU time of its main thread: {cpu:.0f} ms")
         finally:
             browser.process.terminate()
             browser.process.wait()

@@ -67,4 +67,7 @@ export function moduleOf({ module, source_nodes, name }) {
   return levels.filter(Boolean);
 }
 
-export const hasModules = ({ operators }) => operators.filter((operator) => moduleOf(operator).length > 0).length > 1;
+export const hasModules = ({ operators }) => {
+  const isInside = (operator) => moduleOf(operator).length > 0;
+  return operators.findIndex(isInside) !== operators.findLastIndex(isInside);
+};

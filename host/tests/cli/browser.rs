@@ -236,3 +236,23 @@ fn a_diff_shows_its_verdict_and_bars_of_change() {
     page.click("#changes td.wide button");
     assert_eq!(page.texts("#detail .part > h3"), ["After"]);
 }
+
+#[test]
+fn a_large_capture_opens_from_compressed_data_and_says_that_its_timeline_is_a_window() {
+    let Some(chromium) = chromium::find() else { return };
+    let sandbox = sandbox!();
+    let header = "Kind,Agent_Id,Queue_Id,Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp\n".to_owned();
+    let row = |index: u64| {
+        let start = 1000 + index * 9000;
+        format!("KERNEL_DISPATCH,1,1,kernel_{},{},{start},{}\n", index % 6000, index + 1, start + 100 + index % 6000)
+    };
+    let capture = sandbox.write("1_kernel_trace.csv", header + &(0..30_000).map(row).collect::<String>());
+    let report = analyze(&sandbox, &capture);
+    let mut page = Browser::open(&chromium, &sandbox.path("page.html"));
+    assert_eq!(page.eval("document.getElementById('data').dataset.encoding"), "gzip+base64");
+    assert_top_matches(&mut page, &report["profiles"][0]);
+    assert!(page.text("#timeline header .note").contains("of the capture's 30,000 events"));
+    page.click("#operators [data-key=name] button");
+    assert_eq!(page.texts("#operators tbody .wide")[..3], ["kernel_0", "kernel_1", "kernel_2"]);
+    assert!(page.text("#operators footer .note").starts_with("6,000 operators, 15 shown"));
+}

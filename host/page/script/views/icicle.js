@@ -62,7 +62,7 @@ function scopeTrees(profile, isLoad) {
   }
   const joined = (alike) =>
     treeNode(
-      "All",
+      "Sum of the top level",
       sum(alike, (node) => node.value),
       alike[0].measure,
       { children: alike },
@@ -86,6 +86,7 @@ function layOut(trail, left, extent, place) {
     );
   const isThin = (child) => child.value * scale < THINNEST;
   const thin = node.children.filter(isThin);
+  if (thin.length === node.children.length && extent < 5 * THINNEST) return;
   // Zooming in on a box that holds all the others would show the same again, so that one is split.
   const size = thin.length === node.children.length && extent === 1 ? Math.ceil(thin.length / 20) : thin.length;
   const merged = [...groupBy(thin.entries(), ([index]) => Math.floor(index / size)).values()].map((entries) => {

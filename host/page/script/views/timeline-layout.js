@@ -1,6 +1,6 @@
 // Arranges a timeline's events in tracks and rows, and finds the gaps. It knows nothing of the screen's width.
 
-import { groupBy, operatorTone, operatorsById } from "../report.js";
+import { groupBy, operatorTone, operatorsById, sum } from "../report.js";
 
 export const [RULER_PIXELS, EVENT_PIXELS, TRACK_PADDING] = [24, 20, 5];
 const COUNTER_ROWS = 2;
@@ -92,6 +92,14 @@ function arrange(measure, all) {
   };
 }
 
+/** Where the window stops, if the capture goes on. Ids number the spans in order of start. */
+function windowEnd({ timeline, tracks }) {
+  const last = timeline.events.at(-1);
+  return last?.id + 1 < sum(tracks, (track) => (track.kind === "counter" ? 0 : track.events))
+    ? last.start + last.duration
+    : null;
+}
+
 /** One layout for the tracks in nanoseconds and one for those in cycles, which share no axis. */
 export function timelineLayouts(profile) {
   const byTrack = groupBy(eventsOf(profile), (event) => event.track);
@@ -100,5 +108,8 @@ export function timelineLayouts(profile) {
     .map((track, index) => ({ ...track, events: byTrack.get(index) ?? [], points: counters.get(index) ?? [] }))
     .filter((track) => track.events.length + track.points.length > 0);
   const byClock = groupBy(tracks, (track) => (track.timebase === "cycles" ? "cycles" : "time_ns"));
-  return [...byClock].map(([measure, alike]) => arrange(measure, alike));
+  return [...byClock].map(([measure, alike]) => ({
+    ...arrange(measure, alike),
+    cut: byClock.size > 1 ? null : windowEnd(profile),
+  }));
 }

@@ -24,6 +24,7 @@ export function paintTimeline(pen, layout, { from, to, selected }) {
     paintEvents(view, track.events.filter(isVisible));
     if (track.points.length) paintCounter(view, track);
   }
+  if (layout.cut != null && layout.cut < to) paintBeyond(view, layout);
   if (selected) paintSelection(view, selected);
 }
 
@@ -36,6 +37,15 @@ function paintRuler({ context, colour, full, x, from, to }, { height, measure })
     context.fillStyle = colour("faint");
     if (x(value) < full - 60) context.fillText(format(value), x(value) + 5, RULER_PIXELS / 2);
   }
+}
+
+/** Veils what lies after the window, where an empty track doesn't mean an idle one. */
+function paintBeyond({ context, colour, full, x }, { cut, height }) {
+  const left = Math.max(x(cut), 0);
+  Object.assign(context, { fillStyle: colour("wash"), globalAlpha: 0.9 });
+  context.fillRect(left, RULER_PIXELS, full - left, height);
+  Object.assign(context, { fillStyle: colour("faint"), globalAlpha: 1 });
+  fitText(context, "the window ends here", left + 8, (height + RULER_PIXELS) / 2, full - left - 8);
 }
 
 function paintGaps({ context, colour, fillOf, box, measure }, gaps) {

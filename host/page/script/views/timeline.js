@@ -3,6 +3,7 @@
 import { surface } from "../chart.js";
 import { fill, h, label } from "../dom.js";
 import { cost, exact, plural } from "../format.js";
+import { sum } from "../report.js";
 import { facts, hideTip, legend, section, showTip } from "../widgets.js";
 import { showOperator } from "./detail.js";
 import { prose } from "./findings.js";
@@ -188,9 +189,10 @@ function timeline(profile, layout) {
 export function timelineView(profile) {
   const layouts = profile.timeline ? timelineLayouts(profile) : [];
   if (layouts.length === 0) return null;
-  const { events, total_events } = profile.timeline;
-  const part = `A window of ${exact(events.length)} of the capture's ${exact(total_events)} events; \`--trace\` exports them all`;
-  const note = total_events > events.length ? part : plural(events.length, "event");
+  const { events, counters, total_events } = profile.timeline;
+  const shown = events.length + sum(counters, (counter) => counter.points.length);
+  const part = `A window of ${exact(shown)} of the capture's ${exact(total_events)} events; \`--trace\` exports them all`;
+  const note = total_events > shown ? part : plural(shown, "event");
   return section(
     "timeline",
     "Timeline",

@@ -58,8 +58,10 @@ export function topViews(profile, settings) {
     profile.runs.measured ? "Self cost per run" : "Self cost",
     settings.filter && `matching ${settings.filter}`,
   ];
+  const onAccelerator = new Set(operators.filter((row) => row.device !== "cpu").map((row) => row.op_type));
+  const placed = op_types.map((group) => (onAccelerator.has(group.op_type) ? group : { ...group, device: "cpu" }));
   const slowest = { shown: topOperators(profile), all: operators, noun: "operator", filter: settings.filter };
-  const types = { shown: op_types.slice(0, Math.max(settings.top, 1)), all: op_types, noun: "type" };
+  const types = { shown: placed.slice(0, Math.max(settings.top, 1)), all: placed, noun: "type" };
   slowest.open = (operator) => showOperator(profile, operator);
   types.open = (group) => showGroup(profile, group, ofType(profile, group));
   const hasTypes = op_types.length > 1 && op_types.length < operators.length;
