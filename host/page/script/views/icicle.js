@@ -33,7 +33,7 @@ function moduleTree(profile, operators) {
   }
   const rest = (profile.budget?.total_ns ?? 0) / (profile.runs.measured || 1) - root.value;
   if (rest > 0 && measure === "time_ns" && !isMixed(profile)) {
-    root.children.push(treeNode(UNACCOUNTED, rest, measure, { tone: "idle" }));
+    root.rest = treeNode(UNACCOUNTED, rest, measure, { tone: "idle" });
     root.value += rest;
   }
   return root;
@@ -97,7 +97,8 @@ function layOut(trail, left, extent, place) {
       : hidden[0];
   });
   for (const child of [...node.children.filter((it) => !isThin(it)), ...merged, ...rest]) {
-    if (child.value * scale > THINNEST / 4 || (child.value > 0 && extent === 1 && node.tone === "muted"))
+    // What lies directly under the top box is drawn however thin, so that all of it can be reached.
+    if (child.value * scale > (extent === 1 ? 0 : THINNEST / 4))
       layOut([...trail, child], left, child.value * scale, place);
     left += child.value * scale;
   }
