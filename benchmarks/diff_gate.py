@@ -77,7 +77,8 @@ def compare(wmk: str, before: Path, after: Path) -> tuple[bool, Any]:
 def describe(results: list[tuple[bool, Any]]) -> str:
     changes = [comparison["change"]["percent"] for _, comparison in results]
     rounds = statistics.median(len(comparison["rounds_ns"]) for _, comparison in results)
-    return f"change {min(changes):+.1f}% to {max(changes):+.1f}%, median {statistics.median(changes):+.1f}%; {rounds:g} rounds"
+    spread = f"{min(changes):+.1f}% to {max(changes):+.1f}%, median {statistics.median(changes):+.1f}%"
+    return f"change {spread}; {rounds:g} rounds"
 
 
 def main() -> int:

@@ -43,7 +43,7 @@ pub fn find() -> Option<PathBuf> {
         assert!(std::env::var_os("WMK_REQUIRE_BROWSER").is_none_or(|value| value != "1"), "no browser: {why}");
         // The test runner hides what `eprintln!` prints, but not this.
         let test = std::thread::current().name().unwrap_or("browser test").to_owned();
-        writeln!(std::io::stderr(), "\nSKIPPED {test}: {why}").unwrap();
+        std::io::stderr().write_all(format!("\nSKIPPED {test}: {why}\n").as_bytes()).unwrap();
     }
     found
 }
