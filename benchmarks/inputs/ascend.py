@@ -1,5 +1,6 @@
 """Generates Ascend profiler output: the columns and habits of torch_npu's files, with seeded figures."""
 
+import functools
 import json
 import random
 from pathlib import Path
@@ -34,9 +35,10 @@ def counters(rng: random.Random, pipes: int, length: float) -> str:
     return f"{length:.3f},{int(length * 33000)},{pairs},{rng.random() / 20:.3f}"
 
 
-def task_pool(rng: random.Random) -> list[tuple[str, int, str]]:
+@functools.cache
+def task_pool() -> list[tuple[str, int, str]]:
     """Each task's cells before its start, its duration, and its cells after its wait."""
-    pool = []
+    rng, pool = random.Random(0), []
     for _ in range(5000):
         op_type, width = rng.choice(CUBE_TYPES + VECTOR_TYPES), rng.choice(WIDTHS)
         is_cube = op_type in CUBE_TYPES
@@ -72,7 +74,7 @@ def collective(start_ns: int, ns: int) -> dict[str, object]:
 
 def write_tasks(path: Path, rows: int, rank: int = 0) -> tuple[list[int], dict[str, object]]:
     """Writes kernel_details.csv. Returns its computing, communication and free time, and its collectives."""
-    rng, pool = random.Random(rank), task_pool(random.Random(0))
+    rng, pool = random.Random(rank), task_pool()
     now, totals = EPOCH_NS, [0, 0, 0]
     collectives: dict[str, object] = {}
     with path.open("w") as out:
