@@ -46,7 +46,7 @@ impl Files {
                 files.named.insert(path);
             }
         }
-        let twins: Vec<PathBuf> = files.all.iter().filter(|path| files.has_plain_twin(path)).cloned().collect();
+        let twins: BTreeSet<PathBuf> = files.all.iter().filter(|path| files.has_plain_twin(path)).cloned().collect();
         files.all.retain(|path| !twins.contains(path) && !RunNote::is_own_file(path));
         Ok(files)
     }

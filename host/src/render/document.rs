@@ -124,6 +124,13 @@ pub struct Row {
     pub is_minor: bool,
 }
 
+impl Row {
+    /// Deep levels of a tree are indented alike, or a long chain would take quadratic space.
+    pub fn indent(&self) -> usize {
+        self.depth.min(16)
+    }
+}
+
 impl Table {
     pub fn new(columns: impl IntoIterator<Item = Column>) -> Self {
         Self { columns: columns.into_iter().collect(), rows: Vec::new(), has_equal_names: false }

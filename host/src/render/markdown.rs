@@ -51,7 +51,7 @@ fn write_table(table: &Table, out: &mut dyn Write) -> io::Result<()> {
     let columns: Vec<_> = (0..table.columns.len()).map(|index| shorten_all(&cells_of(index), NAME_WIDTH)).collect();
     let tree_column = table.columns.iter().position(|column| matches!(column, Column::Name(_)));
     for (index, row) in table.rows.iter().enumerate() {
-        let indent = |column| "&emsp;".repeat(if Some(column) == tree_column { row.depth } else { 0 });
+        let indent = |column| "&emsp;".repeat(if Some(column) == tree_column { row.indent() } else { 0 });
         line(&mut columns.iter().enumerate().map(|(column, cells)| indent(column) + &escape(&cells[index])))?;
     }
     Ok(())

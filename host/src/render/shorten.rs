@@ -17,6 +17,7 @@ pub fn shorten_all(names: &[String], width: usize) -> Vec<String> {
 
     let mut sharing: HashMap<&str, Vec<&str>> = HashMap::new();
     short.iter().zip(names).for_each(|(short, name)| sharing.entry(short).or_default().push(name));
+    sharing.values_mut().for_each(Vec::dedup);
     let distinct = |(short, name): (&String, &String)| match sharing[&**short].iter().find(|other| **other != name) {
         Some(twin) if name.width() > width => around_difference(short, name, twin, width),
         _ => short.clone(),

@@ -16,8 +16,6 @@ const BAR_WIDTH: usize = 8;
 const GUTTER: usize = 2;
 const LEAST_NAME_WIDTH: usize = 12;
 const READABLE_NAME_WIDTH: usize = 32;
-/// Deeper levels of a tree are not indented further.
-const MOST_INDENT: usize = 16;
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -122,9 +120,8 @@ fn split_at_width(word: &str, width: usize) -> Vec<String> {
 
 fn write_table(table: &Table, out: &mut dyn Write) -> io::Result<()> {
     let tree_column = table.columns.iter().position(|column| matches!(column, Column::Name(_)));
-    let indents = |index| {
-        table.rows.iter().map(move |row| if Some(index) == tree_column { 2 * row.depth.min(MOST_INDENT) } else { 0 })
-    };
+    let indents =
+        |index| table.rows.iter().map(move |row| if Some(index) == tree_column { 2 * row.indent() } else { 0 });
     let mut columns: Vec<Vec<String>> = (0..table.columns.len())
         .map(|index| table.rows.iter().map(|row| harmless(&row.cells[index]).into_owned()).collect())
         .collect();

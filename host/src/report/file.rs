@@ -14,6 +14,9 @@ pub const SCHEMA_VERSION: Version = Version::new(1, 0, 0);
 
 /// The most that a report may hold, once decompressed.
 const MAX_REPORT_BYTES: u64 = 2 << 30;
+/// As for captures, a gzip file may unpack to this many times its size, or to [`GZIP_RATIO_FROM_BYTES`].
+const MAX_GZIP_RATIO: u64 = 500;
+const GZIP_RATIO_FROM_BYTES: u64 = 64 << 20;
 /// Values nested deeper than this go on one line, which gives a line for each operator or event.
 const INDENTED_DEPTH: usize = 4;
 
@@ -30,11 +33,19 @@ impl Report {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let text = read_text(path, MAX_REPORT_BYTES).map_err(|error| Error::unreadable(path, error))?;
-        if text.len() as u64 >= MAX_REPORT_BYTES {
-            return Err(Error::unreadable(path, format!("a report may hold {} GiB", MAX_REPORT_BYTES >> 30)));
+        let size = path.metadata().map_err(|error| Error::unreadable(path, error))?.len();
+        if size > MAX_REPORT_BYTES {
+            let cause = format!("a report may hold {} GiB; analyse fewer captures at once", MAX_REPORT_BYTES >> 30);
+            return Err(Error::unreadable(path, cause));
         }
-        Self::parse(&text).map_err(|cause| Error::unreadable(path, cause))
+        let allowed = (size * MAX_GZIP_RATIO).clamp(GZIP_RATIO_FROM_BYTES, MAX_REPORT_BYTES);
+        let bytes = read_bytes(path, allowed + 1).map_err(|error| Error::unreadable(path, error))?;
+        if bytes.len() as u64 > allowed {
+            let cause =
+                format!("it unpacks to more than {} MiB, the limit for its size; unpack it first", allowed >> 20);
+            return Err(Error::unreadable(path, cause));
+        }
+        Self::parse(&decode(bytes)).map_err(|cause| Error::unreadable(path, cause))
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -55,6 +66,10 @@ impl Report {
 
 /// Undoes what compressing a report, or redirecting it in PowerShell, does to it.
 pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+    read_bytes(path, limit).map(decode)
+}
+
+fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut file = io::BufReader::new(std::fs::File::open(path)?);
     let mut bytes = Vec::new();
     if io::BufRead::fill_buf(&mut file)?.starts_with(&[0x1f, 0x8b]) {
@@ -62,15 +77,19 @@ pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
     } else {
         file.take(limit).read_to_end(&mut bytes)?;
     }
+    Ok(bytes)
+}
+
+fn decode(bytes: Vec<u8>) -> String {
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
     };
-    Ok(match bytes.as_slice() {
+    match bytes.as_slice() {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
         [0xef, 0xbb, 0xbf, rest @ ..] => String::from_utf8_lossy(rest).into_owned(),
         _ => String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()),
-    })
+    }
 }
 
 /// Writes JSON that is indented down to its rows.

@@ -86,6 +86,10 @@ impl Archive {
         let array = &self.arrays[index];
         let count = array.shape.iter().product::<u64>() as usize;
         let length = count * array.size();
+        // The array's elements may be wider than the model's.
+        if length as u64 > super::MAX_INPUT_BYTES {
+            return Err(refusal(&array.name, "it takes more than 4 GiB; save it in the model's own type"));
+        }
         let mut stream = self.zip.by_index(array.entry).map_err(|error| refusal(&array.name, error))?;
         read_header(&mut stream);
         // Asking for one byte more reaches the entry's end, where its checksum is verified.

@@ -121,7 +121,8 @@ impl Ranking<'_> {
         let time = |ns: f64| format!("{}{}", if is_estimated { "~" } else { "" }, units::time(ns));
         let is_mixed = self.profile.placement.as_ref().is_some_and(|placement| placement.devices.len() > 1);
         // One call a run is the usual case, and needs no column.
-        let repeats = self.profile.runs.measured.is_none_or(|runs| row.calls() > u64::from(runs) * row.size());
+        let repeats =
+            self.profile.runs.measured.is_none_or(|runs| row.calls() > row.size().saturating_mul(runs.into()));
         let mean = row.measure().and_then(|measure| match (measure, row.cost_in(measure)?.mean) {
             (Measure::TimeNs, mean) => Some(time(mean)),
             (Measure::Cycles, mean) => Some(units::count(mean)),
