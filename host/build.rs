@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
+    println!("cargo::rustc-check-cfg=cfg(fuzzing)");
     let mut manifests: Vec<PathBuf> = fs::read_dir("../plugins")
         .into_iter()
         .flatten()

@@ -8,6 +8,8 @@ mod console;
 mod diff;
 mod error;
 mod fetch;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod graph;
 mod hardware;
 mod home;

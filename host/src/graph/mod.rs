@@ -67,6 +67,14 @@ pub fn carry_over(old: &Profile, new: &mut Profile) {
     new.source_coverage.clone_from(&old.source_coverage);
 }
 
+/// As [`annotate`], given the operators that a run on the CPU would have shown.
+#[cfg(any(fuzzing, test))]
+pub fn annotate_as_if_run(profile: &mut Profile, model: &wmk_onnx::Model, on_cpu: &[Operator]) {
+    let index = Index::new(model);
+    let run = shapes::Observed::of(&index, on_cpu, |_| true);
+    annotate_profile(profile, &index, &Shapes::new(&index, &[], &Default::default(), Some(&run)));
+}
+
 /// The shapes that can be had, and why no run could show the rest.
 fn shapes_at(index: &Index, bench: &Bench, model: &report::Model, plugins: &Plugins) -> (Shapes, Option<Error>) {
     let run = (!is_precompiled(index)).then(|| reveal::observe(index, bench, plugins)).transpose();

@@ -7,6 +7,7 @@ mod browser;
 mod chromium;
 mod diff;
 mod formats;
+mod limits;
 mod onnxruntime;
 mod openvino;
 mod perf;

@@ -73,3 +73,8 @@ fn names(captures: &[Capture]) -> Vec<&str> {
 fn codes(capture: &Capture) -> Vec<&str> {
     capture.profile.findings.iter().map(|finding| &*finding.code).collect()
 }
+
+#[test]
+fn damaged_samples_give_a_sound_profile_or_a_refusal() {
+    wmk_damage::check_plugin::<Ascend>("ascend");
+}

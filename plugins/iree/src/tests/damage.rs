@@ -75,3 +75,8 @@ fn unusable_bundles_say_what_to_do() {
         assert!(error.kind == kind && error.message.contains(says), "{error:?}");
     }
 }
+
+#[test]
+fn damaged_samples_give_a_sound_profile_or_a_refusal() {
+    wmk_damage::check_plugin::<Iree>("iree");
+}

@@ -59,3 +59,8 @@ fn a_profile_is_claimed_by_content_and_below_a_vendors_claim() {
     assert_eq!(claims(folder.path(), "onnxruntime_profile_1.json", other_trace), []);
     assert_eq!(claims(folder.path(), "empty.json", b""), []);
 }
+
+#[test]
+fn damaged_samples_give_a_sound_profile_or_a_refusal() {
+    wmk_damage::check_plugin::<OnnxRuntime>("onnxruntime");
+}

@@ -68,3 +68,8 @@ fn a_sample_cut_anywhere_is_valid_or_an_error_that_names_it() {
         }
     }
 }
+
+#[test]
+fn damaged_samples_give_a_sound_profile_or_a_refusal() {
+    wmk_damage::check_plugin::<OpenVino>("openvino");
+}

@@ -61,3 +61,8 @@ fn execution(nodes: &[impl AsRef<str>]) -> String {
          0,BACKEND,40,US,BACKEND,ROOT,Accelerator (execute) time\n0,EXECUTE,50,US,BACKEND,ROOT,QNN (execute) time\n"
     )
 }
+
+#[test]
+fn damaged_samples_give_a_sound_profile_or_a_refusal() {
+    wmk_damage::check_plugin::<Qnn>("qnn");
+}

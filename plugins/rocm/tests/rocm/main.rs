@@ -64,3 +64,8 @@ fn events_by_track(capture: &Capture) -> [usize; 6] {
 fn waves(capture: &Capture) -> f64 {
     capture.profile.operators.iter().find(|operator| operator.name == SCALE).unwrap().metrics["sq_waves"]
 }
+
+#[test]
+fn damaged_samples_give_a_sound_profile_or_a_refusal() {
+    wmk_damage::check_plugin::<Rocm>("rocm");
+}

@@ -185,3 +185,8 @@ fn files_without_times_say_what_is_missing() {
         assert!(error.kind == ErrorKind::Empty && error.message.contains(hint), "{error}");
     }
 }
+
+#[test]
+fn damaged_samples_give_a_sound_profile_or_a_refusal() {
+    wmk_damage::check_plugin::<RyzenAi>("ryzenai");
+}

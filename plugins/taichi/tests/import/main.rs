@@ -100,3 +100,8 @@ fn nothing_recorded_is_an_error_and_other_text_is_not_claimed() {
     assert!(error.kind == ErrorKind::Empty && error.message.contains("scope"), "{error}");
     assert_eq!(analyze("12 ms for [2 x 3] tiles\n").unwrap_err().kind, ErrorKind::NotMine);
 }
+
+#[test]
+fn damaged_samples_give_a_sound_profile_or_a_refusal() {
+    wmk_damage::check_plugin::<Taichi>("taichi");
+}
