@@ -66,6 +66,11 @@ pub fn sum_known(values: impl IntoIterator<Item = Option<u64>>) -> Option<u64> {
     values.into_iter().flatten().reduce(u64::saturating_add)
 }
 
+/// Bounds a figure far above any real one, so that its sums stay finite: JSON has no infinity.
+pub fn saturated(figure: f64) -> f64 {
+    figure.clamp(-1e30, 1e30)
+}
+
 /// `part` over `whole`, or none where there is no whole.
 pub fn ratio(part: f64, whole: f64) -> Option<f64> {
     Some(part / whole).filter(|ratio| whole > 0.0 && ratio.is_finite())

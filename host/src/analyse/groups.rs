@@ -80,7 +80,7 @@ pub fn mean_metrics<'a>(rows: impl Iterator<Item = (&'a BTreeMap<String, f64>, u
             let (mean, weight) = means.entry(name).or_default();
             *weight += calls.max(1) as f64;
             let part = calls.max(1) as f64 / *weight;
-            *mean = *mean * (1.0 - part) + value * part;
+            *mean = *mean * (1.0 - part) + stats::saturated(*value) * part;
         }
     }
     means.into_iter().map(|(name, (mean, _))| (name.to_owned(), mean)).collect()

@@ -172,7 +172,7 @@ impl Costs {
         let over = |total: Option<u64>, runs| stats::ratio(total.unwrap_or(0) as f64, runs).unwrap_or(0.0);
         let per_run = over(from_events, view.runs.behind_events(operator.runs))
             + over(stated, view.runs.behind_totals(operator.runs));
-        Some((stats::sum_known([from_events, stated])?, per_run))
+        Some((stats::sum_known([from_events, stated])?, stats::saturated(per_run)))
     }
 
     /// Whether any of the operator's cost came from events.

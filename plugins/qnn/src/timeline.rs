@@ -5,7 +5,7 @@ use std::path::Path;
 
 use wmk_ort_trace::Trace;
 use wmk_plugin_api::{
-    Class, Fallback, FallbackCause, NONE, Operator, Placement, Profile, Result, Scope, ScopeKind, Span, Subject,
+    Class, Fallback, FallbackCause, NONE, Operator, Placement, Profile, Result, Scope, ScopeKind, Span, SpanId, Subject,
 };
 
 use crate::log::Session;
@@ -104,6 +104,8 @@ impl Timeline {
             span.subject = subject.unwrap_or(span.subject);
             subject.is_some() && (span.run == NONE || span.run < runs)
         });
+        let kept: HashSet<_> = self.spans.iter().map(|span| span.id).collect();
+        self.spans.iter_mut().filter(|span| !kept.contains(&span.parent)).for_each(|span| span.parent = SpanId::NONE);
         self.on_qnn = vec![false; self.profile.operators.len()];
     }
 }

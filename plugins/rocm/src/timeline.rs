@@ -38,7 +38,7 @@ pub fn send(mut trace: Trace, sink: &mut Sink) {
         .sort_unstable_by(|a, b| a.start.cmp(&b.start).then(b.duration.cmp(&a.duration)).then_with(|| a.cmp(b)));
     let key =
         |reading: &Reading| (reading.time, reading.counter.clone(), reading.device.clone(), reading.kernel.clone());
-    trace.readings.retain(|reading| reading.value.is_finite());
+    trace.readings.iter_mut().for_each(|reading| reading.value = reading.value.clamp(f64::MIN, f64::MAX));
     trace.readings.sort_unstable_by(|a, b| key(a).cmp(&key(b)).then(a.value.total_cmp(&b.value)));
 
     let (subjects, tracks, strings) = Default::default();

@@ -16,7 +16,7 @@ use wmk_plugin_api::{Error, Result, Sink};
 use self::counters::{Counters, Form};
 use self::exec_graph::ExecGraph;
 use self::summary::Summary;
-use crate::files::{Failures, profile_name};
+use crate::files::{Failures, nothing_in, profile_name};
 
 pub const FORMAT: &str = "benchmark_app";
 
@@ -79,12 +79,18 @@ pub fn import(files: &[&Path], failures: &mut Failures, sink: &mut Sink) -> usiz
             folder.summaries.iter().map(|summary| &summary.path).chain(folder.graphs.iter().map(|graph| &graph.path));
         paths.for_each(|path| failures.add(no_counters(path)));
     }
+    let mut sent = 0;
     for benchmark in &benchmarks {
         let mut profile = profile::build(benchmark);
+        if profile.operators.is_empty() {
+            failures.add(nothing_in(&benchmark.counters.path, "layer times", &benchmark.counters.losses));
+            continue;
+        }
         profile.name = profile_name(&benchmark.counters.path, benchmarks.len());
         sink.profile(profile);
+        sent += 1;
     }
-    benchmarks.len()
+    sent
 }
 
 fn no_counters(path: &Path) -> Error {
