@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from huggingface_hub import hf_hub_download
-from inputs import ascend, iree_bundle, ort_profile
+from inputs import ascend, hub, iree_bundle, ort_profile
 from timing import Command, Cost, in_turn
 
 HERE = Path(__file__).resolve().parent
 TOOLS = Path(sys.executable).parent
+MINILM, INT8_MINILM = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"
 SECONDS = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
 
 # The work, wmk's figure, the peer's, the ratio, the target, and whether it is met.
@@ -50,7 +50,8 @@ class Bench:
         return path
 
     def ort_input(self) -> Path:
-        return self.made("onnxruntime.json", lambda path: ort_profile.record(path, 3250))
+        model = self.made("int8.onnx", lambda path: hub.download(INT8_MINILM, "onnx/model_quantized.onnx", path))
+        return self.made("onnxruntime.json", lambda path: ort_profile.record(model, path, 3250))
 
     def iree_input(self, calls: int = 10_000) -> Path:
         return self.made(f"calls-{calls}.ireeprof", lambda path: iree_bundle.make(path, calls))
@@ -95,10 +96,8 @@ class Bench:
         yield "1,000 Ascend ranks, 128 open files", str(ours), "", "", "all read", "1,000 profiles" in output(limited)
 
     def live(self) -> Iterator[Row]:
-        model, data = (
-            hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "onnx/model.onnx"),
-            self.folder / "in.npz",
-        )
+        model = self.made("minilm.onnx", lambda path: hub.download(MINILM, "onnx/model.onnx", path))
+        data = self.folder / "inputs.npz"
         ids = np.random.default_rng(0).integers(1000, 30000, (1, 128))
         np.savez(data, input_ids=ids, attention_mask=np.ones_like(ids), token_type_ids=np.zeros_like(ids))
         perf: Command = [

@@ -1,4 +1,4 @@
-"""Makes large ONNX Runtime profiles by running int8 MiniLM."""
+"""Makes large ONNX Runtime profiles."""
 
 import re
 import shutil
@@ -6,19 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from huggingface_hub import hf_hub_download
 
 TOKENS = 4
 START = re.compile(rb'("ts" ?: ?)(\d+)')
 
 
-def record(path: Path, runs: int) -> None:
+def record(model: Path, path: Path, runs: int) -> None:
     options = onnxruntime.SessionOptions()
     options.enable_profiling = True
     options.profile_file_prefix = str(path.with_name("recording"))
     options.intra_op_num_threads = 2
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
     session = onnxruntime.InferenceSession(model, options)
     inputs = {tensor.name: np.ones((1, TOKENS), np.int64) for tensor in session.get_inputs()}
     for _ in range(runs):

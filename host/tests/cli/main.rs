@@ -1,10 +1,10 @@
 //! Tests of the real binary, with the real plugins and runtimes. They are one program, since linking is slow.
 
 mod advice;
-#[cfg(target_arch = "x86_64")]
 mod analyze;
 mod browser;
 mod chromium;
+mod compatibility;
 mod diff;
 mod formats;
 mod limits;
