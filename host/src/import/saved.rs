@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::Importer;
+use super::{Importer, RunNote};
 use crate::error::{Error, Result};
-use crate::report::{Profile, Report, local_path};
+use crate::report::{Profile, Report, local_path, stored_path};
 
 impl Importer<'_> {
     /// Opens a report. What needs every event is had by reading its sources again.
@@ -15,6 +15,7 @@ impl Importer<'_> {
             return Err(Error::failed(format!("{} is a report with no profile; run the model again", path.display())));
         }
         let asked = self.options.clone();
+        report.profiles.iter_mut().for_each(|profile| follow_move(profile, path));
         let sources: Vec<_> = report.profiles.iter().filter_map(|profile| profile.source.as_ref()).collect();
         let changes_figures = sources.iter().any(|source| {
             asked.warmup.is_some_and(|warmup| source.warmup != Some(warmup))
@@ -56,6 +57,23 @@ impl Importer<'_> {
             *old = refreshed(std::mem::take(old), new);
         }
         Ok(report)
+    }
+}
+
+/// Points a live run at the raw folder beside its report, if the two were moved or copied together.
+fn follow_move(profile: &mut Profile, report: &Path) {
+    let (Some(live), Some(source)) = (&mut profile.live, &mut profile.source) else { return };
+    let Some(old) = live.raw_dir.clone() else { return };
+    // The report may come from another operating system.
+    let parts = |path: &Path| path.to_string_lossy().split(['/', '\\']).map(str::to_owned).collect::<Vec<_>>();
+    let old_parts = parts(&old);
+    let (Some(folder), [.., raw, run, provider]) = (report.parent(), &old_parts[..]) else { return };
+    let new = folder.join(raw).join(run).join(provider);
+    if RunNote::is_in(&new) {
+        for file in &mut source.files {
+            *file = stored_path(&parts(file).iter().skip(old_parts.len()).fold(new.clone(), |at, part| at.join(part)));
+        }
+        live.raw_dir = Some(stored_path(&new));
     }
 }
 

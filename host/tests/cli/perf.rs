@@ -105,7 +105,8 @@ fn the_last_two_reports_are_kept_with_their_raw_folders() {
     let runs = |name: &str| sandbox.json(name)["profiles"][0]["runs"]["measured"].clone();
     assert_eq!([runs(REPORT), runs("artifacts/profiling_report.prev.json")], [3, 2]);
     assert_eq!(sandbox.path("artifacts/raw").read_dir().unwrap().count(), 2);
-    sandbox.run("analyze artifacts/profiling_report.prev.json --trace trace.json").exits(0);
+    std::fs::rename(sandbox.path("artifacts"), sandbox.path("moved")).unwrap();
+    sandbox.run("analyze moved/profiling_report.prev.json --trace trace.json").exits(0);
     assert_eq!(sandbox.temp().read_dir().unwrap().count(), 0);
 }
 
