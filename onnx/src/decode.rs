@@ -232,7 +232,7 @@ fn entry<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<(String,
     Ok(entry)
 }
 
-fn value<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Value> {
+pub fn value<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Value> {
     let mut value = Value::default();
     reader.message(length, |r, number, field| match (number, field) {
         (1, Span(n)) => r.text(n).map(|name| value.name = name),

@@ -3,7 +3,7 @@
 use crate::{Attribute, Data, Dim, Graph, Model, Node, Tensor, Value};
 
 #[derive(Default)]
-struct Message(Vec<u8>);
+pub struct Message(pub Vec<u8>);
 
 impl Message {
     fn varint(&mut self, mut value: u64) {
@@ -26,7 +26,7 @@ impl Message {
         self
     }
 
-    fn bytes(mut self, number: u64, bytes: impl AsRef<[u8]>) -> Self {
+    pub fn bytes(mut self, number: u64, bytes: impl AsRef<[u8]>) -> Self {
         self.varint(number << 3 | 2);
         self.varint(bytes.as_ref().len() as u64);
         self.0.extend_from_slice(bytes.as_ref());
@@ -99,7 +99,7 @@ fn tensor(tensor: &Tensor) -> Message {
     }
 }
 
-fn value(value: &Value) -> Message {
+pub fn value(value: &Value) -> Message {
     let dim = |dim: &Dim| match dim {
         Dim::Fixed(size) => Message::default().int(1, size.cast_signed()),
         Dim::Named(name) => Message::default().bytes(2, name),

@@ -23,6 +23,7 @@ mod element;
 mod encode;
 mod error;
 mod model;
+mod reshape;
 pub mod samples;
 mod wire;
 
@@ -31,6 +32,7 @@ pub use decode::{read, read_from};
 pub use element::ElementType;
 pub use error::Error;
 pub use model::{Attribute, Data, Dim, Function, Graph, Model, Node, Opset, Tensor, Value};
+pub use reshape::with_inputs;
 
 /// A shape of fixed and symbolic dimensions: `dims!["batch", 3, 224, 224]`.
 #[macro_export]

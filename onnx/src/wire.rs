@@ -64,6 +64,11 @@ impl<R: Read + Seek> Reader<R> {
         Ok(())
     }
 
+    /// The offset of the next unread byte.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
     /// Calls `visit` with each integer of a repeated field, packed or not.
     pub fn varints(&mut self, field: Field, mut visit: impl FnMut(u64)) -> Result<(), Error> {
         match field {

@@ -156,3 +156,16 @@ fn a_missing_npu_or_gpu_is_never_replaced_by_the_emulator() {
     }
     assert!(!sandbox.path("artifacts/profiling_report.json").exists());
 }
+
+#[test]
+fn a_dimension_without_a_name_is_fixed_before_compiling() {
+    let mut net = Builder::new("open");
+    let x = net.input("x", ElementType::F32, vec![wmk_onnx::Dim::Unknown, 64.into()]);
+    let weights = net.weights("w", &[64, 64]);
+    let y = net.node("MatMul", "project", &[&x, &weights]);
+    net.output(&y, ElementType::F32, vec![wmk_onnx::Dim::Unknown, 64.into()]);
+    let sandbox = sandbox!();
+    net.save_with_external_data(sandbox.path("open.onnx"), "open.data").unwrap();
+    let profile = profile(&sandbox, "-m open.onnx --batch-size 3 --require-accelerator");
+    assert_eq!(items(&profile["operators"]).iter().filter_map(|row| row["macs"].as_u64()).sum::<u64>(), 3 * 64 * 64);
+}

@@ -108,3 +108,13 @@ fn damaged_files_are_read_or_refused_without_a_panic() {
     });
     assert!((1..3000).contains(&refused.count()));
 }
+
+#[test]
+fn an_input_is_declared_anew_and_nothing_else_changes() {
+    let mut net = samples::token_net();
+    let before = net.to_bytes();
+    net.graph_mut().inputs[0].shape = Some(dims![2, 300]);
+    let changed = wmk_onnx::with_inputs(&before, &net.graph_mut().inputs[..1]).unwrap();
+    assert!(changed == net.to_bytes() && changed != before);
+    assert!(wmk_onnx::with_inputs(&before[..before.len() / 2], &[]).is_err());
+}

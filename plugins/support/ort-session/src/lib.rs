@@ -35,6 +35,7 @@ mod placement;
 mod runtime;
 mod session;
 mod setup;
+mod shapes;
 #[allow(unsafe_code)]
 mod tensors;
 

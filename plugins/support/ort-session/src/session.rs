@@ -9,7 +9,7 @@ use wmk_plugin_api::{Error, ErrorKind, Finish, Finished, Open, Opened, Result, R
 
 use crate::options::Options;
 use crate::tensors::Tensors;
-use crate::{Partition, Runtime, Setup, bindings, message, placement};
+use crate::{Partition, Runtime, Setup, bindings, message, placement, shapes};
 
 /// The name of ONNX Runtime's profile in a raw folder.
 pub const PROFILE_FILE: &str = "ort_profile.json";
@@ -38,9 +38,13 @@ impl OrtSession {
         }
         let builder = configure(runtime, request, &options)
             .map_err(|error| Error::invalid(format!("ONNX Runtime refused an option: {}", cause(&error))))?;
+        // What can't be read here is left for the runtime to judge.
+        let graph = wmk_onnx::read(&request.model).ok().map(|model| model.graph);
+        let fixed_model = graph.as_ref().map(|graph| shapes::fixed_model(request, graph)).transpose()?.flatten();
         let started = Instant::now();
-        let mut builder = append_provider(runtime, builder, setup)?;
-        let session = builder.commit_from_file(&request.model).map_err(|error| refusal(runtime, request, &error))?;
+        let builder = append_provider(runtime, builder, setup)?;
+        let session =
+            commit(builder, &request.model, fixed_model).map_err(|error| refusal(runtime, request, &error))?;
         let compile_time = started.elapsed();
 
         let mut opened = Opened::default();
@@ -61,9 +65,7 @@ impl OrtSession {
                     setup.provider
                 ))));
             }
-            let model = wmk_onnx::read(&request.model).ok();
-            let graph = model.as_ref().map(|model| &model.graph);
-            opened.placement = Some(placement::placement(&partitions, &setup.provider, graph));
+            opened.placement = Some(placement::placement(&partitions, &setup.provider, graph.as_ref()));
         }
         let tensors = Tensors::new(&session, &request.inputs)?;
         let profile = request.profile.then(|| request.raw_dir.join(PROFILE_FILE));
@@ -118,6 +120,13 @@ fn configure(runtime: &Runtime, request: &Open, options: &Options) -> ort::Resul
         builder = builder.with_profiling(request.raw_dir.join("ort_profile"))?;
     }
     Ok(builder)
+}
+
+/// Compiles the file, or the changed copy of it, whose external data is still beside the file.
+fn commit(mut builder: SessionBuilder, file: &Path, copy: Option<Vec<u8>>) -> ort::Result<ort::session::Session> {
+    let Some(copy) = copy else { return builder.commit_from_file(file) };
+    let folder = file.parent().unwrap_or(file).to_string_lossy();
+    builder.with_config_entry("session.model_external_initializers_file_folder_path", folder)?.commit_from_memory(&copy)
 }
 
 /// Even the CPU is named, since `ort` otherwise lets the runtime pick its most efficient device.
