@@ -5,6 +5,7 @@
 //! relu1                      Relu     undef   fused into the layer above, so it is listed but never runs
 //! dense/Add                  FullyConnected   a MatMul and its Add, named after the Add
 //! probs                      Softmax          named after the model's output, not after the node
+//! probs.0                    Convert          converts port 0 of `probs` to the type of the model's output
 //! Convert_95                 Subgraph         added by OpenVINO; the number changes between versions
 //! fc_bf16_f32_probs          Reorder          added between `fc` and `probs`
 //! ```
@@ -122,6 +123,10 @@ impl Layer {
             origin.names = spellings(&self.name);
             // A node that feeds an output, or has no name, takes its tensor's.
             origin.tensors = origin.names.clone();
+            if matches!(&*self.node_type, "Convert" | "Subgraph") {
+                let converted = std::iter::successors(without_port(&self.name), |name| without_port(name));
+                origin.tensors.extend(converted.take(2).map(str::to_owned));
+            }
             origin.onnx_types = onnx_types(&self.node_type).iter().map(|&name| name.to_owned()).collect();
         }
         origin
@@ -136,6 +141,10 @@ pub fn spellings(name: &str) -> Vec<String> {
     };
     let shorter = std::iter::successors(Some(name), |last| shorten(last).map(|length| &name[..length]));
     shorter.take(SUFFIXES.len()).map(str::to_owned).collect()
+}
+
+fn without_port(name: &str) -> Option<&str> {
+    name.rsplit_once('.').filter(|(_, port)| port.parse::<u8>().is_ok()).map(|(layer, _)| layer)
 }
 
 /// The CPU device lists the layers that it fused into one right after it, each with no kernel of its own.

@@ -35,12 +35,13 @@ pub fn read(path: &Path) -> Result<(Option<Counters>, Summary)> {
     let mut losses = lines.losses();
     let mut summary = Summary::new(path);
     let mut blocks = vec![Vec::new()];
-    let mut awaited_total = None;
+    let (mut awaited_total, mut last_row) = (None, None);
     while let Some(line) = lines.next_line()? {
         let plain = line.plain();
         let text = plain.trim().trim_start_matches("[ INFO ]").trim_start();
         if text.contains(LABELS[0]) {
             losses.read(1);
+            last_row = Some(line.number);
             awaited_total = awaited_total.and(Some(line.number));
             match (row(text), blocks.last_mut()) {
                 // A time at the very end of the file may have lost digits.
@@ -54,6 +55,9 @@ pub fn read(path: &Path) -> Result<(Option<Counters>, Summary)> {
         } else if text.starts_with("Total time") {
             blocks.push(Vec::new());
             awaited_total = None;
+        } else if line.unterminated && !text.is_empty() && last_row == Some(line.number - 1) {
+            // The start of one more row, in an excerpt that has no heading.
+            losses.cut_at(line.number);
         } else {
             summary.take_console_line(text);
         }

@@ -11,6 +11,8 @@ pub type Object = *mut c_void;
 type Text = *const c_char;
 /// 0 is success.
 pub type Status = c_int;
+/// The C layer's own refusal, which leaves the message of an earlier error in place.
+pub const INVALID_C_PARAM: Status = -14;
 
 #[repr(C)]
 #[derive(Default)]
@@ -124,8 +126,10 @@ functions! {
 impl Api {
     /// Turns a failed call into OpenVINO's own words.
     pub fn check(&self, status: Status) -> Result<(), String> {
-        if status == 0 {
-            return Ok(());
+        match status {
+            0 => return Ok(()),
+            INVALID_C_PARAM => return Err("its C API refuses an argument".to_owned()),
+            _ => {}
         }
         // SAFETY: the call takes nothing, and gives null or a string that the caller owns.
         let message = unsafe { self.take_text((self.ov_get_last_err_msg)()) };

@@ -242,7 +242,11 @@ impl Request {
             api.check((api.ov_tensor_get_element_type)(tensor.object, &raw mut code))?;
             api.check((api.ov_tensor_get_byte_size)(tensor.object, &raw mut size))?;
             api.check((api.ov_tensor_data)(tensor.object, &raw mut data))?;
-            api.check((api.ov_tensor_get_shape)(tensor.object, &raw mut shape))?;
+            match (api.ov_tensor_get_shape)(tensor.object, &raw mut shape) {
+                // The C API has no shape of rank 0, so this is how it answers for a scalar.
+                api::INVALID_C_PARAM => {}
+                status => api.check(status)?,
+            }
             let dims =
                 (0..shape.rank.max(0) as usize).map(|axis| shape.dims.add(axis).read().cast_unsigned()).collect();
             (api.ov_shape_free)(&raw mut shape);

@@ -93,6 +93,15 @@ fn names_that_the_console_cut_are_not_merged() {
 }
 
 #[test]
+fn an_excerpt_of_the_console_that_ends_inside_a_row_is_cut() {
+    let row =
+        "conv  Status.EXECUTED  layerType: Convolution  execType: jit  realTime (ms): 0.016  cpuTime (ms): 0.016\n";
+    for (tail, is_cut) in [("", false), ("relu  Status.EX", true), ("relu  Status.EXECUTED  layerType: Re", true)] {
+        assert_eq!(only(&[&format!("{row}{tail}")]).profile.health.truncated, is_cut, "{tail}");
+    }
+}
+
+#[test]
 fn an_exec_graph_restores_the_names_that_the_console_cut() {
     let capture = only(&[&file("console.txt"), &file("exec_graph.xml")]);
     assert_eq!((time(&capture, CONV), capture.profile.device.kind), (458_000, Some(DeviceKind::Cpu)));
