@@ -44,6 +44,7 @@ enum Kind {
 }
 
 pub fn absorb(claims: &mut Claims) {
+    take_bodies(claims);
     let kinds = (0..claims.operators.len()).map(|operator| kind(claims, operator)).collect();
     let multiplies = |id: OperatorId| claims.operators[id].origin.onnx_types.iter().any(|op_type| op_type == "MatMul");
     let has_stray_product = claims.to_place().any(|id| claims.listed[id].is_empty() && multiplies(id));
@@ -58,6 +59,17 @@ pub fn absorb(claims: &mut Claims) {
     // So does a residual sum that no pattern wanted.
     fusion.append(Fusion::takes_epilogue);
     fusion.prepend(|f, op, node| f.kinds[op] == Kind::Product && PROLOGUE.contains(&f.op_type(node)));
+}
+
+/// A Loop or an If whose body has no rows of its own stands for that body.
+fn take_bodies(claims: &mut Claims) {
+    for (id, node) in claims.index.nodes.iter().enumerate() {
+        if let Some(operator) = claims.owner[id]
+            && node.body.clone().all(|inner| claims.owner[inner].is_none())
+        {
+            node.body.clone().for_each(|inner| claims.add(operator, inner, Match::Structure));
+        }
+    }
 }
 
 fn kind(claims: &Claims, id: OperatorId) -> Kind {

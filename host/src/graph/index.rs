@@ -1,5 +1,7 @@
 //! A model's nodes, those of its subgraphs included, linked through their values.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 use wmk_onnx::{Attribute, Graph, Model, Tensor};
 
@@ -29,6 +31,8 @@ pub struct Node<'m> {
     pub is_foldable: bool,
     /// It is in the body of an If, Loop or Scan.
     pub is_nested: bool,
+    /// The nodes of its own subgraphs, at every depth.
+    pub body: Range<NodeId>,
 }
 
 #[derive(Default)]
@@ -134,6 +138,7 @@ impl<'m> Index<'m> {
                 is_product,
                 is_foldable: false,
                 is_nested,
+                body: 0..0,
             });
         }
         scopes.push(scope);
@@ -149,8 +154,10 @@ impl<'m> Index<'m> {
                 value.is_output |= position < graph.outputs.len();
             }
         }
-        for body in graph.nodes.iter().flat_map(wmk_onnx::Node::subgraphs) {
-            self.add_graph(model, body, scopes);
+        for (id, onnx) in (first..).zip(&graph.nodes) {
+            let start = self.nodes.len();
+            onnx.subgraphs().for_each(|body| self.add_graph(model, body, scopes));
+            self.nodes[id].body = start..self.nodes.len();
         }
         scopes.pop();
     }

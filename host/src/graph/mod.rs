@@ -101,7 +101,10 @@ fn no_shapes(cause: &Error) -> Finding {
 fn annotate_profile(profile: &mut Profile, index: &Index, shapes: &Shapes) {
     let mut claims = Claims::from_clues(index, &profile.operators);
     // Structure says little where most names are strangers to the graph, or most operators are missing from the list.
-    if placed_share(&claims).is_some_and(|share| share >= 0.25) && profile.unlisted_share.is_none() {
+    let named = claims.to_place().filter(|&id| !claims.listed[id].is_empty()).count();
+    let is_this_model =
+        placed_share(&claims).is_some_and(|share| share >= 0.25 || named * 2 >= claims.to_place().count());
+    if is_this_model && profile.unlisted_share.is_none() {
         order::place(&mut claims);
         fusion::absorb(&mut claims);
     }

@@ -110,7 +110,53 @@ fn a_product_in_a_loop_counts_for_each_turn_and_unnamed_nodes_are_matched() {
     let sandbox = sandbox!();
     net.save(sandbox.path("loop.onnx")).unwrap();
 
-    let report = perf(&sandbox, "-m loop.onnx --ep cpu");
-    assert_eq!((&report["model"]["macs"], macs(&report["profiles"][0])), (&json!(6 * 1024), 6 * 1024));
+    let report = perf(&sandbox, "-m loop.onnx --ep cpu --ep openvino:cpu");
+    assert_eq!(report["model"]["macs"], 6 * 1024);
+    assert_eq!(items(&report["profiles"]).iter().map(macs).collect::<Vec<_>>(), [6 * 1024; 2]);
     assert_eq!(report["profiles"][0]["source_coverage"]["unplaced_operators"], 0);
+}
+
+#[test]
+fn scalars_and_converted_outputs_run_and_are_placed_on_openvino() {
+    let mut net = Builder::new("net");
+    let (x, scale) = (net.input("x", ElementType::F32, dims!["batch", 256]), net.input("s", ElementType::F32, dims![]));
+    let weights = net.weights("w", &[256, 256]);
+    let x = net.node("MatMul", "project", &[&x, &weights]);
+    let x = net.node("Mul", "scale", &[&x, &scale]);
+    let sum = net.node_with("ReduceSum", "sum", &[&x], [("keepdims", 0.into())]);
+    let best = net.node_with("ArgMax", "best", &[&x], [("axis", 1.into())]);
+    net.output(&sum, ElementType::F32, dims![]);
+    net.output(&best, ElementType::I64, dims!["batch", 1]);
+    let sandbox = sandbox!();
+    net.save(sandbox.path("net.onnx")).unwrap();
+
+    let report = perf(&sandbox, "-m net.onnx --ep cpu --ep openvino:cpu --batch-size 64");
+    assert_eq!(report["profiles"][1]["source_coverage"]["unplaced_operators"], 0, "{}", report["profiles"][1]);
+    assert_eq!(items(&report["side_by_side"]["providers"][1]["outputs"]).len(), 2);
+}
+
+#[test]
+fn in_a_model_without_names_each_product_has_its_own_operator() {
+    let mut net = Builder::new("net");
+    let mut x = net.input("x", ElementType::F32, dims![1, 8, 8, 8]);
+    for (name, shape) in [("a", [16, 8, 1, 1]), ("b", [4, 16, 1, 1])] {
+        let weights = net.weights(name, &shape);
+        x = net.node("Conv", "", &[&x, &weights]);
+        x = net.node("Relu", "", &[&x]);
+    }
+    x = net.node("Flatten", "", &[&x]);
+    for (name, shape) in [("c", [256, 24]), ("d", [24, 10])] {
+        let weights = net.weights(name, &shape);
+        x = net.node("MatMul", "", &[&x, &weights]);
+        x = net.node("Tanh", "", &[&x]);
+    }
+    net.output(&x, ElementType::F32, dims![1, 10]);
+    let sandbox = sandbox!();
+    net.save(sandbox.path("net.onnx")).unwrap();
+
+    for profile in items(&perf(&sandbox, &format!("-m net.onnx {PROVIDERS}"))["profiles"]) {
+        let mut each: Vec<_> = items(&profile["operators"]).iter().filter_map(|it| it["macs"].as_u64()).collect();
+        each.sort_unstable();
+        assert_eq!(each, [240, 4096, 6144, 8192], "{}", profile["label"]);
+    }
 }

@@ -4,6 +4,7 @@
 //! conv1_token_7           ONNX Runtime rewrote `conv1`, usually for another layout
 //! conv1_token_7_2         the provider's counter, which looks like an exporter's `Add_2`
 //! act/Div_2               a fused node is named after one member: this is a whole Gelu
+//! Relu3                   the model's fourth node, which has no name; the op trace calls every such Relu `Relu0`
 //! Transpose_token_12      inserted by ONNX Runtime
 //! input_ids_cast_int32    inserted by the provider, and named after a tensor
 //! OpId_60                 has no name: the backend added it, and the op trace doesn't know it
@@ -80,7 +81,8 @@ pub fn operator(node: &Node, stated_type: Option<&str>, traced: Option<&Traced>)
     let mut operator = Operator::new(name, op_type);
     operator.role = role(op_type);
 
-    let is_named_after = |source: &String| source == name || source == without_counter(name);
+    let unnamed = label_of_unnamed(without_counter(name), sources);
+    let is_named_after = |source: &String| source == name || source == without_counter(name) || unnamed.is_some();
     let serves_another = traced.is_some_and(|traced| traced.shares_sources)
         && !sources.iter().any(is_named_after)
         && (operator.role.is_some() || op_type == "Reshape");
@@ -97,12 +99,24 @@ pub fn operator(node: &Node, stated_type: Option<&str>, traced: Option<&Traced>)
         if origin.names.len() == 1 && without_counter(name) != name {
             origin.names.extend(spellings(without_counter(name)));
         }
-        origin.tensors = traced.map(|traced| traced.outputs.clone()).unwrap_or_default();
+        match unnamed {
+            Some(label) => origin.names.push(label),
+            None => origin.tensors = traced.map(|traced| traced.outputs.clone()).unwrap_or_default(),
+        }
         let mut types = PLAIN_TYPES.iter().chain(OTHER_TYPES);
         let onnx_types = types.find(|(known, _)| Some(*known) == stated_type).map(|(_, types)| *types);
         origin.onnx_types = onnx_types.unwrap_or_default().iter().map(|&name| name.to_owned()).collect();
     }
     (operator, stated_type.is_none() && !op_type.is_empty())
+}
+
+/// `Relu_3`, as ONNX Runtime and the host know the node, for a `Relu3` that the op trace derives from `Relu0`.
+fn label_of_unnamed(name: &str, sources: &[String]) -> Option<String> {
+    let (op_type, index) = name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+    let is_unnamed = !index.is_empty()
+        && op_type.bytes().all(|byte| byte.is_ascii_alphabetic())
+        && sources.iter().any(|source| source.strip_prefix(op_type) == Some("0"));
+    is_unnamed.then(|| format!("{op_type}_{index}"))
 }
 
 fn role(op_type: &str) -> Option<Role> {
