@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use wmk_input::Head;
+use wmk_ort_trace::Trace;
 use wmk_plugin_api::Claim;
 
-use super::{ANALYZER_FORMAT, TRACE_FORMAT};
+use super::{ANALYZER_FORMAT, TRACE_FORMAT, ran_on_vitis};
 use crate::PROVIDER;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,11 +86,9 @@ pub(crate) fn probe(files: &[PathBuf]) -> Vec<Claim> {
 }
 
 fn claim(mut group: Group) -> Claim {
-    let has = |group: &Group, wanted: Kind| group.iter().any(|(kind, _)| *kind == wanted);
-    if has(&group, Kind::VitisTrace) {
-        group.retain(|(kind, _)| *kind != Kind::OtherTrace);
-    }
-    let format =
-        if has(&group, Kind::VitisTrace) && !has(&group, Kind::Timer) { TRACE_FORMAT } else { ANALYZER_FORMAT };
+    // A baseline on the CPU often lies in the same folder, and is another plugin's.
+    group.retain(|(kind, path)| *kind != Kind::OtherTrace || Trace::read(path).is_ok_and(|it| ran_on_vitis(&it)));
+    let has = |wanted: Kind| group.iter().any(|(kind, _)| *kind == wanted);
+    let format = if has(Kind::VitisTrace) && !has(Kind::Timer) { TRACE_FORMAT } else { ANALYZER_FORMAT };
     Claim::new(format, group.into_iter().map(|(_, path)| path.clone()).collect())
 }

@@ -190,3 +190,13 @@ fn files_without_times_say_what_is_missing() {
 fn damaged_samples_give_a_sound_profile_or_a_refusal() {
     wmk_damage::check_plugin::<RyzenAi>("ryzenai");
 }
+
+#[test]
+fn a_profile_of_the_cpu_alone_is_left_to_another_plugin() {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = ["baseline.json", "record_timer_ts.json"].map(|name| folder.path().join(name));
+    std::fs::write(&paths[0], PARTITIONS.1.replace("VitisAIExecutionProvider", "CPUExecutionProvider")).unwrap();
+    std::fs::write(&paths[1], TIMER).unwrap();
+    let [claim] = RyzenAi.probe(&paths).unwrap().try_into().unwrap();
+    assert_eq!(claim.files, paths[1..]);
+}
