@@ -55,7 +55,8 @@ fn row(sides: &[Index], mut members: Vec<(usize, &Operator)>) -> Option<Row> {
     members.sort_by(|a, b| share(b).total_cmp(&share(a)));
     // A convolution names its row even in a run where the activation that was fused into it took longer.
     let &(_, chief) = members.iter().find(|(_, operator)| !operator.owned_products.is_empty()).or(members.first())?;
-    let name = chief.source_nodes.first().map_or(&*chief.name, |node| before_quantising(node)).to_owned();
+    let node = chief.owned_products.first().or(chief.source_nodes.first());
+    let name = node.map_or(&*chief.name, |node| before_quantising(node)).to_owned();
     let of_side = |number| members.iter().filter(move |(side, _)| *side == number).map(|&(_, operator)| operator);
     let parts = sides.iter().enumerate().map(|(number, side)| side.part(&of_side(number).collect::<Vec<_>>()));
     Some(Row { name, parts: parts.collect() })

@@ -40,11 +40,11 @@ fn headline(comparison: &Comparison, [before, after]: [&Profile; 2]) -> Vec<Find
     if !change.drift_measured && change.low_percent < change.high_percent {
         let message = "The sides were measured at different times. The machine's drift was not measured, so the \
                        interval holds an assumed allowance for it.";
-        findings.push(Finding::info(
-            "drift_not_measured",
-            message,
-            "Give `wmk diff` both models, to run them interleaved.",
-        ));
+        let advice = match before.live.is_some() || after.live.is_some() {
+            true => "Give `wmk diff` both models, to run them interleaved.",
+            false => "Capture each side again, in turn, to see whether the change repeats.",
+        };
+        findings.push(Finding::info("drift_not_measured", message, advice));
     } else if comparison.verdict == Outcome::Inconclusive {
         let rounds = units::plural(comparison.rounds_ns.len() as u64, "round");
         let message = format!("After {rounds}, the noise could still hide a change of 5% or more.");
@@ -64,7 +64,11 @@ fn headline(comparison: &Comparison, [before, after]: [&Profile; 2]) -> Vec<Find
 fn operators(comparison: &Comparison, sides: [&Profile; 2]) -> Vec<Finding> {
     if comparison.operators.is_empty() {
         let message = "A side has no operators, so the change can't be traced to any.";
-        return vec![Finding::info("no_operators", message, "Run `wmk perf` with `--profile` for both sides.")];
+        let advice = match sides.iter().any(|side| side.live.is_some() && side.operators.is_empty()) {
+            true => "Run `wmk perf` with `--profile` for both sides.",
+            false => "Give the capture's table of operators too.",
+        };
+        return vec![Finding::info("no_operators", message, advice)];
     }
     let mut findings = Vec::new();
     if comparison.operators_in.is_none() {
@@ -84,7 +88,7 @@ fn operators(comparison: &Comparison, sides: [&Profile; 2]) -> Vec<Finding> {
     if let Some(share) = least.filter(|&share| share < if lacks_nodes { WELL_ALIGNED } else { 0.5 }) {
         let message = format!("Only {} of a side's cost has a counterpart on the other.", units::percent(share));
         let advice = match lacks_nodes {
-            true => "Without the model, operators are aligned by name: `--model` aligns them through its nodes.",
+            true => "Operators are aligned by name. If the captures are of an ONNX model, `--model` uses its nodes.",
             false => "Operators are aligned by the names of their nodes, which an export may have changed.",
         };
         findings.push(Finding::info("poorly_aligned", message, advice));

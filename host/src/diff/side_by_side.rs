@@ -33,11 +33,9 @@ fn can_compete(profile: &Profile) -> bool {
 }
 
 fn winner(parts: &[Option<Part>], competes: &[bool]) -> Option<usize> {
-    // A time of 0 is a layer that the vendor's timer could not see, or that ran inside another.
-    let time = |part: &Part| part.cost.filter(|&cost| cost > 0.0 && part.measure == Some(Measure::TimeNs));
     let entrants = parts.iter().enumerate().filter(|&(index, _)| competes[index]);
     let mut times: Vec<(f64, usize)> =
-        entrants.filter_map(|(index, part)| Some((time(part.as_ref()?)?, index))).collect();
+        entrants.filter_map(|(index, part)| Some((part.as_ref()?.time_ns()?, index))).collect();
     times.sort_by(|a, b| a.0.total_cmp(&b.0));
     let [(best, index), (next, _), ..] = times[..] else { return None };
     (best * CLEAR_LEAD <= next).then_some(index)

@@ -224,3 +224,10 @@ pub struct OutputDistance {
     /// Why there are no figures, such as another shape.
     pub problem: Option<String>,
 }
+
+impl Part {
+    /// Its cost, if that is a time. A time of 0 is a layer that the timer could not see, or that ran inside another.
+    pub fn time_ns(&self) -> Option<f64> {
+        self.cost.filter(|&cost| cost > 0.0 && self.measure == Some(Measure::TimeNs))
+    }
+}

@@ -191,8 +191,13 @@ pub fn providers(document: &mut Document, report: &Report) {
     }
     document.table(table);
 
+    let entrants = |layer: &Layer| {
+        let parts = layer.parts.iter().zip(providers).filter(|(_, provider)| provider.wins.is_some());
+        parts.filter_map(|(part, _)| part.as_ref()?.time_ns()).count()
+    };
+    let contested = units::plural(layers.iter().filter(|layer| entrants(layer) > 1).count() as u64, "contested layer");
     let wins = providers.iter().filter(|_| !layers.is_empty()).map(|it| match it.wins {
-        Some(wins) => format!("{} {} of {}", it.label, units::exact(wins), units::plural(layers.len() as u64, "layer")),
+        Some(wins) => format!("{} {} of {contested}", it.label, units::exact(wins)),
         None if is_emulated(&it.label) => format!("{} none, being emulated", it.label),
         None => format!("{} none, having no times", it.label),
     });
