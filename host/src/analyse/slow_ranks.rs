@@ -15,7 +15,9 @@ use crate::units::{percent, plural, time};
 const CODE: &str = "slow_rank";
 /// A rank is clearly late when it is this part of the typical time in the meeting behind the others...
 const CLEAR_PART: f64 = 0.2;
-/// ...and this many times their own scatter.
+/// ...or computes for this part longer than they do...
+const EXTRA_COMPUTING_PART: f64 = 0.1;
+/// ...and either by this many times their own scatter.
 const CLEAR_SCATTERS: f64 = 4.0;
 /// A slow rank is late in at least this part of its meetings. One long wait is a stall, or a pipeline draining.
 const HABITUAL_PART: f64 = 0.25;
@@ -26,8 +28,15 @@ const LOPSIDED: f64 = 3.0;
 const NOTICEABLE_PART: f64 = 0.02;
 const BEYOND_CHANCE: f64 = 3.0;
 
-/// How long each profile spent in one collective or step.
-type Meeting = Vec<(usize, u64)>;
+/// One collective or step.
+type Meeting = Vec<Attendance>;
+
+struct Attendance {
+    profile: usize,
+    elapsed_ns: u64,
+    /// The work before it; 0 for a single collective.
+    computing_ns: u64,
+}
 
 #[derive(Clone, Default)]
 struct Record {
@@ -88,7 +97,8 @@ fn collectives(profiles: &[Profile]) -> Vec<Meeting> {
     for (index, profile) in profiles.iter().enumerate() {
         let operations = profile.communication.iter().flat_map(|traffic| &traffic.operations);
         for operation in operations.filter(|operation| !operation.point_to_point) {
-            meetings.entry(&operation.id).or_default().push((index, operation.elapsed_ns));
+            let attendance = Attendance { profile: index, elapsed_ns: operation.elapsed_ns, computing_ns: 0 };
+            meetings.entry(&operation.id).or_default().push(attendance);
         }
     }
     meetings.into_values().filter(|meeting| is_of_one_job(meeting, profiles)).collect()
@@ -99,7 +109,9 @@ fn steps(profiles: &[Profile]) -> Vec<Meeting> {
     let mut meetings = BTreeMap::<Option<&str>, Meeting>::new();
     for (index, profile) in profiles.iter().enumerate().filter(|(_, profile)| profile.rank.is_some()) {
         for step in &profile.steps {
-            meetings.entry(step.name.as_deref()).or_default().push((index, step.communication_ns));
+            let (elapsed_ns, computing_ns) = (step.communication_ns, step.computing_ns);
+            let attendance = Attendance { profile: index, elapsed_ns, computing_ns };
+            meetings.entry(step.name.as_deref()).or_default().push(attendance);
         }
     }
     meetings.into_values().filter(|meeting| is_of_one_job(meeting, profiles)).collect()
@@ -107,30 +119,39 @@ fn steps(profiles: &[Profile]) -> Vec<Meeting> {
 
 /// A rank that is there twice shows that the profiles are of several jobs, which didn't wait for each other.
 fn is_of_one_job(meeting: &Meeting, profiles: &[Profile]) -> bool {
-    let mut ranks: Vec<_> = meeting.iter().map(|&(index, _)| profiles[index].rank.ok_or(index)).collect();
+    let mut ranks: Vec<_> = meeting.iter().map(|it| profiles[it.profile].rank.ok_or(it.profile)).collect();
     ranks.sort_unstable();
     ranks.len() > 1 && ranks.windows(2).all(|pair| pair[0] != pair[1])
 }
 
-/// Compares the quicker half of the ranks with the slower half, who were there first.
-fn judge(mut meeting: Meeting, records: &mut [Record]) {
-    meeting.sort_unstable_by_key(|&(_, elapsed)| elapsed);
-    let middle = meeting.len() / 2;
-    let typical = meeting[middle].1;
-    let scatter = meeting[middle + (meeting.len() - middle) / 2].1 - typical;
-    let margin = (CLEAR_PART * typical as f64).max(CLEAR_SCATTERS * scatter as f64);
+/// Compares the ranks that may be late with the half that was there first.
+fn judge(meeting: Meeting, records: &mut [Record]) {
+    let (typical, margin) = punctual(meeting.iter().map(|it| Reverse(it.elapsed_ns)), |it| it.0, CLEAR_PART);
+    // Much of a step's communication is transit, beside which even a long wait looks small.
+    let (work, work_margin) = punctual(meeting.iter().map(|it| it.computing_ns), |it| it, EXTRA_COMPUTING_PART);
     let chance = 1.0 / meeting.len() as f64;
-    for (index, elapsed) in meeting {
-        let record = &mut records[index];
+    for attendance in meeting {
+        let record = &mut records[attendance.profile];
         record.by_chance = (record.by_chance.0 + chance, record.by_chance.1 + chance * (1.0 - chance));
         record.compared += 1;
         record.typical_ns = record.typical_ns.saturating_add(typical);
-        let delay = typical.saturating_sub(elapsed);
-        if delay as f64 > margin {
+        let by_waiting = Some(typical.saturating_sub(attendance.elapsed_ns)).filter(|&ns| ns as f64 > margin);
+        let by_work = Some(attendance.computing_ns.saturating_sub(work)).filter(|&ns| ns as f64 > work_margin);
+        // The others can't have waited for longer than they communicated.
+        if let Some(delay @ 1..) = by_waiting.max(by_work).map(|delay| delay.min(typical)) {
             record.last_in += 1;
             record.delay_ns = record.delay_ns.saturating_add(delay);
         }
     }
+}
+
+/// The median of times that sort from the earliest rank to the latest, and how far from it a rank is clearly late.
+fn punctual<T: Ord + Copy>(times: impl Iterator<Item = T>, nanos: impl Fn(T) -> u64, clear_part: f64) -> (u64, f64) {
+    let mut times: Vec<T> = times.collect();
+    times.sort_unstable();
+    let middle = (times.len() - 1) / 2;
+    let (typical, quartile) = (nanos(times[middle]), nanos(times[middle / 2]));
+    (typical, (clear_part * typical as f64).max(CLEAR_SCATTERS * typical.abs_diff(quartile) as f64))
 }
 
 fn step_time(profile: &Profile) -> Option<u64> {

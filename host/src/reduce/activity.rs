@@ -161,7 +161,7 @@ impl Activity {
 
     /// From the vendor's step totals, else from the union of the device's spans.
     pub fn shares(&self, view: &View) -> Option<Shares> {
-        let steps = &view.profile.steps;
+        let (_, steps) = view.runs.split_steps(&view.profile.steps);
         let of_steps = [
             stats::sum(steps.iter().map(|step| step.computing_ns)),
             stats::sum(steps.iter().map(|step| step.communication_ns)),
@@ -174,6 +174,11 @@ impl Activity {
         let parts = [of_steps, of_spans(TIME), of_spans(CYCLES)].into_iter().find(|parts| *parts != [0; 3])?;
         let whole: f64 = parts.iter().map(|&part| part as f64).sum();
         Some(Shares::rounded(parts.map(|part| part as f64 * 100.0 / whole)))
+    }
+
+    /// How long any operator but communication was running, by true timestamps.
+    pub fn computing_ns(&self) -> u64 {
+        self.computing[TIME].length
     }
 
     /// From the first event to the last end, in nanoseconds if any event has them.

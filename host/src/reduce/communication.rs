@@ -1,16 +1,18 @@
 //! One rank's traffic with the others.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use wmk_plugin_api::{Class, Profile};
+use wmk_plugin_api::{Class, Profile, Step};
 
 use crate::report::{CollectiveType, Communication, LinkUse, Operator};
 use crate::stats::{ratio, sum, sum_known};
 
 /// From the vendor's list of operations, or else from the operators of that class.
-pub fn traffic(profile: &Profile, rows: &[Operator]) -> Option<Communication> {
-    let mut operations = profile.collectives.clone();
+pub fn traffic(profile: &Profile, warmup: &[Step], rows: &[Operator]) -> Option<Communication> {
+    let warmup: BTreeSet<_> = warmup.iter().filter_map(|step| step.name.as_ref()).collect();
+    let measured = profile.collectives.iter().filter(|it| it.step.as_ref().is_none_or(|step| !warmup.contains(step)));
+    let mut operations: Vec<_> = measured.clone().cloned().collect();
     operations.sort_by(|a, b| (&a.id, a.elapsed_ns).cmp(&(&b.id, b.elapsed_ns)));
 
     let mut types = BTreeMap::<&str, CollectiveType>::new();
@@ -21,7 +23,7 @@ pub fn traffic(profile: &Profile, rows: &[Operator]) -> Option<Communication> {
         all.transit_ns = sum_known([all.transit_ns, transit_ns]);
         all.wait_ns = sum_known([all.wait_ns, wait_ns]);
     };
-    for operation in &profile.collectives {
+    for operation in measured {
         add(&*operation.op_type, 1, operation.elapsed_ns, [operation.transit_ns, operation.wait_ns]);
     }
     for row in rows.iter().filter(|row| operations.is_empty() && row.class == Class::Communication) {

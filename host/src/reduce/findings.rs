@@ -2,16 +2,19 @@
 
 use wmk_plugin_api::{Class, Finding, Health, Severity};
 
+use super::activity::Activity;
 use super::view::View;
 use crate::analyse::{describe_fallbacks, list, unplanned_fallbacks};
 use crate::report::Profile;
-use crate::units::{percent, plural};
+use crate::units::{percent, plural, time};
 
 /// Vendors round their totals, so a list that misses less than this is whole.
 const ROUNDING: f64 = 0.02;
+/// A vendor's step totals and its own events agree far better than this.
+const STEPS_TOLERANCE: f64 = 0.1;
 
 /// The plugin's findings, and the host's own of any other code.
-pub fn findings(view: &View, profile: &Profile) -> Vec<Finding> {
+pub fn findings(view: &View, activity: &Activity, profile: &Profile) -> Vec<Finding> {
     let health = &view.profile.health;
     let general = [
         failed_session(health),
@@ -23,6 +26,7 @@ pub fn findings(view: &View, profile: &Profile) -> Vec<Finding> {
         skipped_rows(health),
         unknown_records(health),
         pool_waits(profile),
+        steps_mismatch(profile, activity.computing_ns()),
         view.runs.note.clone(),
     ];
     let specific = &view.profile.findings;
@@ -102,4 +106,16 @@ fn pool_waits(profile: &Profile) -> Option<Finding> {
     let message = format!("{} had to wait for a memory pool.", plural(waits, "allocation"));
     let advice = "Give the pool more memory, or release buffers sooner.";
     (waits > 0).then(|| Finding::warning("pool_waits", message, advice))
+}
+
+fn steps_mismatch(profile: &Profile, of_events: u64) -> Option<Finding> {
+    let of_steps = crate::stats::sum(profile.steps.iter().map(|step| step.computing_ns));
+    let differ = of_steps.abs_diff(of_events) as f64 > STEPS_TOLERANCE * of_steps as f64;
+    let message = format!(
+        "The step totals hold {} of computing and the events {}, so the verdict and the operators cover different work.",
+        time(of_steps as f64),
+        time(of_events as f64)
+    );
+    let advice = "Check that the files are whole, and of one capture.";
+    (of_steps > 0 && of_events > 0 && differ).then(|| Finding::info("steps_mismatch", message, advice))
 }

@@ -69,6 +69,7 @@ pub fn reduce(capture: Capture, options: &Options) -> Reduced {
         .in_scope(|| side_by_side(view.order.len(), || Activity::new(&view, options.live), || costs_and_tree(&view)));
 
     let source = view.profile;
+    let (warmup_steps, steps) = view.runs.split_steps(&source.steps);
     let mut profile = Profile {
         rank: source.rank,
         device: source.device.clone(),
@@ -82,7 +83,7 @@ pub fn reduce(capture: Capture, options: &Options) -> Reduced {
         shapes: shapes::pivot(&view, &costs),
         metrics: source.metrics.clone(),
         figures: source.figures.clone(),
-        steps: source.steps.clone(),
+        steps: steps.to_vec(),
         queues: activity.queues(&view),
         tracks: activity.tracks(&view),
         host: host::detail(&view, &activity),
@@ -93,9 +94,9 @@ pub fn reduce(capture: Capture, options: &Options) -> Reduced {
     profile.unlisted_share = operators::unlisted_share(source, &profile.operators);
     analyse::rank(&mut profile, None);
     profile.placement = placement::placement(source, &profile.operators);
-    profile.communication = communication::traffic(source, &profile.operators);
+    profile.communication = communication::traffic(source, warmup_steps, &profile.operators);
     profile.explain = explain::explain(&view, &costs, &activity, &profile.operators);
-    profile.findings = findings::findings(&view, &profile);
+    profile.findings = findings::findings(&view, &activity, &profile);
     Reduced { profile, event: options.event.and_then(|id| event::detail(&view, id)) }
 }
 

@@ -1,6 +1,6 @@
 //! Which runs are warm-up, and how long the others took.
 
-use wmk_plugin_api::{Capture, Finding, NONE, ScopeKind};
+use wmk_plugin_api::{Capture, Finding, NONE, ScopeKind, Step};
 
 use super::view::View;
 use crate::report::{Latency, Runs};
@@ -26,8 +26,10 @@ impl RunPlan {
         let Capture { profile, events, .. } = capture;
         let (count, excluded) = (profile.runs.count, profile.runs.excluded);
         let runs = count.unwrap_or(0);
+        let has_only_steps = profile.steps.len() == runs as usize && profile.operators.is_empty();
         let is_separable = runs > 0
-            && (events.samples.iter().any(|sample| sample.run != NONE)
+            && ((has_only_steps && warmup.is_some())
+                || events.samples.iter().any(|sample| sample.run != NONE)
                 || events.spans.iter().any(|span| span.run != NONE));
         let is_first_cold = !profile.runs.first_is_warm && excluded == 0;
         let wanted = match warmup {
@@ -59,6 +61,12 @@ impl RunPlan {
     #[inline]
     pub fn is_measured(&self, run: u32) -> bool {
         run >= self.dropped
+    }
+
+    /// The warm-up and the measured steps. Steps are told apart only where there is one for each run.
+    pub fn split_steps<'a>(&self, steps: &'a [Step]) -> (&'a [Step], &'a [Step]) {
+        let is_one_a_run = self.count.is_some_and(|count| count as usize == steps.len());
+        steps.split_at(if is_one_a_run { self.dropped as usize } else { 0 })
     }
 
     pub fn are_marked(&self) -> bool {

@@ -27,6 +27,8 @@ pub struct Step {
 pub struct Collective {
     /// The same on every rank that takes part, and different for every other operation.
     pub id: String,
+    /// The [`Step::name`] of the step that it is in, so that it is left out with that step's warm-up.
+    pub step: Option<String>,
     /// Such as `allReduce`.
     pub op_type: String,
     /// A send or receive, whose length says nothing about which rank is late.

@@ -72,6 +72,7 @@ impl Communication {
     fn add(&mut self, step: &str, kind: &str, name: &str, [elapsed, transit, wait]: [Option<Number>; 3]) -> Option<()> {
         let mut collective = collective(format!("{step}/{name}"), name, times_a_million(elapsed)?);
         collective.point_to_point |= kind == "p2p";
+        collective.step = step.strip_prefix("step").filter(|number| !number.is_empty()).map(str::to_owned);
         (collective.transit_ns, collective.wait_ns) = (times_a_million(transit), times_a_million(wait));
         self.collectives.push(collective);
         Some(())

@@ -145,8 +145,7 @@ impl Rank {
             }
             Content::Statistics if !self.has_operators() => {
                 let (statistics, losses) = statistics::read(path)?;
-                let mut times = statistics.iter().filter_map(|(_, operator)| operator.totals.as_ref()?.time_ns);
-                usable(times.any(|time| time > 0), path, &losses)?;
+                usable(statistics.iter().any(|row| row.time_ns() > 0), path, &losses)?;
                 self.statistics = statistics;
                 self.losses.push(losses);
             }
@@ -230,7 +229,7 @@ impl Rank {
     fn send(mut self, sink: &mut Sink) -> usize {
         let signatures = timeline::sort(&mut self.tasks);
         let devices = signatures.iter().map(|(signature, _)| tasks::device(signature));
-        let devices = devices.chain(self.statistics.iter().map(|(device, _)| *device));
+        let devices = devices.chain(self.statistics.iter().map(|row| row.device));
         let mut devices: BTreeSet<u32> = devices.flatten().collect();
         if devices.is_empty() {
             devices.extend(self.steps.iter().filter_map(|row| row.owner));
@@ -271,10 +270,11 @@ impl Rank {
         (profile.collectives, profile.links) = (collectives, links.into_values().collect());
         profile.steps = self.steps.iter().filter(|row| is_wanted(row.owner)).map(|row| row.step.clone()).collect();
         let marked: BTreeSet<_> = profile.steps.iter().filter_map(|step| step.name.as_ref()).collect();
-        // Totals can't be told apart by step, so none is left out as warm-up.
+        // The profiler's own schedule has had its warm-up steps, so none is left out unasked.
         (profile.runs.count, profile.runs.first_is_warm) = ((!marked.is_empty()).then_some(marked.len() as u32), true);
-        let statistics = self.statistics.iter().filter(|(device, _)| is_wanted(*device));
-        profile.operators = statistics.map(|(_, operator)| operator.clone()).collect();
+        let statistics: Vec<_> = self.statistics.iter().filter(|row| is_wanted(row.device)).collect();
+        profile.operators = statistics.iter().map(|row| row.operator.clone()).collect();
+        profile.whole = statistics::whole(&statistics);
 
         // Beside steps, collectives alone would pass for all of the rank's operators.
         if !self.has_operators() && profile.steps.is_empty() {

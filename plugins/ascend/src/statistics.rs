@@ -9,21 +9,43 @@
 
 use std::path::Path;
 
-use wmk_input::{Losses, Table, Unit};
+use wmk_input::{Losses, Number, Table, Unit};
 use wmk_plugin_api::{Operator, Result, Totals};
 
 use crate::tasks;
 
 pub const TYPE: &[&str] = &["OP Type"];
 
-/// An operator, and the device that it ran on.
-pub type Statistic = (Option<u32>, Operator);
+/// Ratios that add up to less than this are those of a part of the table.
+const WHOLE_PERCENT: f64 = 98.0;
+
+pub struct Statistic {
+    pub device: Option<u32>,
+    pub operator: Operator,
+    /// Of the device's compute time.
+    percent: Option<f64>,
+}
+
+impl Statistic {
+    pub fn time_ns(&self) -> u64 {
+        self.operator.totals.as_ref().and_then(|totals| totals.time_ns).unwrap_or(0)
+    }
+}
+
+/// The time of all types, where the ratios show that some rows are missing.
+pub fn whole(rows: &[&Statistic]) -> Option<Totals> {
+    let percent: f64 = rows.iter().map(|row| row.percent).sum::<Option<f64>>()?;
+    let listed: f64 = rows.iter().map(|row| row.time_ns() as f64).sum();
+    // A spreadsheet may have turned the percentages into fractions, which add up to 1.
+    (1.5..WHOLE_PERCENT).contains(&percent).then(|| Totals::time(1, (listed * 100.0 / percent) as u64))
+}
 
 pub fn read(path: &Path) -> Result<(Vec<Statistic>, Losses)> {
     let mut table = Table::open(path, &[TYPE, &["Count"], &["Total Time(us)"]])?;
     let [device, op_type, core, calls, time, min, max] =
         ["Device_id", TYPE[0], "Core Type", "Count", "Total Time(us)", "Min Time(us)", "Max Time(us)"]
             .map(|name| table.column(&[name]));
+    let percent = table.column(&["Ratio(%)"]);
     let mut statistics: Vec<Statistic> = Vec::new();
     while let Some(row) = table.next_row()? {
         match (row.count(calls), row.nanos(time, Unit::Micros)) {
@@ -35,10 +57,11 @@ pub fn read(path: &Path) -> Result<(Vec<Statistic>, Losses)> {
                 (totals.min_ns, totals.max_ns) = (row.nanos(min, Unit::Micros), row.nanos(max, Unit::Micros));
                 let mut operator = tasks::operator("", &row.text(op_type), row.raw(core));
                 operator.totals = Some(totals);
-                statistics.push((row.count(device).and_then(|id| id.try_into().ok()), operator));
+                let device = row.count(device).and_then(|id| id.try_into().ok());
+                statistics.push(Statistic { device, operator, percent: row.number(percent).map(Number::to_f64) });
             }
         }
     }
-    statistics.sort_by(|(_, a), (_, b)| (&a.name, &a.implementation).cmp(&(&b.name, &b.implementation)));
+    statistics.sort_by_cached_key(|row| (row.operator.name.clone(), row.operator.implementation.clone()));
     Ok((statistics, table.finish()))
 }

@@ -14,6 +14,7 @@ fn job(slowness: &[f64], noise: f64, seed: u64) -> Vec<Sketch> {
             let (mut collective, mut step) = (Collective::default(), Step::default());
             (collective.id, collective.elapsed_ns) = (format!("all_reduce {meeting}"), end - arrival);
             (step.name, step.computing_ns, step.communication_ns) = (Some(meeting.to_string()), arrival, end - arrival);
+            collective.step.clone_from(&step.name);
             sketch.profile.rank = Some(rank);
             sketch.profile.collectives.push(collective);
             sketch.profile.steps.push(step);
@@ -84,4 +85,39 @@ fn the_stages_of_a_pipeline_are_not_slow_ranks() {
     let mut job = job(&[1.3, 1.3, 1.0, 1.0], 0.02, 0);
     job.iter_mut().for_each(|rank| rank.profile.collectives.clear());
     assert!(slow_ranks(&job).is_empty());
+}
+
+#[test]
+fn a_rank_that_computes_longer_is_slow_though_its_wait_drowns_in_transit() {
+    for (slowness, expected) in [(&ONE_SLOW, &[5][..]), (&[1.0; 8], &[])] {
+        let mut job = job(slowness, 0.02, 0);
+        for rank in &mut job {
+            rank.profile.collectives.clear();
+            rank.profile.steps.iter_mut().for_each(|step| step.communication_ns += 20_000_000);
+        }
+        assert_eq!(slow_ranks(&job), expected);
+    }
+}
+
+#[test]
+fn ranks_that_never_communicate_wait_for_nobody() {
+    let mut job = job(&ONE_SLOW, 0.02, 0);
+    for rank in &mut job {
+        rank.profile.collectives.clear();
+        rank.profile.steps.iter_mut().for_each(|step| step.communication_ns = 0);
+    }
+    assert!(slow_ranks(&job).is_empty());
+}
+
+#[test]
+fn a_warmup_leaves_out_the_first_steps_and_their_collectives() {
+    let mut rank = job(&[1.0, 1.0], 0.0, 0).remove(0);
+    rank.profile.runs.count = Some(40);
+    rank.profile.steps[0].free_ns = 1_000_000_000;
+    let whole = rank.analysed();
+    assert!(whole.shares.unwrap().free > 50.0 && whole.steps.len() == 40);
+
+    let warm = rank.analysed_with(&crate::reduce::Options { warmup: Some(1), ..Default::default() });
+    assert_eq!((warm.shares.unwrap().free, warm.steps.len(), warm.runs.measured), (0.0, 39, Some(39)));
+    assert_eq!(warm.communication.unwrap().operations.len(), 39);
 }

@@ -71,3 +71,15 @@ fn a_plugins_finding_replaces_the_general_one() {
     sketch.profile.findings.push(Finding::new(Severity::Warning, "truncated", "It ends at line 9.", ""));
     assert_eq!(sketch.analysed().findings, sketch.profile.findings);
 }
+
+#[test]
+fn step_totals_that_the_events_do_not_bear_out_are_pointed_out() {
+    for (computing_ns, differs) in [(1000, false), (1050, false), (500, true), (5000, true)] {
+        let (mut sketch, mut step) = (Sketch::default(), wmk_plugin_api::Step::default());
+        let (queue, operator) = (sketch.queue("queue"), sketch.operator("add"));
+        sketch.add(Span::new(operator, queue, 0, 1000));
+        step.computing_ns = computing_ns;
+        sketch.profile.steps.push(step);
+        assert_eq!(codes(&sketch.analysed().findings).contains(&"steps_mismatch"), differs, "{computing_ns}");
+    }
+}

@@ -66,15 +66,17 @@ fn idle(document: &mut Document, host: &HostDetail, most: usize) {
 }
 
 fn communication(document: &mut Document, profile: &Profile, most: usize) {
-    let numbers = ["Calls", "Elapsed", "In transit", "Waiting"].map(Column::number);
+    let numbers = ["Calls", "Elapsed", "In transit", "Waiting", "Other"].map(Column::number);
     let mut table = Table::new([Column::name("Collective")].into_iter().chain(numbers));
     for it in profile.communication.iter().flat_map(|communication| &communication.types) {
+        let explained = crate::stats::sum_known([it.transit_ns, it.wait_ns]);
         table.row([
             it.op_type.clone(),
             units::exact(it.calls),
             time(it.elapsed_ns),
             cell(it.transit_ns, time),
             cell(it.wait_ns, time),
+            cell(explained.map(|explained| it.elapsed_ns.saturating_sub(explained)), time),
         ]);
     }
     if table.rows.is_empty() {

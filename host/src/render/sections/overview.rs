@@ -49,8 +49,9 @@ pub fn all_profiles(document: &mut Document, report: &Report, view: &View, shown
             let highest = [("computing", &it.computing), ("communication", &it.communication), ("free", &it.free)];
             document.fact("Highest", highest.map(|(share, label)| format!("{share}: {label}")));
         }
-        if overall.slow_ranks.is_empty() && report.profiles.iter().filter(|it| it.communication.is_some()).count() > 1 {
-            document.fact("Slow rank", ["none stands out from the noise".to_owned()]);
+        let is_rank = |it: &&Profile| it.communication.is_some() || (it.rank.is_some() && !it.steps.is_empty());
+        if overall.slow_ranks.is_empty() && report.profiles.iter().filter(is_rank).count() > 1 {
+            document.fact("Slow rank", ["no single rank keeps the others waiting".to_owned()]);
         }
         document.fact("Slow rank", overall.slow_ranks.iter().map(|slow| slow.label.clone()));
     }

@@ -136,3 +136,13 @@ fn transit_times_of_zero_beside_real_traffic_are_unknown() {
     let zeroed = clean.replace("\"Transit Time(ms)\": 0.06,", "\"Transit Time(ms)\": 0,");
     assert_eq!([clean, zeroed].map(|text| tasks(&text).profile.collectives[0].transit_ns), [Some(60_000), None]);
 }
+
+#[test]
+fn ratios_that_fall_short_give_the_whole_of_a_table_with_rows_missing() {
+    let whole = |rows: &str| {
+        let capture = tasks(&format!("OP Type,Core Type,Count,Total Time(us),Ratio(%)\n{rows}"));
+        capture.profile.whole.and_then(|whole| whole.time_ns)
+    };
+    assert_eq!(whole("Add,AI_CORE,1,50,50\nRelu,AI_CORE,1,30,30\n"), Some(100_000));
+    assert_eq!(whole("Add,AI_CORE,1,50,62.499\nRelu,AI_CORE,1,30,37.5\n"), None);
+}
