@@ -57,8 +57,14 @@ impl Violations {
     #[inline]
     fn require(&mut self, rule: Rule, holds: bool, detail: impl FnOnce() -> String) {
         if !holds {
-            self.0.entry(rule).or_insert_with(|| Violation { rule, detail: detail(), count: 0 }).count += 1;
+            self.add(rule, detail);
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add(&mut self, rule: Rule, detail: impl FnOnce() -> String) {
+        self.0.entry(rule).or_insert_with(|| Violation { rule, detail: detail(), count: 0 }).count += 1;
     }
 }
 
@@ -67,10 +73,12 @@ pub fn validate(capture: &Capture) -> Vec<Violation> {
     let mut found = Violations::default();
     let Capture { profile, events } = capture;
     check_profile(profile, &mut found);
-    check_spans(profile, events, &mut found);
+    let may_loop = check_spans(profile, events, &mut found);
     check_other_events(profile, events, &mut found);
     if !found.0.contains_key(&Rule::IdsResolve) {
-        check_ancestry(events, &mut found);
+        if may_loop {
+            check_ancestry(events, &mut found);
+        }
         check_totals(profile, events, &mut found);
     }
     found.0.into_values().collect()
@@ -106,9 +114,12 @@ fn resolves(profile: &Profile, subject: Subject, run: u32) -> bool {
     profile.name_of(subject).is_some() && (run == NONE || run < profile.runs.count.unwrap_or(0))
 }
 
-fn check_spans(profile: &Profile, events: &Events, found: &mut Violations) {
-    let mut previous = None;
+/// Returns whether parents could form a loop. Ids that all fall, or all rise, towards the root can't.
+fn check_spans(profile: &Profile, events: &Events, found: &mut Violations) -> bool {
+    let (mut previous, mut all_fall, mut all_rise) = (None, true, true);
     for span in &events.spans {
+        all_fall &= span.parent < span.id || span.parent == SpanId::NONE;
+        all_rise &= span.parent > span.id || span.parent == SpanId::NONE;
         let track = profile.tracks.get(span.track.0 as usize);
         let parent = events.span(span.parent);
         let is_linked = track.is_some()
@@ -128,6 +139,7 @@ fn check_spans(profile: &Profile, events: &Events, found: &mut Violations) {
             && span.end() <= parent.end().saturating_add(slack);
         found.require(Rule::ChildrenWithinParents, is_within, || format!("{span:?} is not within {parent:?}"));
     }
+    !all_fall && !all_rise
 }
 
 fn check_other_events(profile: &Profile, events: &Events, found: &mut Violations) {
@@ -158,11 +170,6 @@ fn check_other_events(profile: &Profile, events: &Events, found: &mut Violations
 
 /// Walks up from each span, and never through one that is already known to reach a root.
 fn check_ancestry(events: &Events, found: &mut Violations) {
-    // Ids that all fall, or all rise, towards the root can't form a loop.
-    let parents = || events.spans.iter().filter(|span| span.parent != SpanId::NONE);
-    if parents().all(|span| span.parent < span.id) || parents().all(|span| span.parent > span.id) {
-        return;
-    }
     let mut reached_from = vec![NONE; events.spans.len()];
     for first in 0..events.spans.len() {
         let mut next = Some(first);

@@ -45,13 +45,16 @@ impl From<Error> for Stop {
 }
 
 pub fn read(path: &Path, visit: impl FnMut(Record<'_>) -> ControlFlow<()>) -> Result<Losses> {
-    let mut reader = Reader { path, window: Window::new(Source::open(path)?), losses: Losses::new(path), visit };
-    match reader.records() {
-        Ok(()) | Err(Stop::Done) => {}
-        Err(Stop::Cut) => reader.losses.cut_at(0),
-        Err(Stop::Failed(error)) => return Err(error),
-    }
-    Ok(reader.losses)
+    let source = Source::open(path)?;
+    std::thread::scope(|scope| {
+        let mut reader = Reader { path, window: Window::new(source, scope), losses: Losses::new(path), visit };
+        match reader.records() {
+            Ok(()) | Err(Stop::Done) => {}
+            Err(Stop::Cut) => reader.losses.cut_at(0),
+            Err(Stop::Failed(error)) => return Err(error),
+        }
+        Ok(reader.losses)
+    })
 }
 
 struct Reader<'a, F> {

@@ -17,6 +17,8 @@ pub struct Catalogue {
     /// One for each operator. Names may come later in the file than spans do.
     functions: Vec<Function>,
     operators: FxHashMap<(u32, FunctionId), u32>,
+    /// The function of the last dispatch.
+    latest: u32,
     scopes: FxHashMap<Operation, Subject>,
     tracks: FxHashMap<Queue, TrackId>,
     submitting: Option<(Subject, TrackId)>,
@@ -24,7 +26,10 @@ pub struct Catalogue {
 
 #[derive(Default)]
 struct Function {
-    id: FunctionId,
+    /// With its device.
+    key: (u32, FunctionId),
+    /// The one that last followed it. Programs repeat themselves, so this spares most look-ups.
+    next: u32,
     calls: u64,
     tiles: u64,
     tile_time_ns: u64,
@@ -38,7 +43,9 @@ impl Catalogue {
             return self.scope(timed.operation);
         }
         let key = (timed.queue.device, timed.function);
-        let index = self.operators.get(&key).copied().unwrap_or_else(|| self.add_function(key));
+        let expected = self.functions.get(self.latest as usize).map(|latest| latest.next);
+        let index = expected.filter(|&next| self.functions[next as usize].key == key).unwrap_or_else(|| self.find(key));
+        self.latest = index;
         let function = &mut self.functions[index as usize];
         function.calls += 1;
         function.tiles = function.tiles.saturating_add(timed.details.tiles);
@@ -46,11 +53,13 @@ impl Catalogue {
         Subject::operator(index)
     }
 
-    #[cold]
-    fn add_function(&mut self, key: (u32, FunctionId)) -> u32 {
-        let index = self.functions.len() as u32;
-        self.functions.push(Function { id: key.1, ..Function::default() });
-        self.operators.insert(key, index);
+    #[inline(never)]
+    fn find(&mut self, key: (u32, FunctionId)) -> u32 {
+        let index = *self.operators.entry(key).or_insert_with(|| {
+            self.functions.push(Function { key, ..Function::default() });
+            self.functions.len() as u32 - 1
+        });
+        self.functions[self.latest as usize].next = index;
         index
     }
 
@@ -100,7 +109,7 @@ impl Catalogue {
     pub fn finish(self, names: &FxHashMap<FunctionId, String>) -> Profile {
         let Self { mut profile, functions, .. } = self;
         let mut unnamed = 0;
-        for Function { id, calls, tiles, tile_time_ns } in &functions {
+        for Function { key: (_, id), calls, tiles, tile_time_ns, .. } in &functions {
             let name = names.get(id).filter(|name| !name.is_empty()).cloned().unwrap_or_else(|| {
                 unnamed += 1;
                 format!("executable {} function {}", id.executable, id.ordinal)
