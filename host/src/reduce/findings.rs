@@ -26,7 +26,7 @@ pub fn findings(view: &View, activity: &Activity, profile: &Profile) -> Vec<Find
         skipped_rows(health),
         unknown_records(health),
         pool_waits(profile),
-        steps_mismatch(profile, activity.computing_ns()),
+        steps_mismatch(profile, activity.computing_ns()).filter(|_| view.runs.steps_match_events()),
         view.runs.note.clone(),
     ];
     let specific = &view.profile.findings;

@@ -15,6 +15,8 @@ pub struct RunPlan {
     count: Option<u32>,
     /// How many of those are left out.
     dropped: u32,
+    /// How many of the vendor's steps are left out. Its totals are cut only on request, and with a step for each run.
+    dropped_steps: usize,
     /// Those that the plugin had left out already.
     excluded: u32,
     /// What the user should know about the choice.
@@ -26,9 +28,9 @@ impl RunPlan {
         let Capture { profile, events, .. } = capture;
         let (count, excluded) = (profile.runs.count, profile.runs.excluded);
         let runs = count.unwrap_or(0);
-        let has_only_steps = profile.steps.len() == runs as usize && profile.operators.is_empty();
+        let cuts_steps = warmup.is_some() && profile.steps.len() == runs as usize;
         let is_separable = runs > 0
-            && ((has_only_steps && warmup.is_some())
+            && ((cuts_steps && profile.operators.is_empty())
                 || events.samples.iter().any(|sample| sample.run != NONE)
                 || events.spans.iter().any(|span| span.run != NONE));
         let is_first_cold = !profile.runs.first_is_warm && excluded == 0;
@@ -54,7 +56,7 @@ impl RunPlan {
         } else {
             None
         };
-        Self { count, dropped, excluded, note }
+        Self { count, dropped, dropped_steps: if cuts_steps { dropped as usize } else { 0 }, excluded, note }
     }
 
     /// Events of no run are measured too.
@@ -63,10 +65,14 @@ impl RunPlan {
         run >= self.dropped
     }
 
-    /// The warm-up and the measured steps. Steps are told apart only where there is one for each run.
+    /// The warm-up and the measured steps.
     pub fn split_steps<'a>(&self, steps: &'a [Step]) -> (&'a [Step], &'a [Step]) {
-        let is_one_a_run = self.count.is_some_and(|count| count as usize == steps.len());
-        steps.split_at(if is_one_a_run { self.dropped as usize } else { 0 })
+        steps.split_at(self.dropped_steps)
+    }
+
+    /// Whether the measured steps and the measured events are of the same runs.
+    pub fn steps_match_events(&self) -> bool {
+        self.dropped_steps == self.dropped as usize
     }
 
     pub fn are_marked(&self) -> bool {

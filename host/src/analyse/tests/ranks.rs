@@ -114,7 +114,10 @@ fn a_warmup_leaves_out_the_first_steps_and_their_collectives() {
     let mut rank = job(&[1.0, 1.0], 0.0, 0).remove(0);
     rank.profile.runs.count = Some(40);
     rank.profile.steps[0].free_ns = 1_000_000_000;
+    let operator = rank.operator("add");
+    rank.events.samples.extend((0..40).map(|run| wmk_plugin_api::Sample::time(operator, 100).in_run(run)));
     let whole = rank.analysed();
+    assert_eq!(whole.runs.measured, Some(39));
     assert!(whole.shares.unwrap().free > 50.0 && whole.steps.len() == 40);
 
     let warm = rank.analysed_with(&crate::reduce::Options { warmup: Some(1), ..Default::default() });
