@@ -64,19 +64,19 @@ class Bench:
         columns = "{cat: 'VARCHAR', name: 'VARCHAR', dur: 'BIGINT', args: 'STRUCT(op_name VARCHAR)'}"
         query = f"""SELECT args.op_name, count(*), sum(dur) FROM read_json('{path}', format='array', columns={columns})
             WHERE cat = 'Node' AND name LIKE '%_kernel_time' GROUP BY 1 ORDER BY 3 DESC LIMIT 10"""
-        ours, peer = in_turn([[self.wmk, "analyze", path], [duckdb(), "-c", query]], 7)
+        ours, peer = in_turn([[self.wmk, "analyze", path], [duckdb(), "-c", query]], 15)
         yield against("ONNX Runtime profile, against DuckDB", ours, peer, 5, 100)
 
     def iree(self) -> Iterator[Row]:
         path = self.iree_input()
-        ours, peer = in_turn([[self.wmk, "analyze", path, "--explain"], [native("iree-profile"), "explain", path]], 15)
+        ours, peer = in_turn([[self.wmk, "analyze", path, "--explain"], [native("iree-profile"), "explain", path]], 31)
         yield against("IREE bundle, against iree-profile explain", ours, peer, 1, peer.megabytes / 2)
 
     def csv(self) -> Iterator[Row]:
         path = self.csv_input()
         query = f"""SELECT Name, count(*), sum("Duration(us)") FROM read_csv('{path}', nullstr='N/A')
             GROUP BY 1 ORDER BY 3 DESC LIMIT 10"""
-        ours, peer = in_turn([[self.wmk, "analyze", path], [duckdb(), "-c", query]], 7)
+        ours, peer = in_turn([[self.wmk, "analyze", path], [duckdb(), "-c", query]], 15)
         yield against("kernel_details.csv, against DuckDB", ours, peer, 1, 150)
 
     def cluster(self) -> Iterator[Row]:

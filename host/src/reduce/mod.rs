@@ -65,8 +65,12 @@ pub struct Reduced {
 /// Reduces a capture that has passed the fatal rules of `validate`.
 pub fn reduce(capture: Capture, options: &Options) -> Reduced {
     let view = tracing::debug_span!("order events").in_scope(|| View::new(&capture, options));
-    let (activity, (costs, tree)) = tracing::debug_span!("sum events")
-        .in_scope(|| side_by_side(view.order.len(), || Activity::new(&view, options.live), || costs_and_tree(&view)));
+    let activity_and_host = || {
+        let activity = Activity::new(&view, options.live);
+        (host::detail(&view, &activity), activity)
+    };
+    let ((host, activity), (costs, tree)) = tracing::debug_span!("sum events")
+        .in_scope(|| side_by_side(view.order.len(), activity_and_host, || costs_and_tree(&view)));
 
     let source = view.profile;
     let (warmup_steps, steps) = view.runs.split_steps(&source.steps);
@@ -86,7 +90,7 @@ pub fn reduce(capture: Capture, options: &Options) -> Reduced {
         steps: steps.to_vec(),
         queues: activity.queues(&view),
         tracks: activity.tracks(&view),
-        host: host::detail(&view, &activity),
+        host,
         scopes: scopes::lines(&view, &tree),
         timeline: timeline::window(&view, &activity, options.window),
         ..Profile::default()

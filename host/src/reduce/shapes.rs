@@ -19,8 +19,8 @@ pub fn pivot(view: &View, costs: &Costs) -> Vec<Group> {
         return Vec::new();
     }
     let has = |index: usize| MEASURES.map(|measure| costs.cost_of(view, &[index], measure).is_some());
-    let compare =
-        |&a: &usize, &b: &usize| compare_calls(&operators[a], &operators[b]).then_with(|| has(a).cmp(&has(b)));
+    let has: Vec<_> = (0..operators.len()).map(has).collect();
+    let compare = |&a: &usize, &b: &usize| compare_calls(&operators[a], &operators[b]).then(has[a].cmp(&has[b]));
     let mut members: Vec<_> = view.index.rows.iter().flatten().copied().collect();
     members.sort_by(compare);
     members.chunk_by(|a, b| compare(a, b) == Ordering::Equal).map(|members| group(view, costs, members)).collect()

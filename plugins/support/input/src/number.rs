@@ -71,6 +71,10 @@ impl Number {
         if !(1..=8).contains(&length) {
             return None;
         }
+        // The counters of a unit that a task didn't use come as runs of these.
+        if length == 3 && bytes.starts_with(b"0.0") {
+            return Some(Self { negative: false, digits: 0, exponent: -1 });
+        }
         // Each byte becomes its digit, and the text moves to the top, behind leading zeros.
         let word = (u64::from_le_bytes(bytes) ^ (ONES * u64::from(b'0'))) << (64 - 8 * length);
         let others = (((word & (ONES * 0x7F)) + ONES * 0x76) | word) & (ONES * 0x80);

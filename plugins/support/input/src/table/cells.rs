@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use wide::u8x16;
+
 #[derive(Clone, Copy)]
 pub(super) struct Dialect {
     pub delimiter: u8,
@@ -61,22 +63,22 @@ pub(super) fn split(
     cells: &mut Vec<Cell>,
 ) -> Split {
     cells.clear();
-    let (mut inner_lines, mut ends) = (0, CellEnds::new(text, at, dialect.delimiter));
+    let mut inner_lines = 0;
     loop {
+        at = plain_cells(text, at, dialect.delimiter, most, cells);
         let mut cell = None;
         if dialect.quoting && matches!(text.get(at), Some(b'"' | b' ')) {
             match quoted(text, at, dialect.delimiter) {
                 Quoted::Closed { inside, end, lines } => {
                     inner_lines += lines;
                     cell = Some((inside, end));
-                    ends = CellEnds::new(text, text.len().min(end + 1), dialect.delimiter);
                 }
                 Quoted::Open if !is_last || !text[at..].contains(&b'\n') => return Split::Open,
                 Quoted::Open | Quoted::No => {}
             }
         }
         let (cell, end) = cell.unwrap_or_else(|| {
-            let end = ends.next();
+            let end = memchr::memchr2(dialect.delimiter, b'\n', &text[at..]).map_or(text.len(), |found| at + found);
             (Cell { start: at, end, quoted: false }, end)
         });
         if cells.len() < most {
@@ -130,47 +132,36 @@ fn quoted(text: &[u8], at: usize, delimiter: u8) -> Quoted {
     }
 }
 
-/// Finds delimiters and line ends. Most cells are too short to repay a call to `memchr`, so this marks 64 bytes at a
-/// time, and hands the marks out one by one.
-struct CellEnds<'a> {
-    text: &'a [u8],
-    delimiter: u8,
-    /// Bit `n` of `marks` stands for the byte at `from + n`.
-    from: usize,
-    marks: u64,
-}
-
-impl<'a> CellEnds<'a> {
-    #[inline]
-    fn new(text: &'a [u8], from: usize, delimiter: u8) -> Self {
-        Self { text, delimiter, from, marks: mark(&text[from..], delimiter) }
-    }
-
-    /// The next one, or the end of the text.
-    #[inline]
-    fn next(&mut self) -> usize {
-        while self.marks == 0 {
-            if self.from + 64 >= self.text.len() {
-                return self.text.len();
-            }
-            *self = Self::new(self.text, self.from + 64, self.delimiter);
+/// Takes the cells that end before the next quote or line end, and returns where the one after them starts.
+///
+/// Most cells are too short to repay a call to `memchr`, so this marks 64 bytes at a time.
+#[inline]
+fn plain_cells(text: &[u8], mut at: usize, delimiter: u8, most: usize, cells: &mut Vec<Cell>) -> usize {
+    let mut from = at;
+    while let Some(chunk) = text[from..].first_chunk::<64>().filter(|_| cells.len() < most) {
+        let mut ends = mark(chunk, |bytes| bytes.simd_eq(u8x16::splat(delimiter)));
+        let stops = mark(chunk, |bytes| bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\n')));
+        ends &= stops.wrapping_sub(1) & !stops;
+        // A range has a known length, which spares a test for room at each cell.
+        cells.extend((0..ends.count_ones()).map(|_| {
+            let end = from + ends.trailing_zeros() as usize;
+            ends &= ends - 1;
+            Cell { start: std::mem::replace(&mut at, end + 1), end, quoted: false }
+        }));
+        if stops != 0 {
+            break;
         }
-        let at = self.from + self.marks.trailing_zeros() as usize;
-        self.marks &= self.marks - 1;
-        at
+        from += 64;
     }
+    cells.truncate(most);
+    at
 }
 
-fn mark(text: &[u8], delimiter: u8) -> u64 {
-    let is_end = |byte: u8| u8::from(byte == delimiter) | u8::from(byte == b'\n');
-    let Some(chunk) = text.first_chunk::<64>() else {
-        return text.iter().rev().fold(0, |marks, &byte| marks << 1 | u64::from(is_end(byte)));
-    };
-    // The compiler turns this loop into vector comparisons, and each product gathers eight flags into one byte.
-    let mut flags = [0; 64];
-    flags.iter_mut().zip(chunk).for_each(|(flag, &byte)| *flag = is_end(byte));
-    let gather = |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks().0.iter().rev().fold(0, |marks, flags| marks << 8 | gather(flags))
+/// Bit `n` stands for byte `n`.
+#[inline(always)]
+fn mark(chunk: &[u8; 64], test: impl Fn(u8x16) -> u8x16) -> u64 {
+    let parts = chunk.as_chunks().0.iter().rev();
+    parts.fold(0, |marks, &bytes| marks << 16 | u64::from(test(u8x16::from_array(bytes)).to_bitmask()))
 }
 
 #[cfg(test)]
@@ -178,16 +169,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn marks_find_what_a_plain_search_finds() {
+    fn a_row_without_quoting_splits_as_a_plain_search_would() {
         let mut random = fastrand::Rng::with_seed(1);
-        for length in 0..300 {
-            let rarity = random.usize(3..200);
+        for length in 0..600 {
+            let (rarity, most) = (random.usize(5..200), random.usize(1..100));
             let text: Vec<u8> =
-                (0..length).map(|_| *b",\n".get(random.usize(..rarity)).unwrap_or(&random.u8(..))).collect();
-            let mut ends = CellEnds::new(&text, 0, b',');
-            for expected in memchr::memchr2_iter(b',', b'\n', &text).chain([length]) {
-                assert_eq!(ends.next(), expected);
-            }
+                (0..length).map(|_| *b",,,\"".get(random.usize(..rarity)).unwrap_or(&random.u8(..))).collect();
+            let mut cells = Vec::new();
+            split(&text, 0, Dialect { delimiter: b',', quoting: false }, true, most, &mut cells);
+            let line = text.split(|&byte| byte == b'\n').next().unwrap();
+            let expected = line.split(|&byte| byte == b',').take(most);
+            assert!(cells.iter().map(|cell| &text[cell.start..cell.end]).eq(expected), "{length}");
         }
     }
 }
