@@ -19,6 +19,7 @@ pub enum Content {
     Steps,
     Communication,
     AnalysisDatabase,
+    CommunicationStatistics,
     Cluster,
     Info,
 }
@@ -29,7 +30,7 @@ impl Content {
         match self {
             Self::KernelDetails | Self::OpSummary => "tasks",
             Self::ProfilerDatabase => "profiler-db",
-            Self::Statistics => "op-statistic",
+            Self::Statistics | Self::CommunicationStatistics => "op-statistic",
             Self::Steps | Self::Cluster | Self::Info => "step-trace",
             Self::Communication => "communication",
             Self::AnalysisDatabase => "analysis-db",
@@ -84,7 +85,12 @@ fn by_content(path: &Path, head: &Head) -> Option<Content> {
         (Content::Steps, &[steps::COMMUNICATION, &["Computing", "Free"]]),
         (Content::Steps, &[&["Computing"], &["Free"], &["Step", "Stage", "Overlapped"]]),
     ];
-    signs.into_iter().find_map(|(content, columns)| head.has_columns(columns).then_some(content))
+    let content = signs.into_iter().find_map(|(content, columns)| head.has_columns(columns).then_some(content))?;
+    let lists_collectives = content == Content::Statistics
+        && !head.has_columns(&[&["Core Type"]])
+        // An `op_statistic.csv` that has lost that column has the same header.
+        && (head.contains("hcom_") || head.contains("Hcom") || by_name(path) == Some(Content::CommunicationStatistics));
+    Some(if lists_collectives { Content::CommunicationStatistics } else { content })
 }
 
 fn by_name(path: &Path) -> Option<Content> {
@@ -92,6 +98,8 @@ fn by_name(path: &Path) -> Option<Content> {
         ("kernel_details", Content::KernelDetails),
         ("op_summary", Content::OpSummary),
         ("op_statistic", Content::Statistics),
+        ("communication_statistic", Content::CommunicationStatistics),
+        ("hccl_statistic", Content::CommunicationStatistics),
         ("step_trace_time", Content::Steps),
         ("cluster_step_trace_time", Content::Cluster),
     ];

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use wmk_input::sqlite::Database;
 use wmk_input::{Lenient, Losses, Source, json};
-use wmk_plugin_api::{Device, DeviceKind, Error, Finding, Import, Profile, Result, Sink, Step, Totals};
+use wmk_plugin_api::{Class, Device, DeviceKind, Error, Finding, Import, Profile, Result, Sink, Step, Totals};
 
 use crate::communication::{self, Communication};
 use crate::files::Content;
@@ -52,6 +52,8 @@ struct Rank {
     format: Option<Content>,
     tasks: Tasks,
     statistics: Vec<Statistic>,
+    /// Collectives by type, which `statistics` lacks and `tasks` has.
+    communication_totals: Vec<Statistic>,
     steps: Vec<StepRow>,
     communication: Communication,
     losses: Vec<Losses>,
@@ -149,6 +151,14 @@ impl Rank {
                 self.statistics = statistics;
                 self.losses.push(losses);
             }
+            Content::CommunicationStatistics if self.tasks.list.is_empty() => {
+                let (totals, losses) = statistics::read(path)?;
+                // Beside other data, a table with no rows only says that nothing was exchanged.
+                usable(self.format.is_some() || totals.iter().any(|row| row.time_ns() > 0), path, &losses)?;
+                self.communication_totals = totals;
+                self.communication_totals.iter_mut().for_each(|row| row.operator.class = Class::Communication);
+                self.losses.push(losses);
+            }
             Content::Steps if needs_steps => self.set_steps(path, steps::read_csv(path)?)?,
             Content::Communication if needs_collectives => self.set_communication(communication::read_json(path)?),
             Content::AnalysisDatabase if needs_steps || needs_collectives => {
@@ -229,7 +239,7 @@ impl Rank {
     fn send(mut self, sink: &mut Sink) -> usize {
         let signatures = timeline::sort(&mut self.tasks);
         let devices = signatures.iter().map(|(signature, _)| tasks::device(signature));
-        let devices = devices.chain(self.statistics.iter().map(|row| row.device));
+        let devices = devices.chain(self.statistics.iter().chain(&self.communication_totals).map(|row| row.device));
         let mut devices: BTreeSet<u32> = devices.flatten().collect();
         if devices.is_empty() {
             devices.extend(self.steps.iter().filter_map(|row| row.owner));
@@ -283,6 +293,14 @@ impl Rank {
                 let mut operator = tasks::operator(name.unwrap_or_default(), "", "COMMUNICATION");
                 operator.totals = Some(Totals::time(1, collective.elapsed_ns));
                 profile.operators.push(operator);
+            }
+        }
+        if !self.statistics.is_empty() || profile.steps.is_empty() && profile.collectives.is_empty() {
+            for row in self.communication_totals.iter().filter(|row| is_wanted(row.device)) {
+                profile.operators.push(row.operator.clone());
+                if let Some(whole) = profile.whole.as_mut().and_then(|whole| whole.time_ns.as_mut()) {
+                    *whole = whole.saturating_add(row.time_ns());
+                }
             }
         }
         profile

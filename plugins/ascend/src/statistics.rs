@@ -6,6 +6,7 @@
 //! ```
 //!
 //! A type has a row for each kind of core that it ran on, so the top row need not be the top type.
+//! `communication_statistic.csv` has the collectives, in the same columns but for `Core Type`.
 
 use std::path::Path;
 

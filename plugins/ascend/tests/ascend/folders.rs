@@ -1,4 +1,4 @@
-use wmk_plugin_api::ErrorKind;
+use wmk_plugin_api::{Class, ErrorKind};
 
 use super::*;
 
@@ -104,4 +104,16 @@ fn a_thousand_ranks_are_a_thousand_profiles() {
     let mut ranks: Vec<_> = captures.iter().map(|capture| capture.profile.rank.unwrap()).collect();
     ranks.sort_unstable();
     assert!(ranks.into_iter().eq(0..1000));
+}
+
+#[test]
+fn communication_statistics_join_their_rank_and_count_only_without_tasks() {
+    let totals = ("totals.csv", "OP Type,Count,Total Time(us),Ratio(%)\nhcom_broadcast_,3,75,100\n".to_owned());
+    let (tasks, types) = (("op_summary.csv", op_summary()), ("op_statistic.csv", sample("op_statistic.csv")));
+    assert_eq!(only(&[tasks.clone(), types.clone(), totals.clone()]), only(&[tasks]));
+
+    let capture = only(&[types, totals.clone()]);
+    assert_eq!(capture.operator_totals("MatMulV2").time_ns, Some(100_000));
+    assert_eq!(capture.operator_totals("hcom_broadcast_").time_ns, Some(75_000));
+    assert_eq!(only(&[totals]).profile.operators[0].class, Class::Communication);
 }
