@@ -122,6 +122,8 @@ fn prefix(path: &Path) -> Option<String> {
         "results.",
     ];
     let name = path.file_name()?.to_string_lossy().to_lowercase();
+    // These are legacy rocprof's, and belong with `NAME.csv`.
+    let name = name.replace(".hip_stats.", ".").replace(".hsa_stats.", ".");
     let ends = TABLES.iter().filter_map(|table| name.rfind(table).map(|at| (at + table.len(), std::cmp::Reverse(at))));
     ends.max().map(|(_, at)| name[..at.0].to_owned())
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::csv::Content;
 use crate::files::Format;
-use crate::trace::{Event, Kind, Name, Trace};
+use crate::trace::{self, Event, Kind, Name, Trace};
 
 /// Timestamps count from boot. One process's kinds of record lie closer together than this, loading included.
 const SAME_PROCESS_NS: i64 = 600_000_000_000;
@@ -18,10 +18,22 @@ pub fn add(traces: &mut Vec<Trace>, new: Trace) {
     // What one file keeps apart stays apart.
     let others = traces.iter_mut().filter(|known| !known.sources.contains(&new.sources[0]));
     let fits = others.filter_map(|known| Some((fit(known, &new, &outline)?, known)));
-    match fits.min_by_key(|(fit, _)| *fit) {
+    // Statistics have neither times nor threads, so names break a tie: `a.hip_stats.csv` goes with `a.csv`.
+    match fits.min_by_key(|(fit, known)| (*fit, stem(known) != stem(&new))) {
         Some((_, known)) => merge(known, new),
         None => traces.push(new),
     }
+}
+
+fn stem(trace: &Trace) -> Option<&str> {
+    trace.sources[0].file_name()?.to_str()?.split('.').next()
+}
+
+/// What one file can hold by itself: a kind of record, and of calls, those of one API.
+type Part = (Kind, Option<&'static str>);
+
+fn part(kind: Kind, name: &str) -> Part {
+    (kind, if kind == Kind::Call { trace::api(name) } else { None })
 }
 
 /// The best comes first.
@@ -33,7 +45,7 @@ enum Fit {
 }
 
 struct Outline {
-    counts: BTreeMap<Kind, usize>,
+    counts: BTreeMap<Part, usize>,
     threads: BTreeSet<u32>,
     period: Option<(i64, i64)>,
 }
@@ -41,16 +53,20 @@ struct Outline {
 impl Outline {
     fn of(trace: &Trace) -> Self {
         let mut outline = Self { counts: BTreeMap::new(), threads: BTreeSet::new(), period: None };
-        for (kind, _) in trace.totals.keys() {
-            outline.counts.entry(*kind).or_default();
+        for (kind, name) in trace.totals.keys() {
+            outline.counts.entry(part(*kind, name)).or_default();
         }
         for event in &trace.events {
-            *outline.counts.entry(event.kind).or_default() += 1;
+            *outline.counts.entry(part(event.kind, &event.name)).or_default() += 1;
             outline.threads.extend(event.thread);
             let (start, end) = outline.period.unwrap_or((i64::MAX, 0));
             outline.period = Some((start.min(event.start), end.max(event.start + event.duration)));
         }
         outline
+    }
+
+    fn has_traced_calls(&self) -> bool {
+        !self.threads.is_empty() && self.counts.iter().any(|((kind, _), count)| *kind == Kind::Call && *count > 0)
     }
 }
 
@@ -58,8 +74,14 @@ fn fit(known: &Trace, new: &Trace, outline: &Outline) -> Option<Fit> {
     let own = Outline::of(known);
     let apart = own.period.zip(outline.period).map_or(0, |(a, b)| a.0.max(b.0) - a.1.min(b.1));
     let shares_thread = !own.threads.is_disjoint(&outline.threads);
-    if outline.counts.keys().all(|kind| !own.counts.contains_key(kind)) {
-        return (apart < SAME_PROCESS_NS).then_some(if shares_thread { Fit::SameThread } else { Fit::SameTime });
+    if outline.counts.keys().all(|part| !own.counts.contains_key(part)) {
+        // One API calls the next, so within a process their traces have a thread in common.
+        let is_other_process = own.has_traced_calls() && outline.has_traced_calls() && !shares_thread;
+        return (apart < SAME_PROCESS_NS && !is_other_process).then_some(if shares_thread {
+            Fit::SameThread
+        } else {
+            Fit::SameTime
+        });
     }
     // Counters can be timed apart from the trace of the same dispatches.
     let counts_them = new.format == Format::Csv(Content::Counters) && shares_thread && apart <= 0;
@@ -98,14 +120,14 @@ fn times(trace: &Trace) -> BTreeMap<&Name, u64> {
     times
 }
 
-/// Of each kind of record, keeps the longer list, and events rather than totals.
+/// Of each part, keeps the longer list, and events rather than totals.
 fn merge(known: &mut Trace, mut new: Trace) {
     let (own, other) = (Outline::of(known).counts, Outline::of(&new).counts);
-    let is_better = |kind: &Kind| other.get(kind) > own.get(kind);
-    known.events.retain(|event| !is_better(&event.kind));
-    known.totals.retain(|(kind, _), _| !is_better(kind));
-    new.events.retain(|event| is_better(&event.kind));
-    new.totals.retain(|(kind, _), _| is_better(kind));
+    let is_better = |part: Part| other.get(&part) > own.get(&part);
+    known.events.retain(|event| !is_better(part(event.kind, &event.name)));
+    known.totals.retain(|(kind, name), _| !is_better(part(*kind, name)));
+    new.events.retain(|event| is_better(part(event.kind, &event.name)));
+    new.totals.retain(|(kind, name), _| is_better(part(*kind, name)));
     let counters: BTreeSet<&Name> = known.readings.iter().map(|reading| &reading.counter).collect();
     new.readings.retain(|reading| !counters.contains(&reading.counter));
 

@@ -12,7 +12,7 @@ use std::path::Path;
 use wmk_input::{Table, Unit};
 use wmk_plugin_api::{Result, Totals};
 
-use crate::trace::{Kind, Trace};
+use crate::trace::{self, Kind, Trace};
 
 pub const COLUMNS: &[&[&str]] = &[&["Name"], &["Calls"], &["TotalDurationNs"]];
 
@@ -57,8 +57,6 @@ fn is_domain(name: &str) -> bool {
 }
 
 fn is_call(name: &str) -> bool {
-    let follows = |prefix| name.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(char::is_uppercase));
-    let is_api =
-        name.starts_with("hsa_") || ["hip", "__hip", "roctx", "nccl", "rocDec", "rocJpeg"].into_iter().any(follows);
+    let is_api = trace::api(name).is_some();
     is_api && !name.contains(['(', '<']) && !name.starts_with("ncclDevKernel") && !name.starts_with("ncclKernel")
 }

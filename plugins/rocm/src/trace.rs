@@ -215,3 +215,12 @@ pub fn of_file(traces: impl IntoIterator<Item = Trace>, blank: &Trace, losses: L
 pub fn thread(id: Option<u64>) -> Option<u32> {
     id?.try_into().ok()
 }
+
+/// The API that a function belongs to, as the prefix of its names.
+pub fn api(function: &str) -> Option<&'static str> {
+    let function = function.strip_prefix("__").unwrap_or(function);
+    let follows = |prefix: &&str| {
+        function.strip_prefix(prefix).is_some_and(|rest| prefix.ends_with('_') || rest.starts_with(char::is_uppercase))
+    };
+    ["hip", "hsa_", "roctx", "nccl", "rocDec", "rocJpeg"].into_iter().find(follows)
+}

@@ -147,3 +147,44 @@ fn a_part_of_a_migraphx_report_is_read() {
     assert!(only(folder(&[("log", instructions)])).profile.health.truncated);
     assert_eq!(only(folder(&[("log", summary)])).operator_totals("@param").calls, 2);
 }
+
+fn statistics(name: &str, time: u64) -> String {
+    format!("Name,Calls,TotalDurationNs\n{name},1,{time}\n")
+}
+
+fn scopes(capture: &Capture) -> Vec<&str> {
+    let mut names: Vec<_> = capture.profile.scopes.iter().map(|scope| &*scope.name).collect();
+    names.sort_unstable();
+    names
+}
+
+#[test]
+fn the_traces_of_several_apis_join_their_process_and_count_once() {
+    let call = |name: &str, thread: u32| {
+        format!("Domain,Function,Thread_Id,Start_Timestamp,End_Timestamp\nAPI,{name},{thread},500,540\n")
+    };
+    let (hip, hsa, rccl) = (call("hipFree", 7), call("hsa_init", 7), call("ncclSend", 7));
+    let totals = statistics("hsa_init", 40);
+    let capture = only(folder(&[("a", &hip), ("b", &hsa), ("c", &rccl), ("d", &hsa), ("e", &totals)]));
+    assert_eq!((scopes(&capture), capture.events.spans.len()), (vec!["hipFree", "hsa_init", "ncclSend"], 3));
+    assert!(capture.profile.scopes.iter().all(|scope| scope.totals.is_none()));
+    assert_eq!(analyze(folder(&[("a", &hip), ("b", &call("hsa_init", 8))])).unwrap().len(), 2);
+}
+
+#[test]
+fn legacy_statistics_join_the_results_of_their_name() {
+    let (hip, hsa) = (statistics("hipFree", 9), statistics("hsa_init", 8));
+    let (kernels, copies) = (statistics("scale()", 7), statistics("CopyHostToDevice", 6));
+    let capture = only(folder(&[
+        ("results.stats.csv", &kernels),
+        ("results.copy_stats.csv", &copies),
+        ("results.hip_stats.csv", &hip),
+        ("results.hsa_stats.csv", &hsa),
+    ]));
+    assert_eq!((scopes(&capture), capture.profile.operators.len()), (vec!["hipFree", "hsa_init"], 2));
+
+    let results = |begin: u64| format!("KernelName,gpu-id,BeginNs,EndNs\nscale(),0,{begin},{}\n", begin + 7);
+    let (first, second) = (results(100), results(900));
+    let captures = analyze(folder(&[("a.csv", &first), ("b.csv", &second), ("b.hip_stats.csv", &hip)])).unwrap();
+    assert_eq!(captures.iter().map(scopes).collect::<Vec<_>>(), [vec![], vec!["hipFree"]]);
+}
