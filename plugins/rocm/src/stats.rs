@@ -34,7 +34,8 @@ pub fn read(path: &Path, mut trace: Trace) -> Result<Trace> {
         }
     }
     // Users choose the names of markers, so for them the file's name is all there is to go by.
-    let lists_markers = path.file_name().is_some_and(|name| name.to_string_lossy().contains("marker_api_stats"));
+    let file = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let lists_markers = file.contains("marker_api_stats") || file.contains("roctx_stats");
     let lists_calls = rows.iter().filter(|(name, _)| is_call(name)).count() * 2 > rows.len();
     for (name, totals) in rows {
         let kind = match () {

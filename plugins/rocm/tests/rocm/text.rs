@@ -188,3 +188,12 @@ fn legacy_statistics_join_the_results_of_their_name() {
     let captures = analyze(folder(&[("a.csv", &first), ("b.csv", &second), ("b.hip_stats.csv", &hip)])).unwrap();
     assert_eq!(captures.iter().map(scopes).collect::<Vec<_>>(), [vec![], vec!["hipFree"]]);
 }
+
+#[test]
+fn statistics_of_markers_are_no_kernels() {
+    let (kernels, markers) = (statistics("scale()", 7), statistics("epoch", 90));
+    for name in ["out.roctx_stats.csv", "out_marker_api_stats.csv"] {
+        let capture = only(folder(&[("out.stats.csv", &kernels), (name, &markers)]));
+        assert_eq!((scopes(&capture), capture.profile.operators.len()), (vec!["epoch"], 1));
+    }
+}
