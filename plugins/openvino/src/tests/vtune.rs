@@ -41,3 +41,34 @@ fn a_summary_beside_its_csv_counts_once() {
     let capture = only(&[GPU_SUMMARY, &sample("vtune_gpu/hotspots.csv")]);
     assert_eq!((time(&capture, "gemm_kernel"), capture.profile.sources.len()), (52_000_000, 2));
 }
+
+#[test]
+fn a_task_in_several_tables_counts_once() {
+    let limited = "Computing Task  Total Time\n--------------  ----------\n\
+                   gemm_kernel         0.052s\nrare_kernel         0.002s\n";
+    let capture = only(&[&format!("{limited}\n{GPU_SUMMARY}\n{limited}")]);
+    assert_eq!(capture.operator_totals("gemm_kernel"), Totals::time(300, 52_000_000));
+    assert_eq!(time(&capture, "rare_kernel"), 2_000_000);
+    assert_eq!(capture.profile.whole.unwrap().time_ns, Some(58_000_000));
+}
+
+#[test]
+fn a_table_ends_at_the_next_section_and_not_at_a_damaged_row() {
+    let host = "Host Task  Task Time\n---------  ---------\nclFinish      0.060s\n";
+    for next in ["Platform\n    Cores:             8\n", "Total Wall Time:    4.125s\nPlatform\n", host] {
+        let profile = only(&[&format!("{GPU_SUMMARY}{next}")]).profile;
+        assert_eq!((profile.operators.len(), profile.health.skipped), (1, 0), "{next}");
+    }
+    for damaged in ["lost\n", "lost                     ?               1\n"] {
+        let profile = only(&[&GPU_SUMMARY.replace("gemm_", &format!("{damaged}gemm_"))]).profile;
+        assert_eq!((profile.operators.len(), profile.health.skipped), (1, 1), "{damaged}");
+    }
+}
+
+#[test]
+fn a_table_of_a_csv_summary_ends_where_the_level_drops() {
+    let profile = only(&["Hierarchy Level,Metric Name,Metric Value\n0,Tasks,\n1,Computing Task,Total Time\n\
+                          1,gemm_kernel,0.5\n0,Platform,\n1,Cores,8\n"])
+    .profile;
+    assert_eq!((profile.operators.len(), profile.health.skipped), (1, 0));
+}

@@ -5,7 +5,8 @@
 //! gemm_kernel    | 128 x 384        | 0.0412                    | 200                           | 71.5
 //! ```
 //!
-//! Times are seconds. A kernel has a row for each work size.
+//! Times are seconds. A kernel has a row for each work size. A summary has several sections in one file, and
+//! starts each row, a table's header too, with its level in their hierarchy.
 
 use std::path::Path;
 
@@ -37,7 +38,11 @@ pub fn read(path: &Path) -> Result<Report> {
         percentages.push((metric_name(title), column));
     }
     let tasks = if is_computing { &mut report.computing } else { &mut report.host };
+    let level = table.columns().next().and_then(|(title, column)| Some((title.parse::<u64>().ok()?, column)));
     while let Some(row) = table.next_row()? {
+        if level.is_some_and(|(own, column)| row.count(column).is_some_and(|level| level < own)) {
+            break;
+        }
         let name = row.text(name).into_owned();
         match in_range(row.nanos(time, Unit::Seconds)).or_else(|| duration(row.raw(time))) {
             _ if row.is_total() || row.whole().starts_with("vtune:") => {}
