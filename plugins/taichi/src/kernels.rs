@@ -159,10 +159,12 @@ fn row(line: &str) -> Option<(String, Cost)> {
     let time = |number, unit| nanos(number, unit).map(|time| time.round() as u64);
     let cost = match (&columns.next()?[..], &columns.next()?[..]) {
         (_, [number, unit]) => Cost::Launch(time(number, unit)?),
-        // The printed total is in whole milliseconds, so it reads 0.000 for short kernels.
-        ([.., calls], [min, mean, max, unit]) => {
+        ([.., total, total_unit, calls], [min, mean, max, unit]) => {
             let calls: u64 = calls.strip_suffix('x')?.parse().ok()?;
-            let mut totals = Totals::time(calls, time(mean, unit)?.checked_mul(calls)?);
+            // Both figures have three decimals, and the mean's rounding grows with the count.
+            let mean_is_finer = nanos("1", unit)? * (calls as f64) < nanos("1", total_unit)?;
+            let time_ns = if mean_is_finer { time(mean, unit)?.checked_mul(calls)? } else { time(total, total_unit)? };
+            let mut totals = Totals::time(calls, time_ns);
             (totals.min_ns, totals.max_ns) = (time(min, unit), time(max, unit));
             Cost::Sum(totals)
         }

@@ -65,6 +65,12 @@ fn both_kernel_tables_give_the_same_totals() {
 }
 
 #[test]
+fn many_short_launches_take_the_printed_total() {
+    let table = COUNT.replace("0.000 s      2x |    0.001     0.001", "0.021 s  70000x |    0.000     0.000");
+    assert_eq!(cost(&analyze(table).unwrap()[0], "step_c10_0_kernel_1_serial"), (70_000, 21_000_000));
+}
+
+#[test]
 fn launches_printed_in_both_modes_count_once() {
     for output in [format!("{COUNT}{TRACE}"), format!("{TRACE}{COUNT}")] {
         let samples: Vec<_> = analyze(output).unwrap().iter().map(|capture| capture.events.samples.len()).collect();
