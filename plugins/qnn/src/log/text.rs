@@ -45,17 +45,28 @@ pub fn read_text(path: &Path) -> Result<Log> {
     let (mut means, mut inferences) = (Recorder::default(), Recorder::default());
     let mut versions = BTreeMap::new();
     let (mut current, mut root_indent) = (Section::Other, None);
+    let mut graph = None;
     let (mut records, mut unreadable) = (0, Vec::new());
     while let Some(line) = lines.next_line()? {
         let plain = line.plain();
         let (text, indent) = (plain.trim(), plain.chars().take_while(|c| c.is_whitespace()).count());
         if let Some(next) = section(text) {
-            (current, root_indent) = (next, None);
+            (current, root_indent, graph) = (next, None, None);
             if next == Section::Inference {
                 inferences.begin(None);
             }
-        } else if let Some(event) = event(text, current, indent, &mut root_indent) {
+        } else if let Some(name) = graph_name(text) {
+            match current {
+                Section::Mean => means.begin(Some(&name)),
+                Section::Inference => inferences.begin(Some(&name)),
+                Section::Load | Section::Other => {}
+            }
+            graph = Some(name);
+        } else if let Some(mut event) = event(text, current, indent, &mut root_indent) {
             records += 1;
+            if let Some(name) = graph.as_deref().filter(|_| event.from_net_run) {
+                event.identifier = name;
+            }
             let recorded = match current {
                 Section::Load => means.record(&event).and(inferences.record(&event)),
                 Section::Mean => means.record(&event),
@@ -94,6 +105,12 @@ fn section(line: &str) -> Option<Section> {
         "Init Stats" | "Finalize Stats" | "Create From Binary Stats" => Some(Section::Load),
         other => other.contains(" Stats").then_some(Section::Other),
     }
+}
+
+/// Turns the heading `Graph 0 (net):` into `Graph 0: net`, as the CSV has it.
+fn graph_name(line: &str) -> Option<String> {
+    let (number, name) = line.strip_prefix("Graph ")?.strip_suffix("):")?.split_once(" (")?;
+    Some(format!("Graph {}: {name}", number.parse::<u32>().ok()?))
 }
 
 /// Reads `identifier : value unit`. The first event of a section shows how far its roots are indented.

@@ -174,3 +174,17 @@ fn a_missing_column_is_named() {
     let error = folder(&[without_level]).unwrap_err();
     assert!(error.kind == ErrorKind::Broken && error.message.contains("`Event Level`"), "{error}");
 }
+
+#[test]
+fn the_graphs_of_the_viewers_text_are_partitions_of_one_run() {
+    for net_run in ["    NetRun: 95 us\n", ""] {
+        let graph = |heading: &str| {
+            format!(
+                "Graph {heading}:\n{net_run}    Backend (Accelerator (execute) time (cycles)): 300 cycles\n        \
+                 conv:OpId_4 (cycles): 300 cycles\n    Backend (QNN (execute) time): 90 us\n"
+            )
+        };
+        let profile = one(&format!("Execute Stats (Average):\n{}{}", graph("0 (left)"), graph("1 (right)"))).profile;
+        assert_eq!((profile.runs.count, profile.placement.unwrap().partitions), (Some(1), Some(2)));
+    }
+}
