@@ -20,11 +20,16 @@ fn format_of(head: &Head) -> Option<&'static str> {
     }
 }
 
+fn console_format(head: &Head) -> Option<&'static str> {
+    benchmark::is_console(head).then_some(benchmark::FORMAT)
+}
+
 /// One claim for each format in each folder. Whether two files hold the same data shows only once they are read.
 pub fn claims(files: &[PathBuf]) -> Vec<Claim> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for path in files {
-        if let Some(format) = Head::read(path).ok().as_ref().and_then(format_of) {
+        let Ok(head) = Head::read(path) else { continue };
+        if let Some(format) = format_of(&head).or_else(|| head.find_later(path, console_format)) {
             groups.entry((path.parent(), format)).or_default().push(path.clone());
         }
     }
@@ -35,7 +40,9 @@ pub fn import(request: &Import, sink: &mut Sink) -> Result<Imported> {
     let mut failures = Failures::default();
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for path in &request.files {
-        let format = Head::read(path).and_then(|head| format_of(&head).ok_or_else(|| not_mine(path)));
+        let format = Head::read(path).and_then(|head| {
+            format_of(&head).or_else(|| Head::find_anywhere(path, console_format)).ok_or_else(|| not_mine(path))
+        });
         if let Some(format) = failures.note(format) {
             groups.entry((path.parent(), format)).or_default().push(path.as_path());
         }

@@ -29,7 +29,17 @@ impl Format {
     pub fn of(path: &Path) -> Result<Self> {
         let head = Head::read(path)?;
         let format = if head.is_sqlite() { Self::of_database(path, &head)? } else { Self::of_text(&head) };
+        let format = format.or_else(|| head.find_later(path, Self::of_console));
         format.ok_or_else(|| Error::not_mine(format!("{}: not in any format of the rocm plugin", path.display())))
+    }
+
+    /// As [`Self::of`], but searches the whole file for console output before giving up.
+    pub fn of_chosen(path: &Path) -> Result<Self> {
+        Self::of(path).or_else(|error| Head::find_anywhere(path, Self::of_console).ok_or(error))
+    }
+
+    fn of_console(head: &Head) -> Option<Self> {
+        migraphx::is_report(head).then_some(Self::Migraphx)
     }
 
     fn of_database(path: &Path, head: &Head) -> Result<Option<Self>> {
@@ -66,7 +76,7 @@ impl Format {
         ];
         let mut tables = [(Self::LegacyCsv, legacy::COLUMNS)].into_iter().chain(tables).chain(others).chain(partial);
         let table = tables.find_map(|(format, columns)| head.has_columns(columns).then_some(format));
-        table.or_else(|| migraphx::is_report(head).then_some(Self::Migraphx))
+        table.or_else(|| Self::of_console(head))
     }
 
     /// Its id in the manifest.

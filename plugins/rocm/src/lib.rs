@@ -50,7 +50,7 @@ impl Plugin for Rocm {
     }
 
     fn import(&self, request: &Import, sink: &mut Sink) -> Result<Imported> {
-        let mut files: Vec<_> = request.files.iter().map(|path| (Format::of(path), path)).collect();
+        let mut files: Vec<_> = request.files.iter().map(|path| (Format::of_chosen(path), path)).collect();
         files.sort_by_key(|(format, _)| format.as_ref().ok().copied());
         let (mut traces, mut failures, mut profiles) = (Vec::new(), Vec::new(), 0);
         for (format, path) in files {

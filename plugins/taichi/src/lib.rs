@@ -43,13 +43,17 @@ wmk_plugin_api::export_plugin!(Taichi);
 /// Goes by content, since a redirected console can have any name.
 fn format_of(path: &Path) -> Option<&'static str> {
     let head = Head::read(path).ok()?;
-    let format = head.text().lines().find_map(|line| {
+    // The program's own output may push the profile beyond the head.
+    let format = format_in(&head).or_else(|| head.find_later(path, format_in));
+    format.or(head.contains("[Taichi] Starting on arch=").then_some(kernels::FORMAT))
+}
+
+fn format_in(head: &Head) -> Option<&'static str> {
+    head.text().lines().find_map(|line| {
         let line = strip_ansi(line);
         let scopes = scopes::recognises(&line).then_some(scopes::FORMAT);
         scopes.or(kernels::recognises(&line).then_some(kernels::FORMAT))
-    });
-    // The program's own output may push the profile beyond the head.
-    format.or(head.contains("[Taichi] Starting on arch=").then_some(kernels::FORMAT))
+    })
 }
 
 /// A program may print both profilers' output, so both readers see every line.

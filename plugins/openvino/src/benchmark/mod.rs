@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use wmk_input::Head;
 use wmk_plugin_api::{Error, Result, Sink};
 
+pub use self::console::recognises as is_console;
 use self::counters::{Counters, Form};
 use self::exec_graph::ExecGraph;
 use self::summary::Summary;
@@ -28,14 +29,7 @@ fn reader_of(head: &Head) -> Option<Reader> {
     } else if exec_graph::recognises(head) {
         Some(|path, folder| exec_graph::read(path).map(|graph| folder.graphs.push(graph)))
     } else if console::recognises(head) {
-        Some(|path, folder| {
-            let (counters, summary) = console::read(path)?;
-            match counters {
-                Some(counters) => folder.counters.push(Counters { summary: Some(summary), ..counters }),
-                None => folder.summaries.push(summary),
-            }
-            Ok(())
-        })
+        Some(read_console)
     } else if summary::recognises(head) {
         Some(|path, folder| summary::read(path).map(|summary| folder.summaries.push(summary)))
     } else if csv::recognises(head) {
@@ -43,6 +37,15 @@ fn reader_of(head: &Head) -> Option<Reader> {
     } else {
         None
     }
+}
+
+fn read_console(path: &Path, folder: &mut Folder) -> Result<()> {
+    let (counters, summary) = console::read(path)?;
+    match counters {
+        Some(counters) => folder.counters.push(Counters { summary: Some(summary), ..counters }),
+        None => folder.summaries.push(summary),
+    }
+    Ok(())
 }
 
 pub fn recognises(head: &Head) -> bool {
@@ -68,8 +71,8 @@ struct Benchmark<'a> {
 pub fn import(files: &[&Path], failures: &mut Failures, sink: &mut Sink) -> usize {
     let mut folder = Folder::default();
     for path in files {
-        failures
-            .note(Head::read(path).and_then(|head| reader_of(&head).map_or(Ok(()), |read| read(path, &mut folder))));
+        // Only a console is recognised beyond its head.
+        failures.note(Head::read(path).and_then(|head| reader_of(&head).unwrap_or(read_console)(path, &mut folder)));
     }
     folder.set_failed_runs_aside(failures);
     folder.use_graphs_for_times();

@@ -168,3 +168,16 @@ fn files_without_times_say_how_to_get_them() {
         assert!(error.kind == kind && error.message.contains(says), "{error:?}");
     }
 }
+
+#[test]
+fn a_console_is_found_among_much_other_output() {
+    let (noise, console) = ("compiling a kernel\n".repeat(5000), file("console.txt"));
+    let expected = only(&[&console]).profile.operators;
+    assert_eq!(only(&[&format!("{noise}{console}")]).profile.operators, expected);
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("log");
+    std::fs::write(&path, format!("{noise}{console}{noise}")).unwrap();
+    let forced = Import::new(Claim::new("", vec![path]), folder.path().to_owned());
+    assert_eq!(testing::import::<OpenVino>(&forced).unwrap().0[0].profile.operators, expected);
+}

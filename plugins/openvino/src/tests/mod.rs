@@ -7,7 +7,7 @@ mod vtune;
 
 use std::path::Path;
 
-use wmk_plugin_api::{Capture, Manifest, Operator, Plugin, Result, testing};
+use wmk_plugin_api::{Capture, Claim, Import, Manifest, Operator, Plugin, Result, testing};
 
 use crate::OpenVino;
 

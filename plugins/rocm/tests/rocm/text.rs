@@ -1,4 +1,4 @@
-use wmk_plugin_api::{Class, ErrorKind, MatMul, SpanId, TimeBasis};
+use wmk_plugin_api::{Claim, Class, ErrorKind, Import, MatMul, SpanId, TimeBasis};
 
 use super::*;
 
@@ -196,4 +196,15 @@ fn statistics_of_markers_are_no_kernels() {
         let capture = only(folder(&[("out.stats.csv", &kernels), (name, &markers)]));
         assert_eq!((scopes(&capture), capture.profile.operators.len()), (vec!["epoch"], 1));
     }
+}
+
+#[test]
+fn a_migraphx_report_is_found_among_much_other_output() {
+    let (noise, report) = ("compiling a kernel\n".repeat(5000), sample("migraphx.txt"));
+    let expected = only(sample_path("migraphx.txt")).profile.operators;
+    assert_eq!(only(folder(&[("log", &format!("{noise}{report}"))])).profile.operators, expected);
+
+    let folder = folder(&[("log", &format!("{noise}{report}{noise}"))]);
+    let forced = Import::new(Claim::new("", vec![folder.path().join("log")]), folder.path().to_owned());
+    assert_eq!(testing::import::<Rocm>(&forced).unwrap().0[0].profile.operators, expected);
 }

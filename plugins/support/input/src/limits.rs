@@ -24,3 +24,6 @@ pub const MAX_JSON_VALUE_BYTES: usize = 128 << 20;
 
 /// How much of a file's start is searched for its format, and for a table's header.
 pub const HEAD_BYTES: usize = 32 << 10;
+
+/// How much of a gzipped or UTF-16 log is searched for console output, since its end is out of reach.
+pub const LOG_BYTES: usize = 4 << 20;

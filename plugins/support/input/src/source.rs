@@ -1,7 +1,7 @@
 //! Opening a file: gzip is unpacked, a byte-order mark dropped and UTF-16 turned into UTF-8.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -10,7 +10,7 @@ use flate2::read::MultiGzDecoder;
 use wmk_plugin_api::{Error, Result};
 
 use crate::encoding::{self, Encoding, Utf16Reader};
-use crate::limits::{GZIP_RATIO_FROM_BYTES, HEAD_BYTES, MAX_FILE_BYTES, MAX_GZIP_RATIO};
+use crate::limits::{GZIP_RATIO_FROM_BYTES, HEAD_BYTES, LOG_BYTES, MAX_FILE_BYTES, MAX_GZIP_RATIO};
 
 type Stream = Box<dyn Read + Send>;
 
@@ -159,10 +159,64 @@ impl Head {
     pub fn read(path: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
         Source::open(path)?.append_to(&mut bytes, HEAD_BYTES)?;
+        Ok(Self::new(bytes))
+    }
+
+    fn new(bytes: Vec<u8>) -> Self {
         let binary = bytes.iter().take(256).filter(|&&byte| byte == 0).count() > 4;
         let mut text = if binary { Vec::new() } else { bytes.clone() };
         crate::blocks::mend_line_ends(&mut text);
-        Ok(Self { bytes, text: encoding::into_text(text), key: OnceLock::new() })
+        Self { bytes, text: encoding::into_text(text), key: OnceLock::new() }
+    }
+
+    /// Looks for console output that a program's own lines have pushed beyond this head of the file `path`, cheaply
+    /// enough for a probe. `find` sees the file's end, or where that is out of reach, the first [`LOG_BYTES`] piece by
+    /// piece. Nothing is read unless the file is a long log.
+    pub fn find_later<T>(&self, path: &Path, find: impl Fn(&Self) -> Option<T>) -> Option<T> {
+        if !self.starts_long_log() {
+            return None;
+        }
+        let source = Source::open(path).ok()?;
+        if source.plain_from().is_none() {
+            return Self::search(source, LOG_BYTES, find);
+        }
+        let (mut file, mut bytes) = (File::open(path).ok()?, Vec::with_capacity(HEAD_BYTES));
+        file.seek(SeekFrom::End(-(HEAD_BYTES as i64))).ok()?;
+        file.take(HEAD_BYTES as u64).read_to_end(&mut bytes).ok()?;
+        find(&Self::new(bytes))
+    }
+
+    /// Shows `find` all of a text file, piece by piece. For an import, whose files the user may have chosen.
+    pub fn find_anywhere<T>(path: &Path, find: impl Fn(&Self) -> Option<T>) -> Option<T> {
+        Self::search(Source::open(path).ok()?, usize::MAX, find)
+    }
+
+    fn search<T>(mut source: Source, limit: usize, find: impl Fn(&Self) -> Option<T>) -> Option<T> {
+        // Pieces overlap, so that a line is whole in one of them.
+        const OVERLAP: usize = 4 << 10;
+        let mut bytes = Vec::new();
+        for index in 0..limit / HEAD_BYTES {
+            let is_last = source.append_to(&mut bytes, HEAD_BYTES).ok()? < HEAD_BYTES;
+            let piece = Self::new(bytes);
+            let found = find(&piece);
+            if found.is_some() || is_last || index == 0 && piece.text.is_empty() {
+                return found;
+            }
+            bytes = piece.bytes[piece.bytes.len() - OVERLAP..].to_vec();
+        }
+        None
+    }
+
+    /// Whether this is text that goes on, and neither JSON nor a table.
+    fn starts_long_log(&self) -> bool {
+        if self.bytes.len() < HEAD_BYTES || memchr::memchr(0, &self.bytes).is_some() {
+            return false;
+        }
+        // A log may print an array too, so only JSON on the first line counts.
+        let is_json = crate::json::find_start(self.bytes[..256].trim_ascii_start()) == Some(0);
+        // Spaces part a log's words, and delimiters a table's cells.
+        let count = |wanted: &[u8]| self.bytes[HEAD_BYTES - 1024..].iter().filter(|byte| wanted.contains(byte)).count();
+        !is_json && count(b" ") >= count(b",;\t|")
     }
 
     /// The content, for magic numbers.

@@ -89,6 +89,12 @@ fn a_gpu_trace_may_have_more_columns() {
 }
 
 #[test]
+fn a_profile_is_found_below_much_other_output() {
+    let output = "another frame\n".repeat(9000) + COUNT;
+    assert_eq!(cost(&analyze(output).unwrap()[0], "init_c8_0_kernel_0_range_for"), (1, 1_000_000));
+}
+
+#[test]
 fn bad_rows_and_a_cut_are_reported() {
     let damaged = TRACE.replace("3.500", "-3.500").replace("2.500", "NaN");
     let capture = &analyze(&damaged[..damaged.find("Number").unwrap()]).unwrap()[0];

@@ -1,6 +1,6 @@
 use super::{gzip, source};
-use crate::limits::{GZIP_RATIO_FROM_BYTES, MAX_LINE_BYTES};
-use crate::{Lines, strip_ansi};
+use crate::limits::{GZIP_RATIO_FROM_BYTES, LOG_BYTES, MAX_LINE_BYTES};
+use crate::{Head, Lines, strip_ansi};
 
 fn lines(bytes: impl Into<Vec<u8>>) -> Vec<String> {
     let (mut lines, mut all) = (Lines::new(source(bytes)), Vec::new());
@@ -70,4 +70,26 @@ fn a_gzip_bomb_is_refused() {
 #[test]
 fn terminal_escapes_are_removed() {
     assert_eq!(strip_ansi("\x1b[1;32mconv\x1b[0m \x1b]0;title\x07done\x1b"), "conv done");
+}
+
+#[test]
+fn console_output_is_found_beyond_the_head_of_a_log() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let found = |bytes: &[u8]| {
+        std::fs::write(file.path(), bytes).unwrap();
+        let find = |head: &Head| head.contains("the report").then_some(());
+        let later = Head::read(file.path()).unwrap().find_later(file.path(), find);
+        (later.is_some(), Head::find_anywhere(file.path(), find).is_some())
+    };
+    let after = |line: &str, bytes: usize| line.repeat(bytes / line.len()) + "the report\n";
+    let log = after("step 1, loss 0.5\n[[1 2]]\n", 100_000);
+    assert_eq!(found(log.as_bytes()), (true, true));
+    assert_eq!(found(&gzip(log.as_bytes())), (true, true));
+    assert_eq!(found(&log.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()), (true, true));
+
+    assert_eq!(found((log + &"more lines\n".repeat(9000)).as_bytes()), (false, true));
+    assert_eq!(found(&gzip(after("a line\n", LOG_BYTES + 100).as_bytes())), (false, true));
+    for line in ["{\"step\": 1}\n", "conv 1,2,3\n"] {
+        assert_eq!(found(after(line, 100_000).as_bytes()), (false, true), "{line}");
+    }
 }
