@@ -8,7 +8,7 @@ use wmk_onnx::Dim;
 use super::claims::Claims;
 use super::index::Index;
 use super::shapes::Shapes;
-use super::{annotate_profile, model_macs, no_shapes, shapes_at};
+use super::{Provenance, annotate_profile, model_macs, no_shapes, shapes_at};
 use crate::cleanup::Scratch;
 use crate::error::{Error, Result};
 use crate::home::Home;
@@ -60,7 +60,7 @@ impl Captured<'_> {
             };
             let dims: Option<Dims> = dynamic.iter().map(|dim| Some((dim.name.clone(), value(dim)?))).collect();
             let at = known.entry(dims).or_insert_with_key(|dims| self.at(&index, dims.as_ref(), &dynamic));
-            annotate_profile(profile, &index, &at.shapes);
+            annotate_profile(profile, &index, &at.shapes, Provenance::User);
             profile.findings.extend(at.fault.as_ref().map(no_shapes));
         }
         report.model = match (known.len(), known.pop_first()) {

@@ -44,6 +44,12 @@ impl<'a> Claims<'a> {
         operator.op_type == op_type || operator.origin.onnx_types.iter().any(|known| known == op_type)
     }
 
+    /// Whether another operator does a part of this one's work on the node.
+    pub fn is_split(&self, operator: OperatorId, node: NodeId) -> bool {
+        let is_partner = |other: OperatorId| other != operator && self.main_node(other) == Some(node);
+        self.index.nodes[node].parts() > 1 && (0..self.operators.len()).any(|it| is_partner(it) && self.fits(it, node))
+    }
+
     pub fn add(&mut self, operator: OperatorId, node: NodeId, how: Match) {
         if self.listed[operator].iter().any(|&(known, _)| known == node) {
             return;
@@ -57,7 +63,9 @@ impl<'a> Claims<'a> {
             let cost = row.cycles.as_ref().or(row.time_ns.as_ref()).map(|cost| cost.total);
             (cost.is_some(), self.fits(id, node), row.role.is_none(), cost)
         };
-        if self.owner[node].is_none_or(|owner| merit(operator) > merit(owner)) {
+        // A transpose may carry the name of the product before it, and does none of its work.
+        let may_own = !self.index.nodes[node].is_product || self.operators[operator].role.is_none();
+        if may_own && self.owner[node].is_none_or(|owner| merit(operator) > merit(owner)) {
             self.owner[node] = Some(operator);
         }
     }

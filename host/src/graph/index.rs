@@ -51,6 +51,17 @@ impl Node<'_> {
         &self.onnx.op_type
     }
 
+    /// How many operators of its own type a runtime may make of it: one for each direction of a recurrence.
+    pub fn parts(&self) -> usize {
+        if self.onnx.text("direction") == Some("bidirectional") { 2 } else { 1 }
+    }
+
+    /// Whether both compute the same.
+    pub fn is_twin_of(&self, other: &Self) -> bool {
+        (self.op_type(), &self.inputs, &self.onnx.attributes)
+            == (other.op_type(), &other.inputs, &other.onnx.attributes)
+    }
+
     pub fn input(&self, position: usize) -> Option<ValueId> {
         *self.inputs.get(position)?
     }

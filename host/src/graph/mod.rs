@@ -35,6 +35,13 @@ const EXPECTED_COVERAGE: f64 = 0.95;
 const UNPLACED: &str = "unplaced_operators";
 const NO_SHAPES: &str = "unknown_shapes";
 
+/// Who says that the model is the one that was profiled.
+#[derive(Clone, Copy, PartialEq)]
+enum Provenance {
+    OwnRun,
+    User,
+}
+
 /// Annotates the profiles of a live run, and describes its model.
 pub fn annotate(profiles: &mut [Profile], bench: &Bench, plugins: &Plugins) -> report::Model {
     let description = bench.describe_model();
@@ -45,7 +52,7 @@ pub fn annotate(profiles: &mut [Profile], bench: &Bench, plugins: &Plugins) -> r
     let index = Index::new(&bench.model.onnx);
     let (shapes, fault) = shapes_at(&index, bench, &description, plugins);
     for profile in profiles {
-        annotate_profile(profile, &index, &shapes);
+        annotate_profile(profile, &index, &shapes, Provenance::OwnRun);
         profile.findings.extend(fault.as_ref().map(no_shapes));
     }
     report::Model { macs: model_macs(&index, &shapes), ..description }
@@ -61,7 +68,8 @@ pub fn carry_over(old: &Profile, new: &mut Profile) {
         operator.owned_products.clone_from(&known.owned_products);
         operator.macs = known.macs;
         let bytes = known.efficiency.as_ref().and_then(|efficiency| efficiency.bytes);
-        operator.efficiency = efficiency::of(operator, bytes, !old.device.emulated);
+        let has_rate = known.efficiency.as_ref().is_some_and(|efficiency| efficiency.gflops.is_some());
+        operator.efficiency = efficiency::of(operator, bytes, has_rate);
     }
     efficiency::compare_with_best(&mut new.operators);
     new.source_coverage.clone_from(&old.source_coverage);
@@ -72,7 +80,7 @@ pub fn carry_over(old: &Profile, new: &mut Profile) {
 pub fn annotate_as_if_run(profile: &mut Profile, model: &wmk_onnx::Model, on_cpu: &[Operator]) {
     let index = Index::new(model);
     let run = shapes::Observed::of(&index, on_cpu, |_| true);
-    annotate_profile(profile, &index, &Shapes::new(&index, &[], &Default::default(), Some(&run)));
+    annotate_profile(profile, &index, &Shapes::new(&index, &[], &Default::default(), Some(&run)), Provenance::User);
 }
 
 /// The shapes that can be had, and why no run could show the rest.
@@ -98,13 +106,13 @@ fn no_shapes(cause: &Error) -> Finding {
 }
 
 /// Fills in the source nodes and efficiency of each operator, and the profile's coverage.
-fn annotate_profile(profile: &mut Profile, index: &Index, shapes: &Shapes) {
+fn annotate_profile(profile: &mut Profile, index: &Index, shapes: &Shapes, provenance: Provenance) {
     let mut claims = Claims::from_clues(index, &profile.operators);
     // Structure says little where most names are strangers to the graph, or most operators are missing from the list.
     let named = claims.to_place().filter(|&id| !claims.listed[id].is_empty()).count();
     let is_this_model =
         placed_share(&claims).is_some_and(|share| share >= 0.25 || named * 2 >= claims.to_place().count());
-    if is_this_model && profile.unlisted_share.is_none() {
+    if (provenance == Provenance::OwnRun || is_this_model) && profile.unlisted_share.is_none() {
         order::place(&mut claims);
         fusion::absorb(&mut claims);
     }
@@ -121,12 +129,13 @@ fn annotate_profile(profile: &mut Profile, index: &Index, shapes: &Shapes) {
         operator.macs =
             efficiency::macs(index, shapes, owned.iter().copied()).filter(|_| !operator.owned_products.is_empty());
         let bytes = efficiency::bytes(&claims, shapes, id, &owned);
-        operator.efficiency = efficiency::of(operator, bytes, !profile.device.emulated);
+        let is_split = owned.iter().any(|&node| claims.is_split(id, node));
+        operator.efficiency = efficiency::of(operator, bytes, !profile.device.emulated && !is_split);
     }
     efficiency::compare_with_best(&mut operators);
     profile.operators = operators;
     profile.findings.retain(|finding| ![UNPLACED, NO_SHAPES].contains(&&*finding.code));
-    profile.findings.extend(shortfall(index, &coverage));
+    profile.findings.extend(shortfall(index, &coverage, provenance));
     profile.source_coverage = Some(coverage);
 }
 
@@ -146,7 +155,13 @@ fn coverage(claims: &Claims, shapes: &Shapes) -> SourceCoverage {
     let index = claims.index;
     let ownerless = (0..index.nodes.len()).filter(|&node| index.nodes[node].is_product && claims.owner[node].is_none());
     let ran = ownerless.filter(|&node| shapes.calls(node) != Some(0));
-    let (folded, unowned): (Vec<NodeId>, Vec<NodeId>) = ran.partition(|&node| index.nodes[node].is_foldable);
+    // Of two equal nodes, a runtime may keep either.
+    let twin_ran = |node: NodeId| {
+        let readers = index.nodes[node].input(0).map_or(&[][..], |value| &index.values[value].consumers);
+        readers.iter().any(|&other| claims.owner[other].is_some() && index.nodes[other].is_twin_of(&index.nodes[node]))
+    };
+    let (folded, unowned): (Vec<NodeId>, Vec<NodeId>) =
+        ran.partition(|&node| index.nodes[node].is_foldable || twin_ran(node));
     let labels = |nodes: &[NodeId]| nodes.iter().map(|&node| index.nodes[node].label.clone()).collect();
     SourceCoverage {
         placed_share: placed_share(claims),
@@ -158,7 +173,7 @@ fn coverage(claims: &Claims, shapes: &Shapes) -> SourceCoverage {
     }
 }
 
-fn shortfall(index: &Index, coverage: &SourceCoverage) -> Option<Finding> {
+fn shortfall(index: &Index, coverage: &SourceCoverage, provenance: Provenance) -> Option<Finding> {
     let share = coverage.placed_share.filter(|&share| share < EXPECTED_COVERAGE)?;
     let message = format!(
         "{} of the cost, in {}, could not be tied to nodes of the model.",
@@ -169,7 +184,7 @@ fn shortfall(index: &Index, coverage: &SourceCoverage) -> Option<Finding> {
         _ if is_precompiled(index) => {
             (Severity::Info, "Give `wmk analyze --model` the model that this one was compiled from.")
         }
-        ..0.5 => {
+        ..0.5 if provenance == Provenance::User => {
             (Severity::Warning, "Check that this is the model that was profiled, and that the capture has whole names.")
         }
         _ => (Severity::Info, "Those operators have no source nodes or efficiency figures; their costs stand."),

@@ -77,9 +77,11 @@ fn unambiguous(claims: &Claims) -> Vec<(NodeId, OperatorId)> {
     }
     let mut found = Vec::new();
     for (nodes, mut operators) in suitors {
-        if nodes.len() == operators.len() && nodes.windows(2).all(|pair| leads_to(index, pair[0], pair[1])) {
+        let parts = nodes.iter().flat_map(|&node| std::iter::repeat_n(node, index.nodes[node].parts())).collect();
+        let places: Vec<NodeId> = if nodes.len() == operators.len() { nodes.clone() } else { parts };
+        if places.len() == operators.len() && nodes.windows(2).all(|pair| leads_to(index, pair[0], pair[1])) {
             operators.sort_by_key(|&id| claims.operators[id].order);
-            found.extend(nodes.into_iter().zip(operators));
+            found.extend(places.into_iter().zip(operators));
         }
     }
     found

@@ -38,7 +38,7 @@ fn annotated(net: &Builder, mut profile: Profile) -> Profile {
     let plain =
         |node: &index::Node| Operator { outputs: outputs.clone(), ..operator(&node.label, node.op_type(), &[]) };
     let run = Observed::of(&index, &index.nodes.iter().map(plain).collect::<Vec<_>>(), |_| true);
-    annotate_profile(&mut profile, &index, &Shapes::new(&index, &[], &BTreeMap::new(), Some(&run)));
+    annotate_profile(&mut profile, &index, &Shapes::new(&index, &[], &BTreeMap::new(), Some(&run)), Provenance::User);
     profile
 }
 
@@ -179,7 +179,7 @@ fn the_emulator_gets_work_but_no_rates() {
 fn figures_are_null_without_inner_shapes() {
     let model = read(&graph(&["MatMul product x w", "Relu end product"]));
     let (index, mut profile) = (Index::new(&model), profile([operator("product", "MatMul", &[])]));
-    annotate_profile(&mut profile, &index, &Shapes::new(&index, &[], &BTreeMap::new(), None));
+    annotate_profile(&mut profile, &index, &Shapes::new(&index, &[], &BTreeMap::new(), None), Provenance::User);
     let product = &profile.operators[0];
     assert_eq!((product.owned_products.len(), product.macs, &product.efficiency), (1, None, &None));
 }
@@ -236,5 +236,15 @@ fn damaged_graphs_are_matched_without_a_panic_and_no_product_has_two_owners() {
             owned.chain(coverage.folded_products).chain(coverage.unowned_products).collect();
         products.sort();
         assert_eq!(products, ["a", "c", "f", "h"]);
+    }
+}
+
+#[test]
+fn of_two_equal_products_the_one_that_did_not_run_is_folded() {
+    let net = graph(&["MatMul first x w", "MatMul second x w", "Add sum first second"]);
+    for (kept, dropped) in [("first", "second"), ("second", "first")] {
+        let ran = profile([operator(kept, "MatMul", &[]), operator("sum", "Add", &[])]);
+        let coverage = annotated(&net, ran).source_coverage.unwrap();
+        assert_eq!((coverage.folded_products, coverage.unowned_products), (vec![dropped.to_owned()], vec![]));
     }
 }

@@ -160,3 +160,24 @@ fn in_a_model_without_names_each_product_has_its_own_operator() {
         assert_eq!(each, [240, 4096, 6144, 8192], "{}", profile["label"]);
     }
 }
+
+#[test]
+fn a_recurrence_belongs_to_the_layers_that_ran_it_and_has_no_rate_where_two_share_it() {
+    for (direction, directions) in [("forward", 1), ("bidirectional", 2)] {
+        let mut net = Builder::new("net");
+        let x = net.input("x", ElementType::F32, dims![16, 2, 32]);
+        let (w, r) = (net.weights("w", &[directions, 192, 32]), net.weights("r", &[directions, 192, 64]));
+        let y =
+            net.node_with("GRU", "gru", &[&x, &w, &r], [("hidden_size", 64.into()), ("direction", direction.into())]);
+        net.output(&y, ElementType::F32, dims![16, directions, 2, 64]);
+        let sandbox = sandbox!();
+        net.save(sandbox.path("net.onnx")).unwrap();
+
+        let profile = &perf(&sandbox, "-m net.onnx --ep openvino:cpu")["profiles"][0];
+        let layers = items(&profile["operators"]).iter().filter(|it| it["op_type"] == "GRUSequence");
+        assert_eq!(layers.filter(|it| it["source_nodes"] == json!(["gru"])).count() as u64, directions);
+        let owner = items(&profile["operators"]).iter().find(|it| !it["macs"].is_null()).unwrap();
+        assert_eq!((&owner["op_type"], &owner["macs"]), (&json!("GRUSequence"), &json!(32 * directions * 192 * 96)));
+        assert_eq!(owner["efficiency"]["gflops"].is_null(), directions == 2);
+    }
+}

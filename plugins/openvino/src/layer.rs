@@ -167,6 +167,10 @@ fn onnx_types(node_type: &str) -> &'static [&'static str] {
         "Convolution" | "GroupConvolution" => &["Conv", "ConvInteger", "QLinearConv"],
         "ConvolutionBackpropData" | "GroupConvolutionBackpropData" | "Deconvolution" => &["ConvTranspose"],
         "FullyConnected" | "FullyConnectedCompressed" | "MatMul" | "Gemm" => PRODUCTS,
+        "LSTMSequence" | "LSTMCell" | "LSTM_Seq" => &["LSTM"],
+        "GRUSequence" | "GRUCell" => &["GRU"],
+        "RNNSequence" | "RNNCell" => &["RNN"],
+        "RNNSeq" => &["LSTM", "GRU", "RNN"],
         "MVN" => {
             &["LayerNormalization", "InstanceNormalization", "GroupNormalization", "MeanVarianceNormalization", "Sqrt"]
         }
