@@ -11,8 +11,9 @@ const CLEAR_LEAD: f64 = 1.1;
 /// The providers' layers, without their outputs.
 pub fn layers(profiles: &[Profile]) -> SideBySide {
     let competes: Vec<bool> = profiles.iter().map(can_compete).collect();
+    let overheads: Vec<f64> = profiles.iter().map(|profile| overhead_ns(profile).unwrap_or(0.0)).collect();
     let layer = |Row { name, parts }| {
-        let winner = winner(&parts, &competes).map(|index| profiles[index].label.clone());
+        let winner = winner(&parts, &competes, &overheads).map(|index| profiles[index].label.clone());
         Layer { name, parts, winner }
     };
     let mut layers: Vec<Layer> = align(&Vec::from_iter(profiles)).into_iter().map(layer).collect();
@@ -32,11 +33,19 @@ fn can_compete(profile: &Profile) -> bool {
     !profile.device.emulated && profile.operators.iter().any(is_timed)
 }
 
-fn winner(parts: &[Option<Part>], competes: &[bool]) -> Option<usize> {
+/// What profiling adds to each operator. Runtimes differ in that by more than a small layer takes.
+fn overhead_ns(profile: &Profile) -> Option<f64> {
+    let added = profile.live.as_ref()?.profiled_p50_ns? - profile.latency_ns.as_ref()?.p50?;
+    crate::stats::ratio(added.max(0.0), profile.operators.len() as f64)
+}
+
+fn winner(parts: &[Option<Part>], competes: &[bool], overheads: &[f64]) -> Option<usize> {
     let entrants = parts.iter().enumerate().filter(|&(index, _)| competes[index]);
     let mut times: Vec<(f64, usize)> =
         entrants.filter_map(|(index, part)| Some((part.as_ref()?.time_ns()?, index))).collect();
     times.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let [(best, index), (next, _), ..] = times[..] else { return None };
+    let (&(best, index), others) = times.split_first()?;
+    let operators = |index: usize| parts[index].as_ref().map_or(0.0, |part| part.operators.len() as f64);
+    let next = others.iter().map(|&(time, other)| time - overheads[other] * operators(other)).reduce(f64::min)?;
     (best * CLEAR_LEAD <= next).then_some(index)
 }

@@ -173,6 +173,18 @@ fn a_layer_is_won_by_a_clear_lead_and_never_by_the_emulator() {
     assert_eq!(Vec::from_iter(table.providers.iter().map(|it| it.wins)), [Some(1), Some(1), None]);
 }
 
+#[test]
+fn a_layer_is_not_lost_by_the_cost_of_profiling_it() {
+    let provider = |label, costs: [f64; 2]| {
+        profile(label, ["x", "y"].into_iter().zip(costs).map(|(node, cost)| operator(node, &[node], cost)).collect())
+    };
+    let mut costly = provider("cpu", [900.0, 80.0]);
+    costly.latency_ns = crate::stats::latency(vec![880]);
+    costly.live = Some(crate::report::Live { profiled_p50_ns: Some(980.0), ..Default::default() });
+    let table = side_by_side::layers(&[costly, provider("gpu", [400.0, 40.0])]);
+    assert_eq!(Vec::from_iter(table.layers.iter().map(|it| it.winner.as_deref())), [Some("gpu"), None]);
+}
+
 proptest! {
     #[test]
     fn the_rows_changes_add_up_to_the_change_in_all_operators(
