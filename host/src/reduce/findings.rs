@@ -5,7 +5,7 @@ use wmk_plugin_api::{Class, Finding, Health, Severity};
 use super::activity::Activity;
 use super::view::View;
 use crate::analyse::{describe_fallbacks, list, unplanned_fallbacks};
-use crate::report::Profile;
+use crate::report::{Measure, Profile};
 use crate::units::{percent, plural, time};
 
 /// Vendors round their totals, so a list that misses less than this is whole.
@@ -26,6 +26,7 @@ pub fn findings(view: &View, activity: &Activity, profile: &Profile) -> Vec<Find
         skipped_rows(health),
         unknown_records(health),
         pool_waits(profile),
+        uneven_devices(profile),
         steps_mismatch(profile, activity.computing_ns()).filter(|_| view.runs.steps_match_events()),
         view.runs.note.clone(),
     ];
@@ -118,4 +119,18 @@ fn steps_mismatch(profile: &Profile, of_events: u64) -> Option<Finding> {
     );
     let advice = "Check that the files are whole, and of one capture.";
     (of_steps > 0 && of_events > 0 && differ).then(|| Finding::info("steps_mismatch", message, advice))
+}
+
+fn uneven_devices(profile: &Profile) -> Option<Finding> {
+    let devices = || profile.explain.devices.iter().filter(|it| it.active > 0 && it.measure == Measure::TimeNs);
+    let (least, most) = (devices().min_by_key(|it| it.active)?, devices().max_by_key(|it| it.active)?);
+    let message = format!(
+        "{} was busy for {}, and {} for {}. The verdict counts time as free only when every device is idle.",
+        least.name,
+        time(least.active as f64),
+        most.name,
+        time(most.active as f64)
+    );
+    let advice = "Spread the work more evenly. `--explain` shows each device and queue.";
+    (least.active < most.active / 2).then(|| Finding::info("uneven_devices", message, advice))
 }

@@ -83,3 +83,16 @@ fn step_totals_that_the_events_do_not_bear_out_are_pointed_out() {
         assert_eq!(codes(&sketch.analysed().findings).contains(&"steps_mismatch"), differs, "{computing_ns}");
     }
 }
+
+#[test]
+fn a_device_that_idles_behind_a_busy_one_is_named() {
+    for (busy_ns, is_uneven) in [(100, true), (900, false)] {
+        let mut sketch = Sketch::default();
+        for (device, duration) in [("gpu 0", 1000), ("gpu 1", busy_ns)] {
+            let (queue, operator) = (sketch.queue(device), sketch.operator("add"));
+            sketch.profile.tracks[queue.0 as usize].device = Some(device.to_owned());
+            sketch.add(Span::new(operator, queue, 0, duration));
+        }
+        assert_eq!(codes(&sketch.analysed().findings).contains(&"uneven_devices"), is_uneven);
+    }
+}
