@@ -69,12 +69,13 @@ export const findingsOf = ({ findings, advice }) =>
 export function topAdvice({ overall, profiles }) {
   const isAdvice = ({ code, advice, severity }) =>
     advice && (severity !== "info" || code.endsWith("_bound")) && !IN_BANNER.includes(code);
+  const isMinor = ({ finding }) => finding.severity === "info";
   const ranked = (findings, where) => findings.map((finding, rank) => ({ finding, rank, where }));
   const ofProfile = (profile) =>
     ranked([...profile.advice, ...profile.findings.filter(isAdvice)], profiles.length > 1 && profile.label);
   const all = [profiles.length > 1 ? ranked(overall.findings.filter(isAdvice)) : [], ...profiles.map(ofProfile)];
   const byCode = groupBy(
-    all.flat().sort((a, b) => !!a.where - !!b.where || a.rank - b.rank),
+    all.flat().sort((a, b) => !!a.where - !!b.where || a.rank - b.rank || isMinor(a) - isMinor(b)),
     ({ finding }) => finding.code,
   );
   const first = [...byCode.values()].slice(0, ADVICE_SHOWN).map(([{ finding, where }]) => findingCard(finding, where));
