@@ -90,3 +90,9 @@ pub fn list_or_none(names: &[impl AsRef<str>]) -> String {
     }
     names.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", ")
 }
+
+/// By its own name, or by one of its provider's.
+pub fn answers_to(manifest: &Manifest, name: &str) -> bool {
+    let others = manifest.provider.iter().flat_map(|provider| provider.aliases.iter().chain([&provider.name]));
+    others.chain([&manifest.name]).any(|known| known.eq_ignore_ascii_case(name))
+}

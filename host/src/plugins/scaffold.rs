@@ -56,7 +56,7 @@ fn check_name(name: &str) -> Result<()> {
         )));
     }
     // The crate `wmk-plugin-api` has the name that a plugin called `api` would need.
-    if name == "api" || catalogue::all().iter().any(|known| known.name == name) {
+    if name == "api" || catalogue::all().iter().any(|known| super::answers_to(known, name)) {
         return Err(Error::usage(format!("wmk itself uses the name `{name}`; choose another")));
     }
     Ok(())

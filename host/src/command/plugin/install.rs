@@ -91,7 +91,7 @@ fn source(plugin: &Path, arguments: &Arguments, context: &Context) -> Result<Sou
     let Some(name) = project::as_name(plugin) else { return Ok(Source::Path(plugin.to_owned())) };
     let outside = context.plugins.usable.iter().filter(|plugin| plugin.place != Place::Installed);
     let mut known = catalogue::all().iter().chain(outside.map(|plugin| &plugin.manifest));
-    match known.find(|manifest| answers_to(manifest, name)) {
+    match known.find(|manifest| crate::plugins::answers_to(manifest, name)) {
         Some(manifest) => install::find(&manifest.name, arguments.from.as_deref(), &context.plugins),
         None if arguments.from.is_some() => install::find(name, arguments.from.as_deref(), &context.plugins),
         None if plugin.exists() => Ok(Source::Path(plugin.to_owned())),
@@ -102,20 +102,15 @@ fn source(plugin: &Path, arguments: &Arguments, context: &Context) -> Result<Sou
     }
 }
 
-fn answers_to(manifest: &Manifest, name: &str) -> bool {
-    let others = manifest.provider.iter().flat_map(|provider| provider.aliases.iter().chain([&provider.name]));
-    others.chain([&manifest.name]).any(|known| known.eq_ignore_ascii_case(name))
-}
-
 fn install_one(source: &Source, dry_run: bool, context: &Context) -> Result<()> {
-    match (source, dry_run) {
-        (Source::Path(path), true) => {
-            path.metadata().map_err(|error| Error::unreadable(path, error))?;
-            return say(&format!("Would install {}", path.display()));
+    let (Source::Path(path) | Source::Crate(path)) = source;
+    match (source.needs_building(), dry_run) {
+        (false, true) => {
+            return install::rehearse(path).and_then(|_| say(&format!("Would install {}", path.display())));
         }
-        (Source::Crate(path), true) => return say(&format!("Would build and install {}", path.display())),
-        (Source::Crate(path), false) => console::note(&format!("Building {} with cargo", path.display())),
-        (Source::Path(_), false) => {}
+        (true, true) => return say(&format!("Would build and install {}", path.display())),
+        (true, false) => console::note(&format!("Building {} with cargo", path.display())),
+        (false, false) => {}
     }
     let install::Installed { manifest, folder, replaced } = install::install(source, &context.home)?;
     let Manifest { name, version, .. } = &manifest;

@@ -16,6 +16,7 @@ use wmk_plugin_api::{MANIFEST_FILE, Manifest, Request};
 
 use super::discovery::{DESCRIBE_TIMEOUT, read_manifest};
 use super::{describe, library_name, project, read_folder};
+use crate::cleanup::Scratch;
 use crate::error::{Error, Result};
 use crate::fetch::Staging;
 use crate::home::Home;
@@ -40,11 +41,33 @@ pub struct Installed {
 pub fn install(source: &Source, home: &Home) -> Result<Installed> {
     let (Source::Path(path) | Source::Crate(path)) = source;
     let path = &dunce::canonicalize(path).map_err(|error| Error::unreadable(path, error))?;
-    let is_unbuilt = || path.join("Cargo.toml").is_file() && project::library(path).is_err();
-    let built = (matches!(source, Source::Crate(_)) || is_unbuilt()).then(|| project::build(path, home)).transpose()?;
+    let built = source.needs_building().then(|| project::build(path, home)).transpose()?;
 
     let staging = lock(home)?;
-    let mut staged = staging.path("plugin");
+    let (staged, manifest) = stage(path, built, staging.path("plugin"))?;
+    let folder = home.plugins().join(&manifest.name);
+    let replaced = read_manifest(&folder).ok();
+    sync(&staged).and_then(|()| swap(&staged, &folder)).map_err(|error| in_use(&folder, &error))?;
+    Ok(Installed { manifest, folder, replaced })
+}
+
+/// Makes every check of an install, away from the data folder.
+pub fn rehearse(path: &Path) -> Result<Manifest> {
+    let path = dunce::canonicalize(path).map_err(|error| Error::unreadable(path, error))?;
+    Ok(stage(&path, None, Scratch::new()?.path().join("plugin"))?.1)
+}
+
+impl Source {
+    pub fn needs_building(&self) -> bool {
+        match self {
+            Self::Path(path) => path.join("Cargo.toml").is_file() && project::library(path).is_err(),
+            Self::Crate(_) => true,
+        }
+    }
+}
+
+/// Puts the plugin together at or below `staged`, and tries it. Returns its folder.
+fn stage(path: &Path, built: Option<PathBuf>, mut staged: PathBuf) -> Result<(PathBuf, Manifest)> {
     if path.is_dir() {
         stage_folder(path, built, &staged)?;
     } else if archive::is_archive(path) {
@@ -55,11 +78,7 @@ pub fn install(source: &Source, home: &Home) -> Result<Installed> {
     // The user knows the source's path, and not the staging folder's.
     let [from, to] = [&staged, path].map(|path| path.display().to_string());
     let manifest = verify(&staged).map_err(|error| Error { message: error.message.replace(&from, &to), ..error })?;
-
-    let folder = home.plugins().join(&manifest.name);
-    let replaced = read_manifest(&folder).ok();
-    sync(&staged).and_then(|()| swap(&staged, &folder)).map_err(|error| in_use(&folder, &error))?;
-    Ok(Installed { manifest, folder, replaced })
+    Ok((staged, manifest))
 }
 
 /// Returns the folder or library removed, if the data folder had one of this name.
