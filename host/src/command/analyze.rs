@@ -48,7 +48,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
     let Arguments { paths, output, .. } = arguments;
-    output.check_paths(&paths.iter().chain(&arguments.model).cloned().collect::<Vec<_>>())?;
+    output.check_paths(paths.iter().chain(&arguments.model).cloned())?;
     let options = import::Options {
         plugin: arguments.plugin.clone(),
         warmup: arguments.warmup,
@@ -61,6 +61,7 @@ pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
     let model = arguments.model.as_ref().map(|spec| Model::open(spec, home, offline)).transpose()?;
     let mut importer = Importer::new(&context.plugins, options)?;
     let mut report = importer.read(paths)?;
+    output.check_paths(report.source_files().chain(model.iter().flat_map(Model::files)))?;
     if let Some(model) = &model {
         let options = InputOptions { batch_size: arguments.batch_size, dims: arguments.dim.clone(), data: None };
         Captured { model, options, plugins, home, offline, timeout }.annotate(&mut report)?;

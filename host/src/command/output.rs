@@ -89,23 +89,9 @@ impl Output {
         }
     }
 
-    /// Finds out before any work that each file can be written, and would replace no input and no other output.
-    pub fn check_paths(&self, inputs: &[PathBuf]) -> Result<()> {
-        let resolved = |path: &Path| dunce::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
-        let mut taken: Vec<_> =
-            inputs.iter().filter(|input| !Report::is_at(input)).map(|input| resolved(input)).collect();
-        for (path, is_report) in [(&self.output, true), (&self.html, false), (&self.trace, false)] {
-            let Some(path) = path.as_deref().filter(|path| !staged::is_special(path)) else { continue };
-            if taken.contains(&resolved(path)) || !is_report && Report::is_at(path) {
-                return Err(Error::unwritable(
-                    path,
-                    "that would replace an input or another output; choose another name",
-                ));
-            }
-            staged::check_writable(path)?;
-            taken.push(resolved(path));
-        }
-        Ok(())
+    /// As [`check_outputs`], for the report, the page and the trace.
+    pub fn check_paths(&self, inputs: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+        check_outputs(self.output.as_deref(), [&self.html, &self.trace], inputs)
     }
 
     /// Prints the report, or the event asked for.
@@ -165,6 +151,30 @@ impl Output {
     pub fn announce(&self, written: &[(&str, &Path)]) -> Result<()> {
         announce(written, self.format == Format::Text)
     }
+}
+
+/// Finds out early that each file can be written, and would replace no input and no other output. Only `report` may
+/// replace a report. Ask again once the files behind a folder or a model are known.
+pub fn check_outputs(
+    report: Option<&Path>,
+    others: [&Option<PathBuf>; 2],
+    inputs: impl IntoIterator<Item = PathBuf>,
+) -> Result<()> {
+    let resolved = |path: &Path| dunce::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
+    let others = others.into_iter().flatten().map(|path| (path.as_path(), false));
+    let outputs = report.map(|path| (path, true)).into_iter().chain(others).filter(|it| !staged::is_special(it.0));
+    let outputs: Vec<_> = outputs.collect();
+    let mut taken: Vec<_> = inputs.into_iter().take_while(|_| !outputs.is_empty()).map(|it| resolved(&it)).collect();
+    for (path, is_report) in outputs {
+        let is_taken = if Report::is_at(path) { !is_report } else { taken.contains(&resolved(path)) };
+        if is_taken {
+            let cause = "that would replace an input, a report or another output; choose another name";
+            return Err(Error::unwritable(path, cause));
+        }
+        staged::check_writable(path)?;
+        taken.push(resolved(path));
+    }
+    Ok(())
 }
 
 /// Says where files went: with the text, or on standard error where standard output is for a program.

@@ -109,8 +109,9 @@ pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
     let default_html =
         (arguments.profile && !staged::is_special(report_path)).then(|| report_path.with_extension("html"));
     let html = output.html.clone().or(default_html.filter(|html| html != report_path));
-    output.check_paths(&[&arguments.model].into_iter().chain(&run.input_data).cloned().collect::<Vec<_>>())?;
+    output.check_paths([&arguments.model].into_iter().chain(&run.input_data).cloned())?;
     let model = tracing::info_span!("open model").in_scope(|| Model::open(&arguments.model, home, offline))?;
+    output.check_paths(model.files())?;
     let scratch = Scratch::new()?;
     let inputs = tracing::info_span!("make inputs")
         .in_scope(|| inputs::prepare(&model, &run.input_options(), scratch.path()))?;

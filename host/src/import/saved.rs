@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Importer, RunNote};
 use crate::error::{Error, Result};
-use crate::report::{Profile, Report, local_path, stored_path};
+use crate::report::{Profile, Report, stored_path};
 
 impl Importer<'_> {
     /// Opens a report. What needs every event is had by reading its sources again.
@@ -26,8 +26,7 @@ impl Importer<'_> {
             return Ok(report);
         }
 
-        let files: BTreeSet<PathBuf> =
-            sources.iter().flat_map(|source| &source.files).map(|file| local_path(file)).collect();
+        let files: BTreeSet<PathBuf> = report.source_files().collect();
         let lacks = |what: String| {
             let option = if needs_events { "--trace and --event need" } else { "--warmup and --clock-mhz need" };
             Error::usage(format!("{option} every event, which a report doesn't keep, and {what}"))

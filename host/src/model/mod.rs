@@ -40,6 +40,12 @@ impl Model {
         report::Model { name: self.name.clone(), sha256: self.sha256.clone(), nodes, ..report::Model::default() }
     }
 
+    /// The ONNX file, and those of its external data.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let external = self.onnx.external_files().into_keys().map(|location| self.path.with_file_name(location));
+        external.chain([self.path.clone()])
+    }
+
     /// Refuses a model whose external data is not all there. Its graph can be read without, but it cannot run.
     pub fn check_weights(&self) -> Result<()> {
         for (location, needed) in self.onnx.external_files() {

@@ -32,6 +32,12 @@ impl Report {
             && (is_sorted || has("schema_version") && (has("wmk_version") || has("profiles")))
     }
 
+    /// The captures that its profiles were read from.
+    pub fn source_files(&self) -> impl Iterator<Item = PathBuf> {
+        let sources = self.profiles.iter().filter_map(|profile| profile.source.as_ref());
+        sources.flat_map(|source| &source.files).map(|file| local_path(file))
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         let size = path.metadata().map_err(|error| Error::unreadable(path, error))?.len();
         if size > MAX_REPORT_BYTES {

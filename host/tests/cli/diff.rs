@@ -141,3 +141,18 @@ fn the_emulator_wins_nothing_and_is_compared_by_shares() {
     let first = items(&comparison["operators"]).iter().find(|row| row["name"] == "/first/Conv").unwrap();
     assert_eq!((&diff["verdict"], &first["changed_device"]), (&json!("inconclusive"), &json!(true)));
 }
+
+#[test]
+fn a_dimension_that_only_one_model_leaves_open_can_be_set() {
+    let sandbox = wmk_testkit::sandbox!();
+    for (file, rows) in [("open.onnx", wmk_onnx::Dim::from("rows")), ("fixed.onnx", 8.into())] {
+        let mut net = wmk_onnx::Builder::new("net");
+        let x = net.input("x", wmk_onnx::ElementType::F32, vec![rows.clone()]);
+        let y = net.node("Relu", "act", &[&x]);
+        net.output(&y, wmk_onnx::ElementType::F32, vec![rows]);
+        net.save(sandbox.path(file)).unwrap();
+    }
+    let diff = "diff open.onnx fixed.onnx --ep cpu --rounds 2 --iterations 2";
+    sandbox.run(&format!("{diff} --dim rows=8")).exits(0);
+    sandbox.run(&format!("{diff} --dim columns=8")).exits(2).says("columns");
+}

@@ -166,3 +166,24 @@ fn runs_in_one_folder_leave_two_whole_reports_with_their_raw_folders() {
     }
     assert_eq!(sandbox.path("artifacts/raw").read_dir().unwrap().count(), 2);
 }
+
+#[test]
+fn no_output_replaces_a_file_behind_a_folder_or_a_model() {
+    let sandbox = wmk_testkit::sandbox!();
+    let capture = sandbox.write("capture/profile.json", crate::analyze::ort_profile(3, &crate::analyze::NODES));
+    let weights = sandbox.write("export/weights", "");
+    wmk_onnx::samples::conv_net().save_with_external_data(sandbox.path("export/model.onnx"), "weights").unwrap();
+    let contents = || [&capture, &weights].map(|path| std::fs::read(path).unwrap());
+    let before = contents();
+    for command in [
+        "analyze capture --trace capture/profile.json",
+        "analyze capture --model export --output export/weights",
+        "diff capture capture --html capture/profile.json",
+        "diff export/model.onnx export/model.onnx --output export/weights",
+        "perf -m export --ep cpu --html export/model.onnx",
+        "perf -m export/model.onnx --ep cpu --output export/weights",
+    ] {
+        sandbox.run(command).exits(2).says("would replace an input");
+    }
+    assert!(contents() == before);
+}

@@ -10,7 +10,7 @@ use super::perf::RunArguments;
 use crate::error::{Error, Result};
 use crate::measure::artifacts::{DEFAULT_REPORT, previous};
 use crate::render::{html, markdown, sections, text};
-use crate::report::{Diff, Report, write_json};
+use crate::report::{Diff, write_json};
 use crate::{console, diff, staged};
 
 #[derive(Debug, clap::Args)]
@@ -54,6 +54,12 @@ enum Format {
     Markdown,
 }
 
+impl Arguments {
+    fn check_paths(&self, inputs: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+        super::output::check_outputs(None, [&self.output, &self.html], inputs)
+    }
+}
+
 fn parse_percent(text: &str) -> Result<f64, String> {
     let percent = text.trim_end_matches('%').parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
     percent.ok_or_else(|| "give a percentage of 0 or more, such as 10".to_owned())
@@ -64,7 +70,7 @@ pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
         Some(given) => given.into(),
         None => last_two_runs()?,
     };
-    check_outputs(arguments, &paths)?;
+    arguments.check_paths(paths.iter().chain(&arguments.model).chain(&arguments.run.input_data).cloned())?;
     let (comparisons, findings) = Sides::new(arguments, context).compare(&paths)?;
     let diff = diff::conclude(comparisons, findings, arguments.fail_over);
 
@@ -101,22 +107,4 @@ fn last_two_runs() -> Result<[PathBuf; 2]> {
         ))),
         None => Ok(paths),
     }
-}
-
-/// Finds out before any work that each file can be written, and would replace no input, report or other output.
-fn check_outputs(arguments: &Arguments, sides: &[PathBuf; 2]) -> Result<()> {
-    let resolved = |path: &Path| dunce::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
-    let inputs = sides.iter().chain(&arguments.model).chain(&arguments.run.input_data);
-    let mut taken: Vec<_> = inputs.map(|path| resolved(path)).collect();
-    for path in arguments.output.iter().chain(&arguments.html).filter(|path| !staged::is_special(path)) {
-        if taken.contains(&resolved(path)) || Report::is_at(path) {
-            return Err(Error::unwritable(
-                path,
-                "that would replace an input, a report or another output; choose another name",
-            ));
-        }
-        staged::check_writable(path)?;
-        taken.push(resolved(path));
-    }
-    Ok(())
 }

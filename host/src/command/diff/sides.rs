@@ -77,14 +77,16 @@ impl<'a> Sides<'a> {
 
     /// Whatever no plugin reads may still be a model: a folder that holds one, or a Hugging Face id.
     fn open(&self, path: &Path) -> Result<Side> {
-        let model =
-            || Model::open(path, &self.context.home, self.arguments.run.offline).map(|it| Side::Model(it.into()));
+        let model = || self.open_model(path).map(|it| Side::Model(it.into()));
         let is_onnx = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx"));
         if is_onnx && !path.is_dir() {
             return model();
         }
         match self.importer(self.arguments.run.warmup)?.read(&[path.to_owned()]) {
-            Ok(report) => self.with_nodes(report).map(|report| Side::Stored(report.into())),
+            Ok(report) => {
+                self.arguments.check_paths(report.source_files())?;
+                self.with_nodes(report).map(|report| Side::Stored(report.into()))
+            }
             Err(unread) => model().map_err(|error| {
                 let may_be_an_id = !path.exists() && path.extension().is_none() && path.iter().count() == 2;
                 if may_be_an_id { error } else { unread }
@@ -92,10 +94,15 @@ impl<'a> Sides<'a> {
         }
     }
 
+    fn open_model(&self, spec: &Path) -> Result<Model> {
+        let model = Model::open(spec, &self.context.home, self.arguments.run.offline)?;
+        self.arguments.check_paths(model.files()).map(|()| model)
+    }
+
     fn with_nodes(&self, mut report: Report) -> Result<Report> {
         let (Context { plugins, home }, run) = (self.context, &self.arguments.run);
         if let Some(spec) = self.arguments.model.as_ref().filter(|_| report.model.is_none()) {
-            let (model, options) = (&Model::open(spec, home, run.offline)?, run.input_options());
+            let (model, options) = (&self.open_model(spec)?, run.input_options());
             Captured { model, options, plugins, home, offline: run.offline, timeout: run.timeout() }
                 .annotate(&mut report)?;
         }
@@ -105,7 +112,14 @@ impl<'a> Sides<'a> {
     fn interleave(&self, models: [&Model; 2], names: &[String; 2]) -> Result<Compared> {
         let (run, scratch) = (&self.arguments.run, Scratch::new()?);
         let targets = self.targets(&run.wishes)?;
-        let prepare = |side: usize| prepare(models[side], &run.input_options(), &scratch.folder(&side.to_string())?);
+        let prepare = |side: usize| {
+            // A model is often held against its own export with fixed shapes.
+            let mut options = run.input_options();
+            options
+                .dims
+                .retain(|(name, _)| has_dimension(models[side], name) || !has_dimension(models[1 - side], name));
+            prepare(models[side], &options, &scratch.folder(&side.to_string())?)
+        };
         let inputs = [prepare(0)?, prepare(1)?];
         let benches = [0, 1].map(|side| self.bench(models[side], &inputs[side]));
         let counts = Counts { rounds: self.arguments.rounds, warmup: run.warmup, iterations: run.iterations };
@@ -178,6 +192,10 @@ impl<'a> Sides<'a> {
         let model = Some(graph::annotate(&mut profiles, bench, &self.context.plugins));
         Report { model, machine: Some(machine::describe()), profiles, ..Report::new() }
     }
+}
+
+fn has_dimension(model: &Model, name: &str) -> bool {
+    inputs::dimensions(model, &InputOptions::default()).is_ok_and(|all| all.iter().any(|it| it.name == name))
 }
 
 fn prepare(model: &Model, options: &InputOptions, folder: &Path) -> Result<Inputs> {
