@@ -28,6 +28,13 @@ pub fn file(path: &Path, plugins: &Plugins, faults: &[Error]) -> Error {
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx")) {
         return Error::usage(format!("{name} is a model, not a capture\nto profile it: wmk perf --profile -m {name}"));
     }
+    if read_text(path, HEAD_BYTES)
+        .is_ok_and(|head| head.contains("\"wmk_version\"") && head.contains("\"comparisons\""))
+    {
+        return Error::usage(format!(
+            "{name} is the result of `wmk diff`, not a capture\ngive one of the sides that it compared"
+        ));
+    }
     unknown(format!("{name} is not in a format that wmk reads"), plugins, faults)
 }
 

@@ -127,7 +127,7 @@ impl<'a> Chooser<'a> {
             let asked = device.map_or_else(|| "hardware".to_owned(), |device| device.to_string());
             Error::unavailable(format!("`{name}` doesn't run on {asked}; its devices are: {kinds}"))
         });
-        if devices.contains(&DeviceKind::Emulator) {
+        if devices.contains(&DeviceKind::Emulator) && !error.message.contains(":emulator") {
             error.message += &format!("\nto check a model's placement without the hardware, use --ep {name}:emulator");
         }
         Err(error)
@@ -169,7 +169,7 @@ impl<'a> Chooser<'a> {
         let is_users_own = states.iter().any(|state| matches!(state, State::Given { .. }));
         let families: Vec<_> = manifest.hardware.iter().filter(|it| it.device == kind).map(|it| &*it.name).collect();
         if !(families.is_empty() || self.has_hardware(manifest, kind) || is_at_hand && (is_named || is_users_own)) {
-            let mut message = format!("this machine shows no such {kind} device ({})", families.join(", "));
+            let mut message = format!("this machine shows no {kind} that it runs on ({})", families.join(", "));
             let missing: Vec<_> = states
                 .iter()
                 .filter_map(|state| if let State::Missing(why) = state { Some(&**why) } else { None })

@@ -107,3 +107,14 @@ mod npu_stand_in {
         run(&with_models(), "--ep openvino:gpu").exits(3).says("finds no GPU");
     }
 }
+
+#[test]
+fn an_operator_that_openvino_cannot_convert_fails_the_run_by_name() {
+    let mut net = wmk_onnx::Builder::new("net");
+    let x = net.input("x", wmk_onnx::ElementType::F32, wmk_onnx::dims![4, 4]);
+    let y = net.node("Det", "determinant", &[&x]);
+    net.output(&y, wmk_onnx::ElementType::F32, wmk_onnx::dims![]);
+    let sandbox = wmk_testkit::sandbox!();
+    net.save(sandbox.path("net.onnx")).unwrap();
+    sandbox.run("perf -m net.onnx --ep openvino:cpu").exits(4).says("Det").says("--ep cpu");
+}

@@ -73,8 +73,11 @@ fn comparison(document: &mut Document, comparison: &Comparison, top: usize) {
     if !comparison.setup.is_empty() {
         document.heading("Set-up");
         let mut table = Table::new([Column::text("Differs in"), Column::name("Before"), Column::name("After")]);
+        table.has_equal_names = true;
         for it in &comparison.setup {
-            let [before, after] = [&it.before, &it.after].map(|value| value.clone().unwrap_or_else(|| "-".to_owned()));
+            // A version that names its branch would be shortened as a path is, and lose its number.
+            let shown = |value: &str| value.replace('/', if it.name.starts_with("version") { "-" } else { "/" });
+            let [before, after] = [&it.before, &it.after].map(|value| shown(value.as_deref().unwrap_or("-")));
             table.row([it.name.clone(), before, after]);
         }
         document.table(table);

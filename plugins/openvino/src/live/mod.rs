@@ -36,9 +36,7 @@ pub fn open(request: &Open) -> Result<(Box<dyn Session>, Opened)> {
             Error::invalid(format!("OpenVINO's {device} refuses the option {key}={value}: {cause}"))
         })?;
     }
-    let mut model = core
-        .read_model(&request.model)
-        .map_err(|cause| Error::invalid(format!("OpenVINO cannot read {}: {cause}", request.model.display())))?;
+    let mut model = core.read_model(&request.model).map_err(|cause| unreadable(&request.model, &cause))?;
     opened.load_ns = Some(nanos(started.elapsed()));
 
     let started = Instant::now();
@@ -79,6 +77,15 @@ fn load(runtimes: &Runtimes) -> Result<Core> {
         .get("openvino")
         .ok_or_else(|| Error::unavailable("no OpenVINO runtime was given; run `wmk doctor`"))?;
     Core::load(root)
+}
+
+/// A sound model can hold operators that OpenVINO has no conversion for.
+fn unreadable(model: &Path, cause: &str) -> Error {
+    let message = format!("OpenVINO cannot read {}: {cause}", model.display());
+    match cause.to_ascii_lowercase().contains("conver") {
+        true => Error::failed(format!("{message}\nreplace those operators, or use `--ep cpu`")),
+        false => Error::invalid(message),
+    }
 }
 
 fn nanos(duration: Duration) -> u64 {
