@@ -3,7 +3,7 @@
 import { fitText, surface } from "../chart.js";
 import { h } from "../dom.js";
 import { deviceName, percent, plural } from "../format.js";
-import { costOf, costText, deviceTone, groupBy, most } from "../report.js";
+import { costOf, costText, deviceTone, groupBy, most, operatorTone } from "../report.js";
 import { hideTip, section, showTip } from "../widgets.js";
 import { showOperator } from "./detail.js";
 
@@ -53,7 +53,7 @@ export function stripView(profile) {
     }
     ordered.forEach((operator, index) => {
       const height = Math.max(1, (shareOf(operator) / tallest) * (LANE_PIXELS - BAND_PIXELS - 10));
-      context.fillStyle = colour(index === current ? "text" : deviceTone(profile, operator.device));
+      context.fillStyle = colour(index === current ? "text" : operatorTone(profile, operator));
       context.fillRect(index * step, bandTop(operator.device) - 2 - height, Math.max(step - 1, 1), height);
     });
   }
