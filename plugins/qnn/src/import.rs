@@ -119,7 +119,9 @@ fn recordings<'a>(logs: &'a [Log], traces: &'a [OpTrace], problems: &mut Vec<Err
         }
         let earlier = recordings.len();
         for (index, session) in log.sessions.iter().enumerate() {
-            if session.executions.iter().all(|execution| execution.cost() == 0) {
+            let mut schedule = Schedule::infer(session);
+            schedule.drop_cut_run();
+            if session.executions[..schedule.runs.len()].iter().all(|execution| execution.cost() == 0) {
                 problems.push(emptiness(log, Some(session)));
             } else if !recordings[..earlier].iter().any(|other| session.repeats(other.session)) {
                 let names = session.nodes.iter().filter(|node| !node.is_boundary).map(|node| &*node.name);
