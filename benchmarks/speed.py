@@ -25,7 +25,10 @@ Row = tuple[str, str, str, str, str, bool]
 
 
 def output(command: Command) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    result = subprocess.run(command, check=False, capture_output=True, text=True)
+    if result.returncode != 0:
+        sys.exit(f"{command[0]} exited with {result.returncode}:\n{result.stderr}")
+    return result.stdout
 
 
 def against(work: str, ours: Cost, peer: Cost, speed: float, megabytes: float | None) -> Row:
@@ -112,10 +115,11 @@ class Bench:
             self.folder / "live/r.json",
         ]
         ours, bare = [], []
-        for _ in range(15):
-            report = json.loads(output([*perf, "--warmup=10", "--iterations=60", "--format=json"]))
+        # Many short pairs, since a shared machine's speed drifts by more than the target within seconds.
+        for _ in range(101):
+            report = json.loads(output([*perf, "--warmup=10", "--iterations=20", "--format=json"]))
             ours.append(report["profiles"][0]["latency_ns"]["p50"] / 1e6)
-            bare.append(float(output([sys.executable, HERE / "bare_loop.py", model, data, "10", "60"])) / 1e6)
+            bare.append(float(output([sys.executable, HERE / "bare_loop.py", model, data, "10", "20"])) / 1e6)
         change = statistics.median(a / b for a, b in zip(ours, bare, strict=True)) - 1
         figures = f"{statistics.median(ours):.2f} ms", f"{statistics.median(bare):.2f} ms", f"{change:+.1%}"
         yield "MiniLM's latency, against a bare loop", *figures, "within 3%", abs(change) <= 0.03
