@@ -53,6 +53,7 @@
 pub mod abi;
 mod capture;
 mod collector;
+mod compile;
 mod error;
 mod events;
 mod live;
@@ -70,6 +71,7 @@ mod validate;
 
 pub use capture::{Capture, Events};
 pub use collector::Collector;
+pub use compile::*;
 pub use error::{Error, ErrorKind, Result};
 pub use events::*;
 pub use live::*;

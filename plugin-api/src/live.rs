@@ -60,6 +60,10 @@ pub struct Open {
     pub raw_dir: PathBuf,
     /// The process's working directory, for anything else. It is deleted afterwards.
     pub work_dir: PathBuf,
+    /// A folder that outlives the session, for whatever saves a compile. The host keeps one for each model, shapes,
+    /// device, options and runtime, with and without `profile` alike. It holds only what earlier `open` calls that
+    /// succeeded left there, and no other process uses it during this call.
+    pub cache_dir: Option<PathBuf>,
 }
 
 /// The answer to [`Open`].
@@ -73,6 +77,8 @@ pub struct Opened {
     pub load_ns: Option<u64>,
     /// Time to make the model ready to run.
     pub compile_ns: Option<u64>,
+    /// Whether the compiled model came from [`Open::cache_dir`], so that `compile_ns` is the time to load it.
+    pub compile_cached: bool,
     /// As the loaded libraries report them.
     pub versions: BTreeMap<String, String>,
     /// The options in effect, the performance mode among them. No local paths.

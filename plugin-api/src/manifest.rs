@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::DeviceKind;
+use crate::{DeviceKind, Severity};
 
 /// The version of the messages and records that this crate speaks.
-pub const PROTOCOL: Version = Version::new(1, 0, 0);
+pub const PROTOCOL: Version = Version::new(1, 1, 0);
 
 /// The file beside an installed plugin's library that holds its [`Manifest`].
 pub const MANIFEST_FILE: &str = "plugin.json";
@@ -52,6 +52,15 @@ pub struct Manifest {
     /// The vendor runtimes that a live run needs.
     #[serde(default)]
     pub runtimes: Vec<Runtime>,
+    /// The chips that it can compile for. Needed with [`Capability::Compile`].
+    #[serde(default)]
+    pub targets: Vec<Target>,
+    /// Every finding code that the plugin raises itself.
+    #[serde(default)]
+    pub findings: Vec<FindingKind>,
+    /// Environment variables that turn the vendor's telemetry off. The host sets them in every worker.
+    #[serde(default)]
+    pub telemetry_off: BTreeMap<String, String>,
 }
 
 impl Manifest {
@@ -77,6 +86,10 @@ pub enum Capability {
     Live,
     /// `open` honours [`Open::unoptimized`](crate::Open::unoptimized).
     Unoptimized,
+    /// `targets` and `compile`.
+    Compile,
+    /// `open` honours [`Open::cache_dir`](crate::Open::cache_dir).
+    CompileCache,
     /// A capability of a later protocol.
     #[default]
     #[serde(other)]
@@ -96,6 +109,43 @@ pub struct Provider {
     pub devices: Vec<DeviceKind>,
     /// Whether this is the plain CPU provider that others are compared with.
     pub baseline: bool,
+    /// The provider option, as `KEY=VALUE`, that makes its CPU kernels treat denormal numbers as zero.
+    pub flush_denormals: Option<String>,
+    /// Patterns (`*`, `?`) for what its quantiser appends to a node's name, so that `wmk diff` can pair `X_quant` with
+    /// `X`. Each matches the whole suffix.
+    pub quantized_suffixes: Vec<String>,
+}
+
+/// A chip that the plugin can compile for, whether or not the machine has one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Target {
+    /// The `NAME` of `--target NAME`: lower-case letters, digits and `-`.
+    pub name: String,
+    /// Other spellings, such as the vendor's own ids. Letter case is ignored.
+    pub aliases: Vec<String>,
+    /// Names it for people.
+    pub title: String,
+    /// Whether `wmk check` takes it when no target is named. That is the vendor's current laptop chip.
+    pub default: bool,
+    /// The [`platform`]s whose pinned wheels hold its compiler. Elsewhere the host downloads nothing for it.
+    pub platforms: Vec<String>,
+    /// How to get its compiler on other platforms.
+    pub install: Option<String>,
+}
+
+/// A finding code, and what it means.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct FindingKind {
+    /// The [`Finding::code`](crate::Finding::code).
+    pub code: String,
+    /// The highest severity that it is raised with.
+    pub severity: Severity,
+    /// One sentence for the manual.
+    pub meaning: String,
 }
 
 /// A file format.

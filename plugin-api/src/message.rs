@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::{Devices, Error, Finding, Finish, Open, PROTOCOL, Profile, Run};
+use crate::{Compile, Devices, Error, Finding, Finish, Open, PROTOCOL, Profile, Run, Targets};
 
 /// A request as it crosses the boundary.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -51,6 +51,10 @@ pub enum Request {
     Run(Run),
     /// Answered with [`Finished`](crate::Finished).
     Finish(Finish),
+    /// Answered with [`TargetsFound`](crate::TargetsFound).
+    Targets(Targets),
+    /// Answered with [`Compiled`](crate::Compiled).
+    Compile(Compile),
     /// A verb of a later protocol, answered with [`ErrorKind::Unsupported`](crate::ErrorKind::Unsupported).
     #[serde(other)]
     Unknown,

@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Claim, Devices, DevicesFound, Error, Finish, Finished, Import, Imported, Open, Opened, Result, Run, Sink};
+use crate::{
+    Claim, Compile, Compiled, Devices, DevicesFound, Error, Finish, Finished, Import, Imported, Open, Opened, Result,
+    Run, Sink, Targets, TargetsFound,
+};
 
 /// A vendor's plugin. Export it with [`export_plugin!`](crate::export_plugin).
 ///
@@ -30,6 +33,20 @@ pub trait Plugin: Default {
     fn open(&self, _request: &Open) -> Result<(Box<dyn Session>, Opened)> {
         Err(reads_only())
     }
+
+    /// Says which of the manifest's targets have a compiler here.
+    fn targets(&self, _request: &Targets) -> Result<TargetsFound> {
+        Err(has_no_compiler())
+    }
+
+    /// Compiles a model for a target, and runs nothing.
+    fn compile(&self, _request: &Compile) -> Result<Compiled> {
+        Err(has_no_compiler())
+    }
+}
+
+fn has_no_compiler() -> Error {
+    Error::unsupported("this plugin doesn't compile for named chips")
 }
 
 fn reads_only() -> Error {

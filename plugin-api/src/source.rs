@@ -10,6 +10,7 @@ pub const FILES: &[(&str, &str)] = files![
     "src/abi.rs",
     "src/capture.rs",
     "src/collector.rs",
+    "src/compile.rs",
     "src/error.rs",
     "src/events.rs",
     "src/lib.rs",

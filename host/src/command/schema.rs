@@ -1,7 +1,9 @@
 //! `wmk schema`: the JSON Schemas of the report and of the plugin protocol, generated from the Rust types.
 
 use schemars::{JsonSchema, schema_for};
-use wmk_plugin_api::{DevicesFound, Envelope, Finished, Imported, Manifest, Message, Opened, Probed, Ran};
+use wmk_plugin_api::{
+    Compiled, DevicesFound, Envelope, Finished, Imported, Manifest, Message, Opened, Probed, Ran, TargetsFound,
+};
 
 use crate::console;
 use crate::error::Result;
@@ -37,6 +39,8 @@ struct Replies {
     open: Option<Opened>,
     run: Option<Ran>,
     finish: Option<Finished>,
+    targets: Option<TargetsFound>,
+    compile: Option<Compiled>,
 }
 
 pub fn run(document: Document) -> Result<()> {

@@ -5,6 +5,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::ElementType;
+
 /// What a profile was taken on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -16,12 +18,14 @@ pub struct Device {
     pub name: Option<String>,
     /// Software played the device, so the figures say nothing about hardware.
     pub emulated: bool,
+    /// The times come from the vendor's cost model: they are estimates for this hardware, and nothing ran.
+    pub simulated: bool,
 }
 
 impl Device {
     /// A device of this kind, marked as emulated if it is the emulator.
     pub fn new(kind: DeviceKind, name: Option<String>) -> Self {
-        Self { kind: Some(kind), name, emulated: kind == DeviceKind::Emulator }
+        Self { kind: Some(kind), name, emulated: kind == DeviceKind::Emulator, simulated: false }
     }
 }
 
@@ -67,6 +71,21 @@ pub struct Placement {
     pub accelerator_nodes: Option<u64>,
     /// Every node on the CPU. The host reports `cpu_fallback` for all but the boundary's.
     pub fallbacks: Vec<Fallback>,
+    /// What the accelerator can't take, from which the host works out why nodes fell back.
+    pub limits: Option<DeviceLimits>,
+}
+
+/// The tensors that an accelerator can't take, whatever the operator.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct DeviceLimits {
+    /// The most dimensions that a tensor may have.
+    pub max_rank: Option<u32>,
+    /// Element types that it neither computes in nor converts by itself.
+    pub unsupported_types: Vec<ElementType>,
+    /// It has no floating-point arithmetic, so it takes quantised models only.
+    pub quantized_only: bool,
 }
 
 /// A node that ran on the CPU though an accelerator was asked for.

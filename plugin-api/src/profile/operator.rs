@@ -29,6 +29,12 @@ pub struct Operator {
     pub time_basis: TimeBasis,
     /// The kernel or engine that the vendor chose.
     pub implementation: Option<String>,
+    /// What it computed in, where the runtime says: `fp64`, `fp32`, `fp16`, `bf16`, `int4`, `int8`, `int16`, `int32`,
+    /// `int64` or `bool`. Signed and unsigned integers are not told apart.
+    pub precision: Option<String>,
+    /// Its place in the source framework's hierarchy, outermost first with `/` between levels, where the capture says.
+    /// Otherwise the host works it out from its name or its source nodes.
+    pub module: Option<String>,
     /// Self cost that no event carries. With no totals and no events, it is listed as untimed.
     pub totals: Option<Totals>,
     /// How many runs its cost covers, where that is not the profile's count.
@@ -110,7 +116,7 @@ pub enum TimeBasis {
     Averaged,
     /// Timed by the host around work on another device, so it may be the launch alone.
     Host,
-    /// Derived from cycles.
+    /// Derived from cycles, or from a vendor's cost model.
     #[serde(other)]
     Estimated,
 }

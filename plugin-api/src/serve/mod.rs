@@ -53,6 +53,8 @@ fn handle<P: Plugin>(request: Request, transport: &mut dyn Transport) -> Result<
             reply(Ran { elapsed_ns: elapsed.as_nanos().try_into().unwrap_or(u64::MAX) })
         }
         Request::Finish(request) => reply(SESSION.take().ok_or_else(no_session)?.finish(&request)?),
+        Request::Targets(request) => reply(plugin.targets(&request)?),
+        Request::Compile(request) => reply(plugin.compile(&request)?),
         Request::Unknown => Err(Error::unsupported("the plugin doesn't know this verb")),
     }
 }
