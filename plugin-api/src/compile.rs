@@ -33,7 +33,7 @@ pub struct TargetsFound {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Compile {
-    /// An ONNX file. External data lies beside it.
+    /// An ONNX file with any external data beside it, or a file in one of the manifest's `model_formats`.
     pub model: PathBuf,
     /// A [`Target::name`](crate::Target::name) of the manifest, never an alias.
     pub target: String,

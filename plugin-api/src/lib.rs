@@ -51,6 +51,7 @@
 #![warn(missing_docs)]
 
 pub mod abi;
+mod answer;
 mod capture;
 mod collector;
 mod compile;
@@ -63,12 +64,14 @@ mod plugin;
 mod profile;
 #[doc(hidden)]
 pub mod serve;
+mod setup;
 mod sink;
 #[doc(hidden)]
 pub mod source;
 pub mod testing;
 mod validate;
 
+pub use answer::{SampleAnswer, SamplesWritten, SelfCost};
 pub use capture::{Capture, Events};
 pub use collector::Collector;
 pub use compile::*;
@@ -79,5 +82,6 @@ pub use manifest::*;
 pub use message::*;
 pub use plugin::{Plugin, Session};
 pub use profile::*;
+pub use setup::*;
 pub use sink::{Sink, Transport};
 pub use validate::{Rule, Violation, validate};

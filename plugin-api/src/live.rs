@@ -38,7 +38,7 @@ pub struct DevicesFound {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Open {
-    /// An ONNX file. External data lies beside it.
+    /// An ONNX file with any external data beside it, or a file in one of the manifest's `model_formats`.
     pub model: PathBuf,
     /// Where to run.
     pub device: DeviceKind,
@@ -64,6 +64,9 @@ pub struct Open {
     /// device, options and runtime, with and without `profile` alike. It holds only what earlier `open` calls that
     /// succeeded left there, and no other process uses it during this call.
     pub cache_dir: Option<PathBuf>,
+    /// Outputs to write in place, each with the input whose buffer it shares, as a KV cache's `present` and `past`
+    /// do. Such an output has its input's shape.
+    pub shared_buffers: BTreeMap<String, String>,
 }
 
 /// The answer to [`Open`].
@@ -79,6 +82,9 @@ pub struct Opened {
     pub compile_ns: Option<u64>,
     /// Whether the compiled model came from [`Open::cache_dir`], so that `compile_ns` is the time to load it.
     pub compile_cached: bool,
+    /// How many inferences the session keeps in flight, if more than one. Each `run` then waits for the oldest, starts
+    /// another in its place, and answers with the time from that oldest one's start to its end.
+    pub requests_in_flight: Option<u32>,
     /// As the loaded libraries report them.
     pub versions: BTreeMap<String, String>,
     /// The options in effect, the performance mode among them. No local paths.
@@ -98,6 +104,12 @@ pub struct Opened {
 pub struct Run {
     /// Whether the run is left out of the results. Warm-up runs come first.
     pub warmup: bool,
+    /// New values for every input, from this run on. Their names, types and shapes are those given to `open`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Vec<Tensor>>,
+    /// Where to write this run's outputs, if they are wanted. That is not part of its time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outputs_dir: Option<PathBuf>,
 }
 
 /// The answer to [`Run`].
@@ -107,6 +119,9 @@ pub struct Run {
 pub struct Ran {
     /// Wall time of the runtime's inference call alone.
     pub elapsed_ns: u64,
+    /// The outputs written into [`Run::outputs_dir`]. Those that are not numeric tensors are left out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<Tensor>,
 }
 
 /// Ends the session. Every raw file is complete when the plugin answers.

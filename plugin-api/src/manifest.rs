@@ -55,6 +55,9 @@ pub struct Manifest {
     /// The chips that it can compile for. Needed with [`Capability::Compile`].
     #[serde(default)]
     pub targets: Vec<Target>,
+    /// The vendor's own model formats, which it takes beside ONNX. Needed with [`Capability::Inspect`].
+    #[serde(default)]
+    pub model_formats: Vec<ModelFormat>,
     /// Every finding code that the plugin raises itself.
     #[serde(default)]
     pub findings: Vec<FindingKind>,
@@ -90,6 +93,14 @@ pub enum Capability {
     Compile,
     /// `open` honours [`Open::cache_dir`](crate::Open::cache_dir).
     CompileCache,
+    /// `environment`.
+    Environment,
+    /// `inspect`.
+    Inspect,
+    /// `run` honours [`Run::inputs`](crate::Run::inputs) and [`Run::outputs_dir`](crate::Run::outputs_dir).
+    RunTensors,
+    /// `open` honours [`Open::shared_buffers`](crate::Open::shared_buffers).
+    SharedBuffers,
     /// A capability of a later protocol.
     #[default]
     #[serde(other)]
@@ -114,6 +125,32 @@ pub struct Provider {
     /// Patterns (`*`, `?`) for what its quantiser appends to a node's name, so that `wmk diff` can pair `X_quant` with
     /// `X`. Each matches the whole suffix.
     pub quantized_suffixes: Vec<String>,
+    /// The form of QDQ model that it runs best, which `--precision` then makes.
+    pub quantization: Quantization,
+}
+
+/// How ONNX Runtime's static quantiser should write a model for a provider.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Quantization {
+    /// A module of `onnxruntime.quantization.execution_providers` that builds the settings, such as `qnn`.
+    pub recipe: Option<String>,
+    /// Whether each output channel of a weight gets a scale of its own.
+    pub per_channel: bool,
+}
+
+/// A vendor's own model format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ModelFormat {
+    /// Names it for people.
+    pub title: String,
+    /// The extension of a model's main file, in lower case and without the dot.
+    pub extension: String,
+    /// The extensions of the files beside it, with the same stem, that are part of the model.
+    pub companions: Vec<String>,
 }
 
 /// A chip that the plugin can compile for, whether or not the machine has one.
@@ -174,6 +211,8 @@ pub struct Hardware {
     /// Patterns (`*`, `?`; any letter case) for the ids that the host finds: `pci:VENDOR:DEVICE:REVISION:CLASS` in
     /// hexadecimal, `acpi:HID`, `of:COMPATIBLE` from a device tree, and `driver:NAME`.
     pub ids: Vec<String>,
+    /// Patterns like `ids` for machines that probably have such a device, under an id that isn't listed yet.
+    pub likely_ids: Vec<String>,
 }
 
 /// A vendor's runtime. The host finds or fetches it, and passes its folder to the plugin.
@@ -189,6 +228,9 @@ pub struct Runtime {
     pub license: String,
     /// Environment variables that name the user's own folder or wheel. The first one set wins.
     pub env: Vec<String>,
+    /// Family names of the Windows packages that hold it, as Windows ML installs them. If no variable is set, the host
+    /// passes the folder of the newest one installed.
+    pub windows_packages: Vec<String>,
     /// The pinned wheel for each [`platform`].
     pub wheels: BTreeMap<String, Wheel>,
     /// How to get the runtime where there is no wheel.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::{Compile, Devices, Error, Finding, Finish, Open, PROTOCOL, Profile, Run, Targets};
+use crate::{Compile, Devices, Environment, Error, Finding, Finish, Inspect, Open, PROTOCOL, Profile, Run, Targets};
 
 /// A request as it crosses the boundary.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -37,7 +37,7 @@ impl Envelope {
 pub enum Request {
     /// Answered with the [`Manifest`](crate::Manifest).
     Describe,
-    /// Answered with `{}`.
+    /// Answered with [`SamplesWritten`](crate::SamplesWritten).
     Samples(Samples),
     /// Answered with [`Probed`].
     Probe(Probe),
@@ -55,6 +55,10 @@ pub enum Request {
     Targets(Targets),
     /// Answered with [`Compiled`](crate::Compiled).
     Compile(Compile),
+    /// Answered with [`WorkerEnvironment`](crate::WorkerEnvironment).
+    Environment(Environment),
+    /// Answered with [`Inspected`](crate::Inspected).
+    Inspect(Inspect),
     /// A verb of a later protocol, answered with [`ErrorKind::Unsupported`](crate::ErrorKind::Unsupported).
     #[serde(other)]
     Unknown,

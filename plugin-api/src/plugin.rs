@@ -1,11 +1,11 @@
 //! The traits that a plugin's author implements.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::{
-    Claim, Compile, Compiled, Devices, DevicesFound, Error, Finish, Finished, Import, Imported, Open, Opened, Result,
-    Run, Sink, Targets, TargetsFound,
+    Claim, Compile, Compiled, Devices, DevicesFound, Environment, Error, Finish, Finished, Import, Imported, Inspect,
+    Inspected, Open, Opened, Result, Run, Sink, Targets, TargetsFound, Tensor, WorkerEnvironment,
 };
 
 /// A vendor's plugin. Export it with [`export_plugin!`](crate::export_plugin).
@@ -17,6 +17,9 @@ pub trait Plugin: Default {
 
     /// Small captures for `wmk conformance`, as relative path and content. Files under one folder are one capture.
     const SAMPLES: &[(&str, &[u8])] = &[];
+
+    /// What the samples hold, as a JSON object from each capture's name to its [`SampleAnswer`](crate::SampleAnswer).
+    const SAMPLE_ANSWERS: &str = "{}";
 
     /// Says which of `files` it reads, and which belong together. A file that can't be opened is left unclaimed.
     fn probe(&self, files: &[PathBuf]) -> Result<Vec<Claim>>;
@@ -43,6 +46,16 @@ pub trait Plugin: Default {
     fn compile(&self, _request: &Compile) -> Result<Compiled> {
         Err(has_no_compiler())
     }
+
+    /// Says what a process needs in its environment to load the runtimes.
+    fn environment(&self, _request: &Environment) -> Result<WorkerEnvironment> {
+        Err(Error::unsupported("this plugin needs no environment"))
+    }
+
+    /// Lists the inputs of a model in the vendor's own format.
+    fn inspect(&self, _request: &Inspect) -> Result<Inspected> {
+        Err(Error::unsupported("this plugin has no model format of its own"))
+    }
 }
 
 fn has_no_compiler() -> Error {
@@ -57,6 +70,17 @@ fn reads_only() -> Error {
 pub trait Session {
     /// Runs one inference, and returns the wall time of the runtime's call alone.
     fn run(&mut self, request: &Run) -> Result<Duration>;
+
+    /// Feeds these to every later run. Needed with [`Capability::RunTensors`](crate::Capability::RunTensors).
+    fn set_inputs(&mut self, _inputs: &[Tensor]) -> Result<()> {
+        Err(Error::unsupported("this plugin takes inputs only when it opens a model"))
+    }
+
+    /// Writes the last run's outputs into `dir`, as `finish` does. Needed with
+    /// [`Capability::RunTensors`](crate::Capability::RunTensors).
+    fn write_outputs(&mut self, _dir: &Path) -> Result<Vec<Tensor>> {
+        Err(Error::unsupported("this plugin writes outputs only when it finishes"))
+    }
 
     /// Completes the raw files, and writes the outputs if they are wanted.
     fn finish(self: Box<Self>, request: &Finish) -> Result<Finished>;

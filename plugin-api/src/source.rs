@@ -8,6 +8,7 @@ macro_rules! files {
 pub const FILES: &[(&str, &str)] = files![
     "include/wmk_plugin.h",
     "src/abi.rs",
+    "src/answer.rs",
     "src/capture.rs",
     "src/collector.rs",
     "src/compile.rs",
@@ -29,6 +30,7 @@ pub const FILES: &[(&str, &str)] = files![
     "src/serve/boundary.rs",
     "src/serve/log.rs",
     "src/serve/mod.rs",
+    "src/setup.rs",
     "src/sink.rs",
     "src/source.rs",
     "src/testing.rs",

@@ -56,6 +56,27 @@ pub fn write_samples<P: Plugin>(dir: &Path) -> Result<()> {
     crate::serve::write_samples(P::SAMPLES, dir)
 }
 
+/// Writes the plugin's samples into `dir`, reads each back, and holds it against its stated answer.
+///
+/// # Panics
+/// If a sample has no answer in [`Plugin::SAMPLE_ANSWERS`], can't be read, or reads differently.
+pub fn assert_sample_answers<P: Plugin>(dir: &Path) {
+    let (samples, work_dir) = (dir.join("samples"), dir.join("work"));
+    write_samples::<P>(&samples).expect("the samples should be written");
+    std::fs::create_dir_all(&work_dir).expect("the work folder should be made");
+    let answers = crate::serve::sample_answers::<P>().expect("the answers should be well formed").answers;
+    for entry in samples.read_dir().expect("there should be samples").flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let answer = answers.get(&name).unwrap_or_else(|| panic!("{name} has no answer"));
+        let captures = analyze::<P>(&[entry.path()], &work_dir).unwrap_or_else(|error| panic!("{name}: {error}"));
+        let runs = captures.iter().filter_map(|capture| capture.profile.runs.count).map(u64::from).sum();
+        let operators = captures.iter().flat_map(|capture| {
+            capture.profile.operators.iter().map(|operator| &*operator.name).zip(capture.self_costs())
+        });
+        answer.check(runs, operators).unwrap_or_else(|difference| panic!("{name}: {difference}"));
+    }
+}
+
 fn list_files(path: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
     if !path.is_dir() {
         files.push(path.to_owned());

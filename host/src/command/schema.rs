@@ -2,7 +2,8 @@
 
 use schemars::{JsonSchema, schema_for};
 use wmk_plugin_api::{
-    Compiled, DevicesFound, Envelope, Finished, Imported, Manifest, Message, Opened, Probed, Ran, TargetsFound,
+    Compiled, DevicesFound, Envelope, Finished, Imported, Inspected, Manifest, Message, Opened, Probed, Ran,
+    SamplesWritten, TargetsFound, WorkerEnvironment,
 };
 
 use crate::console;
@@ -28,11 +29,12 @@ pub enum Document {
     Conformance,
 }
 
-/// The `reply` of a plugin's message, under the name of the verb that it answers. `samples` is answered with `{}`.
+/// The `reply` of a plugin's message, under the name of the verb that it answers.
 #[derive(JsonSchema)]
 #[expect(dead_code, reason = "only its schema is used")]
 struct Replies {
     describe: Option<Manifest>,
+    samples: Option<SamplesWritten>,
     probe: Option<Probed>,
     import: Option<Imported>,
     devices: Option<DevicesFound>,
@@ -41,6 +43,8 @@ struct Replies {
     finish: Option<Finished>,
     targets: Option<TargetsFound>,
     compile: Option<Compiled>,
+    environment: Option<WorkerEnvironment>,
+    inspect: Option<Inspected>,
 }
 
 pub fn run(document: Document) -> Result<()> {

@@ -11,7 +11,9 @@ pub use boundary::table;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Error, ErrorKind, Message, Plugin, Probed, Ran, Request, Result, Session, Sink, Transport};
+use crate::{
+    Error, ErrorKind, Message, Plugin, Probed, Ran, Request, Result, Run, SamplesWritten, Session, Sink, Transport,
+};
 
 thread_local! {
     // The host makes every call from one thread, so a session needn't be `Send`.
@@ -38,7 +40,7 @@ fn handle<P: Plugin>(request: Request, transport: &mut dyn Transport) -> Result<
             .map_err(|error| Error::failed(format!("the plugin's manifest is not JSON: {error}"))),
         Request::Samples(request) => {
             write_samples(P::SAMPLES, &request.dir)?;
-            Ok(serde_json::json!({}))
+            reply(sample_answers::<P>()?)
         }
         Request::Probe(request) => reply(Probed { claims: plugin.probe(&request.files)? }),
         Request::Import(request) => reply(plugin.import(&request, &mut Sink::new(transport))?),
@@ -49,14 +51,30 @@ fn handle<P: Plugin>(request: Request, transport: &mut dyn Transport) -> Result<
             reply(opened)
         }
         Request::Run(request) => {
-            let elapsed = SESSION.with_borrow_mut(|session| session.as_mut().ok_or_else(no_session)?.run(&request))?;
-            reply(Ran { elapsed_ns: elapsed.as_nanos().try_into().unwrap_or(u64::MAX) })
+            reply(SESSION.with_borrow_mut(|session| run(&mut **session.as_mut().ok_or_else(no_session)?, &request))?)
         }
         Request::Finish(request) => reply(SESSION.take().ok_or_else(no_session)?.finish(&request)?),
         Request::Targets(request) => reply(plugin.targets(&request)?),
         Request::Compile(request) => reply(plugin.compile(&request)?),
+        Request::Environment(request) => reply(plugin.environment(&request)?),
+        Request::Inspect(request) => reply(plugin.inspect(&request)?),
         Request::Unknown => Err(Error::unsupported("the plugin doesn't know this verb")),
     }
+}
+
+fn run(session: &mut dyn Session, request: &Run) -> Result<Ran> {
+    if let Some(inputs) = &request.inputs {
+        session.set_inputs(inputs)?;
+    }
+    let elapsed_ns = session.run(request)?.as_nanos().try_into().unwrap_or(u64::MAX);
+    let outputs = request.outputs_dir.as_ref().map(|dir| session.write_outputs(dir)).transpose()?;
+    Ok(Ran { elapsed_ns, outputs: outputs.unwrap_or_default() })
+}
+
+pub(crate) fn sample_answers<P: Plugin>() -> Result<SamplesWritten> {
+    let answers = serde_json::from_str(P::SAMPLE_ANSWERS)
+        .map_err(|error| Error::failed(format!("the answers of the plugin's samples are malformed: {error}")))?;
+    Ok(SamplesWritten { answers })
 }
 
 fn no_session() -> Error {
