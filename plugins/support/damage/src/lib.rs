@@ -14,9 +14,9 @@ use wmk_plugin_api::{Capture, Collector, ErrorKind, Import, Plugin, Sink, valida
 /// Damaged copies of each input in a test. The fuzzers go further.
 const COPIES: u64 = 60;
 
-/// The files of `fuzz/inputs/<target>`, by name.
+/// The files of `tools/fuzz/inputs/<target>`, by name.
 fn kept_inputs(target: &str) -> BTreeMap<String, Vec<u8>> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../fuzz/inputs").join(target);
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../tools/fuzz/inputs").join(target);
     let files = folder.read_dir().into_iter().flatten().map(Result::unwrap);
     files.map(|file| (file.file_name().into_string().unwrap(), std::fs::read(file.path()).unwrap())).collect()
 }

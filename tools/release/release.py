@@ -16,7 +16,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 LICENSES = ["LICENSE-MIT", "LICENSE-APACHE"]
 COMPLETIONS = {"bash": "wmk.bash", "zsh": "_wmk", "fish": "wmk.fish", "powershell": "_wmk.ps1", "elvish": "wmk.elv"}
 # A fixed date makes an archive depend on its files alone. Zip has none before 1980.
