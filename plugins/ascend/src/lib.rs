@@ -17,7 +17,8 @@ mod timeline;
 
 use std::path::PathBuf;
 
-use wmk_plugin_api::{Claim, Error, Finding, Import, Imported, Plugin, Result, Sink};
+use wmk_input::samples;
+use wmk_plugin_api::{Claim, Error, Import, Imported, Plugin, Result, Sink};
 
 use crate::files::{Content, File};
 use crate::rank::Job;
@@ -25,10 +26,6 @@ use crate::rank::Job;
 /// Reads step totals, tasks and communication, one profile a rank.
 #[derive(Default)]
 pub struct Ascend;
-
-macro_rules! samples {
-    ($($path:literal),*) => { &[$(($path, include_bytes!(concat!("../samples/", $path)))),*] };
-}
 
 impl Plugin for Ascend {
     const MANIFEST: &str = include_str!("../plugin.json");
@@ -54,7 +51,7 @@ impl Plugin for Ascend {
         for path in &request.files {
             match File::recognise(path) {
                 Some(file) => files.push(file),
-                None => job.failures.push(Error::not_mine(format!("{}: not an Ascend capture", path.display()))),
+                None => job.skipped.add(Error::not_mine(format!("{}: not an Ascend capture", path.display()))),
             }
         }
         let (clusters, files): (Vec<File>, _) = files.into_iter().partition(|file| file.content == Content::Cluster);
@@ -64,23 +61,13 @@ impl Plugin for Ascend {
         }
         job.send_cluster_ranks(sink);
 
-        if job.profiles == 0 {
-            return Err(nothing_usable(job.failures));
+        if job.profiles == 0 && job.skipped.is_empty() {
+            return Err(Error::empty(
+                "the Ascend capture has no tasks, steps or collectives
+Profile the NPU activity too.",
+            ));
         }
-        let mut imported = Imported::default();
-        let skipped =
-            |error: Error| Finding::warning("skipped_file", error.message, "The report leaves that file out.");
-        imported.findings.extend(job.failures.into_iter().map(skipped));
-        Ok(imported)
-    }
-}
-
-fn nothing_usable(failures: Vec<Error>) -> Error {
-    let count = failures.len();
-    match failures.into_iter().next() {
-        None => Error::empty("the Ascend capture has no tasks, steps or collectives; profile the NPU activity too"),
-        Some(only) if count == 1 => only,
-        Some(first) => Error::new(first.kind, format!("none of {count} Ascend files is usable; the first is {first}")),
+        job.skipped.finish(job.profiles)
     }
 }
 

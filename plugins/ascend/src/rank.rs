@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use wmk_input::sqlite::Database;
-use wmk_input::{Lenient, Losses, Source, json};
+use wmk_input::{Lenient, Losses, SkippedFiles, Source, json};
 use wmk_plugin_api::{Class, Device, DeviceKind, Error, Finding, Import, Profile, Result, Sink, Step, Totals};
 
 use crate::communication::{self, Communication};
@@ -24,8 +24,7 @@ pub struct Job<'a> {
     request: &'a Import,
     /// Ranks from cluster files that no rank's own folder has matched.
     cluster: Vec<ClusterRank>,
-    /// Why each file that was skipped couldn't be used.
-    pub failures: Vec<Error>,
+    pub skipped: SkippedFiles,
     pub profiles: usize,
 }
 
@@ -61,13 +60,13 @@ struct Rank {
 
 impl<'a> Job<'a> {
     pub fn new(request: &'a Import) -> Self {
-        Self { request, cluster: Vec::new(), failures: Vec::new(), profiles: 0 }
+        Self { request, cluster: Vec::new(), skipped: SkippedFiles::default(), profiles: 0 }
     }
 
     pub fn add_cluster(&mut self, path: &Path) {
         let read = steps::read_csv(path)
             .and_then(|(rows, losses)| usable(has_time(&rows), path, &losses).map(|()| (rows, losses)));
-        let Ok((rows, losses)) = read.map_err(|error| self.failures.push(error)) else { return };
+        let Some((rows, losses)) = self.skipped.ok_or_skip(read) else { return };
         let mut ranks: BTreeMap<u32, Vec<Step>> = BTreeMap::new();
         for StepRow { owner, step } in rows {
             ranks.entry(owner.unwrap_or(0)).or_default().push(step);
@@ -93,7 +92,7 @@ impl<'a> Job<'a> {
         for member in files.iter().filter(|member| !member.is_copy) {
             let continues = is_sliced && member.slice.is_some() && rank.format == Some(member.file.content);
             let had_operators = rank.has_operators();
-            self.failures.extend(rank.read(member, continues, self.request).err());
+            self.skipped.extend(rank.read(member, continues, self.request).err());
             is_sliced |= member.slice.is_some() && !had_operators && rank.has_operators();
         }
         if is_sliced {

@@ -17,7 +17,8 @@ mod timeline;
 
 use std::path::PathBuf;
 
-use wmk_plugin_api::{Claim, Error, Finding, Import, Imported, Plugin, Result, Sink};
+use wmk_input::{SkippedFiles, samples};
+use wmk_plugin_api::{Claim, Error, Import, Imported, Plugin, Result, Sink};
 
 /// Reads `.ireeprof` bundles and their JSONL export.
 #[derive(Default)]
@@ -26,9 +27,9 @@ pub struct Iree;
 impl Plugin for Iree {
     const MANIFEST: &str = include_str!("../plugin.json");
 
-    const SAMPLES: &[(&str, &[u8])] = &[
-        ("cpu/layer.ireeprof", include_bytes!("../samples/layer.ireeprof")),
-        ("export/layer.ireeperf.jsonl", include_bytes!("../samples/layer.ireeperf.jsonl")),
+    const SAMPLES: &[(&str, &[u8])] = samples![
+        "cpu/layer.ireeprof" => "layer.ireeprof",
+        "export/layer.ireeperf.jsonl" => "layer.ireeperf.jsonl",
     ];
 
     fn probe(&self, files: &[PathBuf]) -> Result<Vec<Claim>> {
@@ -40,25 +41,19 @@ impl Plugin for Iree {
         let is_unread = |path: &&PathBuf| !captures.iter().any(|capture| capture.paths.contains(path));
         let not_mine =
             |path: &PathBuf| Error::not_mine(format!("{}: not an IREE bundle or its export", path.display()));
-        let mut errors: Vec<_> = request.files.iter().filter(is_unread).map(not_mine).collect();
+        let mut skipped = SkippedFiles::default();
+        skipped.extend(request.files.iter().filter(is_unread).map(not_mine));
         let mut profiles = 0;
         for capture in &captures {
             match import::import(capture, request.attributes, sink) {
                 Ok(()) => profiles += 1,
                 Err(error) => {
                     sink.discard();
-                    errors.push(error);
+                    skipped.add(error);
                 }
             }
         }
-        if profiles == 0 {
-            return Err(errors.pop().unwrap_or_else(|| Error::not_mine("no files were given")));
-        }
-        let skipped =
-            |error: Error| Finding::warning("skipped_file", error.message, "The other files were read without it.");
-        let mut imported = Imported::default();
-        imported.findings = errors.into_iter().map(skipped).collect();
-        Ok(imported)
+        skipped.finish(profiles)
     }
 }
 

@@ -19,7 +19,8 @@ mod trace;
 use std::path::{Path, PathBuf};
 
 use wmk_input::sqlite::Database;
-use wmk_plugin_api::{Claim, Error, ErrorKind, Finding, Import, Imported, Plugin, Result, Sink};
+use wmk_input::{SkippedFiles, samples};
+use wmk_plugin_api::{Claim, Error, Import, Imported, Plugin, Result, Sink};
 
 use crate::files::Format;
 use crate::trace::Trace;
@@ -27,10 +28,6 @@ use crate::trace::Trace;
 /// Reads what rocprofv3, rocprof, rocmProfileData and MIGraphX write.
 #[derive(Default)]
 pub struct Rocm;
-
-macro_rules! samples {
-    ($($path:literal),*) => { &[$(($path, include_bytes!(concat!("../samples/", $path)))),*] };
-}
 
 impl Plugin for Rocm {
     const MANIFEST: &str = include_str!("../plugin.json");
@@ -52,7 +49,7 @@ impl Plugin for Rocm {
     fn import(&self, request: &Import, sink: &mut Sink) -> Result<Imported> {
         let mut files: Vec<_> = request.files.iter().map(|path| (Format::of_chosen(path), path)).collect();
         files.sort_by_key(|(format, _)| format.as_ref().ok().copied());
-        let (mut traces, mut failures, mut profiles) = (Vec::new(), Vec::new(), 0);
+        let (mut traces, mut skipped, mut profiles) = (Vec::new(), SkippedFiles::default(), 0);
         for (format, path) in files {
             let outcome = format.and_then(|format| match format {
                 Format::Migraphx => migraphx::read(path).map(|reports| {
@@ -61,25 +58,17 @@ impl Plugin for Rocm {
                 }),
                 _ => read(format, path, request).map(|read| read.into_iter().for_each(|t| join::add(&mut traces, t))),
             });
-            failures.extend(outcome.err());
+            skipped.extend(outcome.err());
         }
         for trace in traces {
             if trace.is_empty() {
-                failures.push(trace.why_empty());
+                skipped.add(trace.why_empty());
             } else {
                 timeline::send(trace, sink);
                 profiles += 1;
             }
         }
-        if profiles == 0 {
-            let first = failures.into_iter().min_by_key(|error| error.kind == ErrorKind::Empty);
-            return Err(first.unwrap_or_else(|| Error::not_mine("no file was given")));
-        }
-        let mut imported = Imported::default();
-        let skipped =
-            |error: Error| Finding::warning("skipped_file", error.message, "The report leaves that file out.");
-        imported.findings.extend(failures.into_iter().map(skipped));
-        Ok(imported)
+        skipped.finish(profiles)
     }
 }
 

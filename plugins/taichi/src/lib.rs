@@ -8,7 +8,7 @@ mod scopes;
 
 use std::path::{Path, PathBuf};
 
-use wmk_input::{Head, Lines, strip_ansi};
+use wmk_input::{Head, Lines, SkippedFiles, samples, strip_ansi};
 use wmk_plugin_api::{Claim, Error, Import, Imported, Plugin, Result, Sink};
 
 use crate::kernels::Tables;
@@ -21,10 +21,10 @@ pub struct Taichi;
 impl Plugin for Taichi {
     const MANIFEST: &str = include_str!("../plugin.json");
 
-    const SAMPLES: &[(&str, &[u8])] = &[
-        ("scopes/output.txt", include_bytes!("../samples/scopes.txt")),
-        ("count/output.txt", include_bytes!("../samples/count.txt")),
-        ("trace/output.txt", include_bytes!("../samples/trace.txt")),
+    const SAMPLES: &[(&str, &[u8])] = samples![
+        "scopes/output.txt" => "scopes.txt",
+        "count/output.txt" => "count.txt",
+        "trace/output.txt" => "trace.txt",
     ];
 
     /// Each file is a capture by itself, so each gets a claim of its own.
@@ -33,8 +33,9 @@ impl Plugin for Taichi {
     }
 
     fn import(&self, request: &Import, sink: &mut Sink) -> Result<Imported> {
-        request.files.iter().try_for_each(|path| import_file(path, sink))?;
-        Ok(Imported::default())
+        let mut skipped = SkippedFiles::default();
+        let read = request.files.iter().filter_map(|path| skipped.ok_or_skip(import_file(path, sink))).count();
+        skipped.finish(read)
     }
 }
 

@@ -13,6 +13,8 @@
 //! | read a number exactly | [`Number`] |
 //! | read bytes | [`Source`] |
 //! | read a database | `sqlite::Database`, with the feature `sqlite` |
+//! | go on past a bad file | [`SkippedFiles`] |
+//! | build sample captures in | [`samples!`] |
 //!
 //! ```
 //! use wmk_input::{Source, Table, Unit};
@@ -42,12 +44,15 @@
 #![warn(missing_docs)]
 
 mod blocks;
+pub mod codes;
 mod encoding;
 pub mod json;
 pub mod limits;
 mod lines;
 mod losses;
 mod number;
+mod samples;
+mod skipped;
 mod source;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
@@ -58,5 +63,6 @@ mod tests;
 pub use lines::{Line, Lines, strip_ansi};
 pub use losses::Losses;
 pub use number::{Lenient, Number, Unit};
+pub use skipped::SkippedFiles;
 pub use source::{Head, Source};
 pub use table::{Column, Row, Rows, Table};

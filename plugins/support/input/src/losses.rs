@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use wmk_plugin_api::{Finding, Health};
 
+use crate::codes;
+
 /// The tally of one file, which [`Losses::report`] adds to a profile.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use = "report the losses, so that nothing is dropped uncounted"]
@@ -86,15 +88,15 @@ impl Losses {
         if let Some((line, why)) = &self.first_skipped {
             let (skipped, records) = (self.skipped, self.records.max(self.skipped));
             let message = format!("{path}: skipped {skipped} of {records} records; the first{}: {why}", at_line(*line));
-            findings.push(Finding::warning("skipped_rows", message, "The totals leave those records out."));
+            findings.push(Finding::warning(codes::SKIPPED_ROWS, message, "The totals leave those records out."));
         }
         if let Some(line) = self.cut_at {
             let message = format!("{path}: the file is cut off{}; what comes before is read", at_line(line));
             let advice = "Copy the file again, or let the program exit normally when you capture.";
-            findings.push(Finding::warning("truncated", message, advice));
+            findings.push(Finding::warning(codes::TRUNCATED, message, advice));
         }
         findings.extend(self.doubts.iter().map(|column| {
-            let code = if column.doubt == Doubt::Rounded { "lost_precision" } else { "ambiguous_number" };
+            let code = if column.doubt == Doubt::Rounded { codes::LOST_PRECISION } else { codes::AMBIGUOUS_NUMBER };
             let advice = "Use the file as the profiler wrote it, not one that a spreadsheet saved again.";
             Finding::warning(code, format!("{path}: {}", column.describe()), advice)
         }));

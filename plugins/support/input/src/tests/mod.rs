@@ -2,6 +2,7 @@
 
 mod json;
 mod numbers;
+mod skipped;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod tables;
