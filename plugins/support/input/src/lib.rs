@@ -13,6 +13,7 @@
 //! | read a number exactly | [`Number`] |
 //! | read bytes | [`Source`] |
 //! | read a database | `sqlite::Database`, with the feature `sqlite` |
+//! | tell a kernel's function, precision or collective from its name | [`kernel`] |
 //! | go on past a bad file | [`SkippedFiles`] |
 //! | build sample captures in | [`samples!`] |
 //!
@@ -46,10 +47,13 @@
 mod blocks;
 pub mod codes;
 mod encoding;
+mod head;
 pub mod json;
+pub mod kernel;
 pub mod limits;
 mod lines;
 mod losses;
+mod masks;
 mod number;
 mod samples;
 mod skipped;
@@ -60,9 +64,10 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use head::Head;
 pub use lines::{Line, Lines, strip_ansi};
 pub use losses::Losses;
 pub use number::{Lenient, Number, Unit};
 pub use skipped::SkippedFiles;
-pub use source::{Head, Source};
+pub use source::Source;
 pub use table::{Column, Row, Rows, Table};

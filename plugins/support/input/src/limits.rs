@@ -27,3 +27,10 @@ pub const HEAD_BYTES: usize = 32 << 10;
 
 /// How much of a gzipped or UTF-16 log is searched for console output, since its end is out of reach.
 pub const LOG_BYTES: usize = 4 << 20;
+
+/// How far into a file a header that starts within [`HEAD_BYTES`] may run. rocprof-compute's are about 38 KB.
+pub const MAX_HEADER_BYTES: usize = 512 << 10;
+
+/// How much of a gzipped database is unpacked to tell its format. Profilers create their tables before they fill them,
+/// so the list of tables is nearly always in the first few pages.
+pub const DATABASE_HEAD_BYTES: u64 = 4 << 20;

@@ -72,27 +72,5 @@ impl Lines {
 
 /// Removes a terminal's colour, cursor and title escapes.
 pub fn strip_ansi(text: &str) -> Cow<'_, str> {
-    if !text.contains('\x1b') {
-        return Cow::Borrowed(text);
-    }
-    let mut plain = String::with_capacity(text.len());
-    let mut characters = text.chars();
-    while let Some(character) = characters.next() {
-        if character != '\x1b' {
-            plain.push(character);
-            continue;
-        }
-        match characters.next() {
-            Some('[') => _ = characters.find(|c| ('@'..='~').contains(c)),
-            Some(']') => {
-                let end = characters.find(|c| matches!(c, '\x07' | '\x1b'));
-                if end == Some('\x1b') {
-                    characters.next();
-                }
-            }
-            Some('(' | ')') => _ = characters.next(),
-            _ => {}
-        }
-    }
-    Cow::Owned(plain)
+    if text.contains('\x1b') { anstream::adapter::strip_str(text).to_string().into() } else { text.into() }
 }

@@ -10,6 +10,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use tempfile::TempDir;
 use wmk_plugin_api::{Error, Result};
 
+use crate::limits::DATABASE_HEAD_BYTES;
 use crate::{Losses, Number, Source};
 
 /// A database that is never written to, and beside which nothing is created.
@@ -31,6 +32,16 @@ impl Database {
     /// Opens a database. One that is gzipped, or has changes waiting in a `-wal` file, is first copied into
     /// `work_folder`.
     pub fn open(path: &Path, work_folder: &Path) -> Result<Self> {
+        Self::open_up_to(path, work_folder, u64::MAX)
+    }
+
+    /// Opens a database just to see its tables and columns, cheaply enough for a probe. Where it has to be copied,
+    /// only its first [`DATABASE_HEAD_BYTES`] are, and tables that are declared after those are missing.
+    pub fn probe(path: &Path) -> Result<Self> {
+        Self::open_up_to(path, &std::env::temp_dir(), DATABASE_HEAD_BYTES)
+    }
+
+    fn open_up_to(path: &Path, work_folder: &Path, limit: u64) -> Result<Self> {
         let mut source = Source::open(path)?;
         let mut header = Vec::new();
         source.append_to(&mut header, 100)?;
@@ -38,7 +49,7 @@ impl Database {
         log.push("-wal");
         let log = Some(Path::new(&log)).filter(|log| log.metadata().is_ok_and(|file| file.is_file() && file.len() > 0));
         let needs_copy = source.plain_from().is_none() || log.is_some();
-        let copy = needs_copy.then(|| copy_into(work_folder, &header, &mut source, log)).transpose()?;
+        let copy = needs_copy.then(|| copy_into(work_folder, &header, &mut source, log, limit)).transpose()?;
 
         let file = copy.as_ref().map_or_else(|| path.to_owned(), |folder| folder.path().join("copy"));
         let size = file.metadata().map_err(|error| Error::io(path, &error))?.len();
@@ -46,7 +57,7 @@ impl Database {
         let connection =
             Connection::open_with_flags(uri, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)
                 .map_err(|error| unreadable(path, &error))?;
-        let cut = source.is_cut() || (log.is_none() && size < stated_size(&header));
+        let cut = source.is_cut() || (needs_copy && size >= limit) || (log.is_none() && size < stated_size(&header));
         if cut {
             // SQLite refuses a file that is shorter than its header says, except in this mode.
             connection.pragma_update(None, "writable_schema", true).map_err(|error| unreadable(path, &error))?;
@@ -56,7 +67,7 @@ impl Database {
         let query = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0";
         database.query(query, |row| tables.push(row.text(0).into_owned()))?;
         if tables.is_empty() && cut {
-            let message = format!("{}: the database is cut off at byte {size}; copy it again", path.display());
+            let message = format!("{}: the database is cut off at byte {size}\nCopy it again.", path.display());
             return Err(Error::broken(message));
         }
         tables.sort();
@@ -156,16 +167,17 @@ impl Record<'_> {
     }
 }
 
-fn copy_into(work_folder: &Path, header: &[u8], rest: &mut Source, log: Option<&Path>) -> Result<TempDir> {
+fn copy_into(work_folder: &Path, header: &[u8], rest: &mut Source, log: Option<&Path>, limit: u64) -> Result<TempDir> {
     let path = rest.path().to_owned();
     let failed = |error: std::io::Error| {
         Error::broken(format!("{}: cannot be copied into {}: {error}", path.display(), work_folder.display()))
     };
     let folder = tempfile::tempdir_in(work_folder).map_err(failed)?;
     let mut file = File::create(folder.path().join("copy")).map_err(failed)?;
-    let mut buffer = header.to_vec();
-    while rest.append_to(&mut buffer, 1 << 20)? > 0 {
+    let (mut buffer, mut copied) = (header.to_vec(), 0);
+    while copied < limit && rest.append_to(&mut buffer, 1 << 20)? > 0 {
         file.write_all(&buffer).map_err(failed)?;
+        copied += buffer.len() as u64;
         buffer.clear();
     }
     if let Some(log) = log {
@@ -192,5 +204,5 @@ fn quote(name: &str) -> String {
 }
 
 fn unreadable(path: &Path, error: &rusqlite::Error) -> Error {
-    Error::broken(format!("{}: the database cannot be read: {error}; copy or export it again", path.display()))
+    Error::broken(format!("{}: the database cannot be read: {error}\nCopy or export it again.", path.display()))
 }

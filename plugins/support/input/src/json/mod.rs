@@ -23,6 +23,7 @@
 mod scanner;
 
 use std::cell::RefCell;
+use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -33,21 +34,28 @@ use self::scanner::{Scanner, Stop};
 use crate::limits::HEAD_BYTES;
 use crate::{Losses, Source, encoding};
 
-/// Reads a whole file as one value. A cut-off file is an error here; [`walk`] gives what it holds.
+/// Reads a whole file as one value. A file that is cut off, or holds a second document, is an error here; [`walk`]
+/// gives what it can of such a file.
 pub fn read<T: DeserializeOwned>(source: Source) -> Result<T> {
     let path = source.path().to_owned();
     let mut value = None;
-    let _ = walk(source, &[""], |item| {
+    let losses = walk(source, &[""], |item| {
         value = Some(item.parse()?);
         Ok(())
     })?;
-    value.ok_or_else(|| Error::broken(format!("{}: the JSON is cut off; export or copy it again", path.display())))
+    let broken = |cause: &str| Error::broken(format!("{}: {cause}", path.display()));
+    if losses.skipped() > 0 {
+        return Err(broken("the file holds more than one JSON document\nSave each in a file of its own."));
+    }
+    value.ok_or_else(|| broken("the JSON is cut off\nExport or copy it again."))
 }
 
 /// Calls `visit` on each value whose place matches a pattern, in file order, holding one in memory at a time.
 ///
 /// A pattern is keys joined by `/`, where `*` is any key or array index: `*` gives the items of a top-level
 /// array, and `runs/*/events/*` the events of every run. Everything else is passed over unparsed.
+///
+/// Only the file's first document is read. Each further one is counted as a skipped record.
 pub fn walk(source: Source, patterns: &[&str], mut visit: impl FnMut(&Item<'_>) -> Result<()>) -> Result<Losses> {
     let path = source.path().to_owned();
     let scanner = Scanner::new(source)?
@@ -56,7 +64,7 @@ pub fn walk(source: Source, patterns: &[&str], mut visit: impl FnMut(&Item<'_>) 
     let losses = RefCell::new(Losses::new(&path));
     let mut walk = Walk { scanner, path, patterns: &steps, keys: Vec::new(), losses, visit: &mut visit };
     match walk.value() {
-        Ok(()) => {}
+        Ok(()) => walk.count_further_documents()?,
         Err(Stop::Cut) => walk.losses.get_mut().cut_at(walk.scanner.line()),
         Err(Stop::Failed(error)) => return Err(error),
     }
@@ -159,14 +167,36 @@ impl Walk<'_> {
         }
     }
 
+    fn count_further_documents(&mut self) -> Result<()> {
+        loop {
+            let outcome = self.scanner.next_document().and_then(|()| {
+                let why = "another JSON document starts here, and only the first is read; save each in its own file";
+                self.losses.get_mut().read(1);
+                self.losses.get_mut().skip(self.scanner.line(), || why.to_owned());
+                self.scanner.skip_value(0)
+            });
+            match outcome {
+                Ok(()) => {}
+                Err(Stop::Cut) => return Ok(()),
+                Err(Stop::Failed(error)) => return Err(error),
+            }
+        }
+    }
+
     fn members(&mut self, close: u8) -> Result<(), Stop> {
         self.scanner.bump();
-        let mut index = 0u64;
+        let (mut index, mut key) = (0u64, String::new());
         while self.scanner.peek()? != close {
-            let key = if close == b'}' { self.key()? } else { index.to_string() };
+            if close == b'}' {
+                key = self.key()?;
+            } else {
+                // An array may have millions of items, so they share one string.
+                key.clear();
+                let _ = write!(key, "{index}");
+            }
             self.keys.push(key);
             self.value()?;
-            self.keys.pop();
+            key = self.keys.pop().unwrap_or_default();
             index += 1;
             match self.scanner.peek()? {
                 b',' => self.scanner.bump(),
@@ -194,12 +224,14 @@ pub(crate) fn find_start(bytes: &[u8]) -> Option<usize> {
     let line_starts = memchr::memchr2_iter(b'\n', b'\r', bytes).map(|at| at + 1);
     std::iter::once(0).chain(line_starts).take_while(|&at| at < HEAD_BYTES).find_map(|line| {
         let at = line + bytes[line..].iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
-        let (first, rest) = bytes[at..].split_first()?;
-        let opens = match first {
-            b'{' => matches!(rest.trim_ascii_start().first(), None | Some(b'"' | b'}')),
-            b'[' => matches!(rest.trim_ascii_start().first(), None | Some(b'"' | b'{' | b'[' | b']')),
-            _ => false,
-        };
-        opens.then_some(at)
+        opens_document(&bytes[at..]).then_some(at)
     })
+}
+
+fn opens_document(bytes: &[u8]) -> bool {
+    match bytes {
+        [b'{', rest @ ..] => matches!(rest.trim_ascii_start().first(), None | Some(b'"' | b'}')),
+        [b'[', rest @ ..] => matches!(rest.trim_ascii_start().first(), None | Some(b'"' | b'{' | b'[' | b']')),
+        _ => false,
+    }
 }

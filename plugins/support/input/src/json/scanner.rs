@@ -1,12 +1,18 @@
 //! Finding where JSON values end, in a stream, without parsing them.
 
+use wide::u8x16;
 use wmk_plugin_api::Error;
 
 use crate::Source;
 use crate::blocks::count_lines;
 use crate::limits::{MAX_JSON_VALUE_BYTES, MAX_NESTING};
+use crate::masks::{between_pairs, mark};
 
 const CHUNK_BYTES: usize = 256 << 10;
+/// Enough to see what follows a bracket, past any indentation.
+const LOOKAHEAD_BYTES: usize = 256;
+/// What may stand between two documents: a comma, zeros, and the bytes of the second file's byte-order mark.
+const SEPARATORS: [u8; 5] = [b',', 0, 0xEF, 0xBB, 0xBF];
 
 /// Why a walk ended early.
 pub(super) enum Stop {
@@ -125,33 +131,79 @@ impl Scanner {
     fn skip_string(&mut self) -> Result<(), Stop> {
         self.bump();
         while self.seek(|bytes| memchr::memchr2(b'"', b'\\', bytes))? == b'\\' {
-            self.bump();
-            self.seek(|bytes| (!bytes.is_empty()).then_some(0))?;
-            self.bump();
+            self.skip_escape()?;
         }
         self.bump();
         Ok(())
     }
 
+    /// Passes a backslash and the byte after it.
+    fn skip_escape(&mut self) -> Result<(), Stop> {
+        self.bump();
+        self.seek(|bytes| (!bytes.is_empty()).then_some(0))?;
+        self.bump();
+        Ok(())
+    }
+
+    /// Counts the brackets outside strings, up to 64 bytes at a time. Each step stops before a backslash, so that
+    /// every quote in it opens or closes a string.
     fn skip_container(&mut self, outer: usize) -> Result<(), Stop> {
-        let mut depth = outer;
+        let (mut depth, mut in_string) = (outer, false);
         loop {
-            match self.seek(|bytes| bytes.iter().position(|byte| matches!(byte, b'"' | b'{' | b'}' | b'[' | b']')))? {
-                b'"' => {
-                    self.skip_string()?;
-                    continue;
+            if self.at == self.buffer.len() {
+                self.refill()?;
+            }
+            let rest = &self.buffer[self.at..];
+            // Backslashes pad the buffer's last bytes, so that the step stops there too.
+            let chunk = rest
+                .first_chunk()
+                .copied()
+                .unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(b'\\')));
+            let equal = |byte| mark(&chunk, |bytes| bytes.simd_eq(u8x16::splat(byte)));
+            let (quotes, backslashes) = (equal(b'"'), equal(b'\\'));
+            let step = backslashes.wrapping_sub(1) & !backslashes;
+            let strings = between_pairs(quotes & step) ^ if in_string { u64::MAX } else { 0 };
+            // Square brackets differ from curly ones in this bit alone.
+            let is_bracket = |bytes: u8x16| {
+                let curly = bytes | u8x16::splat(0x20);
+                curly.simd_eq(u8x16::splat(b'{')) | curly.simd_eq(u8x16::splat(b'}'))
+            };
+            let mut brackets = mark(&chunk, is_bracket) & step & !strings;
+            while brackets != 0 {
+                let at = brackets.trailing_zeros() as usize;
+                brackets &= brackets - 1;
+                depth = if matches!(chunk[at], b'{' | b'[') { depth + 1 } else { depth - 1 };
+                if depth == outer {
+                    self.at += at + 1;
+                    return Ok(());
                 }
-                b'{' | b'[' => depth += 1,
-                _ => depth -= 1,
+                if depth > MAX_NESTING {
+                    self.at += at;
+                    let message = format!("{}: JSON is nested more than {MAX_NESTING} deep", self.place());
+                    return Err(Error::limit(message).into());
+                }
             }
-            if depth > MAX_NESTING {
-                let message = format!("{}: JSON is nested more than {MAX_NESTING} deep", self.place());
-                return Err(Error::limit(message).into());
+            in_string = strings >> 63 == 1;
+            self.at += backslashes.trailing_zeros() as usize;
+            if backslashes != 0 && self.at < self.buffer.len() {
+                self.skip_escape()?;
             }
-            self.bump();
-            if depth == outer {
+        }
+    }
+
+    /// After a whole document, moves past any lines of log to the start of another. Stops as cut if there is none.
+    pub fn next_document(&mut self) -> Result<(), Stop> {
+        loop {
+            self.seek(|bytes| {
+                bytes.iter().position(|&byte| !byte.is_ascii_whitespace() && !SEPARATORS.contains(&byte))
+            })?;
+            if self.buffer.len() - self.at < LOOKAHEAD_BYTES {
+                self.source.append_to(&mut self.buffer, LOOKAHEAD_BYTES)?;
+            }
+            if super::opens_document(&self.buffer[self.at..]) {
                 return Ok(());
             }
+            self.seek(|bytes| memchr::memchr2(b'\n', b'\r', bytes))?;
         }
     }
 }

@@ -7,6 +7,8 @@ use std::borrow::Cow;
 
 use wide::u8x16;
 
+use crate::masks::mark;
+
 #[derive(Clone, Copy)]
 pub(super) struct Dialect {
     pub delimiter: u8,
@@ -155,13 +157,6 @@ fn plain_cells(text: &[u8], mut at: usize, delimiter: u8, most: usize, cells: &m
     }
     cells.truncate(most);
     at
-}
-
-/// Bit `n` stands for byte `n`.
-#[inline(always)]
-fn mark(chunk: &[u8; 64], test: impl Fn(u8x16) -> u8x16) -> u64 {
-    let parts = chunk.as_chunks().0.iter().rev();
-    parts.fold(0, |marks, &bytes| marks << 16 | u64::from(test(u8x16::from_array(bytes)).to_bitmask()))
 }
 
 #[cfg(test)]

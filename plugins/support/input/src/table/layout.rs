@@ -7,6 +7,9 @@ use crate::number::{Mark, Number, Spelling};
 /// How many rows are looked at for the decimal mark and for lost precision.
 const SAMPLE_ROWS: usize = 200;
 
+/// The significant digits that a spreadsheet keeps of a number.
+const SPREADSHEET_DIGITS: usize = 15;
+
 /// A column of one table. The table may lack it, and then all its cells are empty.
 #[derive(Clone, Copy, Debug)]
 pub struct Column {
@@ -51,6 +54,8 @@ struct Evidence {
     numbers: usize,
     shortened: usize,
     zero_tailed: usize,
+    /// Numbers too long for a spreadsheet, which can only have kept them as text.
+    verbatim: usize,
 }
 
 impl Evidence {
@@ -60,6 +65,7 @@ impl Evidence {
         self.points += usize::from(spelling == Spelling::Certain(Mark::Point));
         self.commas += usize::from(spelling == Spelling::Certain(Mark::Comma));
         self.unsure_commas += usize::from(spelling == Spelling::Either(Mark::Comma));
+        self.verbatim += usize::from(cell.bytes().filter(u8::is_ascii_digit).count() > SPREADSHEET_DIGITS);
         self.shortened += usize::from(number.missing_digits() > 0);
         self.zero_tailed += usize::from(number.step_after_15_digits().is_some());
     }
@@ -81,12 +87,16 @@ impl Layout {
         }
         let dialect = Dialect { delimiter, quoting: true };
         let evidence = sample(rows, dialect, names.len());
-        let total = |count: fn(&Evidence) -> usize| evidence.iter().map(count).sum();
+        // A column that a spreadsheet kept as text has the profiler's decimal mark, whatever the others have.
+        let converted = evidence.iter().filter(|column| column.verbatim * 2 <= column.numbers);
+        let total = |count: fn(&Evidence) -> usize| converted.clone().map(count).sum();
         let file = Evidence { points: total(|e| e.points), commas: total(|e| e.commas), ..Evidence::default() };
-        // Between commas, a cell such as "4096,1024" is more likely a list than a sign of decimal commas.
-        let file_mark = file.mark().filter(|&mark| delimiter != b',' || mark == Mark::Point);
         let column = |(index, evidence): (usize, &Evidence)| {
-            let certain = evidence.mark().or(file_mark);
+            // Profilers write no decimal commas, so one anywhere explains `2,780` better than many points do.
+            let has_commas = evidence.unsure_commas > 0 && file.commas > 0;
+            let file_mark = if has_commas { Some(Mark::Comma) } else { file.mark() };
+            // Between commas, a cell such as "4096,1024" is more likely a list than a sign of decimal commas.
+            let certain = evidence.mark().or(file_mark.filter(|&mark| delimiter != b',' || mark == Mark::Point));
             let likely = if delimiter != b',' && evidence.unsure_commas > 0 { Mark::Comma } else { Mark::Point };
             let mark = certain.unwrap_or(likely);
             let zero_tailed = evidence.numbers >= 8 && evidence.zero_tailed == evidence.numbers;

@@ -57,7 +57,7 @@ impl Table {
         let path = blocks.source.path().display();
         let header = header::find(&block.text, required).map_err(|missing| {
             if block.text.trim().is_empty() {
-                return Error::broken(format!("{path}: the file is empty; export it again"));
+                return Error::broken(format!("{path}: the file is empty\nExport it again."));
             }
             Error::broken(format!("{path}: the header has no column `{}`", missing.join("`, `")))
         })?;

@@ -61,3 +61,31 @@ fn numbers_are_exact_and_may_be_text() {
     let nanos: Vec<_> = values.iter().map(|value| value.0?.nanos(Unit::Micros)).collect();
     assert_eq!(nanos, [Some(1_500), Some(1_764_246_877_073_569_641), None]);
 }
+
+#[test]
+fn each_further_document_is_counted() {
+    for between in ["", ",", "\n", "\r\n\u{feff}", "\n[ INFO ] second run\n"] {
+        let text = format!("[{{}}, {{}}]\n{between}[{{}}]{between}{{\"cut\": ");
+        let losses = json::walk(source(text), &["*"], |_| Ok(())).unwrap();
+        assert_eq!((losses.records(), losses.skipped(), losses.is_cut()), (4, 2, false), "{between:?}");
+        assert!(findings(&losses)[0].contains("another JSON document starts here"));
+    }
+    assert!(json::read::<Value>(source("{} {}")).unwrap_err().message.contains("more than one JSON document"));
+    assert!(json::read::<Value>(source("{}\n[ INFO ] done\n")).is_ok());
+}
+
+#[test]
+fn brackets_and_escapes_in_strings_are_passed_wherever_they_fall() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut text = |length| {
+        String::from_iter((0..length).map(|_| random.choice("\"\\[]{}abcdefghij".chars().collect::<Vec<_>>()).unwrap()))
+    };
+    let values: Vec<Value> =
+        (0..4000).map(|at| serde_json::json!([text(at % 150), {text(3): [text(at % 7)]}])).collect();
+    let mut found = Vec::new();
+    let _ = json::walk(source(serde_json::to_vec(&values).unwrap()), &["*"], |item| {
+        found.push(item.parse::<Value>()?);
+        Ok(())
+    });
+    assert!(found == values);
+}

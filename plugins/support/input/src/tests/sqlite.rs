@@ -3,6 +3,7 @@ use std::path::Path;
 use rusqlite::Connection;
 
 use super::gzip;
+use crate::limits::DATABASE_HEAD_BYTES;
 use crate::sqlite::Database;
 
 const ROWS: usize = 5_000;
@@ -72,4 +73,18 @@ fn a_column_name_that_is_not_utf8_is_harmless() {
     }
     std::fs::write(&path, bytes).unwrap();
     assert_eq!(read(&path), (ROWS, false));
+}
+
+#[test]
+fn a_probe_unpacks_only_the_start_of_a_gzipped_database() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("large.db");
+    create(&path, "OFF").execute("INSERT INTO calls VALUES (zeroblob(?))", [DATABASE_HEAD_BYTES as i64 * 2]).unwrap();
+    // A wrong checksum at the very end stops only a reader that gets there.
+    let mut packed = gzip(&std::fs::read(&path).unwrap());
+    let checksum = packed.len() - 8;
+    packed[checksum] ^= 1;
+    std::fs::write(&path, packed).unwrap();
+    assert_eq!(Database::probe(&path).unwrap().columns("calls"), ["id"]);
+    assert!(Database::open(&path, folder.path()).is_err());
 }

@@ -111,3 +111,18 @@ fn neither_threads_nor_block_size_change_the_rows() {
         assert_eq!((rows, losses.unwrap()), (expected, table.finish()), "{text:?}");
     }
 }
+
+#[test]
+fn other_columns_settle_the_decimal_mark_unless_a_spreadsheet_kept_them_as_text() {
+    let start = "1778463028574314.896";
+    for (text, doubts) in [
+        (format!("Name;Start;Time(us);Wait\na;{start}\t;2,780;0\nb;{start}\t;2,780;1797,22\n"), 0),
+        ("Name;Start;Time(us);Wait\na;1.5;2,780;0\nb;2.5;2,780;0,5\n".to_owned(), 0),
+        (format!("Name;Start;Time(us)\na;{start};2,780\n"), 1),
+    ] {
+        let (rows, losses) = read(&text);
+        assert_eq!((rows[0].1, findings(&losses).len()), (2_780, doubts), "{text}");
+    }
+    let (_, losses) = read("Name,Start,Time(us),Wait\na,1.5,\"2,780\",\"1797,22\"\n");
+    assert!(findings(&losses)[0].starts_with("ambiguous_number"));
+}

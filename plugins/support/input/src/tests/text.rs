@@ -93,3 +93,13 @@ fn console_output_is_found_beyond_the_head_of_a_log() {
         assert_eq!(found(after(line, 100_000).as_bytes()), (false, true), "{line}");
     }
 }
+
+#[test]
+fn a_header_may_run_past_the_head() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let counters: String = (0..6000).map(|number| format!("COUNTER[{number}],")).collect();
+    std::fs::write(file.path(), format!("Title\nName,{counters}End\n{}", "a,1\n".repeat(100_000))).unwrap();
+    let head = Head::read(file.path()).unwrap();
+    assert!(head.has_columns(&[&["Name"], &["End"]]));
+    assert_eq!(head.bytes().len(), 96 << 10);
+}
