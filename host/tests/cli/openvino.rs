@@ -1,7 +1,8 @@
 //! Live runs of the openvino plugin: on the real runtime's CPU device, and on a stand-in for the NPU.
 
 use serde_json::Value;
-use wmk_onnx::samples::HEAVY_NODE;
+use wmk_onnx::samples::{HEAVY_NODE, conv_net};
+use wmk_onnx::{Builder, ElementType, dims};
 use wmk_testkit::{Outcome, finding, items};
 
 use crate::perf::{REPORT, with_models};
@@ -63,6 +64,29 @@ fn a_refused_option_a_missing_device_and_zero_counters_each_fail_in_their_own_wa
 }
 
 #[test]
+fn an_option_that_the_runtime_replaces_in_silence_is_reported() {
+    let profile =
+        profile(with_models().run(&format!("{ON_CPU} --iterations 2 --ep-options INFERENCE_NUM_THREADS=9999")));
+    assert!(finding(&profile, "unknown_option").unwrap()["message"].as_str().unwrap().contains("THREADS=9999"));
+}
+
+#[cfg(unix)]
+#[test]
+fn weights_behind_links_are_read_as_in_the_hugging_face_cache() {
+    let sandbox = wmk_testkit::sandbox!();
+    let blobs = sandbox.write("blobs/graph", "");
+    conv_net().save_with_external_data(&blobs, "weights.bin").unwrap();
+    std::fs::rename(sandbox.path("blobs/weights.bin"), sandbox.path("blobs/weights")).unwrap();
+    std::fs::create_dir(sandbox.path("snapshot")).unwrap();
+    for (blob, link) in [("../blobs/graph", "snapshot/model.onnx"), ("../blobs/weights", "snapshot/weights.bin")] {
+        std::os::unix::fs::symlink(blob, sandbox.path(link)).unwrap();
+    }
+    let profile =
+        profile(sandbox.run("perf --profile -m snapshot/model.onnx --ep openvino:cpu --iterations 2 --format json"));
+    assert_eq!(operator(&profile, HEAVY_NODE)["op_type"], "Convolution");
+}
+
+#[test]
 fn a_folder_without_the_runtime_is_named() {
     let sandbox = with_models();
     let mut command = sandbox.command(ON_CPU.split(' '));
@@ -98,6 +122,26 @@ mod npu_stand_in {
     }
 
     #[test]
+    fn a_boolean_input_is_fed_to_the_u8_tensor_that_holds_it() {
+        let sandbox = with_models();
+        let mut net = Builder::new("net");
+        let mask = net.input("image", ElementType::BOOL, dims![1, 3, 32, 32]);
+        let inverted = net.node("Not", "not", &[&mask]);
+        net.output(&inverted, ElementType::BOOL, dims![1, 3, 32, 32]);
+        net.save(sandbox.path("conv.onnx")).unwrap();
+        run(&sandbox, "--ep openvino:npu --iterations 2 --ep-options STAND_IN_BOOLEAN=YES").exits(0);
+        run(&sandbox, "--ep openvino:npu --iterations 2").exits(2).says("wants F32");
+    }
+
+    #[test]
+    fn under_the_throughput_hint_its_four_requests_queue_for_the_one_device() {
+        let profile =
+            profile(run(&with_models(), "--ep openvino:npu --iterations 4 --ep-options PERFORMANCE_HINT=THROUGHPUT"));
+        let message = finding(&profile, "queued_requests").unwrap()["message"].as_str().unwrap();
+        assert!(message.starts_with("4 requests were in flight on 1 stream"), "{message}");
+    }
+
+    #[test]
     fn a_model_compiled_for_another_device_is_refused() {
         run(&with_models(), "--ep openvino:npu --ep-options STAND_IN_DEVICE=CPU").exits(4).says("not the npu");
     }
@@ -110,10 +154,10 @@ mod npu_stand_in {
 
 #[test]
 fn an_operator_that_openvino_cannot_convert_fails_the_run_by_name() {
-    let mut net = wmk_onnx::Builder::new("net");
-    let x = net.input("x", wmk_onnx::ElementType::F32, wmk_onnx::dims![4, 4]);
+    let mut net = Builder::new("net");
+    let x = net.input("x", ElementType::F32, dims![4, 4]);
     let y = net.node("Det", "determinant", &[&x]);
-    net.output(&y, wmk_onnx::ElementType::F32, wmk_onnx::dims![]);
+    net.output(&y, ElementType::F32, dims![]);
     let sandbox = wmk_testkit::sandbox!();
     net.save(sandbox.path("net.onnx")).unwrap();
     sandbox.run("perf -m net.onnx --ep openvino:cpu").exits(4).says("Det").says("--ep cpu");

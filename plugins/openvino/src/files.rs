@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use wmk_input::Head;
-use wmk_plugin_api::{Claim, Error, Finding, Import, Imported, Result, Sink};
+use wmk_input::{Head, SkippedFiles};
+use wmk_plugin_api::{Claim, Error, Import, Imported, Result, Sink};
 
 use crate::{benchmark, npu, readings, vtune};
 
@@ -37,51 +37,32 @@ pub fn claims(files: &[PathBuf]) -> Vec<Claim> {
 }
 
 pub fn import(request: &Import, sink: &mut Sink) -> Result<Imported> {
-    let mut failures = Failures::default();
+    let mut skipped = SkippedFiles::default();
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for path in &request.files {
         let format = Head::read(path).and_then(|head| {
             format_of(&head).or_else(|| Head::find_anywhere(path, console_format)).ok_or_else(|| not_mine(path))
         });
-        if let Some(format) = failures.note(format) {
+        if let Some(format) = skipped.ok_or_skip(format) {
             groups.entry((path.parent(), format)).or_default().push(path.as_path());
         }
     }
     let mut profiles = 0;
     for ((_, format), files) in groups {
         profiles += match format {
-            benchmark::FORMAT => benchmark::import(&files, &mut failures, sink),
-            npu::FORMAT => npu::import(&files, request.attributes, &mut failures, sink),
-            vtune::FORMAT => vtune::import(&files, &mut failures, sink),
-            _ => files.iter().filter_map(|path| failures.note(readings::import(path, request.warmup, sink))).count(),
+            benchmark::FORMAT => benchmark::import(&files, &mut skipped, sink),
+            npu::FORMAT => npu::import(&files, request.attributes, &mut skipped, sink),
+            vtune::FORMAT => vtune::import(&files, &mut skipped, sink),
+            _ => {
+                files.iter().filter_map(|path| skipped.ok_or_skip(readings::import(path, request.warmup, sink))).count()
+            }
         };
     }
-    if profiles == 0 {
-        return Err(failures.0.into_iter().next().unwrap_or_else(|| Error::not_mine("no files were given")));
-    }
-    let mut imported = Imported::default();
-    let skipped =
-        |error: Error| Finding::warning("skipped_file", error.message, "The other files were read without it.");
-    imported.findings = failures.0.into_iter().map(skipped).collect();
-    Ok(imported)
+    skipped.finish(profiles)
 }
 
 fn not_mine(path: &Path) -> Error {
     Error::not_mine(format!("{}: not a benchmark_app report, an NPU trace or a VTune report", path.display()))
-}
-
-/// Files that gave nothing. The first is the error if no file gives a profile; otherwise each is a finding.
-#[derive(Default)]
-pub struct Failures(Vec<Error>);
-
-impl Failures {
-    pub fn note<T>(&mut self, outcome: Result<T>) -> Option<T> {
-        outcome.map_err(|error| self.add(error)).ok()
-    }
-
-    pub fn add(&mut self, error: Error) {
-        self.0.push(error);
-    }
 }
 
 /// Tells a profile from the others of its folder, where there are any.
@@ -93,7 +74,7 @@ pub fn profile_name(path: &Path, profiles: usize) -> Option<String> {
 pub fn nothing_in(path: &Path, what: &str, losses: &wmk_input::Losses) -> Error {
     match losses.cause() {
         Some(cause) => Error::broken(format!("{}: no {what} can be read: {cause}", path.display())),
-        None => Error::empty(format!("{}: it has no {what}; capture again while the model runs", path.display())),
+        None => Error::empty(format!("{}: it has no {what}\nCapture again while the model runs.", path.display())),
     }
 }
 

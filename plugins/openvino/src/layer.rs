@@ -15,8 +15,12 @@ use std::ffi::c_int;
 use serde::{Deserialize, Serialize};
 use wmk_plugin_api::{Class, DeviceKind, Operator, Origin, Role};
 
+use crate::{gpu, precision};
+
 /// What transformations append to the name of the node that a layer came from.
 const SUFFIXES: &[&str] = &["/WithoutBiases", "/sink_port_", "/fq_input_", "/fq_output_", "_original", "_decomposed"];
+/// What the GPU device appends where it keeps a layer in another precision than its neighbours.
+const PRECISION_SUFFIXES: &[&str] = &["_decompressed_to_f32", "_compressed_to_f16"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Layer {
@@ -72,8 +76,8 @@ impl Layer {
     pub fn operator(&self, device: Option<DeviceKind>) -> Operator {
         let mut operator = Operator::new(&self.name, &self.node_type);
         operator.device = device;
-        operator.implementation =
-            Some(self.exec_type.clone()).filter(|kernel| !matches!(kernel.as_str(), "" | "undef" | "<none>" | "NONE"));
+        operator.implementation = self.has_kernel().then(|| self.exec_type.clone());
+        operator.precision = self.kernel_precision().filter(|_| self.computes_in_input_type()).map(str::to_owned);
         operator.role = self.role();
         if matches!(operator.role, Some(Role::Input | Role::Output)) {
             operator.class = Class::Transfer;
@@ -82,8 +86,23 @@ impl Layer {
         operator
     }
 
+    /// A layer that was fused or optimised out has none.
+    pub fn has_kernel(&self) -> bool {
+        !matches!(&*self.exec_type, "" | "undef" | "<none>" | "NONE")
+    }
+
+    /// A CPU or GPU kernel's name ends in the type of its first input, as `brgconv_avx512_I8` does.
+    pub fn kernel_precision(&self) -> Option<&'static str> {
+        precision::of(self.exec_type.rsplit_once('_')?.1)
+    }
+
+    /// Not so for a layer that converts or moves data, or whose first input is a mask or an index.
+    pub fn computes_in_input_type(&self) -> bool {
+        self.role().is_none() && !matches!(&*self.node_type, "Select" | "OneHot" | "If" | "Loop")
+    }
+
     /// A convolution or matrix product with a kernel of its own.
-    pub fn is_product(&self) -> bool {
+    pub fn is_conv_or_matmul(&self) -> bool {
         self.exec_type != "undef"
             && onnx_types(&self.node_type).iter().any(|name| name.contains("Conv") || *name == "MatMul")
     }
@@ -117,6 +136,8 @@ impl Layer {
         let mut origin = Origin::default();
         origin.inserted = self.node_type.eq_ignore_ascii_case("Reorder")
             || self.is_added_conversion()
+            || gpu::is_added_by_optimiser(self)
+            || (self.node_type == "Convert" && PRECISION_SUFFIXES.iter().any(|suffix| self.name.contains(suffix)))
             || ["/transpose_a", "/transpose_b"].iter().any(|ending| self.name.ends_with(ending))
             || matches!(self.role(), Some(Role::Input | Role::Output));
         if !origin.inserted {
@@ -143,6 +164,16 @@ pub fn spellings(name: &str) -> Vec<String> {
     shorter.take(SUFFIXES.len()).map(str::to_owned).collect()
 }
 
+/// The name without `.out0` for a layer's first output, or `_decompressed_to_f32:0` for a change of precision.
+pub fn without_gpu_suffix(name: &str) -> &str {
+    let unnumbered = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    let without_output = unnumbered.strip_suffix(".out").filter(|_| unnumbered.len() < name.len()).unwrap_or(name);
+    let without_port = without_output.rsplit_once(':').filter(|(_, port)| port.parse::<u8>().is_ok());
+    let decorated = without_port.map_or(without_output, |(name, _)| name);
+    let plain = PRECISION_SUFFIXES.iter().find_map(|suffix| decorated.strip_suffix(suffix)).unwrap_or(without_output);
+    if plain.is_empty() { name } else { plain }
+}
+
 fn without_port(name: &str) -> Option<&str> {
     name.rsplit_once('.').filter(|(_, port)| port.parse::<u8>().is_ok()).map(|(layer, _)| layer)
 }
@@ -162,12 +193,13 @@ pub fn are_in_execution_order(layers: &[Layer]) -> bool {
 }
 
 fn onnx_types(node_type: &str) -> &'static [&'static str] {
-    const PRODUCTS: &[&str] = &["MatMul", "Gemm", "MatMulInteger", "QLinearMatMul", "MatMulNBits", "Einsum"];
+    const MATMULS: &[&str] = &["MatMul", "Gemm", "MatMulInteger", "QLinearMatMul", "MatMulNBits", "Einsum"];
     match node_type {
         "Convolution" | "GroupConvolution" => &["Conv", "ConvInteger", "QLinearConv"],
         "ConvolutionBackpropData" | "GroupConvolutionBackpropData" | "Deconvolution" => &["ConvTranspose"],
-        "FullyConnected" | "FullyConnectedCompressed" | "MatMul" | "Gemm" => PRODUCTS,
+        "FullyConnected" | "FullyConnectedCompressed" | "MatMul" | "Gemm" => MATMULS,
         "LSTMSequence" | "LSTMCell" | "LSTM_Seq" => &["LSTM"],
+        "NonMaxSuppression" | "NonMaxSuppressionIEInternal" => &["NonMaxSuppression"],
         "GRUSequence" | "GRUCell" => &["GRU"],
         "RNNSequence" | "RNNCell" => &["RNN"],
         "RNNSeq" => &["LSTM", "GRU", "RNN"],

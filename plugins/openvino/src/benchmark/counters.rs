@@ -34,7 +34,7 @@ pub struct Counters {
     pub form: Form,
     /// Each layer's mean over the requests that ran.
     pub rows: Vec<Row>,
-    /// The times of each request, then of the mean, each in rising order.
+    /// For telling whether two files hold the same run: the sorted times of each request, then of the mean.
     pub fingerprints: Vec<Vec<u64>>,
     /// What the same file says about the run.
     pub summary: Option<Summary>,
@@ -51,8 +51,8 @@ impl Counters {
             return Err(nothing_in(path, "layer times", &losses));
         } else if blocks.is_empty() {
             return Err(Error::empty(format!(
-                "{}: the counters are all zero, so profiling was off when the model was compiled; run benchmark_app \
-                 with `-report_type detailed_counters` on the model itself, not on a compiled blob",
+                "{}: the counters are all zero, so profiling was off when the model was compiled\nRun benchmark_app \
+                 with `-report_type detailed_counters` on the model itself, not on a compiled blob.",
                 path.display()
             )));
         }

@@ -19,6 +19,7 @@ use wmk_plugin_api::{Error, Operator, Result, Shape};
 use super::counters::{Counters, Form, Row};
 use crate::files::in_range;
 use crate::layer::{Layer, spellings};
+use crate::precision;
 
 /// The parser holds a whole element or text in memory. The graph of a large language model has some tens of MB.
 const MAX_BYTES: u64 = 512 << 20;
@@ -28,6 +29,7 @@ struct Node {
     layer: Layer,
     time_ns: Option<u64>,
     originals: String,
+    precision: Option<&'static str>,
     inputs: Vec<Shape>,
     outputs: Vec<Shape>,
     consumers: Vec<usize>,
@@ -108,6 +110,7 @@ impl Walk {
             ("data", Some(node)) => {
                 node.time_ns = in_range(Number::parse(&get("execTimeMcs")).and_then(|time| time.nanos(Unit::Micros)));
                 node.layer.exec_type = get("primitiveType");
+                node.precision = precision::of(&get("runtimePrecision"));
                 node.originals = get("originalLayersNames");
             }
             (side @ ("input" | "output"), _) => self.in_output = side == "output",
@@ -141,10 +144,13 @@ impl ExecGraph {
         timed().filter(|row| self.by_name.contains_key(&row.layer.name)).count() * 2 > timed().count()
     }
 
-    /// Adds the operator's shapes, and the nodes that were fused into it.
+    /// Adds the operator's shapes and precision, and the nodes that were fused into it.
     pub fn annotate(&self, operator: &mut Operator) {
         let Some(node) = self.by_name.get(&operator.name).map(|&index| &self.nodes[index]) else { return };
         (operator.inputs, operator.outputs) = (node.inputs.clone(), node.outputs.clone());
+        if let Some(precision) = node.precision.filter(|_| operator.role.is_none()) {
+            operator.precision = Some(precision.to_owned());
+        }
         if !operator.origin.inserted {
             let nodes = &mut operator.origin.nodes;
             nodes.extend(node.originals.split(',').filter(|name| !name.is_empty()).flat_map(spellings));

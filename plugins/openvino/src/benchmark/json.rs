@@ -62,8 +62,8 @@ pub fn read(path: &Path) -> Result<Counters> {
     // Even the smallest model has an input and an output.
     if report_type == "average" && blocks.iter().flatten().count() == 1 && losses.cause().is_none() {
         return Err(Error::needs_conversion(format!(
-            "{}: Python's benchmark_app writes only the first layer into an average report in JSON; run it with \
-             `-report_type detailed_counters`, or without `-json_stats`",
+            "{}: Python's benchmark_app writes only the first layer into an average report in JSON\nRun it with \
+             `-report_type detailed_counters`, or without `-json_stats`.",
             path.display()
         )));
     }

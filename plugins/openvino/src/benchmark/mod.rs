@@ -10,14 +10,14 @@ mod summary;
 
 use std::path::{Path, PathBuf};
 
-use wmk_input::Head;
+use wmk_input::{Head, SkippedFiles};
 use wmk_plugin_api::{Error, Result, Sink};
 
 pub use self::console::recognises as is_console;
 use self::counters::{Counters, Form};
 use self::exec_graph::ExecGraph;
 use self::summary::Summary;
-use crate::files::{Failures, nothing_in, profile_name};
+use crate::files::{nothing_in, profile_name};
 
 pub const FORMAT: &str = "benchmark_app";
 
@@ -68,25 +68,26 @@ struct Benchmark<'a> {
 }
 
 /// Returns how many profiles were sent.
-pub fn import(files: &[&Path], failures: &mut Failures, sink: &mut Sink) -> usize {
+pub fn import(files: &[&Path], skipped: &mut SkippedFiles, sink: &mut Sink) -> usize {
     let mut folder = Folder::default();
     for path in files {
         // Only a console is recognised beyond its head.
-        failures.note(Head::read(path).and_then(|head| reader_of(&head).unwrap_or(read_console)(path, &mut folder)));
+        skipped
+            .ok_or_skip(Head::read(path).and_then(|head| reader_of(&head).unwrap_or(read_console)(path, &mut folder)));
     }
-    folder.set_failed_runs_aside(failures);
+    folder.set_failed_runs_aside(skipped);
     folder.use_graphs_for_times();
     let benchmarks = folder.benchmarks();
     if benchmarks.is_empty() {
         let paths =
             folder.summaries.iter().map(|summary| &summary.path).chain(folder.graphs.iter().map(|graph| &graph.path));
-        paths.for_each(|path| failures.add(no_counters(path)));
+        paths.for_each(|path| skipped.add(no_counters(path)));
     }
     let mut sent = 0;
     for benchmark in &benchmarks {
         let mut profile = profile::build(benchmark);
         if profile.operators.is_empty() {
-            failures.add(nothing_in(&benchmark.counters.path, "layer times", &benchmark.counters.losses));
+            skipped.add(nothing_in(&benchmark.counters.path, "layer times", &benchmark.counters.losses));
             continue;
         }
         profile.name = profile_name(&benchmark.counters.path, benchmarks.len());
@@ -98,17 +99,17 @@ pub fn import(files: &[&Path], failures: &mut Failures, sink: &mut Sink) -> usiz
 
 fn no_counters(path: &Path) -> Error {
     Error::empty(format!(
-        "{}: it has no layer times; run benchmark_app with `-report_type detailed_counters`, and analyze its whole \
-         report folder",
+        "{}: it has no layer times\nRun benchmark_app with `-report_type detailed_counters`, and analyze its whole \
+         report folder.",
         path.display()
     ))
 }
 
 impl Folder {
-    fn set_failed_runs_aside(&mut self, failures: &mut Failures) {
+    fn set_failed_runs_aside(&mut self, skipped: &mut SkippedFiles) {
         self.summaries.retain(|summary| {
             let Some(error) = &summary.error else { return true };
-            failures.add(Error::empty(format!("{}: benchmark_app failed: {error}", summary.path.display())));
+            skipped.add(Error::empty(format!("{}: benchmark_app failed: {error}", summary.path.display())));
             false
         });
     }

@@ -4,7 +4,7 @@
 //! Configuration setup                 in JSON: "configuration_setup": {"target device": "CPU"}
 //! target device;CPU
 //! Execution results
-//! latency (ms);6.31                   the median
+//! latency (ms);6.31                   the median, unless `-latency_percentile` asked for another
 //! avg latency;6.30
 //! error;<why it failed>               only in a failed run
 //! ```
@@ -13,11 +13,14 @@
 
 use std::path::{Path, PathBuf};
 
-use wmk_input::{Head, Lines, Number, Source, Unit, json};
+use wmk_input::{Head, Lines, Losses, Number, Source, Unit, json};
 use wmk_plugin_api::{DeviceKind, Result};
 
 use crate::files::{in_range, key};
 use crate::live::devices::kind_of;
+
+/// A report prints milliseconds to two decimals.
+const ROUNDING_NS: u64 = 10_000;
 
 #[derive(Default)]
 pub struct Summary {
@@ -25,14 +28,22 @@ pub struct Summary {
     pub device: Option<DeviceKind>,
     pub version: Option<String>,
     pub requests: Option<u64>,
+    pub streams: Option<u64>,
+    /// With `-api sync` one request runs at a time, however many there are.
+    pub is_sync: bool,
     pub iterations: Option<u64>,
     pub read_ns: Option<u64>,
     pub compile_ns: Option<u64>,
     pub mean_ns: Option<u64>,
-    pub median_ns: Option<u64>,
+    /// The latency at `percentile`, although C++'s JSON always calls it the median.
+    percentile_ns: Option<u64>,
+    /// From `-latency_percentile`, whose default is 50.
+    percentile: Option<u64>,
     pub min_ns: Option<u64>,
     pub max_ns: Option<u64>,
     pub error: Option<String>,
+    /// What could not be read of each JSON summary. The fields there stay unknown.
+    pub losses: Vec<Losses>,
 }
 
 pub fn recognises(head: &Head) -> bool {
@@ -45,12 +56,12 @@ pub fn recognises(head: &Head) -> bool {
 pub fn read(path: &Path) -> Result<Summary> {
     let mut summary = Summary::new(path);
     if Head::read(path)?.contains("\"execution_results\"") {
-        // A cut-off summary gives the fields that it has; the others stay unknown.
-        let _ = json::walk(Source::open(path)?, &["configuration_setup/*", "execution_results/*"], |item| {
+        let losses = json::walk(Source::open(path)?, &["configuration_setup/*", "execution_results/*"], |item| {
             let value = item.parse::<String>().unwrap_or_else(|_| item.text().to_owned());
             summary.take(item.keys().last().map_or("", String::as_str), &value);
             Ok(())
         })?;
+        summary.losses.extend(losses.cause().is_some().then_some(losses));
         return Ok(summary);
     }
     let mut lines = Lines::open(path)?;
@@ -82,12 +93,27 @@ impl Summary {
             "readmodeltimems" | "readnetworktimems" | "readmodeltime" | "readmodel" => self.read_ns = nanos,
             "compilemodeltimems" | "loadnetworktimems" | "loadmodeltime" | "compilemodel" => self.compile_ns = nanos,
             "avglatency" | "averagelatencyms" | "latencyavg" | "average" => self.mean_ns = nanos,
-            "latencyms" | "medianlatencyms" | "latencymedian" | "median" => self.median_ns = nanos,
+            "latencyms" | "medianlatencyms" | "latencymedian" | "median" => self.percentile_ns = nanos,
             "minlatency" | "minlatencyms" | "latencymin" | "min" => self.min_ns = nanos,
             "maxlatency" | "maxlatencyms" | "latencymax" | "max" => self.max_ns = nanos,
+            "percentileboundary" => self.percentile = count,
+            "numberofcpustreams" | "numberofgpustreams" | "numberofnpustreams" | "cpustreamsnum" | "gpustreamsnum"
+            | "npustreamsnum" | "numstreams" => self.streams = count,
+            "api" => self.is_sync = value == "sync",
             "error" => self.error = Some(value.to_owned()),
-            _ => {}
+            // `latency (99 percentile) (ms)` in a report, and `99 percentile` on the console.
+            other => {
+                let number = other.trim_start_matches("latency").trim_end_matches("ms").strip_suffix("percentile");
+                if let Some(percentile) = number.and_then(|number| number.parse().ok()) {
+                    (self.percentile, self.percentile_ns) = (Some(percentile), nanos);
+                }
+            }
         }
+    }
+
+    /// A percentile of the latency, and its value.
+    pub fn percentile(&self) -> Option<(u64, u64)> {
+        Some((self.percentile.unwrap_or(50), self.percentile_ns?))
     }
 
     pub fn take_console_line(&mut self, text: &str) {
@@ -95,6 +121,12 @@ impl Summary {
             self.error.get_or_insert_with(|| error.trim().to_owned());
         } else if let Some(version) = text.strip_prefix("Build ..") {
             self.version.get_or_insert_with(|| version.trim_start_matches(['.', ' ']).to_owned());
+        } else if let Some((_, how)) = text.split_once("Start inference ") {
+            // It goes on: `asynchronously, 4 inference requests using 1 streams for CPU, limits: 100 iterations`.
+            let count_before = |words| how.split_once(words)?.0.rsplit(' ').next()?.parse().ok();
+            self.is_sync = how.starts_with("sync");
+            self.requests = count_before(" inference requests");
+            self.streams = count_before(" streams").or(self.streams);
         } else if let Some((name, value)) = text.split_once(':').or_else(|| text.split_once(" took "))
             // With several input shapes, the latencies of each follow those of the whole run.
             && self.max_ns.is_none()
@@ -105,7 +137,7 @@ impl Summary {
 
     /// Whether both may describe the same run.
     pub fn agrees_with(&self, other: &Self) -> bool {
-        self.median_ns.zip(other.median_ns).is_none_or(|(own, theirs)| own.abs_diff(theirs) <= 10_000)
+        self.percentile_ns.zip(other.percentile_ns).is_none_or(|(own, theirs)| own.abs_diff(theirs) <= ROUNDING_NS)
     }
 
     pub fn fill_from(&mut self, other: &Self) {
@@ -115,7 +147,13 @@ impl Summary {
         self.read_ns = self.read_ns.or(other.read_ns);
         self.compile_ns = self.compile_ns.or(other.compile_ns);
         self.mean_ns = self.mean_ns.or(other.mean_ns);
-        self.median_ns = self.median_ns.or(other.median_ns);
+        if self.percentile_ns.is_none() {
+            (self.percentile, self.percentile_ns) = (other.percentile, other.percentile_ns);
+        }
+        self.requests = self.requests.or(other.requests);
+        self.streams = self.streams.or(other.streams);
+        self.losses.extend(other.losses.iter().cloned());
+        self.is_sync |= other.is_sync;
         self.min_ns = self.min_ns.or(other.min_ns);
         self.max_ns = self.max_ns.or(other.max_ns);
     }

@@ -2,7 +2,7 @@
 
 use wmk_plugin_api::{Device, DeviceKind, DevicesFound, Error, Result};
 
-use super::objects::Core;
+use crate::runtime::Core;
 
 /// The kind of a device that OpenVINO calls `CPU`, `GPU.1` or `NPU`.
 pub fn kind_of(name: &str) -> Option<DeviceKind> {

@@ -6,7 +6,14 @@
 //! {"name":"stem?t_Convolution/cluster_0", "cat":"DPU", "ph":"X", "ts":2.5, "dur":6.0, "pid":1, "tid":0},
 //! {"name":"stem", "cat":"Layer", "ph":"X", "ts":0.0, "dur":8.5, "pid":2, "tid":0,
 //!  "args":{"Layer type":"Convolution", "DPU time":"11us 500ns"}}],                  late 2024: "DPU time:"
-//! "taskStatistics":{"total duration":8.5}, "workpoint":{"freq":1850.0, "status":"OK"}}
+//! "taskStatistics":{"total duration":8.5}, "workpoint":{"freq":1850.0, "status":"OK"}}      "SIM" if the compiler simulated it
+//! ```
+//!
+//! From 2026, tasks describe their tensors:
+//!
+//! ```text
+//! DPU, Shave   "args":{"Input tensors":"[1x32x9x32xui8, 32x32x3x3xui8]"}             one tile's part
+//! DMA          "args":{"Input tensor shape":"128 chunks of [1024000xui8]", "Output tensor shape":"[16384xui8]"}
 //! ```
 
 use std::collections::{BTreeMap, HashMap};
@@ -14,13 +21,14 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::Value;
-use wmk_input::{Head, Lenient, Number, Source, Unit, json};
+use wmk_input::{Head, Lenient, Number, Unit, json};
 use wmk_plugin_api::Result;
 
 use super::trace::{Engine, Task, Trace, TracedLayer, interval};
 use crate::files::in_range;
+use crate::precision;
 
-const PATTERNS: &[&str] = &["traceEvents/*", "taskStatistics/total duration", "workpoint/freq"];
+const PATTERNS: &[&str] = &["traceEvents/*", "taskStatistics/total duration", "workpoint/freq", "workpoint/status"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -51,7 +59,7 @@ pub fn recognises(head: &Head) -> bool {
 pub fn read(path: &Path) -> Result<Trace> {
     let mut trace = Trace::new(path, 2);
     let (mut processes, mut threads, mut lanes) = (HashMap::new(), HashMap::new(), Vec::new());
-    trace.losses = json::walk(Source::open(path)?, PATTERNS, |item| {
+    trace.losses = json::walk(super::names::open_with_names_escaped(path)?, PATTERNS, |item| {
         let number = || item.parse_or_skip::<Number>();
         let event = match item.pattern() {
             0 => item.parse_or_skip::<Event>(),
@@ -59,8 +67,12 @@ pub fn read(path: &Path) -> Result<Trace> {
                 trace.device_ns = in_range(number().and_then(|time| time.nanos(Unit::Micros)));
                 None
             }
-            _ => {
+            2 => {
                 trace.clock_mhz = number().map(Number::to_f64).filter(|&clock| clock > 0.0);
+                None
+            }
+            _ => {
+                trace.status = item.parse_or_skip();
                 None
             }
         };
@@ -73,9 +85,9 @@ pub fn read(path: &Path) -> Result<Trace> {
             ("M", ..) if event.name == "thread_name" => _ = threads.insert((pid, tid), lane_name()),
             ("M", ..) => {}
             (_, None, _) => item.skip("`ts` or `dur` is missing, negative or huge"),
-            (_, Some((start, end)), Some(engine)) => {
+            (_, Some(span), Some(engine)) => {
                 lanes.push((pid, tid));
-                trace.tasks.push(Task { name: event.name, engine, lane: String::new(), start, end });
+                trace.tasks.push(task(event, engine, span));
             }
             _ if event.cat == "Layer" => trace.layers.push(layer(event, span)),
             _ => item.skip("`cat` is neither a layer nor a known engine"),
@@ -101,7 +113,24 @@ fn layer(event: Event, span: Option<(i64, i64)>) -> TracedLayer {
         engine_ns: ["DPU time", "Shave time", "DMA time", "M2I time"].map(|key| event.arg(key).and_then(duration)),
         name: event.name,
         span,
+        precision: None,
     }
+}
+
+fn task(event: Event, engine: Engine, span: (i64, i64)) -> Task {
+    let first_input = event.arg("Input tensors").and_then(tensor);
+    let precision = first_input.and_then(|(_, element_type)| precision::of(element_type));
+    // A transfer's tensors are given as bytes, whatever they hold.
+    let bytes = event.arg("Output tensor shape").and_then(tensor).map(|(elements, _)| elements);
+    let is_lookup = event.arg("Input tensor shape").is_some_and(|shape| shape.contains("chunks of"));
+    Task { precision, bytes, is_lookup, ..Task::new(event.name, engine, String::new(), span) }
+}
+
+/// The number of elements, and their type, of the first tensor in `[1x64x8x32xf16, 64x64x3x3xf16]`.
+fn tensor(list: &str) -> Option<(u64, &str)> {
+    let (dims, element_type) = list.strip_prefix('[')?.split([',', ']']).next()?.rsplit_once('x')?;
+    let elements = dims.split('x').try_fold(1u64, |product, size| product.checked_mul(size.parse().ok()?))?;
+    Some((elements, element_type))
 }
 
 /// Reads `1ms 12us 379ns`.

@@ -64,13 +64,13 @@ fn task(text: &str) -> Option<Task> {
     let (engine, rest) = text.split_once("):")?;
     let engine = Engine::parse(engine)?;
     let name = rest.rsplit_once("Time(us):")?.0.trim();
-    let (start, end) = interval(number_after(rest, "Start(us):")?, number_after(rest, "Time(us):")?)?;
+    let span = interval(number_after(rest, "Start(us):")?, number_after(rest, "Time(us):")?)?;
     let cluster = name.rsplit_once("/cluster_").and_then(|(_, number)| number.parse::<u8>().ok());
     let lane = match cluster {
         Some(cluster) if engine != Engine::Dma => format!("Cluster ({cluster}) {}", engine.name()),
         _ => engine.name().to_owned(),
     };
-    Some(Task { name: name.to_owned(), engine, lane, start, end })
+    Some(Task::new(name.to_owned(), engine, lane, span))
 }
 
 fn layer(text: &str) -> Option<TracedLayer> {
@@ -80,7 +80,7 @@ fn layer(text: &str) -> Option<TracedLayer> {
     Some(TracedLayer {
         name: name.trim().to_owned(),
         layer_type: layer_type.trim().to_owned(),
-        span: None,
         engine_ns: [Some(nanos_after(text, "DPU:")?), Some(shave_ns?), Some(nanos_after(text, "DMA:")?), None],
+        ..TracedLayer::default()
     })
 }

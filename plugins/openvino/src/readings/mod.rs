@@ -9,6 +9,7 @@
 //!
 //! The layers are written again whenever they change.
 
+mod file;
 mod import;
 
 use std::collections::BTreeMap;
@@ -37,11 +38,18 @@ pub struct Header {
     versions: BTreeMap<String, String>,
     /// Each stream has counters of its own.
     streams: u32,
+    /// How many requests were in flight at once, if more than one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    requests: Option<u32>,
 }
 
 impl Header {
-    pub fn new(device: Device, versions: BTreeMap<String, String>, streams: u32) -> Self {
-        Self { wmk_openvino_readings: VERSION, device, versions, streams }
+    pub fn new(device: Device, versions: BTreeMap<String, String>, streams: u32, requests: Option<u32>) -> Self {
+        Self { wmk_openvino_readings: VERSION, device, versions, streams, requests }
+    }
+
+    fn runs_overlap(&self) -> bool {
+        self.streams > 1 || self.requests.is_some()
     }
 }
 

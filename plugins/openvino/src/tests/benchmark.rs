@@ -181,3 +181,51 @@ fn a_console_is_found_among_much_other_output() {
     let forced = Import::new(Claim::new("", vec![path]), folder.path().to_owned());
     assert_eq!(testing::import::<OpenVino>(&forced).unwrap().0[0].profile.operators, expected);
 }
+
+#[test]
+fn a_layers_precision_comes_from_its_kernel_or_from_the_exec_graph() {
+    let rows = "a;EXECUTED;Convolution;brgconv_avx512_I8;1;1\nb;EXECUTED;MatMul;brgemm_avx512_bf16;1;1\n\
+                c;EXECUTED;Select;ref_any_I8;1;1\nd;EXECUTED;Reorder;jit_f32;1;1\nTotal;;;;4;4\n";
+    let capture = only(&[&format!("{HEADER}{rows}")]);
+    let precisions: Vec<_> = capture.profile.operators.iter().map(|row| row.precision.as_deref()).collect();
+    assert_eq!(precisions, [Some("int8"), Some("bf16"), None, None]);
+    let graph = file("exec_graph.xml").replace("runtimePrecision=\"f32\"", "runtimePrecision=\"u8\"");
+    assert_eq!(operator(&only(&[&report(), &graph]), CONV).precision.as_deref(), Some("int8"));
+}
+
+/// The sample's summary, had it run four requests with a latency of 3 ms.
+pub fn summary_of_four_requests(api_and_streams: &str) -> String {
+    let summary = file("benchmark_report.csv").replace("requests;1", "requests;4").replace("latency;0.73", "latency;3");
+    summary.replace("API;sync", api_and_streams)
+}
+
+#[test]
+fn requests_that_outnumber_the_streams_wait_for_each_other() {
+    let run = |setup| only(&[&report(), &summary_of_four_requests(setup)]);
+    let queued = run("API;async\nnumber of CPU streams;1");
+    assert!(finding(&queued, "queued_requests").message.starts_with("4 requests were in flight on 1 stream,"));
+    assert_eq!(queued.profile.scopes.last().unwrap().totals.as_ref().unwrap().time_ns, Some(2_250_000));
+    assert!(has_finding(&run("API;async"), "queued_requests"));
+    for setup in ["API;async\nnumber of CPU streams;4", "API;sync\nnumber of CPU streams;1"] {
+        assert!(!has_finding(&run(setup), "queued_requests"), "{setup}");
+    }
+    let start = "[Step 10/11] Measuring performance (Start inference asynchronously, 6 inference requests using 2 streams for CPU)";
+    let console: Vec<_> = file("console.txt")
+        .lines()
+        .map(|line| if line.contains("Start inference") { start } else { line }.to_owned())
+        .collect();
+    let capture = only(&[&(console.join("\n") + "\n")]);
+    assert!(finding(&capture, "queued_requests").message.starts_with("6 requests were in flight on 2 streams"));
+}
+
+#[test]
+fn another_percentile_is_never_taken_for_the_median() {
+    let from_cpp = r#"{"cmd_options": {}, "execution_results": {"latency_avg": 0.8, "latency_median": 1.1, "percentile_boundary": 99}}"#;
+    let from_python = file("benchmark_report.csv").replace("latency (ms);0.71", "latency (99 percentile) (ms);1.1");
+    for summary in [from_cpp, &from_python] {
+        let profile = only(&[&report(), summary]).profile;
+        assert_eq!((profile.latency.unwrap().p50, profile.figures["latency_p99_ns"]), (None, 1_100_000.0));
+    }
+    let profile = only(&[&report(), &from_cpp.replace("99", "50")]).profile;
+    assert_eq!(profile.latency.unwrap().p50, Some(1_100_000.0));
+}

@@ -73,3 +73,10 @@ fn a_file_cut_by_a_crash_gives_its_whole_runs() {
     let capture = only(&[&text[..text.len() - 20]]);
     assert_eq!((time(&capture, CONV), capture.profile.health.truncated), (100_000, true));
 }
+
+#[test]
+fn requests_in_flight_on_one_stream_are_a_queue() {
+    let capture = only(&[&readings().replace("\"streams\":1", "\"streams\":1,\"requests\":2")]);
+    assert!(has_finding(&capture, "queued_requests") && has_finding(&capture, "warmup_included"));
+    assert!(!has_finding(&only(&[&readings()]), "queued_requests"));
+}

@@ -72,3 +72,14 @@ fn a_table_of_a_csv_summary_ends_where_the_level_drops() {
     .profile;
     assert_eq!((profile.operators.len(), profile.health.skipped), (1, 0));
 }
+
+#[test]
+fn an_offload_report_is_ranked_by_execution_and_has_no_count_of_calls() {
+    let text = "Computing Task  Total Time  Execution Time\n--------------  ----------  --------------\n\
+                upload              4.000s          0.250s\n";
+    for report in [text, "Computing Task,Total Time,Execution Time\nupload,4.0,0.25\n"] {
+        let capture = only(&[report]);
+        assert_eq!(capture.operator_totals("upload"), Totals::time(0, 250_000_000));
+        assert_eq!(operator(&capture, "upload").metrics["offload_time_ns"], 4e9);
+    }
+}

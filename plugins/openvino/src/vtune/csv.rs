@@ -13,7 +13,7 @@ use std::path::Path;
 use wmk_input::{Head, Table, Unit};
 use wmk_plugin_api::Result;
 
-use super::report::{COMPUTING, Columns, HOST, Report, Task, device_of, duration};
+use super::report::{COMPUTING, Columns, EXECUTION_TIME, HOST, Report, Task, device_of, duration};
 use crate::files::in_range;
 
 fn has(head: &Head, columns: &Columns) -> bool {
@@ -29,7 +29,8 @@ pub fn read(path: &Path) -> Result<Report> {
     let is_computing = has(&Head::read(path)?, &COMPUTING);
     let columns = if is_computing { &COMPUTING } else { &HOST };
     let mut table = Table::open(path, &[columns.name, columns.time])?;
-    let [name, time, count] = [columns.name, columns.time, columns.count].map(|names| table.column(names));
+    let [name, time, execution, count] =
+        [columns.name, columns.time, EXECUTION_TIME, columns.count].map(|names| table.column(names));
     let mut report = Report::new(path);
     report.device = device_of(table.columns().map(|(title, _)| title));
     let mut percentages = Vec::new();
@@ -44,12 +45,13 @@ pub fn read(path: &Path) -> Result<Report> {
             break;
         }
         let name = row.text(name).into_owned();
-        match in_range(row.nanos(time, Unit::Seconds)).or_else(|| duration(row.raw(time))) {
+        let nanos = |column| in_range(row.nanos(column, Unit::Seconds)).or_else(|| duration(row.raw(column)));
+        match nanos(time) {
             _ if row.is_total() || row.whole().starts_with("vtune:") => {}
             Some(time_ns) if !name.is_empty() => {
                 let values = percentages.iter().filter_map(|(key, column)| Some((key.clone(), row.float(*column)?)));
-                let calls = row.count(count).unwrap_or(1);
-                tasks.push(Task { name, time_ns, calls, device: None, percentages: values.collect() });
+                let task = Task::new(name, time_ns, nanos(execution), row.count(count));
+                tasks.push(Task { percentages: values.collect(), ..task });
             }
             _ if name.starts_with('[') => {}
             Some(_) => row.skip("the task has no name"),

@@ -6,14 +6,14 @@ mod text;
 
 use std::path::Path;
 
-use wmk_input::Head;
+use wmk_input::{Head, SkippedFiles};
 use wmk_plugin_api::{
     Class, DeviceKind, Finding, Metric, MetricRole, Operator, Profile, Role, Scope, ScopeKind, Sink, Totals, Unit,
 };
 
 use self::report::{Report, Task};
-use crate::files::{Failures, nothing_in, profile_name};
-use crate::metrics;
+use crate::files::{nothing_in, profile_name};
+use crate::{codes, metrics};
 
 pub const FORMAT: &str = "vtune";
 
@@ -22,13 +22,13 @@ pub fn recognises(head: &Head) -> bool {
 }
 
 /// Returns how many profiles were sent.
-pub fn import(files: &[&Path], failures: &mut Failures, sink: &mut Sink) -> usize {
+pub fn import(files: &[&Path], skipped: &mut SkippedFiles, sink: &mut Sink) -> usize {
     let read = |path: &Path| {
         let report = if text::recognises(&Head::read(path)?) { text::read(path) } else { csv::read(path) }?;
         let is_empty = report.computing.is_empty() && report.host.is_empty();
         if is_empty { Err(nothing_in(path, "tasks", &report.losses)) } else { Ok(report) }
     };
-    let mut reports: Vec<_> = files.iter().filter_map(|path| failures.note(read(path))).collect();
+    let mut reports: Vec<_> = files.iter().filter_map(|path| skipped.ok_or_skip(read(path))).collect();
     // A CSV has every task and more digits than a summary.
     reports.sort_by_key(|report| (report.is_text, std::cmp::Reverse(report.computing.len())));
     let mut distinct = Vec::<Report>::new();
@@ -76,7 +76,7 @@ fn profile(report: &Report) -> Profile {
     }
     if has_graphs {
         profile.findings.push(Finding::warning(
-            "graph_level_only",
+            codes::GRAPH_LEVEL_ONLY,
             "VTune times each NPU graph as a whole, so these rows are not layers",
             "For layers, run `wmk perf --profile --ep openvino:npu`, or benchmark_app with `-report_type detailed_counters`.",
         ));
@@ -110,5 +110,7 @@ fn operator(task: &Task, device: Option<DeviceKind>) -> Operator {
     operator.graph_level = is_graph(name);
     operator.totals = Some(Totals::time(task.calls, task.time_ns));
     operator.metrics = task.percentages.clone();
+    let offload_ns = task.offload_ns.map(|total| total as f64 / task.calls.max(1) as f64);
+    operator.metrics.extend(offload_ns.map(|mean| (metrics::OFFLOAD_TIME.to_owned(), mean)));
     operator
 }

@@ -27,6 +27,10 @@ pub const COMPUTING: Columns = Columns {
     count: &["Computing Task:Instance Count", "Computing Task Count", "Instance Count"],
 };
 
+/// In a GPU offload analysis, `Total Time` includes allocation, transfers and waiting. This column is the kernel alone.
+pub const EXECUTION_TIME: &[&str] =
+    &["Execution Time", "Computing Task:Execution Time", "Total Time by Device Operation Type:Execution"];
+
 /// API calls and ITT tasks on the host.
 pub const HOST: Columns = Columns { name: &["Task Type", "Host Task"], time: &["Task Time"], count: &["Task Count"] };
 
@@ -37,9 +41,20 @@ const ROUNDING_NS: u64 = 500_000;
 pub struct Task {
     pub name: String,
     pub time_ns: u64,
+    /// The total, where `time_ns` is the execution alone.
+    pub offload_ns: Option<u64>,
+    /// Zero where the report doesn't count them.
     pub calls: u64,
     pub device: Option<DeviceKind>,
     pub percentages: BTreeMap<String, f64>,
+}
+
+impl Task {
+    /// A task whose cost is its execution time if the report gives one, and else its total.
+    pub fn new(name: String, total_ns: u64, execution_ns: Option<u64>, calls: Option<u64>) -> Self {
+        let (time_ns, offload_ns) = (execution_ns.unwrap_or(total_ns), execution_ns.map(|_| total_ns));
+        Self { name, time_ns, offload_ns, calls: calls.unwrap_or(0), ..Self::default() }
+    }
 }
 
 #[derive(Default)]

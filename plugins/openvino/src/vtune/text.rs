@@ -12,7 +12,7 @@ use std::path::Path;
 use wmk_input::{Head, Lines, Number};
 use wmk_plugin_api::{DeviceKind, Result};
 
-use super::report::{COMPUTING, Columns, HOST, Report, Task, device_of, duration};
+use super::report::{COMPUTING, Columns, EXECUTION_TIME, HOST, Report, Task, device_of, duration};
 use crate::files::key;
 
 struct TextTable {
@@ -95,10 +95,10 @@ pub fn read(path: &Path) -> Result<Report> {
 }
 
 /// Takes the tasks of the tables with these columns. A summary lists a task again for each thing that limits it, so
-/// each name comes from one table only, and from one with counts if there is any.
+/// each name comes from one table only, by choice one with execution times, and then one with counts.
 fn tasks(tables: &mut [TextTable], columns: &Columns) -> Vec<Task> {
     let mut tables: Vec<_> = tables.iter_mut().filter(|table| table.has(columns)).collect();
-    tables.sort_by_key(|table| table.position(columns.count).is_none());
+    tables.sort_by_key(|table| [EXECUTION_TIME, columns.count].map(|names| table.position(names).is_none()));
     // An NPU's commands have the same names as a GPU's.
     let mut devices = BTreeMap::<bool, Vec<Task>>::new();
     for table in tables {
@@ -190,9 +190,9 @@ impl TextTable {
             _ if is_prose => return Entry::Heading,
             _ => return Entry::Unreadable,
         };
-        let calls = cell(columns.count).and_then(Number::parse).and_then(Number::to_u64).unwrap_or(1);
+        let calls = cell(columns.count).and_then(Number::parse).and_then(Number::to_u64);
         let device = device_of(self.titles.iter().map(String::as_str));
-        Entry::Task(Task { name, time_ns, calls, device, ..Task::default() })
+        Entry::Task(Task { device, ..Task::new(name, time_ns, cell(EXECUTION_TIME).and_then(duration), calls) })
     }
 }
 

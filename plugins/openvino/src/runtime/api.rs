@@ -1,4 +1,4 @@
-//! The part of OpenVINO's C API that a live run calls, as in the headers of 2025.1 to 2026.4.
+//! The part of OpenVINO's C API that the plugin calls, as in the headers of 2025.1 to 2026.4.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -102,16 +102,25 @@ functions! {
     ov_model_free: unsafe extern "C" fn(Object),
     ov_model_is_dynamic: unsafe extern "C" fn(Object) -> bool,
     ov_model_const_input_by_name: unsafe extern "C" fn(Object, Text, *mut Object) -> Status,
-    ov_model_reshape: unsafe extern "C" fn(Object, *const Text, *const PartialShape, usize) -> Status,
+    ov_model_inputs_size: unsafe extern "C" fn(Object, *mut usize) -> Status,
+    ov_model_const_input_by_index: unsafe extern "C" fn(Object, usize, *mut Object) -> Status,
+    ov_model_reshape_by_port_indexes: unsafe extern "C" fn(Object, *const usize, *const PartialShape, usize) -> Status,
     ov_output_const_port_free: unsafe extern "C" fn(Object),
     ov_port_get_any_name: unsafe extern "C" fn(Object, *mut Text) -> Status,
+    ov_port_get_element_type: unsafe extern "C" fn(Object, *mut c_int) -> Status,
+    ov_port_get_partial_shape: unsafe extern "C" fn(Object, *mut PartialShape) -> Status,
+    ov_partial_shape_free: unsafe extern "C" fn(*mut PartialShape),
+    ov_compiled_model_export_model: unsafe extern "C" fn(Object, Text) -> Status,
     ov_compiled_model_free: unsafe extern "C" fn(Object),
     ov_compiled_model_get_property: unsafe extern "C" fn(Object, Text, *mut Text) -> Status,
     ov_compiled_model_outputs_size: unsafe extern "C" fn(Object, *mut usize) -> Status,
     ov_compiled_model_output_by_index: unsafe extern "C" fn(Object, usize, *mut Object) -> Status,
     ov_compiled_model_create_infer_request: unsafe extern "C" fn(Object, *mut Object) -> Status,
     ov_infer_request_free: unsafe extern "C" fn(Object),
-    ov_infer_request_get_tensor: unsafe extern "C" fn(Object, Text, *mut Object) -> Status,
+    ov_infer_request_get_input_tensor_by_index: unsafe extern "C" fn(Object, usize, *mut Object) -> Status,
+    ov_infer_request_get_output_tensor_by_index: unsafe extern "C" fn(Object, usize, *mut Object) -> Status,
+    ov_infer_request_start_async: unsafe extern "C" fn(Object) -> Status,
+    ov_infer_request_wait: unsafe extern "C" fn(Object) -> Status,
     ov_infer_request_infer: unsafe extern "C" fn(Object) -> Status,
     ov_infer_request_get_profiling_info: unsafe extern "C" fn(Object, *mut List<ProfilingInfo>) -> Status,
     ov_profiling_info_list_free: unsafe extern "C" fn(*mut List<ProfilingInfo>),
@@ -133,7 +142,7 @@ impl Api {
         }
         // SAFETY: the call takes nothing, and gives null or a string that the caller owns.
         let message = unsafe { self.take_text((self.ov_get_last_err_msg)()) };
-        Err(Some(gist(&message)).filter(|gist| !gist.is_empty()).unwrap_or_else(|| format!("status {status}")))
+        Err(Some(cause_in(&message)).filter(|cause| !cause.is_empty()).unwrap_or_else(|| format!("status {status}")))
     }
 
     /// # Safety
@@ -157,8 +166,8 @@ pub unsafe fn copy_text(text: Text) -> String {
 
 pub fn too_old(evidence: &str) -> Error {
     Error::unavailable(format!(
-        "wmk needs OpenVINO 2025.1 or later, but {evidence}; unset WMK_OPENVINO and INTEL_OPENVINO_DIR to use the pinned \
-         runtime"
+        "wmk needs OpenVINO 2025.1 or later, but {evidence}\nUnset WMK_OPENVINO and INTEL_OPENVINO_DIR to use the pinned \
+         runtime."
     ))
 }
 
@@ -183,10 +192,12 @@ pub fn element_type(code: c_int) -> ElementType {
 }
 
 /// An error has a line for each source file that passed it on, and the cause below those.
-fn gist(message: &str) -> String {
+fn cause_in(message: &str) -> String {
     let is_location =
         |line: &&str| line.ends_with(':') && (line.starts_with("Exception from") || line.starts_with("Check '"));
-    let lines: Vec<_> = message.lines().map(str::trim).filter(|line| !line.is_empty() && !is_location(line)).collect();
+    let lines = message.lines().map(str::trim).filter(|line| !line.is_empty() && !is_location(line));
+    // A location may also end a line that has something to say.
+    let lines: Vec<_> = lines.map(|line| line.split_once(" Exception from ").map_or(line, |(said, _)| said)).collect();
     lines[lines.len().saturating_sub(4)..].join(" ")
 }
 
@@ -195,6 +206,7 @@ mod tests {
     #[test]
     fn an_error_keeps_its_cause_and_loses_its_source_locations() {
         let message = "Exception from src/core.cpp:1:\nCheck 'ok' failed at src/config.cpp:2:\nWrong value\n\n";
-        assert_eq!(super::gist(message), "Wrong value");
+        assert_eq!(super::cause_in(message), "Wrong value");
+        assert_eq!(super::cause_in("Bad option: Exception from a.hpp:3:\nWrong value"), "Bad option: Wrong value");
     }
 }

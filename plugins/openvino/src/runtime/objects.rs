@@ -5,26 +5,26 @@ use std::ffi::CString;
 use std::path::Path;
 use std::ptr::{null, null_mut};
 
-use wmk_plugin_api::{ElementType, Error, Tensor};
+use wmk_plugin_api::{ElementType, Error, ModelInput, Tensor};
 
 use super::api::{self, Api, Dimension, List, Object, PartialShape, Status, copy_text};
-use crate::layer::{Layer, LayerStatus};
+use super::request::Request;
 
-type Result<T> = std::result::Result<T, String>;
+pub type Result<T> = std::result::Result<T, String>;
 
 fn c_string(text: &str) -> Result<CString> {
     CString::new(text).map_err(|_| format!("`{}` holds a zero byte", text.escape_default()))
 }
 
 /// An object that is alive until dropped. Each keeps alive what it was made from, so they drop in any order.
-struct Owned {
-    api: &'static Api,
-    object: Object,
+pub(super) struct Owned {
+    pub api: &'static Api,
+    pub object: Object,
     free: unsafe extern "C" fn(Object),
 }
 
 impl Owned {
-    fn new(
+    pub fn new(
         api: &'static Api,
         free: unsafe extern "C" fn(Object),
         make: impl FnOnce(*mut Object) -> Status,
@@ -40,6 +40,32 @@ impl Owned {
         self.api.check(get(&raw mut text))?;
         // SAFETY: the call succeeded, so the string is ours.
         Ok(unsafe { self.api.take_text(text) })
+    }
+
+    /// One of the names of this port, or nothing if it has none.
+    fn port_name(&self) -> String {
+        // SAFETY: the port is alive.
+        self.text(|out| unsafe { (self.api.ov_port_get_any_name)(self.object, out) }).unwrap_or_default()
+    }
+
+    fn port_type(&self) -> Result<ElementType> {
+        let mut code = 0;
+        // SAFETY: the port is alive.
+        self.api.check(unsafe { (self.api.ov_port_get_element_type)(self.object, &raw mut code) })?;
+        Ok(api::element_type(code))
+    }
+
+    fn port_shape(&self) -> Result<Option<Vec<Option<u64>>>> {
+        let mut shape = PartialShape { rank: [0; 2], dims: null() };
+        let fixed = |[least, greatest]: Dimension| u64::try_from(least).ok().filter(|_| least == greatest);
+        // SAFETY: the port is alive. A shape of fixed rank has that many dimensions until it is freed.
+        unsafe {
+            self.api.check((self.api.ov_port_get_partial_shape)(self.object, &raw mut shape))?;
+            let dims = fixed(shape.rank)
+                .map(|rank| (0..rank as usize).map(|axis| fixed(shape.dims.add(axis).read())).collect());
+            (self.api.ov_partial_shape_free)(&raw mut shape);
+            Ok(dims)
+        }
     }
 }
 
@@ -130,29 +156,48 @@ impl Model {
         unsafe { (self.0.api.ov_model_is_dynamic)(self.0.object) }
     }
 
-    pub fn has_input(&self, name: &str) -> bool {
-        let (Owned { api, object, .. }, Ok(name)) = (&self.0, c_string(name)) else { return false };
-        // SAFETY: the model and the name are alive.
-        let get = |out| unsafe { (api.ov_model_const_input_by_name)(*object, name.as_ptr(), out) };
-        Owned::new(api, api.ov_output_const_port_free, get).is_ok()
+    pub fn inputs(&self) -> Result<Vec<ModelInput>> {
+        let Owned { api, object, .. } = self.0;
+        let mut count = 0;
+        // SAFETY: the model is alive.
+        api.check(unsafe { (api.ov_model_inputs_size)(object, &raw mut count) })?;
+        let describe = |index| {
+            // SAFETY: the model is alive, and has an input at this index.
+            let get = |out| unsafe { (api.ov_model_const_input_by_index)(object, index, out) };
+            let port = Owned::new(api, api.ov_output_const_port_free, get)?;
+            let mut input = ModelInput::default();
+            (input.name, input.element_type, input.shape) = (port.port_name(), port.port_type()?, port.port_shape()?);
+            Ok(input)
+        };
+        (0..count).map(describe).collect()
     }
 
-    /// Fixes all inputs in one step, since shapes that must agree may not do so half-way.
+    /// The name under which [`Self::inputs`] lists the input that has `name` among its names.
+    pub fn input_name(&self, name: &str) -> Option<String> {
+        let (Owned { api, object, .. }, name) = (&self.0, c_string(name).ok()?);
+        // SAFETY: the model and the name are alive.
+        let get = |out| unsafe { (api.ov_model_const_input_by_name)(*object, name.as_ptr(), out) };
+        Some(Owned::new(api, api.ov_output_const_port_free, get).ok()?.port_name())
+    }
+
+    /// Takes a tensor for each input. All are fixed in one step, since shapes that must agree may not do so half-way.
     pub fn reshape(&mut self, inputs: &[&Tensor]) -> Result<()> {
         // The C API takes rank 0 for an unknown rank, and a scalar has nothing to fix.
-        let inputs = || inputs.iter().filter(|input| !input.shape.is_empty());
-        let names = inputs().map(|input| c_string(&input.name)).collect::<Result<Vec<_>>>()?;
-        let dims: Vec<Vec<Dimension>> =
-            inputs().map(|input| input.shape.iter().map(|size| [size.cast_signed(); 2]).collect()).collect();
+        let (indices, dims): (Vec<usize>, Vec<Vec<Dimension>>) = (0..)
+            .zip(inputs)
+            .filter(|(_, input)| !input.shape.is_empty())
+            .map(|(index, input)| (index, input.shape.iter().map(|size| [size.cast_signed(); 2]).collect()))
+            .unzip();
         let shapes: Vec<_> =
             dims.iter().map(|dims| PartialShape { rank: [dims.len() as i64; 2], dims: dims.as_ptr() }).collect();
-        let pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
-        if pointers.is_empty() {
+        if shapes.is_empty() {
             return Ok(());
         }
         let Owned { api, object, .. } = self.0;
         // SAFETY: both arrays have the length given, and they and all that they point to outlive the call.
-        api.check(unsafe { (api.ov_model_reshape)(object, pointers.as_ptr(), shapes.as_ptr(), shapes.len()) })
+        api.check(unsafe {
+            (api.ov_model_reshape_by_port_indexes)(object, indices.as_ptr(), shapes.as_ptr(), shapes.len())
+        })
     }
 }
 
@@ -165,93 +210,32 @@ impl Compiled {
         self.0.text(|out| unsafe { (api.ov_compiled_model_get_property)(*object, key.as_ptr(), out) })
     }
 
-    pub fn output_names(&self) -> Result<Vec<String>> {
+    /// Saves the compiled model as a blob.
+    pub fn export(&self, path: &Path) -> Result<()> {
+        let (Owned { api, object, .. }, path) = (&self.0, c_string(&path.to_string_lossy())?);
+        // SAFETY: the model and the path are alive.
+        api.check(unsafe { (api.ov_compiled_model_export_model)(*object, path.as_ptr()) })
+    }
+
+    /// One name of each output, which may be empty, and its type in the model.
+    pub fn outputs(&self) -> Result<Vec<(String, ElementType)>> {
         let Owned { api, object, .. } = self.0;
         let mut count = 0;
         // SAFETY: the model is alive.
         api.check(unsafe { (api.ov_compiled_model_outputs_size)(object, &raw mut count) })?;
-        let name = |index| {
+        let describe = |index| {
             // SAFETY: the model is alive, and has an output at this index.
             let get = |out| unsafe { (api.ov_compiled_model_output_by_index)(object, index, out) };
             let port = Owned::new(api, api.ov_output_const_port_free, get)?;
-            // SAFETY: the port is alive.
-            port.text(|out| unsafe { (api.ov_port_get_any_name)(port.object, out) })
+            Ok((port.port_name(), port.port_type()?))
         };
-        (0..count).map(name).collect()
+        (0..count).map(describe).collect()
     }
 
     pub fn request(&self) -> Result<Request> {
         let Owned { api, object, .. } = self.0;
         // SAFETY: the model is alive.
         let create = |out| unsafe { (api.ov_compiled_model_create_infer_request)(object, out) };
-        Owned::new(api, api.ov_infer_request_free, create).map(Request)
-    }
-}
-
-pub struct Request(Owned);
-
-/// One row of a request's profiling info.
-pub struct Counter {
-    pub layer: Layer,
-    pub real_us: i64,
-    pub cpu_us: i64,
-}
-
-impl Request {
-    pub fn infer(&mut self) -> Result<()> {
-        // SAFETY: the request is alive, and owns its tensors.
-        self.0.api.check(unsafe { (self.0.api.ov_infer_request_infer)(self.0.object) })
-    }
-
-    pub fn counters(&self) -> Result<Vec<Counter>> {
-        let Owned { api, object, .. } = self.0;
-        let mut list = List::empty();
-        // SAFETY: the request is alive, and the list and its strings are read between being filled and freed.
-        unsafe {
-            api.check((api.ov_infer_request_get_profiling_info)(object, &raw mut list))?;
-            let counter = |info: &api::ProfilingInfo| Counter {
-                layer: Layer {
-                    name: copy_text(info.node_name),
-                    node_type: copy_text(info.node_type),
-                    exec_type: copy_text(info.exec_type),
-                    status: LayerStatus::from_code(info.status),
-                },
-                real_us: info.real_time_us,
-                cpu_us: info.cpu_time_us,
-            };
-            let counters = list.items().iter().map(counter).collect();
-            (api.ov_profiling_info_list_free)(&raw mut list);
-            Ok(counters)
-        }
-    }
-
-    /// Lends the request's own tensor, which lies where the device can read it without a further copy.
-    pub fn with_tensor<T>(
-        &mut self,
-        name: &str,
-        visit: impl FnOnce(ElementType, Vec<u64>, &mut [u8]) -> T,
-    ) -> Result<T> {
-        let (Owned { api, object, .. }, name) = (&self.0, c_string(name)?);
-        // SAFETY: the request and the name are alive.
-        let get = |out| unsafe { (api.ov_infer_request_get_tensor)(*object, name.as_ptr(), out) };
-        let tensor = Owned::new(api, api.ov_tensor_free, get)?;
-        let (mut code, mut size, mut data, mut shape) = (0, 0, null_mut(), api::Shape::default());
-        // SAFETY: the tensor is alive. The shape has `rank` dimensions until it is freed, and the data has `size`
-        // bytes that no inference touches while the request is borrowed.
-        unsafe {
-            api.check((api.ov_tensor_get_element_type)(tensor.object, &raw mut code))?;
-            api.check((api.ov_tensor_get_byte_size)(tensor.object, &raw mut size))?;
-            api.check((api.ov_tensor_data)(tensor.object, &raw mut data))?;
-            match (api.ov_tensor_get_shape)(tensor.object, &raw mut shape) {
-                // The C API has no shape of rank 0, so this is how it answers for a scalar.
-                api::INVALID_C_PARAM => {}
-                status => api.check(status)?,
-            }
-            let dims =
-                (0..shape.rank.max(0) as usize).map(|axis| shape.dims.add(axis).read().cast_unsigned()).collect();
-            (api.ov_shape_free)(&raw mut shape);
-            let bytes = if data.is_null() { &mut [] } else { std::slice::from_raw_parts_mut(data, size) };
-            Ok(visit(api::element_type(code), dims, bytes))
-        }
+        Owned::new(api, api.ov_infer_request_free, create).map(Request::new)
     }
 }

@@ -27,8 +27,8 @@ const SDK_TBB: &[&str] = &["runtime/3rdparty/tbb/bin/tbb12.dll", "runtime/3rdpar
 pub fn open(root: &Path) -> Result<&'static Library> {
     let path = find(root).ok_or_else(|| {
         Error::unavailable(format!(
-            "OpenVINO's C library (openvino_c) is not in {}; set WMK_OPENVINO to an OpenVINO folder or wheel, or unset \
-             it and INTEL_OPENVINO_DIR to use the pinned runtime",
+            "OpenVINO's C library (openvino_c) is not in {}\nSet WMK_OPENVINO to an OpenVINO folder or wheel, or unset \
+             it and INTEL_OPENVINO_DIR to use the pinned runtime.",
             root.display()
         ))
     })?;
@@ -36,6 +36,13 @@ pub fn open(root: &Path) -> Result<&'static Library> {
         load(&tbb)?;
     }
     load(&path)
+}
+
+/// Whether the NPU compiler lies beside the C library. Of the wheels, only the one for Windows has it.
+pub fn has_npu_compiler(root: &Path) -> bool {
+    let is_compiler = |name: &str| name.trim_start_matches("lib").starts_with("openvino_intel_npu_compiler.");
+    let neighbours = find(root).and_then(|library| library.with_file_name("").read_dir().ok());
+    neighbours.into_iter().flatten().flatten().any(|entry| entry.file_name().to_str().is_some_and(is_compiler))
 }
 
 fn find(root: &Path) -> Option<PathBuf> {
@@ -59,7 +66,11 @@ fn load(path: &Path) -> Result<&'static Library> {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let library = load_with_neighbours(&path).map_err(|error| {
         let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
-        let advice = if cfg!(windows) { "; OpenVINO needs Microsoft's Visual C++ runtime (vc_redist)" } else { "" };
+        let advice = if cfg!(windows) {
+            "\nInstall Microsoft's Visual C++ runtime (vc_redist), which OpenVINO needs."
+        } else {
+            ""
+        };
         Error::unavailable(format!("cannot load {}: {cause}{advice}", path.display()))
     })?;
     Ok(Box::leak(Box::new(library)))

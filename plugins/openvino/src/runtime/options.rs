@@ -1,0 +1,162 @@
+//! The properties that a model is compiled with, and those that the report records.
+
+use std::collections::BTreeMap;
+
+use wmk_plugin_api::{Error, Finding, Result};
+
+use super::objects::Core;
+use crate::{codes, precision};
+
+/// Recorded whether or not they were set, wherever the device has them.
+const RECORDED: &[&str] = &[
+    "DYNAMIC_QUANTIZATION_GROUP_SIZE",
+    "ENABLE_CPU_PINNING",
+    "ENABLE_HYPER_THREADING",
+    "EXECUTION_DEVICES",
+    "EXECUTION_MODE_HINT",
+    "INFERENCE_NUM_THREADS",
+    "INFERENCE_PRECISION_HINT",
+    "NPU_COMPILER_TYPE",
+    "NPU_TILES",
+    "NPU_TURBO",
+    "NUM_STREAMS",
+    "SCHEDULING_CORE_TYPE",
+];
+
+/// Recorded in place of a value that could hold a user's name.
+const A_PATH: &str = "(a path)";
+
+pub struct Options {
+    /// Tells `GPU.1` from `GPU.0`.
+    pub device_id: Option<String>,
+    pub properties: BTreeMap<String, String>,
+    /// The properties that the user set.
+    asked: BTreeMap<String, String>,
+}
+
+impl Options {
+    pub fn new(user: &BTreeMap<String, String>, profile: bool) -> Result<Self> {
+        let mut asked: BTreeMap<_, _> =
+            user.iter().map(|(key, value)| (key.to_ascii_uppercase(), value.clone())).collect();
+        let device_id = asked.remove("DEVICE_ID");
+        let defaults = [("PERFORMANCE_HINT", "LATENCY"), ("PERF_COUNT", "YES")];
+        let mut properties = BTreeMap::from(defaults.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        properties.extend(asked.clone());
+        if !profile {
+            properties.insert("PERF_COUNT".to_owned(), "NO".to_owned());
+        } else if properties.get("NPU_PROFILING_TYPE").is_some_and(|kind| kind.eq_ignore_ascii_case("INFER")) {
+            return Err(Error::invalid("NPU_PROFILING_TYPE=INFER times whole inferences, not layers\nLeave it out."));
+        }
+        Ok(Self { device_id, properties, asked })
+    }
+
+    /// Sets every property. The device's plugin must be loaded, or it checks none of them until it compiles.
+    pub fn apply(&self, core: &Core, device: &str) -> Result<()> {
+        self.properties.iter().try_for_each(|(key, value)| set(core, device, key, value))
+    }
+
+    /// Whether the user asked for several inferences side by side.
+    pub fn wants_throughput(&self) -> bool {
+        let hint = self.properties.get("PERFORMANCE_HINT");
+        hint.is_some_and(|hint| hint.to_ascii_uppercase().ends_with("THROUGHPUT"))
+            || self.asked.contains_key("NUM_STREAMS")
+    }
+
+    /// A finding for each of the user's options that OpenVINO accepted, and then replaced with another value.
+    pub fn overridden(&self, effective: &BTreeMap<String, String>) -> Vec<Finding> {
+        let finding = |(key, asked): (&String, &String)| {
+            let used = effective.get(key).filter(|used| *used != A_PATH && !grants(asked, used))?;
+            Some(Finding::warning(
+                codes::UNKNOWN_OPTION,
+                format!("OpenVINO accepted {key}={asked}, and then used {used}"),
+                "This device or model doesn't support that value. Leave the option out, or give another.",
+            ))
+        };
+        self.asked.iter().filter_map(finding).collect()
+    }
+
+    /// What is in effect: the compiled model's own answer where it has one, else the value that was set.
+    pub fn effective(&self, ask: impl Fn(&str) -> Option<String>) -> BTreeMap<String, String> {
+        let keys = RECORDED.iter().copied().chain(self.properties.keys().map(String::as_str));
+        // The report describes two sessions that differ only in this one.
+        let values = keys.filter(|&key| key != "PERF_COUNT").filter_map(|key| {
+            let value = ask(key).filter(|value| !value.is_empty()).or_else(|| self.properties.get(key).cloned())?;
+            let is_path = key.ends_with("_DIR") || key.ends_with("_PATH") || value.contains(['/', '\\']);
+            Some((key.to_owned(), if is_path { A_PATH.to_owned() } else { value }))
+        });
+        values.collect()
+    }
+}
+
+pub fn set(core: &Core, device: &str, key: &str, value: &str) -> Result<()> {
+    core.set_property(device, key, value).map_err(|cause| {
+        Error::invalid(format!(
+            "OpenVINO's {device} refuses the option {key}={value}: {cause}\nOptions are the device's OpenVINO \
+             properties, such as PERFORMANCE_HINT=THROUGHPUT."
+        ))
+    })
+}
+
+/// Whether `used` is the value that was asked for, in any spelling, or the choice was left to OpenVINO.
+fn grants(asked: &str, used: &str) -> bool {
+    let spelling = |value: &str| match value.trim().to_ascii_lowercase().as_str() {
+        "yes" | "true" | "on" => "1".to_owned(),
+        "no" | "false" | "off" => "0".to_owned(),
+        other => match other.parse::<f32>() {
+            Ok(number) => number.to_string(),
+            Err(_) => precision::of(other).unwrap_or(other).to_owned(),
+        },
+    };
+    let leaves_choice = ["", "auto", "numa", "default", "dynamic", "undefined", "0", "-1", "-2"];
+    leaves_choice.iter().any(|word| asked.eq_ignore_ascii_case(word)) || spelling(asked) == spelling(used)
+}
+
+/// The precision that the compiled model runs floating-point layers at, if it has chosen one for all of them.
+pub fn precision(effective: &BTreeMap<String, String>) -> Option<String> {
+    precision::of(effective.get("INFERENCE_PRECISION_HINT")?).map(str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn options(user: &[(&str, &str)], profile: bool) -> Options {
+        Options::new(&user.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect(), profile).unwrap()
+    }
+
+    #[test]
+    fn the_latency_hint_yields_to_the_user() {
+        assert_eq!(options(&[], true).properties["PERFORMANCE_HINT"], "LATENCY");
+        assert_eq!(options(&[("performance_hint", "THROUGHPUT")], true).properties["PERFORMANCE_HINT"], "THROUGHPUT");
+    }
+
+    #[test]
+    fn a_value_that_the_runtime_replaced_is_a_finding_and_another_spelling_is_not() {
+        for (asked, used, findings) in [
+            ("f16", "bf16", 1),
+            ("64", "2", 1),
+            ("NO", "YES", 1),
+            ("FP32", "f32", 0),
+            ("true", "YES", 0),
+            ("AUTO", "2", 0),
+            ("0.5", "0.500000", 0),
+        ] {
+            let options = options(&[("KEY", asked)], true);
+            let effective = options.effective(|key| (key == "KEY").then(|| used.to_owned()));
+            assert_eq!(options.overridden(&effective).len(), findings, "{asked} and {used}");
+        }
+    }
+
+    #[test]
+    fn the_latency_session_never_counts() {
+        assert_eq!(options(&[("PERF_COUNT", "YES")], false).properties["PERF_COUNT"], "NO");
+    }
+
+    #[test]
+    fn recorded_options_are_the_runtimes_and_hold_no_path() {
+        let ask = |key: &str| (key == "INFERENCE_PRECISION_HINT").then(|| "f16".to_owned());
+        let effective = options(&[("CACHE_DIR", "/cache"), ("INFERENCE_PRECISION_HINT", "f32")], true).effective(ask);
+        assert_eq!(effective["CACHE_DIR"], "(a path)");
+        assert_eq!(precision(&effective).as_deref(), Some("fp16"));
+    }
+}
