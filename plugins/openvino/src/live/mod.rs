@@ -1,6 +1,7 @@
 //! Opening a model on a device, through OpenVINO's C API.
 
 mod cache;
+mod counters;
 pub mod devices;
 mod placement;
 mod session;
@@ -10,9 +11,9 @@ use std::time::Instant;
 
 use wmk_plugin_api::{DeviceKind, Devices, DevicesFound, Error, Finding, Open, Opened, Result, Session};
 
+use self::counters::CounterLog;
 use self::session::LiveSession;
 use crate::codes;
-use crate::readings::{Header, Recorder};
 use crate::runtime::options::{self, Options};
 use crate::runtime::{self, Compiled, Counter, ModelFile, Request, nanos};
 
@@ -60,11 +61,12 @@ pub fn open(request: &Open) -> Result<(Box<dyn Session>, Opened)> {
     opened.placement = placement::find(request, &file, &core, &model, &device, &input_names);
     drop(model);
 
-    let streams = number(&compiled, "NUM_STREAMS");
-    let header = Header::new(opened.device.clone(), opened.versions.clone(), streams, opened.requests_in_flight);
-    let recorder = request.profile.then(|| Recorder::create(&request.raw_dir, &header)).transpose()?;
+    // Under the throughput hint OpenVINO may batch a GPU's requests by itself, and only then has this property.
+    let is_batched = compiled.property("AUTO_BATCH_TIMEOUT").is_ok();
+    let streams = if is_batched { 0 } else { number(&compiled, "NUM_STREAMS") };
+    let counters = request.profile.then(|| CounterLog::create(request, &opened, streams)).transpose()?;
     let outputs = session::outputs(&compiled, &file)?;
-    let mut session = LiveSession::new(core, requests, input_names, outputs, recorder);
+    let mut session = LiveSession::new(core, requests, input_names, outputs, counters);
     session.set_inputs(&request.inputs)?;
     Ok((Box::new(session), opened))
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use wmk_plugin_api::{ElementType, Error, Finish, Finished, Result, Run, Session, Tensor};
 
-use crate::readings::{Reading, Recorder};
-use crate::runtime::{Compiled, Core, ModelFile, Port, Request, nanos};
+use super::counters::CounterLog;
+use crate::runtime::{Compiled, Core, ModelFile, Port, Request};
 
 pub struct LiveSession {
     /// All have the same inputs. There are several under the throughput hint.
@@ -17,7 +17,7 @@ pub struct LiveSession {
     /// The name of the tensor that feeds each input.
     input_names: Vec<String>,
     outputs: Vec<(String, ElementType)>,
-    recorder: Option<Recorder>,
+    counters: Option<CounterLog>,
     _core: Core,
 }
 
@@ -27,9 +27,9 @@ impl LiveSession {
         requests: Vec<Request>,
         input_names: Vec<String>,
         outputs: Vec<(String, ElementType)>,
-        recorder: Option<Recorder>,
+        counters: Option<CounterLog>,
     ) -> Self {
-        Self { requests, in_flight: VecDeque::new(), input_names, outputs, recorder, _core: core }
+        Self { requests, in_flight: VecDeque::new(), input_names, outputs, counters, _core: core }
     }
 
     fn start(&mut self, index: usize) -> Result<()> {
@@ -41,15 +41,6 @@ impl LiveSession {
     fn drain(&mut self) -> Result<()> {
         self.in_flight.drain(..).try_for_each(|(index, _)| self.requests[index].wait().map_err(inference_failed))
     }
-
-    fn record(&mut self, index: usize, elapsed: Duration, warmup: bool) -> Result<()> {
-        let Some(recorder) = &mut self.recorder else { return Ok(()) };
-        let counters = self.requests[index].counters();
-        let counters = counters.map_err(|cause| Error::failed(format!("OpenVINO gave no counters: {cause}")))?;
-        let (real_us, cpu_us) = counters.iter().map(|counter| (counter.real_us, counter.cpu_us)).unzip();
-        let reading = Reading { wall_ns: nanos(elapsed), warmup, real_us, cpu_us };
-        recorder.record(counters.into_iter().map(|counter| counter.layer).collect(), reading)
-    }
 }
 
 impl Session for LiveSession {
@@ -58,7 +49,8 @@ impl Session for LiveSession {
             let started = Instant::now();
             only.infer().map_err(inference_failed)?;
             let elapsed = started.elapsed();
-            return self.record(0, elapsed, request.warmup).map(|()| elapsed);
+            self.counters.iter_mut().try_for_each(|log| log.add_run(only, elapsed, request.warmup))?;
+            return Ok(elapsed);
         }
         if self.in_flight.is_empty() {
             (0..self.requests.len()).try_for_each(|index| self.start(index))?;
@@ -66,7 +58,7 @@ impl Session for LiveSession {
         let (oldest, started) = self.in_flight.pop_front().expect("a session has requests, and all were started");
         self.requests[oldest].wait().map_err(inference_failed)?;
         let elapsed = started.elapsed();
-        self.record(oldest, elapsed, request.warmup)?;
+        self.counters.iter_mut().try_for_each(|log| log.add_run(&self.requests[oldest], elapsed, request.warmup))?;
         self.start(oldest)?;
         Ok(elapsed)
     }
@@ -96,8 +88,8 @@ impl Session for LiveSession {
     }
 
     fn finish(mut self: Box<Self>, request: &Finish) -> Result<Finished> {
-        self.recorder.take().map(Recorder::close).transpose()?;
         self.drain()?;
+        self.counters.take().map(|log| log.close(&self.requests[0])).transpose()?;
         let mut finished = Finished::default();
         if let Some(dir) = &request.outputs_dir {
             finished.outputs = self.write_outputs(dir)?;

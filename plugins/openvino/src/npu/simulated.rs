@@ -19,6 +19,7 @@ pub struct Estimate {
     /// The cost model gives one cycle to a task that it has no cost for, which the trace rounds to nothing.
     pub tasks_without_cost: u64,
     pub spill_bytes: u64,
+    is_lookup: bool,
     /// From the start of its first task to the end of its last: for computing tasks, then for transfers.
     extents: [Option<(i64, i64)>; 2],
 }
@@ -31,6 +32,11 @@ impl Estimate {
             (*start, *end) = (task.start.min(*start), task.end.max(*end));
         } else if !is_transfer && !task.is_prefetch() {
             self.tasks_without_cost += 1;
+        }
+        // A look-up's work is its transfer, which has a cost. Its Shave task only converts the indices.
+        self.is_lookup |= task.is_lookup;
+        if self.is_lookup {
+            self.tasks_without_cost = 0;
         }
         if task.is_spill() {
             self.spill_bytes = self.spill_bytes.saturating_add(task.bytes.unwrap_or(0));

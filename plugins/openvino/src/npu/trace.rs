@@ -167,6 +167,10 @@ impl Trace {
             if layer.layer_type.is_empty() {
                 task.layer_type().clone_into(&mut layer.layer_type);
             }
+            // The compiler fuses a whole attention block under the name and type of its last product.
+            if task.details().contains("/attention_pattern/") {
+                "ScaledDotProductAttention".clone_into(&mut layer.layer_type);
+            }
             if !has_span {
                 let (start, end) = layer.span.unwrap_or((task.start, task.end));
                 layer.span = Some((start.min(task.start), end.max(task.end)));

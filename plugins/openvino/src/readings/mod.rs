@@ -7,7 +7,8 @@
 //! {"run":{"wall_ns":120000,"warmup":false,"real_us":[500],"cpu_us":[500]}}    the mean of 900 and 100
 //! ```
 //!
-//! The layers are written again whenever they change.
+//! The layers are written again whenever they change. With several requests in flight on a CPU or GPU, every run has
+//! the means of the whole session.
 
 mod file;
 mod import;
@@ -36,7 +37,7 @@ pub struct Header {
     wmk_openvino_readings: u32,
     device: Device,
     versions: BTreeMap<String, String>,
-    /// Each stream has counters of its own.
+    /// Each stream has counters of its own. It is 0 where OpenVINO gathers requests into batches, so that a stream runs several.
     streams: u32,
     /// How many requests were in flight at once, if more than one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -83,12 +84,16 @@ impl Recorder {
         Ok(recorder)
     }
 
-    pub fn record(&mut self, layers: Vec<Layer>, reading: Reading) -> Result<()> {
+    pub fn list_layers(&mut self, layers: Vec<Layer>) -> Result<()> {
         // A CPU layer turns `NOT_RUN` whenever its mean falls below a microsecond, which is no reason for a new list.
         if !layers.iter().map(Layer::identity).eq(self.layers.iter().map(Layer::identity)) {
             self.write(&Entry::Layers(layers.clone()))?;
             self.layers = layers;
         }
+        Ok(())
+    }
+
+    pub fn add_run(&mut self, reading: Reading) -> Result<()> {
         self.write(&Entry::Run(reading))
     }
 

@@ -98,3 +98,15 @@ fn a_schedule_cut_before_its_status_is_known_by_its_housekeeping_or_said_to_be_d
     let doubtful = only(&[&cut.replace("fetch_dma", "fetch")]);
     assert!(!doubtful.profile.device.simulated && has_finding(&doubtful, "maybe_simulated"));
 }
+
+#[test]
+fn a_look_ups_index_conversion_is_no_missing_cost() {
+    let capture = only(&[&schedule().replace("scores?t_Softmax", "embed?t_Gather")]);
+    assert!(!has_finding(&capture, "not_estimated"));
+}
+
+#[test]
+fn a_fused_attention_block_is_not_called_a_matrix_product() {
+    let capture = only(&[&schedule().replace("head?t_MatMul/cluster", "head?t_MatMul/attention_pattern/qk/cluster")]);
+    assert_eq!(operator(&capture, "head").op_type, "ScaledDotProductAttention");
+}
