@@ -2,10 +2,11 @@
 
 mod live;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use wmk_input::Head;
-use wmk_ort_trace::{FORMAT, Trace, is_profile};
+use wmk_input::{Head, SkippedFiles, samples};
+use wmk_ort_trace::{FORMAT, Trace, is_profile, is_run_profile};
 use wmk_plugin_api::{Claim, Devices, DevicesFound, Import, Imported, Open, Opened, Plugin, Result, Session, Sink};
 
 /// The plugin.
@@ -15,27 +16,40 @@ pub struct OnnxRuntime;
 impl Plugin for OnnxRuntime {
     const MANIFEST: &str = include_str!("../plugin.json");
 
-    const SAMPLES: &[(&str, &[u8])] = &[
-        ("control_flow/profile.json", include_bytes!("../samples/control_flow.json")),
-        ("gpu_kernels/profile.json", include_bytes!("../samples/gpu_kernels.json")),
-    ];
+    const SAMPLES: &[(&str, &[u8])] =
+        samples!["control_flow/profile.json" => "control_flow.json", "gpu_kernels/profile.json" => "gpu_kernels.json"];
+
+    const SAMPLE_ANSWERS: &str = include_str!("../samples/answers.json");
 
     fn probe(&self, files: &[PathBuf]) -> Result<Vec<Claim>> {
-        let is_ours = |path: &&PathBuf| Head::read(path).is_ok_and(|head| is_profile(&head));
-        let claim = |path: &PathBuf| {
-            let mut claim = Claim::new(FORMAT, vec![path.clone()]);
+        let (mut sessions, mut runs_by_folder) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        for path in files {
+            match Head::read(path).ok().filter(is_profile) {
+                Some(head) if is_run_profile(&head) => {
+                    runs_by_folder.entry(path.parent()).or_default().push(path.clone())
+                }
+                Some(_) => sessions.push(vec![path.clone()]),
+                None => {}
+            }
+        }
+        let claim = |files| {
+            let mut claim = Claim::new(FORMAT, files);
             // A provider's own plugin makes more of this file, together with the provider's.
             claim.priority = Claim::GENERIC;
             claim
         };
-        Ok(files.iter().filter(is_ours).map(claim).collect())
+        Ok(sessions.into_iter().chain(runs_by_folder.into_values()).map(claim).collect())
     }
 
     fn import(&self, request: &Import, sink: &mut Sink) -> Result<Imported> {
-        for path in &request.files {
-            Trace::read(path)?.send(sink);
+        let mut skipped = SkippedFiles::default();
+        let traces = Trace::read_all(&request.files, &mut skipped);
+        let profiles = traces.len();
+        for mut trace in traces {
+            trace.leave_replays_out_of_averages(request.warmup);
+            trace.send(sink);
         }
-        Ok(Imported::default())
+        skipped.finish(profiles)
     }
 
     fn devices(&self, request: &Devices) -> Result<DevicesFound> {

@@ -1,5 +1,6 @@
 //! The plugin's samples, through the same messages as the host sends.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use wmk_plugin_api::{Capture, Claim, Class, DeviceKind, Manifest, Plugin, testing};
@@ -43,8 +44,8 @@ fn gpu_kernels_are_the_operators_and_their_launches_are_not() {
         capture.profile.operators.iter().map(|operator| (&*operator.name, operator.class)).collect();
     let compute = |name| (name, Class::Compute);
     let copy = ("MemcpyDeviceToHost", Class::Transfer);
-    assert_eq!(operators, [compute("implicit_gemm"), compute("elementwise"), copy, compute("boxes")]);
-    assert_eq!(capture.operator_totals("implicit_gemm").time_ns, Some(600_000));
+    assert_eq!(operators, [compute("conv"), compute("relu"), copy, compute("boxes")]);
+    assert_eq!(capture.operator_totals("conv").time_ns, Some(600_000));
 }
 
 #[test]
@@ -63,4 +64,28 @@ fn a_profile_is_claimed_by_content_and_below_a_vendors_claim() {
 #[test]
 fn damaged_samples_give_a_sound_profile_or_a_refusal() {
     wmk_damage::check_plugin::<OnnxRuntime>("onnxruntime");
+}
+
+#[test]
+fn each_sample_reads_as_its_stated_answer() {
+    testing::assert_sample_answers::<OnnxRuntime>(tempfile::tempdir().unwrap().path());
+}
+
+#[test]
+fn the_files_of_single_runs_in_a_folder_are_one_profile() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = std::str::from_utf8(OnnxRuntime::SAMPLES[1].1).unwrap();
+    let first_run: Vec<_> = text.lines().skip(2).take(8).collect();
+    let one_run = format!("[\n{}\n]\n", first_run.join("\n").trim_end_matches(','));
+    (0..3).for_each(|run| std::fs::write(folder.path().join(format!("run_{run}.json")), &one_run).unwrap());
+    let captures = testing::analyze::<OnnxRuntime>(&[folder.path()], folder.path()).unwrap();
+    assert_eq!((captures.len(), captures[0].profile.runs.count), (1, Some(3)));
+    assert_eq!(captures[0].operator_totals("conv").time_ns, Some(900_000));
+}
+
+#[test]
+fn the_manifest_lists_exactly_the_codes_that_can_be_raised() {
+    let manifest: Manifest = serde_json::from_str(OnnxRuntime::MANIFEST).unwrap();
+    let listed: BTreeSet<_> = manifest.findings.iter().map(|finding| &*finding.code).collect();
+    assert_eq!(listed, wmk_ort_trace::codes::ALL.into_iter().chain([wmk_ort_session::UNKNOWN_OPTION]).collect());
 }

@@ -65,6 +65,12 @@ pub(crate) fn lists_devices(environment: &Environment) -> bool {
         && count > 0
 }
 
+/// Makes the CPU allocate each tensor by itself, and not from an arena.
+pub(crate) fn disable_memory_arena(builder: &mut SessionBuilder) -> ort::Result<()> {
+    // SAFETY: the options are alive, and borrowed exclusively.
+    unsafe { check((ort::api().DisableCpuMemArena)(builder.ptr_mut())) }
+}
+
 /// Appends a provider that is compiled into the library.
 pub(crate) fn append_built_in<'a>(
     builder: &mut SessionBuilder,

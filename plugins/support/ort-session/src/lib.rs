@@ -27,19 +27,24 @@
 
 #[allow(unsafe_code)]
 mod bindings;
+mod compile;
+mod external_data;
+mod known_options;
 #[allow(unsafe_code)]
 mod library;
 mod message;
+mod model_file;
 mod options;
 mod placement;
 mod runtime;
 mod session;
 mod setup;
-mod shapes;
 #[allow(unsafe_code)]
 mod tensors;
 
-pub use library::{find_library, prepend_library_path};
+pub use compile::CompiledModel;
+pub use known_options::{KnownOptions, UNKNOWN_OPTION, Values};
+pub use library::{check_loads, find_library, prepend_library_path};
 pub use placement::{AssignedNode, Partition};
 pub use runtime::{ProviderDevice, Runtime};
 pub use session::{OrtSession, PROFILE_FILE};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use libloading::Library;
 use wmk_plugin_api::{Error, Result};
 
-/// Where wheels, release archives, NuGet packages and AMD's SDK keep their libraries.
+/// Where wheels, release archives, NuGet packages, Windows ML's packages and AMD's SDK keep their libraries.
 const LIBRARY_FOLDERS: &[&str] = &[
     "",
     "onnxruntime/capi",
@@ -15,6 +15,7 @@ const LIBRARY_FOLDERS: &[&str] = &[
     "lib",
     "lib64",
     "bin",
+    "ExecutionProvider",
     "deployment",
     "deployment/lib",
     "onnxruntime/lib",
@@ -43,13 +44,18 @@ pub fn prepend_library_path(folder: &Path) {
         return;
     }
     let current = std::env::var_os("PATH").unwrap_or_default();
+    // A plugin's environment may have put it behind folders that must come first.
+    if std::env::split_paths(&current).any(|known| known == folder) {
+        return;
+    }
     if let Ok(path) = std::env::join_paths(std::iter::once(folder.to_owned()).chain(std::env::split_paths(&current))) {
         // SAFETY: Windows locks its environment, so setting a variable there is always sound.
         unsafe { std::env::set_var("PATH", path) };
     }
 }
 
-/// The runtime reads this variable as it loads; its API's own switch comes after the first event has gone.
+/// The runtime reads this variable as it loads; its API's own switch comes after the first event has gone. A host of
+/// protocol 1.1 has already set it, from the manifest.
 pub(crate) fn disable_telemetry() {
     set_variable("ORT_DISABLE_TELEMETRY", "1".as_ref());
 }
@@ -62,6 +68,11 @@ pub(crate) fn set_variable(name: &str, value: &OsStr) {
     }
 }
 
+/// Fails with the loader's reason if a library, or one that it needs, can't be loaded.
+pub fn check_loads(path: &Path) -> Result<()> {
+    load(path).map(drop)
+}
+
 /// Loads a library for the life of the process. Unlike `ort`, it gives the loader's reason for a failure.
 pub(crate) fn load(path: &Path) -> Result<&'static Library> {
     if let Some(folder) = path.parent() {
@@ -71,7 +82,7 @@ pub(crate) fn load(path: &Path) -> Result<&'static Library> {
         Ok(library) => Ok(Box::leak(Box::new(library))),
         Err(error) => {
             let reason = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
-            Err(Error::unavailable(format!("cannot load {}: {reason}; {}", path.display(), remedy())))
+            Err(Error::unavailable(format!("cannot load {}: {reason}\n{}", path.display(), remedy())))
         }
     }
 }
@@ -94,8 +105,8 @@ fn remedy() -> String {
     // SAFETY: these are Microsoft's C++ runtime, which any C++ program loads.
     let is_missing = |name: &&str| cfg!(windows) && unsafe { Library::new(*name) }.is_err();
     match ["VCRUNTIME140.dll", "MSVCP140.dll"].into_iter().find(is_missing) {
-        Some(name) => format!("{name} is missing, so install the Microsoft Visual C++ Redistributable"),
-        None => format!("check that it is whole, and built for {}", wmk_plugin_api::platform()),
+        Some(name) => format!("{name} is missing, so install the Microsoft Visual C++ Redistributable."),
+        None => format!("Check that it is whole, and built for {}.", wmk_plugin_api::platform()),
     }
 }
 

@@ -1,5 +1,10 @@
 //! Makes the runtime's messages fit to show.
 
+/// An error of the runtime's, as [`plain`] makes it.
+pub(crate) fn cause(error: &ort::Error) -> String {
+    plain(error.message())
+}
+
 /// The message on one line, without the C++ source positions and signatures that exceptions carry.
 pub(crate) fn plain(message: &str) -> String {
     // A failure to load runs straight into its cause.

@@ -24,6 +24,7 @@ pub struct Runtime {
     pub(crate) assignment_api: Option<&'static bindings::AssignmentApi>,
     pub(crate) load_time: Duration,
     library: PathBuf,
+    provider_libraries: Mutex<Vec<PathBuf>>,
     version: String,
     log: Log,
 }
@@ -47,11 +48,13 @@ impl Runtime {
     }
 
     /// As [`Runtime::load`], after setting environment variables that a provider reads. Only a first call sets them.
+    ///
+    /// On Windows a library may not see them. [`Plugin::environment`](wmk_plugin_api::Plugin::environment) always works.
     pub fn load_with(folder: &Path, variables: &[(&str, &OsStr)]) -> Result<&'static Self> {
         static LOADED: OnceLock<Result<Runtime>> = OnceLock::new();
         let library = library::find_library(folder, "onnxruntime").ok_or_else(|| {
             Error::unavailable(format!(
-                "{} holds no ONNX Runtime library; name an unpacked wheel, an SDK or the library itself",
+                "{} holds no ONNX Runtime library\nName an unpacked wheel, an SDK or the library itself.",
                 folder.display()
             ))
         })?;
@@ -75,7 +78,8 @@ impl Runtime {
         let environment = builder.with_name("wmk").with_telemetry(false).with_logger(Arc::new(logger)).build();
         let environment = environment.map_err(|error| unusable(error.to_string()))?;
         environment.set_log_level(LogLevel::Warning);
-        Ok(Self { environment, assignment_api, load_time: started.elapsed(), library, version, log })
+        let (load_time, provider_libraries) = (started.elapsed(), Mutex::default());
+        Ok(Self { environment, assignment_api, load_time, library, provider_libraries, version, log })
     }
 
     /// The version that the library reports, such as `1.31.1`.
@@ -108,8 +112,22 @@ impl Runtime {
                 library.display(),
                 crate::message::plain(error.message())
             ))),
-            _ => Ok(()),
+            _ => {
+                self.provider_libraries.lock().unwrap_or_else(PoisonError::into_inner).push(library.to_owned());
+                Ok(())
+            }
         }
+    }
+
+    /// Whether the runtime or a registered provider holds `key` as a string of its own. No call lists their options,
+    /// and the user's version may have more than the pinned one. A single word could be anything, so it never counts.
+    pub(crate) fn names_option(&self, key: &str) -> bool {
+        let string = format!("\0{key}\0");
+        let holds = |path: &PathBuf| {
+            std::fs::read(path).is_ok_and(|file| memchr::memmem::find(&file, string.as_bytes()).is_some())
+        };
+        let providers = self.provider_libraries.lock().unwrap_or_else(PoisonError::into_inner);
+        key.contains(['.', '_']) && (providers.iter().any(holds) || (key.contains('.') && holds(&self.library)))
     }
 
     /// The devices that `provider` offers.

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use wmk_plugin_api::DeviceKind;
 
+use crate::KnownOptions;
+
 /// The long name of ONNX Runtime's own CPU provider.
 pub const CPU_PROVIDER: &str = "CPUExecutionProvider";
 
@@ -15,6 +17,7 @@ pub struct Setup {
     pub(crate) device: Option<DeviceKind>,
     pub(crate) provider_options: BTreeMap<String, String>,
     pub(crate) config: BTreeMap<String, String>,
+    pub(crate) known_options: Option<KnownOptions>,
     pub(crate) checks_own_placement: bool,
 }
 
@@ -36,6 +39,7 @@ impl Setup {
             device: None,
             provider_options: BTreeMap::new(),
             config: BTreeMap::new(),
+            known_options: None,
             checks_own_placement: false,
         }
     }
@@ -50,6 +54,11 @@ impl Setup {
     pub fn config(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.config.insert(key.into(), value.into());
         self
+    }
+
+    /// Lists the provider's options, so that one which it would ignore is reported and not recorded as in effect.
+    pub fn knowing(self, options: KnownOptions) -> Self {
+        Self { known_options: Some(options), ..self }
     }
 
     /// Accepts a runtime before 1.24, which doesn't tell where nodes run. The session then opens with no placement,

@@ -1,5 +1,6 @@
 //! Inputs and outputs, held in the form that the C API takes so that a timed run does nothing else.
 
+use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::path::Path;
 use std::ptr::{self, NonNull};
@@ -34,18 +35,46 @@ pub(crate) struct Tensors {
     input_names: Vec<CString>,
     inputs: Vec<DynTensor>,
     output_names: Vec<CString>,
+    /// For each output, the position of the input whose buffer it is written into.
+    shared: Vec<Option<usize>>,
+    /// `None` for an output that is not a tensor, or that lies in an input's buffer.
     outputs: Vec<Option<DynValue>>,
 }
 
 impl Tensors {
-    pub fn new(session: &Session, inputs: &[Tensor]) -> Result<Self> {
+    /// `shared_buffers` is [`Open::shared_buffers`](wmk_plugin_api::Open::shared_buffers).
+    pub fn new(session: &Session, inputs: &[Tensor], shared_buffers: &BTreeMap<String, String>) -> Result<Self> {
+        let outputs = session.outputs();
+        let mut shared = vec![None; outputs.len()];
+        for (output, input) in shared_buffers {
+            let positions =
+                outputs.iter().position(|it| it.name() == output).zip(inputs.iter().position(|it| it.name == *input));
+            let (output, input) = positions.ok_or_else(|| {
+                Error::invalid(format!("the model has no output `{output}` and input `{input}` to share a buffer"))
+            })?;
+            shared[output] = Some(input);
+        }
         let name = |name: &str| CString::new(name).map_err(|_| Error::invalid(format!("{name:?} holds a zero byte")));
         Ok(Self {
             input_names: inputs.iter().map(|input| name(&input.name)).collect::<Result<_>>()?,
             inputs: inputs.iter().map(read).collect::<Result<_>>()?,
-            output_names: session.outputs().iter().map(|output| name(output.name())).collect::<Result<_>>()?,
+            output_names: outputs.iter().map(|output| name(output.name())).collect::<Result<_>>()?,
+            shared,
             outputs: Vec::new(),
         })
+    }
+
+    /// Replaces the values of these inputs.
+    pub fn set_inputs(&mut self, inputs: &[Tensor]) -> Result<()> {
+        // An output may be an input that was passed straight through.
+        self.outputs.clear();
+        for input in inputs {
+            let position = self.input_names.iter().position(|name| name.as_bytes() == input.name.as_bytes());
+            let position =
+                position.ok_or_else(|| Error::invalid(format!("the model has no input `{}`", input.name)))?;
+            self.inputs[position] = read(input)?;
+        }
+        Ok(())
     }
 
     /// Runs the model once, and times the runtime's call.
@@ -54,7 +83,9 @@ impl Tensors {
         let input_names: Vec<_> = self.input_names.iter().map(|name| name.as_ptr()).collect();
         let inputs: Vec<_> = self.inputs.iter().map(AsPointer::ptr).collect();
         let output_names: Vec<_> = self.output_names.iter().map(|name| name.as_ptr()).collect();
-        let mut outputs = vec![ptr::null_mut(); output_names.len()];
+        // The runtime writes into an output that it is given, and allocates the others. onnxruntime-genai does the same.
+        let buffer = |shared: &Option<usize>| shared.map_or(ptr::null_mut(), |input| inputs[input].cast_mut());
+        let mut outputs: Vec<_> = self.shared.iter().map(buffer).collect();
         let (run, native) = (ort::api().Run, session.ptr().cast_mut());
 
         let started = Instant::now();
@@ -73,19 +104,24 @@ impl Tensors {
         };
         let elapsed = started.elapsed();
 
-        // SAFETY: the status is fresh, and each output is a new value that is now ours to release.
+        // SAFETY: the status is fresh, and each output that we didn't give is a new value that is now ours to release.
         unsafe {
             check(status)?;
-            self.outputs.extend(outputs.into_iter().map(|value| adopt_tensor(value, session.allocator())));
+            for (value, shared) in outputs.into_iter().zip(&self.shared) {
+                self.outputs.push(if shared.is_some() { None } else { adopt_tensor(value, session.allocator()) });
+            }
         }
         Ok(elapsed)
     }
 
     /// Writes the last run's numeric outputs into `folder`.
     pub fn write_outputs(&self, folder: &Path) -> Result<Vec<Tensor>> {
+        let unwritable = |path: &Path, error| Error::failed(format!("cannot write {}: {error}", path.display()));
+        std::fs::create_dir_all(folder).map_err(|error| unwritable(folder, error))?;
         let mut written = Vec::new();
-        for (name, value) in self.output_names.iter().zip(&self.outputs) {
-            let Some(value) = value else { continue };
+        for ((name, value), shared) in self.output_names.iter().zip(&self.outputs).zip(&self.shared) {
+            let in_place = shared.map(|input| self.inputs[input].view().into_dyn());
+            let Some(value) = in_place.as_deref().or(value.as_ref()) else { continue };
             let ValueType::Tensor { ty, shape, .. } = value.dtype() else { continue };
             let Some(&(element_type, _)) = ELEMENT_TYPES.iter().find(|(_, known)| known == ty) else { continue };
             let Ok(tensor) = value.view().downcast::<DynTensorValueType>() else { continue };
@@ -93,11 +129,9 @@ impl Tensors {
             let shape = shape.iter().map(|&dim| dim.try_into().unwrap_or(0)).collect();
             let output = Tensor::new(name.to_string_lossy(), element_type, shape, path);
             let Some(size) = byte_size(&output) else { continue };
-            // SAFETY: outputs that the runtime allocates are dense and in main memory, and `size` is from the shape.
+            // SAFETY: the runtime's outputs and our inputs are dense and in main memory, and `size` is from the shape.
             let bytes = unsafe { items(tensor.data_ptr().cast::<u8>(), size) };
-            std::fs::create_dir_all(folder)
-                .and_then(|()| std::fs::write(&output.path, bytes))
-                .map_err(|error| Error::failed(format!("cannot write {}: {error}", output.path.display())))?;
+            std::fs::write(&output.path, bytes).map_err(|error| unwritable(&output.path, error))?;
             written.push(output);
         }
         Ok(written)

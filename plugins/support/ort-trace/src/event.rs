@@ -1,8 +1,11 @@
 //! One event, parsed in full.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use wmk_input::{Lenient, Number, Unit};
+
+use crate::webgpu;
 
 /// What an event is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,6 +50,8 @@ pub(crate) enum Lane {
     },
     /// A GPU's stream.
     Stream(i64),
+    /// WebGPU's dispatches, which have a clock of their own.
+    WebGpuQueue,
     /// A row that a provider chose for drawing.
     Device(i64),
     Calls(i64),
@@ -58,6 +63,8 @@ pub(crate) enum Meaning {
     Fence,
     /// `SequentialExecutor::Execute`, which repeats what a run or a control-flow node already says.
     Executor,
+    /// One of QNN's nested timers or counters, which the `qnn` plugin reads. Its partition's node has their time.
+    QnnCounter,
     /// The runtime's note that it reached its limit, with the number of events lost.
     Capped(u64),
     Unknown,
@@ -97,6 +104,7 @@ struct Args<'a> {
     op_type: Option<String>,
     ov_node_type: Option<String>,
     ov_exec_type: String,
+    qnn_event_type: Option<IgnoredAny>,
     stream: Lenient,
     dropped_event_count: Lenient,
 }
@@ -109,7 +117,7 @@ impl Event<'_> {
     }
 
     pub fn meaning(self) -> Meaning {
-        let args = self.args.unwrap_or_default();
+        let mut args = self.args.unwrap_or_default();
         let id = |value: &Lenient| value.0.and_then(Number::to_i64);
         let (process, thread) = (id(&self.pid).unwrap_or(0), id(&self.tid).unwrap_or(0));
         let on_thread = Lane::Thread { process, thread };
@@ -127,13 +135,23 @@ impl Event<'_> {
                 return Meaning::Fence;
             }
             ("Node", name) if name.ends_with(NODE_SUFFIX) => (Category::Node, on_thread),
+            ("Kernel", _) if args.qnn_event_type.is_some() => return Meaning::QnnCounter,
+            ("Api", name) if webgpu::split_name(name).is_some() => (Category::Kernel, Lane::WebGpuQueue),
             ("Kernel", _) => (Category::Kernel, id(&args.stream).map_or(Lane::Device(thread), Lane::Stream)),
             ("Session" | "Node" | "Api", _) => (Category::Call, Lane::Calls(thread)),
             _ => return Meaning::Unknown,
         };
+        let name = match webgpu::split_name(&self.name).filter(|_| lane == Lane::WebGpuQueue) {
+            Some([node, op_type, program]) => {
+                (args.parent_name, args.op_name) = (Some(node.to_owned()), op_type.to_owned());
+                program.to_owned()
+            }
+            None if category == Category::Node => node_name(self.name),
+            None => self.name,
+        };
         let label = Label {
             category,
-            name: if category == Category::Node { node_name(self.name) } else { self.name },
+            name,
             op_name: args.op_name,
             provider: if args.provider.is_empty() { args.ep } else { args.provider },
             node: node_name(args.parent_name.or(args.parent_ort_event_name).unwrap_or_default()),

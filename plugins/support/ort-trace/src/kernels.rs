@@ -1,95 +1,108 @@
-//! Links each `Kernel` event to the call of the node that it was done for.
+//! Links each of a provider's own events to the call of the node that it was done for.
 //!
-//! OpenVINO and VitisAI report the layers inside a fused node. CUDA and ROCm report kernels that a node only
+//! OpenVINO and VitisAI report the layers inside a fused node. CUDA, ROCm and WebGPU report kernels that a node only
 //! launched, and that may run long after it has returned.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use wmk_plugin_api::{Flow, Span};
+use wmk_plugin_api::{DeviceKind, Flow, Span};
 
-use crate::event::{Category, Label};
+use crate::event::{Category, Label, Lane};
 use crate::nesting::{Runs, SLACK, is_within};
-use crate::placement::is_on_cpu;
+use crate::placement::{device_of, is_on_cpu};
 use crate::recording::variant_of;
+use crate::variants::Variants;
+use crate::webgpu;
 
 #[derive(Default)]
 pub(crate) struct Kernels {
     /// From a node's call to each kernel that ran outside it.
     pub flows: Vec<Flow>,
-    /// For the variant of a kernel, the variant of the node that first had it.
-    pub owners: FxHashMap<usize, usize>,
     /// The variants of nodes that have kernels.
     pub detailed: FxHashSet<usize>,
-    /// Providers whose kernels don't stay inside their nodes, so that a node's own time is not the work.
+    /// Providers that only queue their kernels, so that a node's own time is a launch and not the work.
     pub asynchronous: FxHashSet<String>,
 }
 
-/// The calls of accelerator nodes in the order that they started, under each clue that a kernel can give.
+/// The calls of accelerator nodes in the order that they started, under each key that a kernel can name its node by.
 #[derive(Default)]
-struct Candidates<'a>(FxHashMap<Clue<'a>, Vec<Span>>);
+pub(crate) struct NodeCalls<'a>(FxHashMap<NodeKey<'a>, Vec<Span>>);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Clue<'a> {
+enum NodeKey<'a> {
     Name(&'a str),
     Type(&'a str),
-    None,
+    Any,
 }
 
-impl<'a> Clue<'a> {
+impl<'a> NodeKey<'a> {
     fn of_kernel(kernel: &'a Label) -> Self {
         match (&*kernel.node, &*kernel.op_name) {
-            ("", "") => Self::None,
+            ("", "") => Self::Any,
             ("", op_name) => Self::Type(op_name),
             (name, _) => Self::Name(name),
         }
     }
 
     fn of_node(node: &'a Label) -> [Self; 3] {
-        [Self::Name(&node.name), Self::Type(&node.op_name), Self::None]
+        [Self::Name(&node.name), Self::Type(&node.op_name), Self::Any]
     }
 }
 
-impl<'a> Candidates<'a> {
-    fn new(spans: &[Span], labels: &[&'a Label]) -> Self {
-        let mut candidates = Self::default();
+impl<'a> NodeCalls<'a> {
+    fn new(spans: &[Span], variants: &Variants<'a>) -> Self {
+        let mut calls = Self::default();
         for span in spans {
-            let label = labels[variant_of(span)];
+            let label = variants.label(span);
             if label.category == Category::Node && !is_on_cpu(&label.provider) {
-                Clue::of_node(label).into_iter().for_each(|clue| candidates.0.entry(clue).or_default().push(*span));
+                NodeKey::of_node(label).into_iter().for_each(|key| calls.0.entry(key).or_default().push(*span));
             }
         }
-        candidates.0.values_mut().for_each(|calls| calls.sort_by_key(|call| call.start));
-        candidates
+        calls.0.values_mut().for_each(|calls| calls.sort_by_key(|call| call.start));
+        calls
     }
 
-    fn last_started(&self, clue: Clue<'a>, kernel: &Span) -> Option<Span> {
-        let calls = self.0.get(&clue)?;
+    /// The calls of the node that `kernel` names.
+    pub fn named_by(&self, kernel: &'a Label) -> &[Span] {
+        self.0.get(&NodeKey::of_kernel(kernel)).map_or(&[], Vec::as_slice)
+    }
+
+    fn last_started(&self, key: NodeKey<'a>, kernel: &Span) -> Option<Span> {
+        let calls = self.0.get(&key)?;
         calls[..calls.partition_point(|call| call.start <= kernel.start)].last().copied()
+    }
+
+    /// The call that `kernel` belongs to. `previous` is the last node that the file has before it.
+    fn launch_of(&self, kernel: &Span, previous: Option<Span>, variants: &Variants<'a>) -> Option<Span> {
+        let key = NodeKey::of_kernel(variants.label(kernel));
+        // The runtime writes a kernel just after its node, which holds even when the GPU is a run behind.
+        let written_after = previous
+            .filter(|node| NodeKey::of_node(variants.label(node)).contains(&key) && node.start <= kernel.start + SLACK);
+        let by_key = written_after.or_else(|| self.last_started(key, kernel)).filter(|_| key != NodeKey::Any);
+        by_key.or_else(|| self.last_started(NodeKey::Any, kernel).filter(|node| kernel.start <= node.end()))
     }
 }
 
 /// Gives kernels their parents and runs, and provider calls their runs. Nodes must have theirs already.
-pub(crate) fn link(spans: &mut [Span], labels: &[&Label], runs: &Runs) -> Kernels {
+pub(crate) fn link(spans: &mut [Span], variants: &mut Variants, lanes: &[Lane], runs: &Runs) -> Kernels {
     let mut kernels = Kernels::default();
-    if !labels.iter().any(|label| matches!(label.category, Category::Kernel | Category::Call)) {
+    if !variants.has(Category::Kernel) && !variants.has(Category::Call) {
         return kernels;
     }
-    let candidates = Candidates::new(spans, labels);
-    let mut last_node: Option<Span> = None;
+    let calls = NodeCalls::new(spans, variants);
+    let is_webgpu = |span: &Span| lanes[span.track.0 as usize] == Lane::WebGpuQueue;
+    let dispatches = spans.iter_mut().filter(|span| is_webgpu(span)).collect();
+    let mut webgpu_launches = webgpu::align(dispatches, &calls, variants, runs).into_iter();
+    let mut previous = None;
     for span in spans {
-        let label = labels[variant_of(span)];
-        match label.category {
-            Category::Node => last_node = Some(*span),
+        match variants.category(span) {
+            Category::Node => previous = Some(*span),
             Category::Call => span.run = runs.holding(span).map_or(span.run, |run| run.run),
             Category::Kernel => {
-                let clue = Clue::of_kernel(label);
-                // The runtime writes a kernel just after its node, which holds even when the GPU is a run behind.
-                let written_after = last_node.filter(|node| {
-                    let is_named = Clue::of_node(labels[variant_of(node)]).contains(&clue);
-                    clue != Clue::None && is_named && node.start <= span.start + SLACK
-                });
-                let holding = || candidates.last_started(Clue::None, span).filter(|node| span.start <= node.end());
-                let by_clue = || candidates.last_started(clue, span).filter(|_| clue != Clue::None);
-                kernels.attach(span, written_after.or_else(by_clue).or_else(holding), labels, runs);
+                let launch = match is_webgpu(span) {
+                    true => webgpu_launches.next().flatten(),
+                    false => calls.launch_of(span, previous, variants),
+                };
+                kernels.attach(span, launch, variants, runs);
             }
             Category::Run | Category::Load => {}
         }
@@ -98,7 +111,7 @@ pub(crate) fn link(spans: &mut [Span], labels: &[&Label], runs: &Runs) -> Kernel
 }
 
 impl Kernels {
-    fn attach(&mut self, kernel: &mut Span, node: Option<Span>, labels: &[&Label], runs: &Runs) {
+    fn attach(&mut self, kernel: &mut Span, node: Option<Span>, variants: &mut Variants, runs: &Runs) {
         let Some(node) = node else {
             if let Some(run) = runs.holding(kernel) {
                 *kernel = kernel.under(run.id).in_run(run.run);
@@ -106,17 +119,17 @@ impl Kernels {
             return;
         };
         kernel.run = node.run;
-        self.owners.entry(variant_of(kernel)).or_insert(variant_of(&node));
+        variants.assign(kernel, &node);
         self.detailed.insert(variant_of(&node));
-        if is_within(kernel, &node) {
+        let (provider, is_inside) = (&variants.label(&node).provider, is_within(kernel, &node));
+        if !self.asynchronous.contains(provider) && (!is_inside || device_of(provider) == Some(DeviceKind::Gpu)) {
+            self.asynchronous.insert(provider.clone());
+        }
+        if is_inside {
             kernel.parent = node.id;
             return;
         }
         self.flows.push(Flow::new(node.id, kernel.id));
-        let provider = &labels[variant_of(&node)].provider;
-        if !self.asynchronous.contains(provider) {
-            self.asynchronous.insert(provider.clone());
-        }
         if let Some(run) = runs.spans.get(node.run as usize).filter(|run| is_within(kernel, run)) {
             kernel.parent = run.id;
         }

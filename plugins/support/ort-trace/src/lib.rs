@@ -28,23 +28,32 @@
 //! ```
 #![warn(missing_docs)]
 
+pub mod codes;
 mod event;
 mod findings;
 mod kernels;
 mod lines;
 mod naming;
 mod nesting;
+mod operators;
 mod placement;
+mod precision;
 mod read;
 mod recording;
+mod run_findings;
+mod sessions;
 mod shortcut;
 mod subjects;
 #[cfg(test)]
 mod tests;
 mod trace;
+mod tracks;
+mod variants;
 mod vitis;
+mod webgpu;
 
 pub use naming::origin;
 pub use read::is_profile;
+pub use sessions::is_run_profile;
 pub use trace::{FORMAT, Trace};
 pub use vitis::vitis_layer;

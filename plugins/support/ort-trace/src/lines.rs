@@ -20,6 +20,8 @@ const BLOCK_BYTES: usize = 128 << 10;
 #[derive(Default)]
 pub(crate) struct Part {
     pub recording: Recording,
+    /// Another array opens, as when two profiles were joined with `cat`.
+    pub has_second_document: bool,
     lines: u64,
     unreadable: u64,
     /// The first unreadable line, and the cause.
@@ -60,6 +62,7 @@ impl Part {
 
     fn append(mut self, later: Self) -> Self {
         self.recording.append(later.recording);
+        self.has_second_document |= later.has_second_document;
         self.unreadable += later.unreadable;
         let first_unreadable = later.first_unreadable.map(|(line, cause)| (self.lines + line, cause));
         self.first_unreadable = self.first_unreadable.or(first_unreadable);
@@ -92,7 +95,10 @@ impl Part {
             line.trim_matches(|character: char| character.is_ascii_whitespace() || matches!(character, ',' | '\0'));
         match text {
             "" => return None,
-            "[" => return Some(LineKind::Content),
+            "[" | "][" => {
+                self.has_second_document = true;
+                return Some(LineKind::Content);
+            }
             "]" | "]}" => return Some(LineKind::Closing),
             _ => {}
         }

@@ -9,6 +9,7 @@ const NODE_SUFFIXES: &[&str] =
 const NODE_PREFIXES: &[&str] = &["fused ", "fused_"];
 /// What the blocked-layout optimiser appends to the name of a node's output, to name the node that replaces it.
 const TENSOR_SUFFIXES: &[&str] = &["_bn_nchwc", "_mul_nchwc", "_nchwc"];
+const CAST_PREFIX: &str = "InsertedPrecisionFreeCast_";
 
 const MATRIX_PRODUCTS: &[&str] = &["MatMul", "Gemm", "MatMulInteger", "QLinearMatMul"];
 const CONVOLUTIONS: &[&str] = &["Conv", "QLinearConv", "ConvInteger"];
@@ -20,9 +21,25 @@ pub fn origin(name: &str, op_type: &str) -> Origin {
     let tensor = |name: &String| TENSOR_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).map(str::to_owned);
     let tensors = origin.names.iter().find_map(tensor);
     origin.tensors = std::iter::successors(tensors, |name| without_token(name).map(str::to_owned)).take(4).collect();
+    // Where the CPU has no fp16 kernel, the runtime casts around the node and renames its output.
+    let uncast = origin.tensors.iter().filter_map(|tensor| tensor.strip_prefix(CAST_PREFIX)).map(str::to_owned);
+    origin.tensors.extend(uncast.collect::<Vec<_>>());
+    let inlined = origin.names.last().map(|name| names_in_function(name)).unwrap_or_default();
+    origin.names.extend(inlined);
     origin.inserted = is_inserted(name, op_type);
     origin.onnx_types = onnx_types(op_type);
     origin
+}
+
+/// What an inlined node may be called in its function: `_inlfunc_Block_mm` is `mm` at the first call of `Block`, and
+/// `_inlfunc_Block_token_0_mm` at the next. Either name may hold `_`, so each split is a candidate.
+fn names_in_function(name: &str) -> Vec<String> {
+    let Some(rest) = name.strip_prefix("_inlfunc_") else { return Vec::new() };
+    let numbered = rest.split_once("_token_").and_then(|(_, rest)| rest.split_once('_'));
+    match numbered.filter(|(number, _)| number.parse::<u64>().is_ok()) {
+        Some((_, node)) => vec![node.to_owned()],
+        None => rest.match_indices('_').take(8).map(|(at, _)| rest[at + 1..].to_owned()).collect(),
+    }
 }
 
 /// The name with its outermost decoration taken off.

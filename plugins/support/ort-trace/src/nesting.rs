@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use wmk_plugin_api::{NONE, Span, SpanId};
 
-use crate::event::{Category, Label};
-use crate::recording::variant_of;
+use crate::event::Category;
+use crate::variants::Variants;
 
 /// A start and a duration are each rounded down to a microsecond, so a child can seem to end this much too late.
 pub(crate) const SLACK: i64 = 1000;
@@ -19,11 +19,11 @@ pub(crate) struct Runs {
 
 impl Runs {
     /// Gives every span its position as its id, and every run its number.
-    pub fn number(spans: &mut [Span], categories: &[Category]) -> Self {
+    pub fn number(spans: &mut [Span], variants: &Variants) -> Self {
         let mut runs = Vec::new();
         for (position, span) in spans.iter_mut().enumerate() {
             span.id = SpanId(position as u32);
-            if categories[variant_of(span)] == Category::Run {
+            if variants.category(span) == Category::Run {
                 runs.push(*span);
             }
         }
@@ -56,8 +56,8 @@ pub(crate) fn is_within(inner: &Span, outer: &Span) -> bool {
 /// Nests the nodes of each thread. On a thread that starts no runs, as in parallel mode, they join a run by time.
 ///
 /// Returns whether the file was in the order that events ended.
-pub(crate) fn nest(spans: &mut [Span], labels: &[&Label], categories: &[Category], runs: &Runs, lanes: usize) -> bool {
-    let nests = |span: &Span| matches!(categories[variant_of(span)], Category::Run | Category::Node);
+pub(crate) fn nest(spans: &mut [Span], variants: &Variants, runs: &Runs, lanes: usize) -> bool {
+    let nests = |span: &Span| matches!(variants.category(span), Category::Run | Category::Node);
     let is_end_ordered = is_end_ordered(spans.iter().filter(|span| nests(span)), lanes);
     let mut starts_runs = vec![false; lanes];
     runs.spans.iter().for_each(|run| starts_runs[run.track.0 as usize] = true);
@@ -65,10 +65,10 @@ pub(crate) fn nest(spans: &mut [Span], labels: &[&Label], categories: &[Category
     let mut place = |spans: &mut [Span], position: usize| {
         let span = spans[position];
         let open = &mut open[span.track.0 as usize];
-        match categories[variant_of(&span)] {
+        match variants.category(&span) {
             Category::Run => open.clear(),
             Category::Node => {
-                let is_run = |outer: &Span| categories[variant_of(outer)] == Category::Run;
+                let is_run = |outer: &Span| variants.category(outer) == Category::Run;
                 let is_parent =
                     |outer: &Span| is_within(&span, outer) && (is_run(outer) || !only_touches(&span, outer));
                 while open.pop_if(|outer| !is_parent(&spans[*outer])).is_some() {}
@@ -89,12 +89,25 @@ pub(crate) fn nest(spans: &mut [Span], labels: &[&Label], categories: &[Category
         let mut order: Vec<u32> = (0..spans.len() as u32).collect();
         order.sort_by_cached_key(|&position| {
             let span = &spans[position as usize];
-            let label = labels[variant_of(span)];
+            let label = variants.label(span);
             (span.start, Reverse(span.duration), label.category != Category::Run, !is_control_flow(&label.op_name))
         });
         order.into_iter().for_each(|position| place(spans, position as usize));
     }
     is_end_ordered
+}
+
+/// Tells the nodes of a subgraph from any others of the same name, by the node that holds them.
+pub(crate) fn assign_subgraphs(spans: &mut [Span], variants: &mut Variants) {
+    if !variants.labels().any(|label| is_control_flow(&label.op_name)) {
+        return;
+    }
+    for position in 0..spans.len() {
+        let parent = spans.get(spans[position].parent.0 as usize).copied();
+        if let Some(parent) = parent.filter(|parent| is_control_flow(&variants.label(parent).op_name)) {
+            variants.assign(&mut spans[position], &parent);
+        }
+    }
 }
 
 pub(crate) fn is_control_flow(op_name: &str) -> bool {

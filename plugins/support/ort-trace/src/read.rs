@@ -38,7 +38,7 @@ pub(crate) fn read_in_parts(path: &Path, parts: u64) -> Result<(Recording, Losse
     if head.iter().all(|byte| byte.is_ascii_whitespace() || *byte == 0) {
         return Err(Error::broken(format!(
             "{}: the file is empty. ONNX Runtime writes its profile only when profiling ends, so the process was \
-             probably killed or is still running; call `end_profiling`, or let the session close",
+             probably killed or is still running\nCall `end_profiling`, or let the session close.",
             path.display()
         )));
     }
@@ -53,6 +53,8 @@ pub(crate) fn read_in_parts(path: &Path, parts: u64) -> Result<(Recording, Losse
         (part.recording, losses)
     };
     match by_lines {
+        // The general reader counts what follows the first document, whose clock and model may be another's.
+        Ok(part) if part.has_second_document => Ok(as_json().unwrap_or_else(|_| finish(part))),
         // Such lines are either damage, or sound JSON that someone has laid out differently.
         Ok(part) if part.has_unreadable_lines() => {
             let whole = as_json().ok().filter(|(whole, _)| whole.records >= part.recording.records);

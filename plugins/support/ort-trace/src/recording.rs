@@ -75,6 +75,7 @@ impl Recording {
                 return Some(Effect::Nothing);
             }
             Meaning::Executor => return Some(Effect::Nothing),
+            Meaning::QnnCounter => {}
             Meaning::Capped(lost) => self.capped = Some(self.capped.unwrap_or(0).saturating_add(lost)),
             Meaning::Unknown => self.unknown += 1,
         }
@@ -119,11 +120,6 @@ impl Recording {
         self.invalid += later.invalid;
         self.capped = self.capped.into_iter().chain(later.capped).reduce(u64::saturating_add);
         self.has_bare_names |= later.has_bare_names;
-    }
-
-    /// The label of each variant.
-    pub fn variant_labels(&self) -> Vec<&Label> {
-        self.variants.values.iter().map(|(label, _)| &self.labels.values[*label as usize]).collect()
     }
 }
 

@@ -1,134 +1,169 @@
-//! Turns labels into the profile's operators and scopes, and lanes into its tracks.
+//! Replaces each span's variant with an operator or a scope of the profile.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use wmk_plugin_api::{
-    Class, DeviceKind, Operator, Role, Scope, ScopeKind, Shape, TimeBasis, Timebase, Track, TrackKind,
-};
+use rustc_hash::{FxHashMap, FxHashSet};
+use wmk_plugin_api::{Class, Profile, Scope, ScopeKind, Span, Subject};
 
-use crate::event::{Category, Label, Lane, Shapes};
-use crate::nesting::SLACK;
-use crate::placement::{device_of, is_on_cpu};
-use crate::{naming, origin, vitis_layer};
+use crate::event::{Category, Label, Shapes};
+use crate::kernels::Kernels;
+use crate::recording::{Recording, variant_of};
+use crate::variants::{Variant, Variants};
+use crate::{findings, operators, placement};
 
-/// Whether a node is a partition that a provider compiled. The runtime names those after the provider.
-pub(crate) fn is_fused(node: &Label) -> bool {
-    let is_named_after_provider = node.name.strip_prefix(&node.provider).is_some_and(|rest| rest.starts_with('_'));
-    (!node.provider.is_empty() && is_named_after_provider)
-        || node.op_name == "EPContext"
-        || ["DmlFusedNode", "vitis_ai_ep_"].iter().any(|prefix| node.op_name.starts_with(prefix))
+/// Bounds the names of kernels that a node's `implementation` lists.
+const MAX_KERNEL_NAMES: usize = 4;
+
+struct Subjects<'a> {
+    profile: &'a mut Profile,
+    recording: &'a Recording,
+    variants: &'a Variants<'a>,
+    kernels: &'a Kernels,
+    /// The names of nodes that occur in more than one graph. The runtime numbers each graph's unnamed nodes from 0.
+    ambiguous: FxHashSet<&'a str>,
+    /// The operators of nodes that ran at too many shapes, by label and by the label of the node that holds them.
+    shapeless: FxHashMap<(u32, Option<u32>), Subject>,
+    /// The operator that holds a node's kernels of one class, and those kernels' names.
+    launched: FxHashMap<(usize, Class), (Subject, Vec<&'a str>)>,
+    /// The provider and name of every node, and whether it is a fused partition.
+    nodes: BTreeSet<(&'a str, &'a str, bool)>,
+    of_kernels: FxHashSet<Subject>,
+    providers: FxHashMap<Subject, String>,
 }
 
-/// A node. If it `has_kernels`, they take most of its time.
-pub(crate) fn node(label: &Label, shapes: &Shapes, has_kernels: bool) -> Operator {
-    // The oldest versions write no name for a node that the model leaves unnamed.
-    let name = if label.name.is_empty() { &label.op_name } else { &label.name };
-    let mut operator = Operator::new(name, &label.op_name);
-    operator.role = naming::role(&label.op_name);
-    operator.device = device_of(&label.provider);
-    (operator.inputs, operator.outputs) = (parse_shapes(&shapes.inputs), parse_shapes(&shapes.outputs));
-    if !label.provider.is_empty() && !is_on_cpu(&label.provider) {
-        operator.time_basis = TimeBasis::Host;
-    }
-    if is_fused(label) {
-        operator.graph_level = !has_kernels;
-        operator.class = if has_kernels { Class::Other } else { Class::Compute };
-        operator.origin.inserted = has_kernels;
-        return operator;
-    }
-    operator.origin = origin(&label.name, &label.op_name);
-    if matches!(operator.role, Some(Role::Input | Role::Output)) {
-        operator.class = Class::Transfer;
-    }
-    // VitisAI also claims nodes that it then runs on the CPU.
-    if label.provider.starts_with("VitisAI") {
-        operator.device = None;
-    }
-    operator
-}
-
-/// A kernel or layer, which was done for the node `owner`.
-pub(crate) fn kernel(label: &Label, owner: Option<&Label>) -> Operator {
-    let provider = owner.map_or(&label.provider, |owner| &owner.provider);
-    if provider.starts_with("VitisAI") {
-        return vitis_layer(&label.name, &label.layer_type);
-    }
-    let mut operator = Operator::new(&label.name, &label.layer_type);
-    operator.device = device_of(provider);
-    if let Some(layer) = label.name.strip_prefix("OV::") {
-        operator.name = layer.to_owned();
-        operator.origin.names.push(layer.to_owned());
-        operator.implementation = Some(label.engine.clone()).filter(|engine| !engine.is_empty());
-        if ["DPU", "Shave", "DMA"].iter().any(|engine| engine.eq_ignore_ascii_case(&label.engine)) {
-            operator.device = Some(DeviceKind::Npu);
-        } else {
-            // OpenVINO's CPU and GPU counters are running means.
-            operator.time_basis = TimeBasis::Averaged;
-        }
-        operator.role = match &*label.layer_type {
-            "Reorder" => Some(Role::Layout),
-            "Convert" => Some(Role::Cast),
-            other => naming::role(other),
-        };
-    } else {
-        let owner = owner.filter(|owner| !is_fused(owner));
-        if operator.op_type.is_empty() {
-            operator.op_type.clone_from(owner.map_or(&label.op_name, |owner| &owner.op_name));
-        }
-        operator.origin = owner.map(|owner| origin(&owner.name, &owner.op_name)).unwrap_or_default();
-        operator.role = match &*label.name {
-            "MemcpyHostToDevice" => Some(Role::Input),
-            "MemcpyDeviceToHost" => Some(Role::Output),
-            name if name.starts_with("Memcpy") || name.starts_with("Memset") => Some(Role::Copy),
-            _ => naming::role(&operator.op_type),
-        };
-    }
-    if matches!(operator.role, Some(Role::Input | Role::Output | Role::Copy)) {
-        operator.class = Class::Transfer;
-    }
-    operator
-}
-
-/// A step of the session, or a node that only launched its kernels.
-pub(crate) fn scope(label: &Label) -> Scope {
-    let kind = match label.category {
-        Category::Run => ScopeKind::Run,
-        Category::Load => ScopeKind::Load,
-        Category::Node if label.op_name == "MemcpyToHost" => ScopeKind::Wait,
-        Category::Node | Category::Kernel => ScopeKind::Dispatch,
-        Category::Call => ScopeKind::HostCall,
+/// Fills in the profile's operators, scopes and placement, and returns the provider of each subject that has one.
+pub(crate) fn name(
+    profile: &mut Profile,
+    spans: &mut [Span],
+    recording: &Recording,
+    variants: &Variants,
+    kernels: &Kernels,
+) -> FxHashMap<Subject, String> {
+    let mut subjects = Subjects {
+        profile,
+        recording,
+        variants,
+        kernels,
+        ambiguous: ambiguous_names(spans, variants),
+        shapeless: <_>::default(),
+        launched: <_>::default(),
+        nodes: <_>::default(),
+        of_kernels: <_>::default(),
+        providers: <_>::default(),
     };
-    Scope::new(&label.name, kind)
+    let mut named = vec![None; variants.all.len()];
+    for span in spans {
+        let variant = variant_of(span);
+        span.subject = *named[variant].get_or_insert_with(|| subjects.add(variant));
+    }
+    subjects.finish()
 }
 
-pub(crate) fn tracks(lanes: &[Lane]) -> Vec<Track> {
-    let mut processes = lanes.iter().filter_map(|lane| match lane {
-        Lane::Thread { process, .. } => Some(process),
-        _ => None,
-    });
-    let first = processes.next();
-    let has_many_processes = processes.any(|process| Some(process) != first);
-    let track = |lane: &Lane| {
-        let (name, kind, timebase) = match lane {
-            Lane::Thread { process, thread } if has_many_processes => {
-                (format!("process {process} thread {thread}"), TrackKind::Thread, Timebase::Host)
+fn ambiguous_names<'a>(spans: &[Span], variants: &Variants<'a>) -> FxHashSet<&'a str> {
+    if variants.all.iter().all(|variant| variant.owner.is_none()) {
+        return FxHashSet::default();
+    }
+    let mut is_used = vec![false; variants.all.len()];
+    spans.iter().for_each(|span| is_used[variant_of(span)] = true);
+    let nodes =
+        variants.all.iter().zip(is_used).filter(|(it, is_used)| *is_used && it.label.category == Category::Node);
+    let mut holders = FxHashMap::default();
+    let is_elsewhere_too = |(node, _): &(&Variant<'a>, bool)| {
+        let holder = node.owner.map(|owner| variants.all[owner].label_id);
+        *holders.entry((&*node.label.name, &*node.label.op_name)).or_insert(holder) != holder
+    };
+    nodes.filter(is_elsewhere_too).map(|(node, _)| &*node.label.name).collect()
+}
+
+impl<'a> Subjects<'a> {
+    #[cold]
+    fn add(&mut self, index: usize) -> Subject {
+        let variant = self.variants.all[index];
+        let label = variant.label;
+        let mut provider = &label.provider;
+        let subject = match label.category {
+            Category::Node => self.add_node(index),
+            Category::Kernel => {
+                provider = variant.owner.map_or(provider, |owner| &self.variants.all[owner].label.provider);
+                let subject = self.add_kernel(label, variant.owner);
+                self.of_kernels.insert(subject);
+                subject
             }
-            Lane::Thread { thread, .. } => (format!("thread {thread}"), TrackKind::Thread, Timebase::Host),
-            Lane::Stream(stream) => (format!("stream {stream}"), TrackKind::Queue, Timebase::Device),
-            // These providers place layers by offsets of their own, so gaps between them are not idle time.
-            Lane::Device(lane) => (format!("device lane {lane}"), TrackKind::Other, Timebase::Host),
-            Lane::Calls(thread) => (format!("calls on thread {thread}"), TrackKind::Other, Timebase::Host),
+            Category::Run => self.profile.add_scope(Scope::new(&label.name, ScopeKind::Run)),
+            Category::Load => self.profile.add_scope(Scope::new(&label.name, ScopeKind::Load)),
+            Category::Call => self.profile.add_scope(Scope::new(&label.name, ScopeKind::HostCall)),
         };
-        let mut track = Track::new(name, kind, timebase);
-        track.resolution = SLACK.cast_unsigned();
-        track
-    };
-    lanes.iter().map(track).collect()
-}
+        self.providers.extend((!provider.is_empty()).then(|| (subject, provider.clone())));
+        subject
+    }
 
-/// `[{"float":[1,128]},{"int64":[]}]`
-fn parse_shapes(json: &str) -> Vec<Shape> {
-    let tensors: Vec<BTreeMap<String, Vec<i64>>> = serde_json::from_str(json).unwrap_or_default();
-    let shape = |mut tensor: BTreeMap<_, _>| tensor.pop_first().map(|(element, dims)| Shape::new(dims, Some(element)));
-    tensors.into_iter().map(|tensor| shape(tensor).unwrap_or_default()).collect()
+    fn add_node(&mut self, index: usize) -> Subject {
+        let Variant { label, label_id, owner, .. } = self.variants.all[index];
+        self.nodes.insert((&label.provider, &label.name, operators::is_fused(label)));
+        if self.kernels.asynchronous.contains(&label.provider) {
+            // A copy to the host can't return before the GPU has caught up.
+            let kind = if label.op_name == "MemcpyToHost" { ScopeKind::Wait } else { ScopeKind::Dispatch };
+            return self.profile.add_scope(Scope::new(&label.name, kind));
+        }
+        let node = self.node(index, self.kernels.detailed.contains(&index));
+        if !self.recording.has_too_many_shapes(label_id) {
+            return self.profile.add_operator(node);
+        }
+        let holder = owner.map(|owner| self.variants.all[owner].label_id);
+        *self.shapeless.entry((label_id, holder)).or_insert_with(|| self.profile.add_operator(node))
+    }
+
+    fn node(&self, index: usize, has_kernels: bool) -> wmk_plugin_api::Operator {
+        let Variant { label, label_id, shapes, owner } = self.variants.all[index];
+        let mut node = operators::node(label, shapes, has_kernels);
+        if self.recording.has_too_many_shapes(label_id) {
+            // Calls past the limit were recorded with no shapes, and so with no element types.
+            node = operators::node(label, &Shapes::default(), has_kernels);
+        }
+        if let Some(owner) = owner.filter(|_| self.ambiguous.contains(&*label.name)) {
+            node.name = format!("{}/{}", self.variants.all[owner].label.name, node.name);
+            // Under its plain name it would be taken for the node of the outer graph.
+            node.origin.names.clear();
+        }
+        node
+    }
+
+    /// A GPU kernel's name says little, and many nodes share it. So a node's kernels are one operator with its name.
+    fn add_kernel(&mut self, label: &'a Label, owner: Option<usize>) -> Subject {
+        let owner_label = owner.map(|owner| self.variants.all[owner].label);
+        let kernel = operators::kernel(label, owner_label);
+        let is_for_a_layer = |owner: &usize| {
+            let node = self.variants.all[*owner].label;
+            !operators::is_fused(node) && self.kernels.asynchronous.contains(&node.provider)
+        };
+        let Some(owner) = owner.filter(is_for_a_layer).filter(|_| kernel.class != Class::Transfer) else {
+            return self.profile.add_operator(kernel);
+        };
+        let mut node = self.node(owner, false);
+        node.time_basis = kernel.time_basis;
+        if kernel.class == Class::Communication {
+            node.class = kernel.class;
+        }
+        let (subject, names) =
+            self.launched.entry((owner, node.class)).or_insert_with(|| (self.profile.add_operator(node), Vec::new()));
+        if names.len() < MAX_KERNEL_NAMES && !names.contains(&&*label.name) {
+            names.push(&label.name);
+        }
+        *subject
+    }
+
+    fn finish(self) -> FxHashMap<Subject, String> {
+        let profile = self.profile;
+        for (subject, names) in self.launched.into_values() {
+            if let Some(operator) = profile.operator_mut(subject) {
+                operator.implementation = Some(names.join(" + "));
+            }
+        }
+        let operators = profile.operators.iter_mut().zip((0..).map(Subject::operator));
+        let nodes = operators.filter(|(_, subject)| !self.of_kernels.contains(subject));
+        placement::mark_boundary(nodes.map(|(node, _)| node));
+        placement::place(profile, &self.nodes);
+        profile.findings.extend(findings::varying_shapes(self.shapeless.len()));
+        self.providers
+    }
 }

@@ -1,17 +1,18 @@
 //! A whole profile in memory, ready to be sent or merged into a provider's own.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
-use wmk_input::Losses;
+use wmk_input::{Losses, SkippedFiles};
 use wmk_plugin_api::{Error, Flow, NONE, Profile, Result, Sink, Span, SpanId, Subject};
 
-use crate::event::{Category, Label, Shapes};
-use crate::kernels::{self, Kernels};
+use crate::event::{Category, Label};
 use crate::nesting::{self, Runs};
-use crate::recording::{Recording, variant_of};
-use crate::{findings, placement, subjects};
+use crate::recording::Recording;
+use crate::run_findings::RunContents;
+use crate::sessions::{self, Session};
+use crate::variants::Variants;
+use crate::{findings, kernels, subjects, tracks};
 
 /// The id of the format, as [`Trace::read`] puts it in the profile.
 pub const FORMAT: &str = "ort-profile";
@@ -28,13 +29,42 @@ pub struct Trace {
     /// From nodes to the kernels that outlasted them.
     pub flows: Vec<Flow>,
     providers: FxHashMap<Subject, String>,
+    /// For each run, whether it replayed a captured GPU graph.
+    replays: Vec<bool>,
 }
 
 impl Trace {
     /// Reads a profile. One that holds no node is an error of kind `Empty`.
     pub fn read(path: &Path) -> Result<Self> {
         let (recording, losses) = crate::read::read(path)?;
-        Self::assemble(path, recording, &losses)
+        Self::assemble(Session { recording, files: vec![(path.to_owned(), losses)] })
+    }
+
+    /// Reads several profiles. Those that each hold one run of the same session become one trace.
+    pub fn read_all(paths: &[PathBuf], skipped: &mut SkippedFiles) -> Vec<Self> {
+        let sessions = sessions::read(paths, skipped);
+        sessions.into_iter().filter_map(|session| skipped.ok_or_skip(Self::assemble(session))).collect()
+    }
+
+    /// Averages each node over the runs that called nodes, and not over those that replayed a GPU graph. `warmup` is
+    /// [`Import::warmup`](wmk_plugin_api::Import::warmup).
+    pub fn leave_replays_out_of_averages(&mut self, warmup: Option<u32>) {
+        if !self.replays.contains(&true) {
+            return;
+        }
+        // Unless told otherwise, the host leaves out the first of three or more runs. It always keeps the last.
+        let runs = self.replays.len();
+        let measured = &self.replays[warmup.map_or(usize::from(runs >= 3), |warmup| warmup as usize).min(runs - 1)..];
+        let executed = measured.iter().filter(|is_replay| !**is_replay).count();
+        // The host takes warm-up out of an operator's count of runs in proportion, so that is put in here.
+        let covered = (executed > 0).then(|| (executed * runs) as f64 / measured.len() as f64);
+        self.profile.operators.iter_mut().for_each(|operator| operator.runs = covered);
+        for span in self.spans.iter().filter(|span| self.replays.get(span.run as usize) == Some(&true)) {
+            // A provider's own profiler sees its kernels in every run.
+            if let Some(kernel) = self.profile.operator_mut(span.subject) {
+                kernel.runs = None;
+            }
+        }
     }
 
     /// The long name of the provider that ran a node or kernel, such as `CPUExecutionProvider`.
@@ -49,86 +79,51 @@ impl Trace {
         sink.profile(self.profile);
     }
 
-    pub(crate) fn assemble(path: &Path, mut recording: Recording, losses: &Losses) -> Result<Self> {
+    pub(crate) fn assemble(Session { mut recording, files }: Session) -> Result<Self> {
         if recording.has_bare_names {
             recording.labels.values.iter_mut().for_each(restore_backslashes);
         }
         let mut spans = std::mem::take(&mut recording.spans);
-        let labels = recording.variant_labels();
-        let categories: Vec<_> = labels.iter().map(|label| label.category).collect();
-        let runs = Runs::number(&mut spans, &categories);
-        let is_end_ordered = nesting::nest(&mut spans, &labels, &categories, &runs, recording.lanes.values.len());
-        let mut kernels = kernels::link(&mut spans, &labels, &runs);
+        let (mut variants, lanes) = (Variants::of(&recording), &recording.lanes.values);
+        let runs = Runs::number(&mut spans, &variants);
+        let is_end_ordered = nesting::nest(&mut spans, &variants, &runs, lanes.len());
+        nesting::assign_subgraphs(&mut spans, &mut variants);
+        let mut kernels = kernels::link(&mut spans, &mut variants, lanes, &runs);
 
         // Where a run is written before its nodes, the cut leaves the last one standing but incomplete.
-        let is_last_cut = !is_end_ordered && losses.is_cut() && runs.spans.len() > 1;
-        let mut whole_runs = (runs.spans.len() - usize::from(is_last_cut)) as u32;
-        if !spans.iter().any(|span| categories[variant_of(span)] == Category::Node && span.run < whole_runs) {
-            // Nodes without runs are worth more than runs without nodes.
-            whole_runs = 0;
-            spans.iter_mut().for_each(|span| span.run = NONE);
-        }
-        let is_left_out = |span: &Span| match categories[variant_of(span)] {
+        let is_cut = files.iter().any(|(_, losses)| losses.is_cut());
+        let whole_runs = runs.spans.len() - usize::from(!is_end_ordered && is_cut && runs.spans.len() > 1);
+        let whole_runs = runs_to_keep(&mut spans, &variants, whole_runs as u32);
+        let contents = RunContents::new(&runs.spans[..whole_runs as usize], &spans, &variants);
+        let is_left_out = |span: &Span| match variants.category(span) {
             Category::Load => false,
             Category::Call => span.run != NONE && span.run >= whole_runs,
             Category::Run | Category::Node | Category::Kernel => whole_runs > 0 && span.run >= whole_runs,
         };
         let left_out = remove(&mut spans, &mut kernels.flows, is_left_out);
 
-        let mut profile = Profile::new(FORMAT, vec![path.to_owned()]);
+        let mut profile = Profile::new(FORMAT, files.iter().map(|(path, _)| path.clone()).collect());
         profile.runs.count = Some(whole_runs).filter(|&count| count > 0);
-        profile.tracks = subjects::tracks(&recording.lanes.values);
-        findings::report_losses(&mut profile, &recording, losses, left_out);
-        let mut trace = Self { profile, spans, flows: std::mem::take(&mut kernels.flows), providers: <_>::default() };
-        trace.name_subjects(&recording, &labels, &kernels);
-        if trace.profile.operators.is_empty() {
-            return Err(nothing_ran(path, &recording, losses));
+        profile.tracks = tracks::tracks(lanes);
+        files.iter().for_each(|(_, losses)| losses.report(&mut profile.health, &mut profile.findings));
+        findings::report_losses(&mut profile, &recording, left_out);
+        let providers = subjects::name(&mut profile, &mut spans, &recording, &variants, &kernels);
+        if profile.operators.is_empty() {
+            return Err(nothing_ran(&files[0].0, &recording, &files[0].1));
         }
-        let (profile, has_kernels) = (&trace.profile, categories.contains(&Category::Kernel));
-        let notes = [findings::launch_times(profile, has_kernels), findings::short_runs(profile, &trace.spans)];
-        trace.profile.findings.extend(notes.into_iter().flatten());
-        Ok(trace)
+        profile.findings.extend(findings::launch_times(&profile, variants.has(Category::Kernel)));
+        profile.findings.extend(contents.findings());
+        Ok(Self { profile, spans, flows: kernels.flows, providers, replays: contents.replays() })
     }
+}
 
-    /// Replaces each span's variant with an operator or a scope.
-    fn name_subjects(&mut self, recording: &Recording, labels: &[&Label], kernels: &Kernels) {
-        let Self { profile, spans, providers, .. } = self;
-        let mut named: Vec<Option<Subject>> = vec![None; labels.len()];
-        let mut shapeless: FxHashMap<u32, Subject> = FxHashMap::default();
-        let (mut nodes, no_shapes) = (BTreeSet::new(), Shapes::default());
-        let mut name = |variant: usize| {
-            let (label, (label_id, shapes)) = (labels[variant], &recording.variants.values[variant]);
-            let has_kernels = kernels.detailed.contains(&variant);
-            let owner = kernels.owners.get(&variant).map(|&owner| labels[owner]);
-            let subject = match label.category {
-                Category::Node if has_kernels && kernels.asynchronous.contains(&label.provider) => {
-                    profile.add_scope(subjects::scope(label))
-                }
-                Category::Node if recording.has_too_many_shapes(*label_id) => *shapeless
-                    .entry(*label_id)
-                    .or_insert_with(|| profile.add_operator(subjects::node(label, &no_shapes, has_kernels))),
-                Category::Node => profile.add_operator(subjects::node(label, shapes, has_kernels)),
-                Category::Kernel => profile.add_operator(subjects::kernel(label, owner)),
-                _ => profile.add_scope(subjects::scope(label)),
-            };
-            if label.category == Category::Node {
-                nodes.insert((&*label.provider, &*label.name, subjects::is_fused(label)));
-            }
-            let provider = &owner.unwrap_or(label).provider;
-            providers.extend((!provider.is_empty()).then(|| (subject, provider.clone())));
-            subject
-        };
-        for span in spans {
-            let variant = variant_of(span);
-            span.subject = *named[variant].get_or_insert_with(|| name(variant));
-        }
-        let is_kernel = |variant: &usize| labels[*variant].category == Category::Kernel;
-        let of_kernels: BTreeSet<_> = (0..labels.len()).filter(is_kernel).filter_map(|kernel| named[kernel]).collect();
-        let operators = profile.operators.iter_mut().zip((0..).map(Subject::operator));
-        placement::mark_boundary(operators.filter(|(_, subject)| !of_kernels.contains(subject)).map(|(node, _)| node));
-        placement::place(profile, &nodes);
-        profile.findings.extend(findings::varying_shapes(shapeless.len()));
+/// The number of whole runs, or none if no node lies in one: nodes without runs are worth more than runs without nodes.
+fn runs_to_keep(spans: &mut [Span], variants: &Variants, whole_runs: u32) -> u32 {
+    if spans.iter().any(|span| variants.category(span) == Category::Node && span.run < whole_runs) {
+        return whole_runs;
     }
+    spans.iter_mut().for_each(|span| span.run = NONE);
+    0
 }
 
 /// A bare `\n` in such a file is a backslash and a letter, which JSON took for an escape.
@@ -158,10 +153,12 @@ fn nothing_ran(path: &Path, recording: &Recording, losses: &Losses) -> Error {
     let path = path.display();
     let invalid = (recording.invalid > 0).then(|| format!("{} events have impossible times", recording.invalid));
     match losses.cause().or(invalid) {
-        Some(cause) => Error::broken(format!("{path}: no node could be read: {cause}; copy or capture it again")),
+        Some(cause) => Error::broken(format!("{path}: no node could be read: {cause}\nCopy or capture it again.")),
         None if recording.labels.values.is_empty() && recording.unknown > 0 => {
             Error::not_mine(format!("{path}: none of its events is one of ONNX Runtime's"))
         }
-        None => Error::empty(format!("{path}: no node ran while profiling was on; run the model before ending it")),
+        None => {
+            Error::empty(format!("{path}: no node ran while profiling was on\nRun the model before you end profiling."))
+        }
     }
 }

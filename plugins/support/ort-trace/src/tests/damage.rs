@@ -91,7 +91,7 @@ fn events_at_any_times_give_a_valid_profile() {
                 1 => {
                     event("Kernel", thread, start, duration, "kernel", ["", r#""op_name" : "Conv""#][random.usize(..2)])
                 }
-                2 => event("Api", thread, start, duration, "call", ""),
+                2 => event("Api", thread, start, duration, ["call", "conv&Conv&Shader"][random.usize(..2)], ""),
                 3 => node_on("CUDAExecutionProvider", thread, start, duration, "conv", "Conv"),
                 _ => node_on(CPU, thread, start, duration, "loop", "Loop"),
             }
@@ -104,4 +104,14 @@ fn events_at_any_times_give_a_valid_profile() {
         }
     }
     assert!(profiles > 280, "only {profiles} files gave a profile");
+}
+
+#[test]
+fn a_second_profile_in_the_file_is_counted_and_not_mixed_in() {
+    let text = file(&two_runs()) + &file(&[node(1, 5, "other", "Tan"), run(0, 20)]);
+    for parts in [1, 3] {
+        let trace = read_in_parts(&text, parts).unwrap();
+        assert_eq!(self_times(&trace), [("a", 10), ("b", 6)]);
+        assert!(trace.profile.health.skipped > 0 && finding(&trace, "skipped_rows").is_some());
+    }
 }

@@ -39,7 +39,7 @@ fn varied_events(runs: i64, lengths: i64) -> Vec<String> {
 
 fn read_in_general(text: &str) -> Trace {
     let (recording, losses) = crate::read::read_json(Source::from_bytes("profile.json", text).unwrap(), false).unwrap();
-    Trace::assemble("profile.json".as_ref(), recording, &losses).unwrap()
+    Trace::assemble(Session { recording, files: vec![("profile.json".into(), losses)] }).unwrap()
 }
 
 #[test]

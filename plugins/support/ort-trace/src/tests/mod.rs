@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use wmk_plugin_api::{Capture, Events, Result, validate};
 
 use crate::Trace;
+use crate::sessions::Session;
 
 const CPU: &str = "CPUExecutionProvider";
 
@@ -40,7 +41,7 @@ fn read_in_parts(content: impl AsRef<[u8]>, parts: u64) -> Result<Trace> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, content).unwrap();
     let (recording, losses) = crate::read::read_in_parts(file.path(), parts)?;
-    let trace = Trace::assemble("profile.json".as_ref(), recording, &losses)?;
+    let trace = Trace::assemble(Session { recording, files: vec![("profile.json".into(), losses)] })?;
     let mut events = Events::default();
     (events.spans, events.flows) = (trace.spans.clone(), trace.flows.clone());
     assert_eq!(validate(&Capture::new(trace.profile.clone(), events)), []);

@@ -44,3 +44,31 @@ fn names_are_the_same_whether_or_not_the_runtime_escaped_them() {
     assert_eq!(names(&read(file(&bare))), [r#"say "hi""#, r"dir\node", r"c:\d"]);
     assert_eq!(names(&read(file(&escaped))), names(&read(file(&bare))));
 }
+
+#[test]
+fn inlined_and_recast_nodes_lead_back_to_their_source() {
+    assert!(origin("_inlfunc_My_Block_fc_1", "Gemm").names.contains(&"fc_1".to_owned()));
+    assert_eq!(origin("_inlfunc_My_Block_token_0_fc_1", "Gemm").names[1..], ["fc_1"]);
+    assert_eq!(origin("InsertedPrecisionFreeCast_y_nchwc", "Conv").tensors.last().unwrap(), "y");
+}
+
+#[test]
+fn a_nodes_precision_is_that_of_its_data() {
+    for (op_type, inputs, output, precision) in [
+        ("Conv", &["float16"][..], "float16", Some("fp16")),
+        ("Where", &["bool", "float"], "float", Some("fp32")),
+        ("MaxPool", &["uint8"], "uint8", Some("int8")),
+        ("QLinearConv", &["uint8", "float"], "uint8", Some("int8")),
+        ("DynamicQuantizeMatMul", &["float"], "float", Some("int8")),
+        ("MatMulNBits", &["float"], "float", None),
+        ("Cast", &["float16"], "float", None),
+    ] {
+        let list =
+            |types: &[&str]| types.iter().map(|name| format!(r#"{{"{name}":[2]}}"#)).collect::<Vec<_>>().join(",");
+        let (inputs, outputs) = (list(inputs), list(&[output]));
+        let args =
+            format!(r#""op_name" : "{op_type}","input_type_shape" : [{inputs}],"output_type_shape" : [{outputs}]"#);
+        let trace = read(file(&[event("Node", 1, 1, 2, "node_kernel_time", &args)]));
+        assert_eq!(trace.profile.operators[0].precision.as_deref(), precision, "{op_type}");
+    }
+}

@@ -1,0 +1,77 @@
+//! Joins the files of a session that was profiled one run at a time.
+//!
+//! With profiling turned on in `RunOptions`, the runtime writes a file for each run. Such a file has no events from
+//! loading, and its clock starts at its run.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use wmk_input::{Head, Losses, SkippedFiles};
+
+use crate::event::{Category, Lane};
+use crate::nesting::{SLACK, is_control_flow};
+use crate::recording::{Recording, variant_of};
+
+/// The events of one session, and the files that they came from.
+pub(crate) struct Session {
+    pub recording: Recording,
+    pub files: Vec<(PathBuf, Losses)>,
+}
+
+/// Whether a profile starts as that of a single run does.
+pub fn is_run_profile(head: &Head) -> bool {
+    !head.contains("\"model_loading_") && !head.contains("\"session_initialization\"")
+}
+
+/// What the runs of one session share: their process and their nodes.
+#[derive(PartialEq)]
+struct SessionKey {
+    processes: BTreeSet<i64>,
+    nodes: BTreeSet<[String; 3]>,
+}
+
+impl SessionKey {
+    /// `None` unless the recording is of one run and nothing else.
+    fn of_run(recording: &Recording) -> Option<Self> {
+        let labels = &recording.labels.values;
+        if labels.iter().any(|label| label.category == Category::Load) {
+            return None;
+        }
+        let category = |variant: usize| labels[recording.variants.values[variant].0 as usize].category;
+        let runs = recording.spans.iter().filter(|span| category(variant_of(span)) == Category::Run).count();
+        // With control flow, two runs may call different nodes, but they reach the same outermost branch or loop.
+        let outermost = labels.iter().rfind(|label| is_control_flow(&label.op_name));
+        let nodes = labels.iter().filter(|label| label.category == Category::Node);
+        let nodes = nodes.filter(|label| outermost.is_none_or(|outermost| outermost == *label));
+        let process = |lane: &Lane| if let Lane::Thread { process, .. } = lane { Some(*process) } else { None };
+        (runs == 1).then(|| Self {
+            processes: recording.lanes.values.iter().filter_map(process).collect(),
+            nodes: nodes.map(|node| [&node.name, &node.op_name, &node.provider].map(String::clone)).collect(),
+        })
+    }
+}
+
+/// Reads each file, and lays the runs of one session end to end in the order of their files' names.
+pub(crate) fn read(paths: &[PathBuf], skipped: &mut SkippedFiles) -> Vec<Session> {
+    let mut paths: Vec<&Path> = paths.iter().map(PathBuf::as_path).collect();
+    // Shorter names come first, so that `run_2` is before `run_10`.
+    paths.sort_by_key(|path| (path.as_os_str().len(), *path));
+    let mut sessions: Vec<(Option<SessionKey>, i64, Session)> = Vec::new();
+    for &path in &paths {
+        let Some((mut recording, losses)) = skipped.ok_or_skip(crate::read::read(path)) else { continue };
+        let key = if paths.len() > 1 { SessionKey::of_run(&recording) } else { None };
+        let length = key.as_ref().and_then(|_| recording.spans.iter().map(|span| span.end() + SLACK).max());
+        let (length, file) = (length.unwrap_or(0), (path.to_owned(), losses));
+        let has_room = |end: i64| end.checked_add(length).is_some_and(|end| end <= i64::MAX / 2);
+        match sessions.iter_mut().find(|(known, end, _)| key.is_some() && *known == key && has_room(*end)) {
+            Some((_, end, session)) => {
+                recording.spans.iter_mut().for_each(|span| span.start += *end);
+                *end += length;
+                session.recording.append(recording);
+                session.files.push(file);
+            }
+            None => sessions.push((key, length, Session { recording, files: vec![file] })),
+        }
+    }
+    sessions.into_iter().map(|(.., session)| session).collect()
+}
