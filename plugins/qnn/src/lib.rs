@@ -1,8 +1,12 @@
-//! Qualcomm QNN: live runs through ONNX Runtime's provider, and the files of that provider and of qnn-profile-viewer.
+//! Qualcomm QNN: live runs and compiles through ONNX Runtime's provider, and the files of that provider, of
+//! qnn-profile-viewer and of AI Hub.
 //!
 //! Three files make a whole profile. The CSV has each node's cycles, the op trace its type and why other nodes were
 //! refused, and ONNX Runtime's own profile the runs and the nodes on the CPU.
 
+mod ai_hub;
+mod codes;
+mod graph_dump;
 mod import;
 mod live;
 mod log;
@@ -16,7 +20,11 @@ mod timeline;
 
 use std::path::PathBuf;
 
-use wmk_plugin_api::{Claim, Devices, DevicesFound, Import, Imported, Open, Opened, Plugin, Result, Session, Sink};
+use wmk_input::samples;
+use wmk_plugin_api::{
+    Claim, Compile, Compiled, Devices, DevicesFound, Environment, Import, Imported, Manifest, Open, Opened, Plugin,
+    Result, Session, Sink, Targets, TargetsFound, WorkerEnvironment,
+};
 
 /// ONNX Runtime's name for the provider.
 const PROVIDER: &str = "QNNExecutionProvider";
@@ -28,15 +36,19 @@ pub struct Qnn;
 impl Plugin for Qnn {
     const MANIFEST: &str = include_str!("../plugin.json");
 
-    const SAMPLES: &[(&str, &[u8])] = &[
-        ("split/profile.csv", include_bytes!("../samples/split/profile.csv")),
-        ("split/qnn_op_trace.json", include_bytes!("../samples/split/qnn_op_trace.json")),
-        ("split/ort_profile.json", include_bytes!("../samples/split/ort_profile.json")),
-        ("npu/profile.csv", include_bytes!("../samples/npu.csv")),
-        ("viewer-csv/profile.csv", include_bytes!("../samples/viewer.csv")),
-        ("viewer-text/profile.txt", include_bytes!("../samples/viewer.txt")),
-        ("qhas/summary.json", include_bytes!("../samples/qhas.json")),
+    const SAMPLES: &[(&str, &[u8])] = samples![
+        "split/profile.csv",
+        "split/qnn_op_trace.json",
+        "split/ort_profile.json",
+        "npu/profile.csv" => "npu.csv",
+        "viewer-csv/profile.csv" => "viewer.csv",
+        "viewer-text/profile.txt" => "viewer.txt",
+        "qhas/summary.json" => "qhas.json",
+        "ort-events/profile.json" => "ort_events.json",
+        "ai-hub/profile.json" => "ai_hub.json",
     ];
+
+    const SAMPLE_ANSWERS: &str = include_str!("../samples/answers.json");
 
     fn probe(&self, files: &[PathBuf]) -> Result<Vec<Claim>> {
         Ok(probe::claims(files))
@@ -53,6 +65,22 @@ impl Plugin for Qnn {
     fn open(&self, request: &Open) -> Result<(Box<dyn Session>, Opened)> {
         live::open(request)
     }
+
+    fn targets(&self, request: &Targets) -> Result<TargetsFound> {
+        Ok(live::available_targets(request))
+    }
+
+    fn compile(&self, request: &Compile) -> Result<Compiled> {
+        live::compile(request)
+    }
+
+    fn environment(&self, request: &Environment) -> Result<WorkerEnvironment> {
+        Ok(live::environment(request))
+    }
+}
+
+fn manifest() -> Manifest {
+    serde_json::from_str(Qnn::MANIFEST).expect("the manifest is built in, and a test reads it")
 }
 
 wmk_plugin_api::export_plugin!(Qnn);

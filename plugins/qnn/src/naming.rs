@@ -80,6 +80,7 @@ pub fn operator(node: &Node, stated_type: Option<&str>, traced: Option<&Traced>)
     let op_type = stated_type.or_else(|| type_from_name(name)).unwrap_or_default();
     let mut operator = Operator::new(name, op_type);
     operator.role = role(op_type);
+    operator.precision = traced.and_then(|traced| traced.precision).map(str::to_owned);
 
     let unnamed = label_of_unnamed(without_counter(name), sources);
     let is_named_after = |source: &String| source == name || source == without_counter(name) || unnamed.is_some();

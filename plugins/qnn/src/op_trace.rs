@@ -11,12 +11,14 @@
 //!  "unsupported_nodes": [{"node_name": "max", "op_type": "Hardmax", "reason": "…"}]}
 //! ```
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use wmk_input::{Head, Source, json};
 use wmk_plugin_api::{DeviceKind, Error, Result};
+
+use crate::graph_dump::GraphDump;
 
 /// The name that the provider gives the file, and looks for beside a precompiled model.
 pub const FILE_NAME: &str = "qnn_op_trace.json";
@@ -29,6 +31,10 @@ pub struct OpTrace {
     pub unsupported: Vec<Unsupported>,
     /// By the node's name in the CSV.
     pub nodes: HashMap<String, Traced>,
+    /// One for each partition. Its graph dump is named after it.
+    pub graph_names: Vec<String>,
+    /// The graph dumps that gave the nodes their precisions.
+    dumps: Vec<PathBuf>,
 }
 
 /// What a QNN node was made from.
@@ -39,6 +45,8 @@ pub struct Traced {
     pub outputs: Vec<String>,
     /// Other QNN nodes were made from the same sources.
     pub shares_sources: bool,
+    /// What it computes in, if its graph was dumped.
+    pub precision: Option<&'static str>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -61,6 +69,7 @@ struct File {
 
 #[derive(Deserialize)]
 struct Graph {
+    graph_name: Option<String>,
     op_mappings: Option<Vec<Mapping>>,
     tensor_mappings: Option<Vec<Mapping>>,
 }
@@ -118,7 +127,39 @@ impl OpTrace {
             supported_nodes: file.summary.and_then(|summary| summary.supported_nodes),
             unsupported: file.unsupported_nodes.unwrap_or_default(),
             nodes: graphs.iter().flat_map(traced_nodes).collect(),
+            graph_names: graphs.into_iter().filter_map(|graph| graph.graph_name).collect(),
+            dumps: Vec::new(),
         })
+    }
+
+    /// The trace's own file, and those of its graphs.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        std::iter::once(&self.path).chain(&self.dumps)
+    }
+
+    /// Gives the nodes their precisions, and returns whether `dump` is one of this trace's graphs.
+    pub fn add_precisions(&mut self, dump: &GraphDump) -> bool {
+        if !dump.precisions.keys().all(|name| self.nodes.contains_key(name)) {
+            return false;
+        }
+        for (name, &declared) in &dump.precisions {
+            // The HTP backend computes in fp16 where tensors are declared fp32.
+            let precision = if self.device.is_none() && declared == Some("fp32") { Some("fp16") } else { declared };
+            self.nodes.entry(name.clone()).and_modify(|node| node.precision = precision);
+        }
+        self.dumps.push(dump.path.clone());
+        true
+    }
+
+    /// The commonest precision of the convolutions and matrix products, or of all nodes if there are none.
+    pub fn main_precision(&self) -> Option<&'static str> {
+        let is_heavy = |node: &Traced| ["Conv", "MatMul", "FullyConnected"].iter().any(|it| node.op_type.contains(it));
+        let mut counts = BTreeMap::<_, (usize, usize)>::new();
+        for (node, precision) in self.nodes.values().filter_map(|node| Some((node, node.precision?))) {
+            let (heavy, all) = counts.entry(precision).or_default();
+            (*heavy, *all) = (*heavy + usize::from(is_heavy(node)), *all + 1);
+        }
+        counts.into_iter().max_by_key(|(_, counts)| *counts).map(|(precision, _)| precision)
     }
 }
 
@@ -138,6 +179,7 @@ fn traced_nodes(graph: &Graph) -> Vec<(String, Traced)> {
             op_type: mapping.dst_qnn_op_type.clone(),
             outputs: sources.last().and_then(|last| outputs.get(last)).into_iter().flatten().take(4).cloned().collect(),
             shares_sources: uses.get(&sources).is_some_and(|&count| count > 1),
+            precision: None,
             sources: sources.into_iter().map(str::to_owned).collect(),
         };
         (mapping.dst_name.clone(), traced)

@@ -2,13 +2,23 @@
 
 use std::collections::HashMap;
 
-use wmk_plugin_api::{Fallback, FallbackCause};
+use wmk_plugin_api::{Class, Fallback, FallbackCause, Operator};
 
 use crate::op_trace::{OpTrace, Unsupported};
 
 /// The nodes that the provider refused, as its op trace lists them.
 pub fn refused(trace: &OpTrace) -> Vec<Fallback> {
     trace.unsupported.iter().map(fallback).collect()
+}
+
+/// An operator that ran on the CPU, with no reason yet.
+pub fn of_operator(operator: &Operator) -> Fallback {
+    let mut fallback = Fallback::default();
+    (fallback.name, fallback.op_type) = (operator.name.clone(), operator.op_type.clone());
+    if operator.class == Class::Transfer {
+        fallback.cause = FallbackCause::Boundary;
+    }
+    fallback
 }
 
 /// Adds the provider's reason to each of `fallbacks` that it refused under one of the names in its pair.

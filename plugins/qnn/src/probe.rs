@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use wmk_input::{Head, Source};
 use wmk_plugin_api::Claim;
 
+use crate::graph_dump::GraphDump;
 use crate::op_trace::OpTrace;
 use crate::qhas::Summary;
-use crate::{PROVIDER, log};
+use crate::{PROVIDER, ai_hub, log};
 
 /// How far into an ONNX Runtime profile the first partition may lie: some 15,000 nodes on the CPU.
 const FIRST_PARTITION_BYTES: usize = 16 << 20;
@@ -19,10 +20,14 @@ pub enum Kind {
     Csv,
     Text,
     Summary,
+    /// An ONNX Runtime profile that holds QNN's own events.
+    OrtEvents,
+    AiHub,
     OpTrace,
     BinaryLog,
     ChromeTrace,
     Schematic,
+    GraphDump,
     OrtProfile,
 }
 
@@ -39,10 +44,14 @@ impl Kind {
             Some(Self::Summary)
         } else if OpTrace::is_one(&head) {
             Some(Self::OpTrace)
+        } else if GraphDump::is_one(&head) {
+            Some(Self::GraphDump)
+        } else if ai_hub::is_one(&head) {
+            Some(Self::AiHub)
         } else if is_optrace() && head.is_json() {
             Some(Self::ChromeTrace)
         } else if wmk_ort_trace::is_profile(&head) {
-            Some(Self::OrtProfile)
+            Some(if log::has_ort_events(path, &head) { Self::OrtEvents } else { Self::OrtProfile })
         } else if log::is_csv(&head) {
             Some(Self::Csv)
         } else if log::is_text(&head) {
@@ -57,7 +66,9 @@ impl Kind {
             Self::Csv => "provider-csv",
             Self::Text => "viewer-text",
             Self::Summary => "qhas",
-            Self::OpTrace | Self::OrtProfile => "op-trace",
+            Self::OrtEvents => log::ORT_EVENTS_FORMAT,
+            Self::AiHub => ai_hub::FORMAT,
+            Self::OpTrace | Self::GraphDump | Self::OrtProfile => "op-trace",
             Self::BinaryLog => "binary-log",
             Self::ChromeTrace | Self::Schematic => "optrace",
         }
@@ -68,7 +79,7 @@ impl Kind {
 const LOG_MARKS: [&str; 5] =
     ["QNN (execute) time\0", "QNN (finalize) time\0", "QNN (deinit) time\0", " (cycles)\0", "numInferences\0"];
 
-/// A schematic is never read, only kept from being listed as a stranger, so its name is enough.
+/// A schematic is never read, only kept from being listed as an unknown file, so its name is enough.
 fn is_schematic(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().ends_with("schematic.bin"))
 }
@@ -87,9 +98,12 @@ pub fn claims(files: &[PathBuf]) -> Vec<Claim> {
         // With no CSV, a profile with no partition in it shows that the provider took no node.
         let is_alone = has_trace && !has_csv && group.iter().filter(|(kind, _)| *kind == Kind::OrtProfile).count() == 1;
         group.retain(|(kind, path)| *kind != Kind::OrtProfile || is_alone || ((has_csv || has_trace) && ran_qnn(path)));
+        // A graph only adds to its op trace.
+        group.retain(|(kind, _)| *kind != Kind::GraphDump || has_trace);
         group.sort();
         match (group.first(), group.last()) {
-            (Some((Kind::Csv | Kind::Text | Kind::Summary, _)), _) | (_, Some((Kind::OrtProfile, _))) => {
+            (Some((Kind::Csv | Kind::Text | Kind::Summary | Kind::OrtEvents | Kind::AiHub, _)), _)
+            | (_, Some((Kind::OrtProfile, _))) => {
                 readable.push(group);
             }
             (Some((Kind::Schematic, _)), _) | (None, _) => {}

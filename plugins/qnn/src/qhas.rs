@@ -135,8 +135,8 @@ impl Summary {
             return Err(match losses.cause() {
                 Some(cause) => Error::broken(format!("{path}: the summary gives no operator, since {cause}")),
                 None => Error::empty(format!(
-                    "{path}: the summary's `qnn_op_instances_nodes` table has no cycles; capture with \
-                     `profiling_level=optrace`, and give qnn-profile-viewer the schematic of the same compilation"
+                    "{path}: the summary's `qnn_op_instances_nodes` table has no cycles\nCapture with \
+                     `profiling_level=optrace`, and give qnn-profile-viewer the schematic of the same compilation."
                 )),
             });
         }
@@ -201,7 +201,7 @@ impl Summary {
         let trace = OpTrace::best(traces, &own_rows.map(|row| &*row.name).collect::<Vec<_>>());
         let mut profile = Profile::new("qhas", vec![self.path.clone()]);
         profile.device = Device::new(DeviceKind::Npu, None);
-        profile.sources.extend(trace.map(|trace| trace.path.clone()));
+        profile.sources.extend(trace.into_iter().flat_map(OpTrace::files).cloned());
         profile.runs.count = Some(1);
         self.losses.report(&mut profile.health, &mut profile.findings);
         self.add_figures(&mut profile);
@@ -221,7 +221,7 @@ impl Summary {
             let message = format!("{path}: its {rows} rows cover {percent:.1}% of the active cycles");
             let advice =
                 "Shares are of the whole execution. For the other rows, use the summary as the viewer wrote it.";
-            profile.findings.push(Finding::warning("truncated", message, advice));
+            profile.findings.push(Finding::warning(wmk_input::codes::TRUNCATED, message, advice));
         }
         profile.estimate_basis =
             working_ns.map(|_| "`graph_execute_us`, shared out in proportion to busy cycles".to_owned());

@@ -4,9 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use wmk_ort_trace::Trace;
-use wmk_plugin_api::{
-    Class, Fallback, FallbackCause, NONE, Operator, Placement, Profile, Result, Scope, ScopeKind, Span, SpanId, Subject,
-};
+use wmk_plugin_api::{Class, FallbackCause, NONE, Placement, Profile, Result, Scope, ScopeKind, Span, SpanId, Subject};
 
 use crate::log::Session;
 use crate::op_trace::OpTrace;
@@ -61,7 +59,7 @@ impl Timeline {
     pub fn place(&mut self, trace: Option<&OpTrace>) -> Placement {
         let operators = self.profile.operators.iter_mut().zip(&self.on_qnn);
         let on_cpu = operators.filter(|(operator, on_qnn)| !**on_qnn && !operator.origin.inserted);
-        let mut on_cpu: Vec<_> = on_cpu.map(|(operator, _)| (fallback(operator), operator)).collect();
+        let mut on_cpu: Vec<_> = on_cpu.map(|(operator, _)| (placement::of_operator(operator), operator)).collect();
         if let Some(trace) = trace {
             placement::explain(
                 on_cpu.iter_mut().map(|(fallback, operator)| (fallback, &*operator.origin.names)),
@@ -108,13 +106,4 @@ impl Timeline {
         self.spans.iter_mut().filter(|span| !kept.contains(&span.parent)).for_each(|span| span.parent = SpanId::NONE);
         self.on_qnn = vec![false; self.profile.operators.len()];
     }
-}
-
-fn fallback(operator: &Operator) -> Fallback {
-    let mut fallback = Fallback::default();
-    (fallback.name, fallback.op_type) = (operator.name.clone(), operator.op_type.clone());
-    if operator.class == Class::Transfer {
-        fallback.cause = FallbackCause::Boundary;
-    }
-    fallback
 }

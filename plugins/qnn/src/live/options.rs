@@ -3,10 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use wmk_ort_session::Setup;
 use wmk_plugin_api::{DeviceKind, Error, Open, Result};
+
+use super::known_options::KNOWN_OPTIONS;
+use super::libraries::Backend;
+use crate::PROVIDER;
 
 pub const LEVEL: &str = "profiling_level";
 pub const TRACE_FOLDER: &str = "framework_op_trace_dir";
+pub const GRAPH_FOLDER: &str = "json_qnn_graph_dir";
+pub const CONTEXT_FILE: &str = "ep.context_file_path";
+pub const SOC_MODEL: &str = "soc_model";
 const MODE: &str = "htp_performance_mode";
 const CSV: &str = "profiling_file_path";
 
@@ -28,43 +36,76 @@ const EMULATED_SOC: &str = "60";
 
 pub type Options = BTreeMap<String, String>;
 
+/// The entries that only make the provider write wmk's own files. The report leaves them out, unless the user gave them.
+const OWN_FILE_KEYS: [&str; 10] = [
+    CONTEXT_FILE,
+    GRAPH_FOLDER,
+    TRACE_FOLDER,
+    "dump_json_qnn_graph",
+    "enable_framework_op_trace",
+    "enable_htp_prepare_only",
+    "enable_htp_spill_fill_buffer",
+    "ep.context_embed_mode",
+    "ep.context_enable",
+    "ep.context_model_external_initializers_file_name",
+];
+
+/// The user's options, checked, with the defaults that depend on the device and the pass.
 pub fn for_run(request: &Open, backend: &Path) -> Result<Options> {
     let mut options = request.options.clone();
     check(&mut options, backend)?;
-    let text = |path: &Path| path.to_string_lossy().into_owned();
-    let mut defaults = vec![
-        ("backend_path", text(backend)),
-        // The trace is written while compiling, so it costs an inference nothing.
-        ("enable_framework_op_trace", "1".to_owned()),
-        (TRACE_FOLDER, text(&request.work_dir)),
-    ];
+    let mut defaults = Vec::new();
     if request.device != DeviceKind::Gpu {
-        defaults.push((MODE, "burst".to_owned()));
+        defaults.push((MODE, "burst"));
     }
     if request.device == DeviceKind::Emulator && !options.contains_key("htp_arch") {
-        defaults.push(("soc_model", EMULATED_SOC.to_owned()));
+        defaults.push((SOC_MODEL, EMULATED_SOC));
     }
     if request.profile {
-        defaults.extend([(LEVEL, "detailed".to_owned()), (CSV, text(&request.raw_dir.join("profile.csv")))]);
+        defaults.push((LEVEL, "detailed"));
     } else {
         options.remove(LEVEL);
     }
     for (key, value) in defaults {
-        options.entry(key.to_owned()).or_insert(value);
+        options.entry(key.to_owned()).or_insert_with(|| value.to_owned());
     }
     Ok(options)
 }
 
-/// Takes out the places that wmk chose for its own files, which say nothing about the run.
-pub fn forget_paths(recorded: &mut Options) {
-    recorded.retain(|key, _| ![CSV, TRACE_FOLDER].contains(&&**key));
+/// The provider on `backend`, which writes its op trace and graphs into `folder`.
+pub fn setup(request: &Open, backend: &Backend, folder: &Path) -> Setup {
+    // With the graphs beside the trace, a precompiled model keeps its precisions too.
+    let folder = request.options.get(TRACE_FOLDER).map_or(folder, Path::new).to_string_lossy();
+    let mut setup = Setup::registered(PROVIDER, backend.listed_as)
+        .knowing(KNOWN_OPTIONS)
+        .option("backend_path", backend.library.to_string_lossy())
+        // These are written while compiling, so they cost an inference nothing.
+        .option("enable_framework_op_trace", "1")
+        .option(TRACE_FOLDER, &*folder)
+        .option("dump_json_qnn_graph", "1")
+        .option(GRAPH_FOLDER, folder);
+    if request.device != DeviceKind::Gpu {
+        // The provider's default, stated so that the report shows it: other tools use 3, and get other latencies.
+        setup = setup.option("htp_graph_finalization_optimization_mode", "0");
+    }
+    match request.profile {
+        true => setup.option(CSV, request.raw_dir.join("profile.csv").to_string_lossy()),
+        false => setup,
+    }
 }
 
-/// The precision of floating-point operators. The NPU has no 32-bit arithmetic for them; the GPU follows the model.
-pub fn precision(device: DeviceKind, options: &Options) -> Option<String> {
-    let is = |key: &str, value: &str| options.get(key).is_some_and(|given| given == value);
-    let precision = if is("htp_bf16_enable", "1") { "bf16" } else { "fp16" };
-    (device != DeviceKind::Gpu && !is("enable_htp_fp16_precision", "0")).then(|| precision.to_owned())
+/// Makes the runtime write the compiled model to `path`, with its context binary and the CPU's weights beside it.
+pub fn writing_context(setup: Setup, path: &Path) -> Setup {
+    setup
+        .config("ep.context_enable", "1")
+        .config("ep.context_embed_mode", "0")
+        .config(CONTEXT_FILE, path.to_string_lossy())
+        .config("ep.context_model_external_initializers_file_name", "cpu_weights.data")
+}
+
+/// Takes out of the `recorded` options those that say nothing about the run.
+pub fn forget_own_files(recorded: &mut Options, request: &Open) {
+    recorded.retain(|key, _| key != CSV && (!OWN_FILE_KEYS.contains(&&**key) || request.options.contains_key(key)));
 }
 
 /// The provider only warns about a value that it doesn't know, and the report would then record a false one.
@@ -74,22 +115,22 @@ fn check(options: &mut Options, backend: &Path) -> Result<()> {
         value.make_ascii_lowercase();
         if !choices.contains(&&**value) {
             let choices = choices.join(", ");
-            return Err(Error::invalid(format!("option `{key}` can't be `{value}`; give one of {choices}")));
+            return Err(Error::invalid(format!("option `{key}` can't be `{value}`\nGive one of {choices}.")));
         }
     }
     let is_other_backend = |path: &String| Path::new(path).file_name() != backend.file_name();
     if options.contains_key("backend_type") || options.get("backend_path").is_some_and(is_other_backend) {
         return Err(Error::invalid(
-            "the device decides QNN's backend; leave out `backend_type` and `backend_path`, and use `--ep qnn:npu`, \
-             `qnn:gpu` or `qnn:emulator`",
+            "the device decides QNN's backend\nLeave out `backend_type` and `backend_path`, and use `--ep qnn:npu`, \
+             `qnn:gpu` or `qnn:emulator`.",
         ));
     }
     if options.contains_key(CSV) {
-        return Err(Error::invalid(format!("leave out `{CSV}`; `--profile` keeps the CSV in the run's raw folder")));
+        return Err(Error::invalid(format!("`--profile` keeps the CSV in the run's raw folder\nLeave out `{CSV}`.")));
     }
     if options.contains_key("qnn_context_enable_graphs_profiling") {
         return Err(Error::invalid(
-            "QNN has no option `qnn_context_enable_graphs_profiling`; `--profile` profiles precompiled models as they are",
+            "QNN has no option `qnn_context_enable_graphs_profiling`\n`--profile` works on precompiled models as they are.",
         ));
     }
     Ok(())
@@ -118,7 +159,7 @@ mod tests {
     #[test]
     fn the_latency_pass_is_not_profiled_whatever_level_the_user_gave() {
         let options = options(DeviceKind::Emulator, false, &[(LEVEL, "optrace")]).unwrap();
-        assert!(!options.contains_key(LEVEL) && !options.contains_key(CSV));
+        assert!(!options.contains_key(LEVEL));
     }
 
     #[test]

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use wmk_input::{Column, Head, Number, Row, Source, Table};
-use wmk_plugin_api::Result;
+use wmk_plugin_api::{Error, Result};
 
 use super::event::{CYCLES_ENDING, Event, Level, Measure, Message};
 use super::recorder::Recorder;
@@ -99,7 +99,15 @@ pub fn read_csv(path: &Path) -> Result<Log> {
     unreadable.into_iter().for_each(|line| losses.skip(line, || "`Time` is not a number".to_owned()));
     let (sessions, unknown) = recorder.finish();
     let format = if from_viewer { "viewer-csv" } else { "provider-csv" };
-    Ok(Log { path: path.to_owned(), format, sessions, versions, losses, unknown })
+    let log = Log { path: path.to_owned(), format, sessions, versions, losses, unknown };
+    if log.is_out_of_order() {
+        return Err(Error::broken(format!(
+            "{}: the rows are not in the order that QNN wrote them, and only that order ties a node to its run\n\
+             Use the file as it was before it was sorted or filtered.",
+            path.display()
+        )));
+    }
+    Ok(log)
 }
 
 struct Columns {

@@ -2,6 +2,7 @@
 
 mod csv;
 mod event;
+mod ort_events;
 mod recorder;
 mod runs;
 mod text;
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 use wmk_input::Losses;
 
 pub use self::csv::{is_csv, read_csv};
+pub use self::ort_events::{ORT_EVENTS_FORMAT, has_ort_events, read_ort_events};
 pub use self::runs::Schedule;
 pub use self::text::{is_text, read_text};
 
@@ -110,6 +112,25 @@ impl Stage {
             Self::Accelerator => "Accelerator (execute) time",
             Self::Working => "Accelerator (execute excluding wait) time",
         }
+    }
+}
+
+impl Log {
+    /// Whether `session` is from ONNX Runtime's profile, with QNN's timers and no nodes, as at level `basic`.
+    pub fn times_only_partitions(&self, session: &Session) -> bool {
+        self.format == ORT_EVENTS_FORMAT
+            && session.nodes.is_empty()
+            && session.executions.iter().any(Execution::is_whole)
+    }
+
+    /// Whether a spreadsheet has sorted the rows. Only their order ties a node to its execution, so most executions
+    /// then come out without their end or their nodes. A cut or a damaged row spoils one alone.
+    fn is_out_of_order(&self) -> bool {
+        let mut executions: Vec<_> = self.sessions.iter().flat_map(|session| &session.executions).collect();
+        executions.pop();
+        let is_spoiled = |it: &&&Execution| !it.is_whole() || (it.busy_cycles > Some(0) && it.nodes.is_empty());
+        let spoiled = executions.iter().filter(is_spoiled).count();
+        self.losses.skipped() == 0 && spoiled >= 2 && spoiled * 3 > executions.len()
     }
 }
 

@@ -14,12 +14,13 @@
 use std::collections::HashMap;
 
 use wmk_plugin_api::{
-    Class, DeviceKind, Finding, MAX_DURATION, Profile, Role, Sample, Scope, ScopeKind, Sink, Subject, TimeBasis,
+    Class, DeviceKind, Finding, MAX_DURATION, Operator, Profile, Role, Sample, Scope, ScopeKind, Sink, Subject,
+    TimeBasis,
 };
 
 use super::{Recording, accumulate, share};
 use crate::log::{Backend, Execution, Schedule, Stage};
-use crate::naming;
+use crate::{codes, naming};
 
 pub struct Builder<'a, 'sink> {
     recording: &'a Recording<'a>,
@@ -44,8 +45,8 @@ impl<'a, 'sink> Builder<'a, 'sink> {
     ) -> Self {
         let is_everywhere = |stage: &Stage| executions.iter().all(|execution| execution.stages.contains_key(stage));
         let stages: Vec<_> = Stage::ALL.into_iter().filter(is_everywhere).collect();
-        let is_npu = profile.device.kind == Some(DeviceKind::Npu);
-        let basis = stages.last().copied().filter(|&stage| is_npu && stage >= Stage::Accelerator);
+        let has_npu_nodes = profile.device.kind == Some(DeviceKind::Npu) && !recording.session.nodes.is_empty();
+        let basis = stages.last().copied().filter(|&stage| has_npu_nodes && stage >= Stage::Accelerator);
         Self { recording, executions, profile, sink, stages, basis, operators: HashMap::new(), types_from_names: 0 }
     }
 
@@ -65,6 +66,9 @@ impl<'a, 'sink> Builder<'a, 'sink> {
                 self.record(scope, run, execution.stages.get(&self.stages[position]).copied(), None);
             }
             let holder = chain.last().copied().or(outer);
+            if self.recording.session.nodes.is_empty() {
+                self.add_whole_graph(execution, holder, run);
+            }
             self.add_nodes(execution, holder, run);
             self.mark_boundary(execution, holder, graph == 0, graph + 1 == graphs);
         }
@@ -98,6 +102,18 @@ impl<'a, 'sink> Builder<'a, 'sink> {
             chain.extend(parent);
         }
         chain
+    }
+
+    /// With no rows for nodes, the innermost timer is the nearest thing to the work.
+    fn add_whole_graph(&mut self, execution: &Execution, holder: Option<Subject>, run: u32) {
+        let number = self.operators.len() + 1;
+        let subject = *self.operators.entry((holder, 0)).or_insert_with(|| {
+            let mut graph = Operator::new(format!("QNN graph {number}"), "QNN graph");
+            (graph.graph_level, graph.parent, graph.device) = (true, holder, self.profile.device.kind);
+            self.profile.add_operator(graph)
+        });
+        let innermost = self.stages.last().map(|stage| execution.stages[stage]);
+        self.record(subject, run, innermost.or(execution.elapsed_ns()), None);
     }
 
     fn add_nodes(&mut self, execution: &Execution, holder: Option<Subject>, run: u32) {
@@ -179,7 +195,7 @@ impl<'a, 'sink> Builder<'a, 'sink> {
         if self.types_from_names + untyped > 0 {
             let guessed = self.types_from_names;
             self.profile.findings.push(Finding::info(
-                "types_from_names",
+                codes::TYPES_FROM_NAMES,
                 format!("QNN's log has no operator types. Read off the nodes' names: {guessed}. Unknown: {untyped}."),
                 "For true types, keep `qnn_op_trace.json` (provider option `enable_framework_op_trace=1`) or a QHAS \
                  summary beside the capture. For a precompiled model, the trace is written when it is compiled.",

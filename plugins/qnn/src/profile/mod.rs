@@ -4,14 +4,15 @@ mod executions;
 
 use std::collections::HashMap;
 
+use wmk_input::codes::TRUNCATED;
 use wmk_plugin_api::{Device, DeviceKind, Finding, Placement, Profile, Scope, ScopeKind, Sink, Subject, Totals};
 
 use self::executions::Builder;
 use crate::log::{Backend, Execution, Load, Log, Schedule, Session};
 use crate::op_trace::OpTrace;
-use crate::placement;
 use crate::qhas::Summary;
 use crate::timeline::Timeline;
+use crate::{codes, placement};
 
 /// A session, and what was found to belong to it.
 pub struct Recording<'a> {
@@ -61,7 +62,7 @@ impl Recording<'_> {
                 format!("Each run executes {} QNN graphs, and the log has nothing else.", schedule.graph_count());
             let advice =
                 "If the CPU runs nodes between them, put ONNX Runtime's profile of the same session beside it.";
-            profile.findings.push(Finding::info("partitions", message, advice));
+            profile.findings.push(Finding::info(codes::PARTITIONS, message, advice));
         }
 
         let executions = &session.executions[..schedule.runs.len()];
@@ -81,8 +82,9 @@ impl Recording<'_> {
     fn describe(&self, profile: &mut Profile) {
         profile.format = self.log.format.to_owned();
         profile.name.clone_from(&self.name);
+        profile.sources.retain(|path| *path != self.log.path);
         profile.sources.insert(0, self.log.path.clone());
-        profile.sources.extend(self.trace.map(|trace| trace.path.clone()));
+        profile.sources.extend(self.trace.into_iter().flat_map(OpTrace::files).cloned());
         profile.sources.extend(self.summaries.iter().map(|summary| summary.path.clone()));
         profile.versions.extend(self.log.versions.clone());
         let kind = match self.session.backend() {
@@ -103,11 +105,11 @@ impl Recording<'_> {
         profile.health.unknown += log.unknown;
         if schedule.is_cut {
             profile.health.truncated = true;
-            profile.findings.retain(|finding| finding.code != "truncated");
+            profile.findings.retain(|finding| finding.code != TRUNCATED);
             let outcome = if dropped_run { "which is left out" } else { "of which only the start is there" };
             let message = format!("{path}: the capture ends in the middle of a run, {outcome}");
             let advice = "Copy the files again, or let the program exit normally when you capture.";
-            profile.findings.push(Finding::warning("truncated", message, advice));
+            profile.findings.push(Finding::warning(TRUNCATED, message, advice));
         }
         let executions = &self.session.executions[..schedule.runs.len()];
         let lacks_cycles = |execution: &&Execution| {
@@ -118,7 +120,7 @@ impl Recording<'_> {
             let all = executions.len();
             let message = format!("{path}: in {mismatched} of {all} executions, the nodes don't add up to QNN's total");
             let advice = "Rows may have been removed or reordered. Use the file as QNN wrote it.";
-            profile.findings.push(Finding::warning("cycles_mismatch", message, advice));
+            profile.findings.push(Finding::warning(codes::CYCLES_MISMATCH, message, advice));
         }
         if let [only] = executions
             && !only.is_whole()

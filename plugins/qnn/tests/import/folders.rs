@@ -87,7 +87,7 @@ fn another_providers_profile_is_left_to_its_own_plugin() {
 fn each_embedded_sample_is_one_profile() {
     let folder = tempfile::tempdir().unwrap();
     testing::write_samples::<Qnn>(folder.path()).unwrap();
-    assert_eq!(testing::analyze::<Qnn>(&[folder.path()], folder.path()).unwrap().len(), 5);
+    assert_eq!(testing::analyze::<Qnn>(&[folder.path()], folder.path()).unwrap().len(), 7);
 }
 
 #[test]

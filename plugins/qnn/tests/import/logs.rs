@@ -188,3 +188,17 @@ fn the_graphs_of_the_viewers_text_are_partitions_of_one_run() {
         assert_eq!((profile.runs.count, profile.placement.unwrap().partitions), (Some(1), Some(2)));
     }
 }
+
+#[test]
+fn a_log_sorted_by_any_column_is_refused_for_its_order() {
+    let (header, rows) = SPLIT_CSV.split_once('\n').unwrap();
+    for (column, is_descending) in (1..7).filter(|&column| column != 4).flat_map(|it| [(it, false), (it, true)]) {
+        let mut rows: Vec<_> = rows.lines().collect();
+        rows.sort_by_key(|row| format!("{:>12}", row.split(',').nth(column).unwrap()));
+        if is_descending {
+            rows.reverse();
+        }
+        let error = folder(&[format!("{header}\n{}\n", rows.join("\n"))]).unwrap_err();
+        assert!(error.message.contains("not in the order"), "column {column}: {error}");
+    }
+}

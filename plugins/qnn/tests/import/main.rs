@@ -1,8 +1,10 @@
 //! Reading each of QNN's formats. `samples/README.md` says where the samples are from; all other input is generated.
 
+mod ai_hub;
 mod folders;
 mod logs;
 mod names;
+mod ort_events;
 mod summaries;
 
 use wmk_plugin_api::{Capture, Finding, Import, Operator, Plugin, Result, testing};
@@ -65,4 +67,9 @@ fn execution(nodes: &[impl AsRef<str>]) -> String {
 #[test]
 fn damaged_samples_give_a_sound_profile_or_a_refusal() {
     wmk_damage::check_plugin::<Qnn>("qnn");
+}
+
+#[test]
+fn each_sample_reads_as_its_stated_answer() {
+    testing::assert_sample_answers::<Qnn>(tempfile::tempdir().unwrap().path());
 }

@@ -46,6 +46,6 @@ fn forms_that_are_not_read_say_how_to_get_one_that_is() {
         let error = folder(&[content]).unwrap_err();
         assert!(error.kind == ErrorKind::NeedsConversion && error.message.contains(advice), "{error}");
         let (captures, findings) = folder(&[content, QHAS.as_bytes()]).unwrap();
-        assert!(captures.len() == 1 && findings[0].message.contains(advice));
+        assert!(captures.len() == 1 && findings[0].advice.contains(advice));
     }
 }

@@ -1,0 +1,123 @@
+//! Compiles a model for a named chip. The emulator's library holds Qualcomm's real compiler, and nothing is run.
+
+use std::path::Path;
+use std::time::Instant;
+
+use wmk_ort_session::CompiledModel;
+use wmk_plugin_api::{
+    Compile, Compiled, Device, DeviceKind, Error, ErrorKind, FallbackCause, Open, Refusal, Result, Targets,
+    TargetsFound,
+};
+
+use super::libraries::{Backend, Libraries};
+use super::options::{self, CONTEXT_FILE, SOC_MODEL};
+use super::{describe, failure, side_files, targets};
+
+pub fn available_targets(request: &Targets) -> TargetsFound {
+    let compiler = Libraries::load(&request.runtimes, &[]).and_then(|libraries| compiler(&libraries));
+    let names = crate::manifest().targets.into_iter().map(|target| target.name);
+    let mut found = TargetsFound::default();
+    match compiler {
+        Ok(_) => found.available = names.collect(),
+        Err(error) => found.missing = names.map(|name| (name, error.message.replace('\n', ". "))).collect(),
+    }
+    found
+}
+
+fn compiler(libraries: &Libraries) -> Result<Backend> {
+    if cfg!(target_arch = "aarch64") {
+        return Err(Error::unavailable(
+            "Qualcomm's compiler for named chips runs on x86-64\nUse the x86-64 build of wmk, or `wmk perf --ep qnn:npu` \
+             for this machine's own chip.",
+        ));
+    }
+    libraries.backend(DeviceKind::Emulator).map_err(Error::unavailable)
+}
+
+pub fn compile(request: &Compile) -> Result<Compiled> {
+    let target = crate::manifest().targets.into_iter().find(|target| target.name == request.target);
+    let (target, soc_model) = target.zip(targets::soc_model(&request.target)).ok_or_else(|| {
+        Error::invalid(format!("QNN has no target `{}`\n`wmk check --list-targets` lists them.", request.target))
+    })?;
+    let libraries = Libraries::load(&request.runtimes, &[])?;
+    let backend = compiler(&libraries)?;
+    let mut open = as_open(request, soc_model)?;
+    open.options = options::for_run(&open, &backend.library)?;
+    let mut setup = options::setup(&open, &backend, &request.work_dir);
+    let context = match super::is_precompiled(&request.model) {
+        true => request.model.clone(),
+        false => {
+            let context = open.options.get(CONTEXT_FILE).map_or(request.work_dir.join("compiled.onnx"), Into::into);
+            setup = options::writing_context(setup, &context)
+                .option("enable_htp_prepare_only", "1")
+                .option("enable_htp_spill_fill_buffer", "1");
+            context
+        }
+    };
+
+    let mut compiled = Compiled::default();
+    compiled.device = Device::new(DeviceKind::Npu, Some(target.title));
+    let started = Instant::now();
+    let outcome = CompiledModel::new(libraries.runtime, &open, setup);
+    let trace = side_files::read(&open, &request.work_dir);
+    let mut opened = match outcome {
+        Ok(model) => model.opened,
+        Err(error) if error.kind == ErrorKind::Failed => {
+            compiled.compile_ns = started.elapsed().as_nanos().try_into().ok();
+            compiled.placement.get_or_insert_default().limits = Some(targets::limits(open.options.get(SOC_MODEL)));
+            compiled.refusal = Some(refusal(&error, &open, &libraries));
+            compiled.versions.extend(libraries.versions());
+            return Ok(compiled);
+        }
+        Err(error) => return Err(error),
+    };
+    // The provider writes its trace even if it takes no node, unless its backend never started.
+    if trace.is_none() && opened.placement.as_ref().is_some_and(|placement| placement.partitions == Some(0)) {
+        let cause = libraries.runtime.with_logged_errors(format!("QNN's compiler can't start for {}", target.name));
+        return Err(Error::unavailable(format!("{cause}\nUnset WMK_QNN to use the version that wmk was tested with.")));
+    }
+    describe(&mut opened, &open, &libraries, &backend, trace.as_ref());
+    trace.iter().try_for_each(|trace| side_files::keep(trace, &request.raw_dir))?;
+    (compiled.binary_bytes, compiled.spill_bytes) = sizes(&context).unzip();
+    (compiled.placement, compiled.compile_ns) = (opened.placement, opened.compile_ns);
+    (compiled.versions, compiled.options) = (opened.versions, opened.options);
+    (compiled.precision, compiled.findings) = (opened.precision, opened.findings);
+    Ok(compiled)
+}
+
+fn as_open(request: &Compile, soc_model: u32) -> Result<Open> {
+    if let Some(key) = [SOC_MODEL, "htp_arch"].into_iter().find(|&key| request.options.contains_key(key)) {
+        return Err(Error::invalid(format!("the target decides `{key}`\nLeave it out, and use `--target`.")));
+    }
+    let mut open = Open::default();
+    (open.device, open.model, open.work_dir) = (DeviceKind::Emulator, request.model.clone(), request.work_dir.clone());
+    (open.inputs, open.dims, open.options) = (request.inputs.clone(), request.dims.clone(), request.options.clone());
+    open.options.insert(SOC_MODEL.to_owned(), soc_model.to_string());
+    Ok(open)
+}
+
+fn refusal(error: &Error, open: &Open, libraries: &Libraries) -> Refusal {
+    let Some(rejection) = failure::Rejection::find(error, open, &libraries.runtime.logged()) else {
+        let reason = error.message.strip_prefix(&format!("cannot compile {}: ", open.model.display()));
+        return Refusal::new(reason.unwrap_or(&error.message), FallbackCause::Unknown);
+    };
+    let mut refusal = Refusal::new(rejection.cause, FallbackCause::Unsupported);
+    refusal.nodes.push(rejection.node);
+    refusal
+}
+
+/// The bytes of a precompiled model's context binaries, and of the spill buffer that its partitions take turns with.
+fn sizes(context: &Path) -> Option<(u64, u64)> {
+    let graph = wmk_onnx::read(context).ok()?.graph;
+    let partitions = || graph.nodes.iter().filter(|node| node.op_type == "EPContext");
+    let spill = partitions().map(|node| node.int("max_size").unwrap_or(0).unsigned_abs()).max()?;
+    let external = partitions().filter(|node| node.int("embed_mode") == Some(0));
+    let mut files: Vec<_> =
+        external.filter_map(|node| Some(context.parent()?.join(node.text("ep_cache_context")?))).collect();
+    files.dedup();
+    if files.is_empty() {
+        // The binary is embedded, and is nearly all of the file.
+        files.push(context.to_owned());
+    }
+    Some((files.iter().map(|file| Some(file.metadata().ok()?.len())).sum::<Option<_>>()?, spill))
+}

@@ -1,0 +1,148 @@
+//! Qualcomm's real compiler and emulator, called directly. `host/tests/cli/qnn.rs` goes through `wmk`.
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+#[path = "../../../support/ort-session/tests/support/requests.rs"]
+mod requests;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use requests::{floats, read_floats};
+use tempfile::TempDir;
+use wmk_onnx::samples::{self, UNSUPPORTED_NODE};
+use wmk_onnx::{Builder, ElementType, dims};
+use wmk_plugin_api::{Compile, Compiled, DeviceKind, FallbackCause, Finish, Open, Plugin, Run, Targets, testing};
+use wmk_plugin_qnn::Qnn;
+
+/// The host gives each session a process. Here they share one, so they take turns.
+fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn compile(net: &Builder, target: &str, options: &[(&str, &str)]) -> Compiled {
+    let (_turn, folder) = (take_turn(), TempDir::new().unwrap());
+    let Open { model, runtimes, raw_dir, work_dir, .. } = requests::open::<Qnn>(&folder, DeviceKind::Npu, Vec::new());
+    net.save(&model).unwrap();
+    let mut request = Compile::default();
+    (request.model, request.runtimes, request.raw_dir, request.work_dir) = (model, runtimes, raw_dir, work_dir);
+    request.target = target.to_owned();
+    request.options = options.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
+    Qnn.compile(&request).unwrap()
+}
+
+/// A 1x1 convolution of 8 channels that doubles a constant input, in float or as QDQ.
+fn convolution(is_quantised: bool) -> Builder {
+    let mut net = Builder::new("convolution");
+    let mut x = net.input("x", ElementType::F32, dims![1, 8, 4, 4]);
+    let mut weights = net.floats("weights", &[8, 8, 1, 1], &[0.25; 64]);
+    let (scale, zero) = (net.floats("scale", &[], &[0.25]), net.constant("zero", ElementType::U8, &[], vec![128]));
+    let quantise = |net: &mut Builder, name: &str, x: &str| {
+        let x = net.node("QuantizeLinear", &format!("{name}/Q"), &[x, &scale, &zero]);
+        net.node("DequantizeLinear", &format!("{name}/DQ"), &[&x, &scale, &zero])
+    };
+    if is_quantised {
+        let levels = net.constant("levels", ElementType::U8, &[8, 8, 1, 1], vec![129; 64]);
+        (x, weights) = (quantise(&mut net, "in", &x), net.node("DequantizeLinear", "w/DQ", &[&levels, &scale, &zero]));
+    }
+    let mut y = net.node("Conv", "conv", &[&x, &weights]);
+    if is_quantised {
+        y = quantise(&mut net, "out", &y);
+    }
+    net.output(&y, ElementType::F32, dims![1, 8, 4, 4]);
+    net
+}
+
+#[test]
+fn every_target_takes_a_quantised_model_and_its_limits_say_whether_it_takes_a_float_one() {
+    let mut request = Targets::default();
+    request.runtimes = requests::runtimes::<Qnn>();
+    let targets = (take_turn(), Qnn.targets(&request).unwrap()).1;
+    assert!(targets.missing.is_empty() && targets.available.contains(&"qcs6490".to_owned()));
+    for target in &targets.available {
+        let quantised = compile(&convolution(true), target, &[]);
+        let placement = quantised.placement.unwrap();
+        assert_eq!((placement.partitions, quantised.precision.as_deref()), (Some(1), Some("int8")), "{target}");
+        let float = compile(&convolution(false), target, &[]);
+        assert_eq!(float.refusal.is_some(), placement.limits.unwrap().quantized_only, "{target}");
+    }
+}
+
+#[test]
+fn a_float_model_on_a_chip_without_fp16_is_refused_for_that_and_not_for_its_layout() {
+    let refusal = compile(&convolution(false), "qcs6490", &[]).refusal.unwrap();
+    assert!(refusal.reason.contains("no floating-point") && !refusal.reason.contains("NHWC"), "{refusal:?}");
+    assert_eq!(refusal.nodes, ["conv"]);
+}
+
+#[test]
+fn a_split_model_has_its_partitions_reasons_and_sizes() {
+    let compiled = compile(&samples::split_net(), "snapdragon-x-elite", &[("htp_performance_mod", "burst")]);
+    let placement = compiled.placement.unwrap();
+    let [fallback] = &placement.fallbacks[..] else { panic!("{placement:?}") };
+    assert_eq!((&*fallback.name, fallback.cause), (UNSUPPORTED_NODE, FallbackCause::Unsupported));
+    assert_eq!((placement.partitions, compiled.spill_bytes), (Some(2), Some(0)));
+    assert!(compiled.binary_bytes > Some(10_000) && compiled.precision.as_deref() == Some("fp16"));
+    assert!(matches!(&compiled.findings[..], [finding] if finding.advice.contains("`htp_performance_mode`")));
+    assert!(
+        compiled.options.keys().all(|key| !key.ends_with("_mod") && !key.starts_with("ep.")),
+        "{:?}",
+        compiled.options
+    );
+}
+
+#[test]
+fn a_model_of_which_no_node_fits_is_an_answer_and_the_limits_are_the_compilers() {
+    let partitions = |element, rank| {
+        let mut net = Builder::new("sum");
+        let x = net.input("x", element, vec![2.into(); rank]);
+        let y = net.node("Add", "sum", &[&x, &x]);
+        net.output(&y, element, vec![2.into(); rank]);
+        let placement = compile(&net, "snapdragon-x-elite", &[]).placement.unwrap();
+        assert!(placement.fallbacks.iter().all(|fallback| fallback.reason.is_some()));
+        assert_eq!(placement.limits.unwrap().max_rank, Some(5));
+        placement.partitions.unwrap()
+    };
+    assert_eq!([5, 6].map(|rank| partitions(ElementType::F32, rank)), [1, 0]);
+    assert_eq!([ElementType::I64, ElementType::F64].map(|element| partitions(element, 1)), [1, 0]);
+}
+
+#[test]
+fn a_second_session_loads_the_first_ones_compile_and_still_has_types_and_precisions() {
+    let (_turn, folder, cache) = (take_turn(), TempDir::new().unwrap(), TempDir::new().unwrap());
+    let request = |profile| {
+        let inputs = vec![floats(&folder, "x", &[1, 8, 4, 4], &[1.0; 128])];
+        let mut request = requests::open::<Qnn>(&folder, DeviceKind::Emulator, inputs);
+        (request.cache_dir, request.profile) = (Some(cache.path().to_owned()), profile);
+        request
+    };
+    convolution(true).save(request(false).model).unwrap();
+    let (_, cold) = Qnn.open(&request(false)).unwrap();
+    let profiled = request(true);
+    let (mut session, warm) = Qnn.open(&profiled).unwrap();
+    assert_eq!((cold.compile_cached, warm.compile_cached), (false, true));
+    assert_eq!((&warm.placement, warm.precision.as_deref()), (&cold.placement, Some("int8")));
+
+    session.set_inputs(&[floats(&folder, "x", &[1, 8, 4, 4], &[2.0; 128])]).unwrap();
+    session.run(&Run::default()).unwrap();
+    assert_eq!(read_floats(&session.write_outputs(&profiled.work_dir).unwrap()[0]), [4.0; 128]);
+    session.finish(&Finish::default()).unwrap();
+    let captures = testing::analyze::<Qnn>(&[&profiled.raw_dir], &profiled.work_dir).unwrap();
+    let conv = captures[0].profile.operators.iter().find(|operator| operator.op_type == "Conv2d").unwrap();
+    assert_eq!(conv.precision.as_deref(), Some("int8"));
+
+    std::fs::write(cache.path().join("compiled_qnn.bin"), "damaged").unwrap();
+    assert_eq!([(); 2].map(|()| Qnn.open(&request(false)).unwrap().1.compile_cached), [false, true]);
+}
+
+#[test]
+fn the_emulator_writes_an_output_into_its_inputs_buffer() {
+    let (_turn, folder) = (take_turn(), TempDir::new().unwrap());
+    let inputs = vec![floats(&folder, "x", &[1, 8, 4, 4], &[1.0; 128])];
+    let mut request = requests::open::<Qnn>(&folder, DeviceKind::Emulator, inputs);
+    request.shared_buffers.insert("conv_output_0".to_owned(), "x".to_owned());
+    convolution(false).save(&request.model).unwrap();
+    let (mut session, _) = Qnn.open(&request).unwrap();
+    (0..3).for_each(|_| _ = session.run(&Run::default()).unwrap());
+    let doubled_thrice = read_floats(&session.write_outputs(&request.work_dir).unwrap()[0]);
+    assert!(doubled_thrice.iter().all(|value| (value - 8.0).abs() < 0.05), "{doubled_thrice:?}");
+}
