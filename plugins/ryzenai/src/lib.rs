@@ -1,11 +1,16 @@
 //! The AMD Ryzen AI plugin: live runs through ONNX Runtime's VitisAI provider, and the files that it leaves.
 
 mod capture;
+mod codes;
 mod live;
 
 use std::path::PathBuf;
 
-use wmk_plugin_api::{Claim, Devices, DevicesFound, Import, Imported, Open, Opened, Plugin, Result, Session, Sink};
+use wmk_input::samples;
+use wmk_plugin_api::{
+    Claim, Devices, DevicesFound, Environment, Import, Imported, Open, Opened, Plugin, Result, Session, Sink,
+    WorkerEnvironment,
+};
 
 const PROVIDER: &str = "VitisAIExecutionProvider";
 
@@ -16,13 +21,15 @@ pub struct RyzenAi;
 impl Plugin for RyzenAi {
     const MANIFEST: &str = include_str!("../plugin.json");
 
-    const SAMPLES: &[(&str, &[u8])] = &[
-        ("timer/record_timer_ts.json", include_bytes!("../samples/record_timer_ts.json")),
-        ("timer/dpu_timestamp_info.json", include_bytes!("../samples/dpu_timestamp_info.json")),
-        ("timer/vitisai_ep_report.json", include_bytes!("../samples/vitisai_ep_report.json")),
-        ("kernels/ort_profile.json", include_bytes!("../samples/ort_kernels.json")),
-        ("partitions/ort_profile.json", include_bytes!("../samples/ort_partitions.json")),
+    const SAMPLES: &[(&str, &[u8])] = samples![
+        "timer/record_timer_ts.json" => "record_timer_ts.json",
+        "timer/dpu_timestamp_info.json" => "dpu_timestamp_info.json",
+        "timer/vitisai_ep_report.json" => "vitisai_ep_report.json",
+        "kernels/ort_profile.json" => "ort_kernels.json",
+        "partitions/ort_profile.json" => "ort_partitions.json",
     ];
+
+    const SAMPLE_ANSWERS: &str = include_str!("../samples/answers.json");
 
     fn probe(&self, files: &[PathBuf]) -> Result<Vec<Claim>> {
         Ok(capture::probe(files))
@@ -38,6 +45,10 @@ impl Plugin for RyzenAi {
 
     fn open(&self, request: &Open) -> Result<(Box<dyn Session>, Opened)> {
         live::open(request)
+    }
+
+    fn environment(&self, request: &Environment) -> Result<WorkerEnvironment> {
+        Ok(live::environment(request))
     }
 }
 

@@ -2,9 +2,11 @@
 
 use wmk_plugin_api::{Finding, Profile};
 
+use crate::codes;
+
 /// What is known of the clock.
 #[derive(Default)]
-pub(super) struct Clues {
+pub(super) struct ClockSources {
     /// The user's `--clock-mhz`.
     pub given: Option<f64>,
     /// The constant in the timer's header.
@@ -13,7 +15,7 @@ pub(super) struct Clues {
     pub at_least: Option<f64>,
 }
 
-impl Clues {
+impl ClockSources {
     pub fn apply(&self, profile: &mut Profile) {
         const ADVICE: &str = "Cycles and shares are exact. For times, give the NPU's clock with `--clock-mhz`: it \
                               reaches 1600 on Phoenix and Hawk Point, and 1800 on Strix.";
@@ -25,7 +27,7 @@ impl Clues {
             (_, Some(header), _) => (header, "a constant in the timer's header and not a measurement"),
             _ => {
                 let message = "The capture names no clock, so layers have cycles and no times.";
-                profile.findings.push(Finding::info("unknown_clock", message, ADVICE));
+                profile.findings.push(Finding::info(codes::UNKNOWN_CLOCK, message, ADVICE));
                 return;
             }
         };
@@ -33,11 +35,11 @@ impl Clues {
         profile.estimate_basis = Some(format!("cycles at {clock} MHz, {basis}"));
         if self.given.is_none() {
             let message = format!("Layer times assume a clock of {clock} MHz, so they may well be too long.");
-            profile.findings.push(Finding::info("assumed_clock", message, ADVICE));
+            profile.findings.push(Finding::info(codes::ASSUMED_CLOCK, message, ADVICE));
         } else if let Some(least) = self.at_least.filter(|&least| least > clock) {
             let message = format!("At {clock} MHz the layers take longer than ONNX Runtime waited for them.");
             let advice = format!("The clock was at least {least:.0} MHz; check `--clock-mhz`.");
-            profile.findings.push(Finding::warning("assumed_clock", message, advice));
+            profile.findings.push(Finding::warning(codes::ASSUMED_CLOCK, message, advice));
         }
     }
 }

@@ -12,8 +12,9 @@ mod timer;
 
 use std::path::{Path, PathBuf};
 
+use wmk_input::SkippedFiles;
 use wmk_ort_trace::Trace;
-use wmk_plugin_api::{Error, Finding, Import, Imported, Result, Sink, Subject};
+use wmk_plugin_api::{Error, Import, Imported, Result, Sink, Subject};
 
 use self::files::Kind;
 pub(crate) use self::files::probe;
@@ -32,21 +33,22 @@ const HOW_TO_PROFILE: &str = "Set the provider options `ai_analyzer_profiling` a
 pub(crate) fn import(request: &Import, sink: &mut Sink) -> Result<Imported> {
     let kinds: Vec<_> = request.files.iter().filter_map(|path| Some((Kind::of(path)?, path.as_path()))).collect();
     let of = |wanted: Kind| kinds.iter().filter(move |(kind, _)| *kind == wanted).map(|(_, path)| *path);
-    let mut failures = Vec::new();
+    let mut skipped = SkippedFiles::default();
     let capture = Capture {
         request,
-        table: of(Kind::IdTable).find_map(|path| Some((path, keep(IdTable::read(path), &mut failures)?))),
-        report: of(Kind::Report).find_map(|path| Some((path, keep(Report::read(path), &mut failures)?))),
+        table: of(Kind::IdTable).find_map(|path| Some((path, skipped.ok_or_skip(IdTable::read(path))?))),
+        report: of(Kind::Report).find_map(|path| Some((path, skipped.ok_or_skip(Report::read(path))?))),
         summary: of(Kind::Summary).next(),
     };
-    let timers: Vec<_> = of(Kind::Timer).filter_map(|path| keep(Timer::read(path), &mut failures)).collect();
+    let timers: Vec<_> = of(Kind::Timer).filter_map(|path| skipped.ok_or_skip(Timer::read(path))).collect();
     let traces = of(Kind::VitisTrace).chain(of(Kind::OtherTrace));
-    let traces = traces.filter_map(|path| keep(Trace::read(path), &mut failures));
+    let traces = traces.filter_map(|path| skipped.ok_or_skip(Trace::read(path)));
     let (mut traces, others): (Vec<_>, Vec<_>) = traces.partition(ran_on_vitis);
 
     let mut models = capture.models(&timers);
-    if traces.is_empty() && others.is_empty() && models.is_empty() {
-        return Err(failures.into_iter().next().unwrap_or_else(|| nothing_timed(&request.files, &timers, &kinds)));
+    let profiles = traces.len() + others.len() + models.len();
+    if profiles == 0 {
+        return Err(skipped.into_error().unwrap_or_else(|| nothing_timed(&request.files, &timers, &kinds)));
     }
     // With more of either, nothing says which timer belongs to which session.
     if let ([trace], [_, ..]) = (&traces[..], &models[..]) {
@@ -67,15 +69,7 @@ pub(crate) fn import(request: &Import, sink: &mut Sink) -> Result<Imported> {
         trace.send(sink);
     }
 
-    let mut imported = Imported::default();
-    let advice = "The capture's other files were read without it.";
-    imported.findings.extend(failures.into_iter().map(|error| Finding::warning("unread_file", error.message, advice)));
-    Ok(imported)
-}
-
-/// One damaged file shouldn't lose the others.
-fn keep<T>(read: Result<T>, failures: &mut Vec<Error>) -> Option<T> {
-    read.map_err(|error| failures.push(error)).ok()
+    skipped.finish(profiles)
 }
 
 fn ran_on_vitis(trace: &Trace) -> bool {
@@ -90,7 +84,7 @@ fn nothing_timed(files: &[PathBuf], timers: &[Timer], kinds: &[(Kind, &Path)]) -
             return Error::not_mine(format!("{}: not a file of Ryzen AI's profiler", files.join(", ")));
         };
         return Error::empty(format!(
-            "{} holds no times; give the folder that also has record_timer_ts.json or ONNX Runtime's profile",
+            "{} holds no times\nGive the folder that also has record_timer_ts.json or ONNX Runtime's profile.",
             path.display()
         ));
     };
@@ -98,7 +92,7 @@ fn nothing_timed(files: &[PathBuf], timers: &[Timer], kinds: &[(Kind, &Path)]) -
     match timer.losses.cause() {
         Some(cause) => Error::broken(format!("{path}: no layer could be read: {cause}")),
         None => Error::empty(format!(
-            "{path} records no layer that can be read; those of BF16 models are not. {HOW_TO_PROFILE} ONNX Runtime's \
+            "{path} records no layer that can be read; those of BF16 models are not\n{HOW_TO_PROFILE} ONNX Runtime's \
              own profile still gives each partition's time."
         )),
     }

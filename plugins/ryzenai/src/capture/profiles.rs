@@ -13,6 +13,7 @@ use super::layers::{self, Numbering};
 use super::partitions::{self, Partitions};
 use super::timer::Timer;
 use super::{ANALYZER_FORMAT, HOW_TO_PROFILE, Report, TRACE_FORMAT, clock};
+use crate::codes;
 
 /// What the timers and traces of one capture share.
 pub(super) struct Capture<'a> {
@@ -115,7 +116,8 @@ impl Capture<'_> {
         }
         let at_least = partitions.map(|partitions| cycles_a_run * 1000.0 / partitions.mean_ns);
         let at_least = at_least.filter(|clock| clock.is_finite() && *clock > 0.0);
-        clock::Clues { given: self.request.clock_mhz, header: timers[0].header_clock_mhz, at_least }.apply(profile);
+        clock::ClockSources { given: self.request.clock_mhz, header: timers[0].header_clock_mhz, at_least }
+            .apply(profile);
         layers::mark_estimated(profile, first_layer);
         if let Some(((path, _), table)) = self.table.as_ref().zip(table) {
             layers::add_untimed(profile, timers, table);
@@ -132,7 +134,7 @@ impl Capture<'_> {
         let message = format!("The layers of {} go by number, because {why}.", timer.path.display());
         let advice =
             "Keep the dpu_timestamp_info.json of the same run beside it; each compilation overwrites that file.";
-        Finding::warning("unnamed_layers", message, advice)
+        Finding::warning(codes::UNNAMED_LAYERS, message, advice)
     }
 
     /// Adds what the side files say. The report is used only if it `is_same_model`.
@@ -164,5 +166,5 @@ fn xrt_version(summary: &Path) -> Option<String> {
 
 fn no_layers() -> Finding {
     let message = "The capture times only whole partitions on the NPU, so layer detail is unavailable.";
-    Finding::warning("graph_level_only", message, HOW_TO_PROFILE)
+    Finding::warning(codes::GRAPH_LEVEL_ONLY, message, HOW_TO_PROFILE)
 }

@@ -31,6 +31,11 @@ impl Npu {
         hardware.iter().find_map(by_pci).or_else(|| hardware.iter().any(|id| id == DRIVER).then_some(Self::Other))
     }
 
+    /// Whether AMD has a device here of the NPU's PCI class, a signal processing controller.
+    pub fn is_likely(hardware: &[String]) -> bool {
+        hardware.iter().any(|id| id.starts_with(AMD) && id.ends_with(":118000"))
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Phoenix => "AMD Ryzen AI NPU (Phoenix or Hawk Point)",

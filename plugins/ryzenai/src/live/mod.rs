@@ -1,110 +1,104 @@
-//! Live runs on the NPU, through the ONNX Runtime and the VitisAI provider of AMD's SDK.
+//! Live runs on the NPU, through the VitisAI provider of AMD's SDK or of Windows ML.
 
 mod hardware;
+mod placement;
 mod plan;
+mod sdk;
 #[cfg(test)]
 mod tests;
 
-use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use wmk_ort_session::{OrtSession, Runtime, Setup, find_library};
+use wmk_ort_session::OrtSession;
 use wmk_plugin_api::{
-    Device, DeviceKind, Devices, DevicesFound, Error, Open, Opened, Placement, Result, Runtimes, Session,
+    Device, DeviceKind, Devices, DevicesFound, Environment, Error, Open, Opened, Placement, Result, Session,
+    WorkerEnvironment,
 };
 
 use self::hardware::Npu;
-use self::plan::{Plan, REPORT_FILE};
-use crate::PROVIDER;
+use self::plan::{Circumstances, KNOWN_OPTIONS, Plan, REPORT_FILE, XRT_INI, XRT_INI_FILE};
+use self::sdk::Sdk;
 use crate::capture::Report;
 
-const SDK: &str = "ryzen-ai";
-/// The provider as a library of its own, as Windows ML ships it, and as the SDK does.
-const PROVIDER_LIBRARIES: [&str; 2] = ["onnxruntime_vitisai_ep", "onnxruntime_providers_vitisai"];
+const NO_KNOWN_NPU: &str = "this machine has no AMD Ryzen AI NPU that wmk knows";
+
+pub(crate) fn environment(request: &Environment) -> WorkerEnvironment {
+    let sdk = Sdk::find(&request.runtimes);
+    sdk.map(|sdk| sdk.environment(|name| std::env::var_os(name).map(PathBuf::from))).unwrap_or_default()
+}
 
 pub(crate) fn devices(request: &Devices) -> DevicesFound {
+    let npu = Npu::find(&request.hardware);
     let ready = || {
-        let npu = npu(&request.hardware)?;
-        provider(sdk(&request.runtimes)?, &[]).map(|_| device(npu))
+        let sdk = Sdk::find(&request.runtimes)?;
+        let (runtime, _) = sdk.load()?;
+        sdk.check_back_end()?;
+        // A built-in provider may list no device until it has a model, so there the ids must do.
+        if npu.is_none() && !Npu::is_likely(&request.hardware) && !sdk::lists_npu(runtime) {
+            return Err(Error::unavailable("the provider lists none\nEnable it in the firmware's settings."));
+        }
+        Ok(device(npu))
     };
     let mut found = DevicesFound::default();
-    match ready() {
+    match ready().map_err(|error| with_hardware(error, npu)) {
         Ok(device) => found.devices.push(device),
-        Err(error) => drop(found.missing.insert(DeviceKind::Npu, error.message)),
+        Err(error) => drop(found.missing.insert(DeviceKind::Npu, error.message.replace('\n', ". "))),
     }
     found
 }
 
 pub(crate) fn open(request: &Open) -> Result<(Box<dyn Session>, Opened)> {
     if request.device != DeviceKind::Npu {
-        return Err(Error::unavailable(format!("Ryzen AI has no {} device; use `--ep ryzenai:npu`", request.device)));
+        return Err(Error::unavailable(format!("Ryzen AI has no {} device\nUse `--ep ryzenai:npu`.", request.device)));
     }
-    let (npu, sdk) = (npu(&request.hardware)?, sdk(&request.runtimes)?);
-    let plan = Plan::new(request, npu, sdk)?;
-    if let Some((path, content)) = &plan.xrt_ini {
-        // XRT writes its timer files into the current folder, at the latest when the process ends.
-        std::fs::write(path, content)
-            .and_then(|()| std::env::set_current_dir(&request.raw_dir))
-            .map_err(|error| Error::failed(format!("cannot prepare {}: {error}", request.raw_dir.display())))?;
+    let npu = Npu::find(&request.hardware);
+    let sdk = Sdk::find(&request.runtimes).map_err(|error| with_hardware(error, npu))?;
+    if request.profile {
+        switch_timer_on(&request.raw_dir)?;
     }
-    let (runtime, setup) = provider(sdk, &plan.variables)?;
+    let (runtime, setup) = sdk.load().map_err(|error| with_hardware(error, npu))?;
+    let setup = setup.knowing(KNOWN_OPTIONS).checking_own_placement();
+    let nodes = wmk_onnx::read(&request.model).map(|model| model.graph.nodes).unwrap_or_default();
+    let has_node = |op_type: &str| nodes.iter().any(|node| node.op_type == op_type);
+    let (is_quantised, runtime_version) = (has_node("DequantizeLinear"), runtime.version());
+    let circumstances = Circumstances { npu: npu.unwrap_or(Npu::Other), sdk: sdk.root, runtime_version, is_quantised };
+    let plan = Plan::new(request, circumstances)?;
     let mut planned = request.clone();
     planned.options.clone_from(&plan.options);
-    let (session, mut opened) = OrtSession::open(runtime, &planned, setup.checking_own_placement())?;
 
-    let report = plan.own_cache.as_deref().and_then(find_report);
-    let reported = report.as_deref().map(|report| collect_report(report, request)).transpose()?;
-    opened.placement = Some(confirm_npu(reported, opened.placement.take(), runtime.version())?);
-    opened.device = device(npu);
+    let (started, is_cached) = (SystemTime::now(), plan.is_own_cache && !plan.reports().is_empty());
+    let (session, mut opened) = OrtSession::open(runtime, &planned, setup.clone())?;
+    let placement = match placement::find_report(&plan, started) {
+        Some(report) => collect_report(&report, request)?,
+        None => match opened.placement.take().and_then(|it| placement::from_assignment(it, session.partitions())) {
+            Some(assigned) => assigned,
+            None => placement::from_trial_run(runtime, &planned, setup)?,
+        },
+    };
+    opened.placement = Some(placement::require_npu(placement, is_quantised)?);
+    (opened.device, opened.compile_cached) = (device(npu), is_cached && !plan.is_instrumented);
+    opened.precision = (!is_quantised && !has_node("EPContext")).then(|| "bf16".to_owned());
+    opened.options.retain(|key, _| !key.starts_with("encryption") && (key != "cache_dir" || !plan.is_own_cache));
     // The provider has no such option, and the driver's is one setting for the whole machine.
     opened.options.insert("performance_mode".to_owned(), "as set with xrt-smi".to_owned());
     Ok((Box::new(session), opened))
 }
 
-fn device(npu: Npu) -> Device {
-    Device::new(DeviceKind::Npu, Some(npu.name().to_owned()))
+fn device(npu: Option<Npu>) -> Device {
+    Device::new(DeviceKind::Npu, Some(npu.unwrap_or(Npu::Other).name().to_owned()))
 }
 
-fn npu(hardware: &[String]) -> Result<Npu> {
-    Npu::find(hardware).ok_or_else(|| {
-        Error::unavailable("this machine has no AMD Ryzen AI NPU; if it should, enable it in the firmware's settings")
-    })
+/// An unknown id stops nothing, but it is the likelier cause of a failure.
+fn with_hardware(error: Error, npu: Option<Npu>) -> Error {
+    if npu.is_some() { error } else { Error::new(error.kind, format!("{NO_KNOWN_NPU}, and {}", error.message)) }
 }
 
-fn sdk(runtimes: &Runtimes) -> Result<&Path> {
-    runtimes.get(SDK).map(PathBuf::as_path).ok_or_else(|| {
-        Error::unavailable("the Ryzen AI SDK was not found; install it, and set RYZEN_AI_INSTALLATION_PATH")
-    })
-}
-
-/// Loads the SDK's ONNX Runtime, and finds the provider in it or beside it.
-fn provider(sdk: &Path, variables: &[(&str, OsString)]) -> Result<(&'static Runtime, Setup)> {
-    let variables: Vec<(&str, &OsStr)> = variables.iter().map(|(name, value)| (*name, &**value)).collect();
-    // Windows ML's package has the provider alone.
-    let separate = std::env::var_os("WMK_ONNXRUNTIME").filter(|_| find_library(sdk, "onnxruntime").is_none());
-    let runtime = Runtime::load_with(separate.as_ref().map_or(sdk, Path::new), &variables)?;
-    if runtime.has_built_in(PROVIDER) {
-        return Ok((runtime, Setup::built_in(PROVIDER)));
-    }
-    let library = PROVIDER_LIBRARIES.iter().find_map(|stem| find_library(sdk, stem)).ok_or_else(|| {
-        Error::unavailable(format!(
-            "the ONNX Runtime {} in {} has no VitisAI provider; set RYZEN_AI_INSTALLATION_PATH to AMD's Ryzen AI SDK",
-            runtime.version(),
-            sdk.display()
-        ))
-    })?;
-    runtime.register(PROVIDER, &library)?;
-    if runtime.devices(PROVIDER).iter().all(|device| device.kind != DeviceKind::Npu) {
-        let message = "the VitisAI provider finds no NPU; install AMD's NPU driver".to_owned();
-        return Err(Error::unavailable(runtime.with_logged_errors(message)));
-    }
-    Ok((runtime, Setup::registered(PROVIDER, DeviceKind::Npu)))
-}
-
-/// The report lies in a folder of the cache that is named after the model.
-fn find_report(cache: &Path) -> Option<PathBuf> {
-    let folders = cache.read_dir().ok()?.filter_map(|entry| Some(entry.ok()?.path()));
-    std::iter::once(cache.to_owned()).chain(folders).map(|folder| folder.join(REPORT_FILE)).find(|path| path.is_file())
+/// XRT reads its settings from the working directory, and writes its timer files there when the process ends.
+fn switch_timer_on(raw_dir: &Path) -> Result<()> {
+    std::fs::write(raw_dir.join(XRT_INI_FILE), XRT_INI)
+        .and_then(|()| std::env::set_current_dir(raw_dir))
+        .map_err(|error| Error::failed(format!("cannot prepare {}: {error}", raw_dir.display())))
 }
 
 /// Reads the report, and keeps it with the profile's other files.
@@ -115,21 +109,4 @@ fn collect_report(report: &Path, request: &Open) -> Result<Placement> {
             .map_err(|error| Error::failed(format!("cannot write {}: {error}", kept.display())))?;
     }
     Ok(Report::read(report)?.placement)
-}
-
-/// The provider can take nodes and still run them on the CPU, so its own report outranks the runtime's assignment.
-fn confirm_npu(reported: Option<Placement>, assigned: Option<Placement>, version: &str) -> Result<Placement> {
-    let placement = reported.or(assigned).ok_or_else(|| {
-        Error::failed(format!(
-            "nothing shows that the model is on the NPU: the provider left no placement report, and ONNX Runtime \
-             {version} doesn't list what it assigned; leave `cache_dir` unset, or use a later SDK"
-        ))
-    })?;
-    if placement.accelerator_nodes == Some(0) || placement.partitions == Some(0) {
-        return Err(Error::failed(
-            "the VitisAI provider put no node on the NPU, so all of the model would run on the CPU; quantise it with \
-             AMD Quark, or give a BF16 configuration with `--ep-options config_file=PATH`",
-        ));
-    }
-    Ok(placement)
 }

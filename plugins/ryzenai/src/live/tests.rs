@@ -1,4 +1,4 @@
-//! No NPU or SDK is at hand, so these stop short of the provider itself.
+//! No NPU or SDK is at hand. Folders and files laid out as AMD documents them stand in, and the provider is not loaded.
 
 use wmk_plugin_api::ErrorKind;
 
@@ -44,66 +44,105 @@ fn whatever_is_missing_is_named() {
     assert!(missing(&request).contains("RYZEN_AI_INSTALLATION_PATH"));
 }
 
-#[test]
-fn a_profiled_run_switches_on_both_routes_and_the_timer() {
-    let request = request(Path::new("run"), true, &[("cacheDir", "mine"), ("ai_analyzer_profiling", "True")]);
-    let plan = Plan::new(&request, Npu::Strix, Path::new("sdk")).unwrap();
-
-    let cache = request.work_dir.join("vitisai-cache").display().to_string();
-    let expected = [
-        ("ai_analyzer_profiling", "True"),
-        ("cache_dir", &cache),
-        ("enable_cache_file_io_in_mem", "0"),
-        ("vitisai_profiling", "1"),
-    ];
-    assert_eq!(plan.options.iter().map(|(key, value)| (&**key, &**value)).collect::<Vec<_>>(), expected);
-    let (path, content) = plan.xrt_ini.unwrap();
-    assert!(content.starts_with("[Debug]\nml_timeline=true\n"));
-    assert!(content.contains("[ML_timeline_settings]\nbuffer_size=2304K\n"));
-    assert!(path.starts_with(&request.raw_dir) && plan.variables.contains(&("XRT_INI_PATH", path.into())));
+fn plan(request: &Open, npu: Npu, runtime_version: &str, is_quantised: bool) -> Result<Plan> {
+    let sdk = request.raw_dir.parent().unwrap();
+    Plan::new(request, Circumstances { npu, sdk, runtime_version, is_quantised })
 }
 
 #[test]
-fn a_latency_run_carries_no_profiling_and_keeps_the_users_cache() {
-    let plan = Plan::new(&request(Path::new("run"), false, &[("cache_dir", "mine")]), Npu::Strix, Path::new("sdk"));
-    let plan = plan.unwrap();
-    assert_eq!(plan.options.keys().collect::<Vec<_>>(), ["cache_dir", "enable_cache_file_io_in_mem"]);
-    assert_eq!((&*plan.options["cache_dir"], plan.own_cache, plan.xrt_ini), ("mine", None, None));
+fn both_passes_share_one_compiled_model_where_no_timer_could_be_read() {
+    for profile in [false, true] {
+        let mut request = request(Path::new("run"), profile, &[]);
+        request.cache_dir = Some("lasting".into());
+        let plan = plan(&request, Npu::Strix, "1.23.3", true).unwrap();
+        assert!(plan.cache.starts_with("lasting") && !plan.is_instrumented && !plan.options.contains_key("xclbin"));
+        assert_eq!(plan.options.contains_key("vitisai_profiling"), profile);
+    }
 }
 
 #[test]
-fn phoenix_gets_its_target_and_firmware() {
+fn an_instrumented_program_stays_out_of_every_lasting_cache() {
+    let options = [("cacheDir", "mine"), ("ai_analyzer_profiling", "True")];
+    let mut request = request(Path::new("run"), true, &options);
+    request.cache_dir = Some("lasting".into());
+    let profiled = plan(&request, Npu::Strix, "1.23.3", true).unwrap();
+    assert!(profiled.is_instrumented && profiled.cache.starts_with(&request.work_dir));
+
+    request.profile = false;
+    let plain = plan(&request, Npu::Strix, "1.23.3", true).unwrap();
+    assert_eq!(plain.options.keys().collect::<Vec<_>>(), ["cache_dir", "enable_cache_file_io_in_mem"]);
+    assert_eq!((&*plain.options["cache_dir"], plain.is_own_cache), ("mine", false));
+}
+
+#[test]
+fn each_npu_gets_the_overlay_that_its_sdk_needs() {
     let sdk = tempfile::tempdir().unwrap();
-    let request = request(sdk.path(), false, &[]);
-    let error = Plan::new(&request, Npu::Phoenix, sdk.path()).unwrap_err();
+    let request = request(sdk.path(), true, &[]);
+    let error = plan(&request, Npu::Phoenix, "1.23.3", true).unwrap_err();
     assert!(error.kind == ErrorKind::Unavailable && error.message.contains("4x4.xclbin"), "{error}");
 
-    let firmware = sdk.path().join("voe-4.0-win_amd64/xclbins/phoenix/4x4.xclbin");
-    write(&firmware, "");
-    let options = Plan::new(&request, Npu::Phoenix, sdk.path()).unwrap().options;
-    assert_eq!((&*options["target"], Path::new(&options["xclbin"])), ("X1", &*firmware));
+    let overlays = ["phoenix/4x4.xclbin", "strix/AMD_AIE2P_4x4_Overlay.xclbin"];
+    overlays.iter().for_each(|file| write(&sdk.path().join("voe-4.0-win_amd64/xclbins").join(file), ""));
+    let phoenix = plan(&request, Npu::Phoenix, "1.23.3", true).unwrap();
+    assert!(phoenix.options["xclbin"].ends_with(overlays[0]) && phoenix.options["target"] == "X1");
+    assert!(phoenix.is_instrumented);
+    assert!(plan(&request, Npu::Krackan, "1.22.0", true).unwrap().options["xclbin"].ends_with(overlays[1]));
+    assert!(!plan(&request, Npu::Krackan, "1.22.0", false).unwrap().options.contains_key("xclbin"));
 }
 
 #[test]
-fn the_report_is_collected_from_the_cache() {
+fn the_report_is_found_in_the_users_cache_only_if_this_session_wrote_it() {
     let folder = tempfile::tempdir().unwrap();
-    let request = request(folder.path(), true, &[]);
-    std::fs::create_dir(&request.raw_dir).unwrap();
-    write(&request.work_dir.join("0123abcd").join(REPORT_FILE), REPORT);
+    let cache = folder.path().join("mine");
+    let request = request(folder.path(), true, &[("cache_dir", cache.to_str().unwrap())]);
+    let plan = plan(&request, Npu::Strix, "1.23.3", true).unwrap();
+    let started = SystemTime::now() - std::time::Duration::from_secs(60);
+    let older = cache.join("another-model").join(REPORT_FILE);
+    write(&older, "{}");
+    std::fs::File::options().write(true).open(&older).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    assert_eq!(placement::find_report(&plan, started), None);
 
-    let placement = collect_report(&find_report(&request.work_dir).unwrap(), &request).unwrap();
+    std::fs::create_dir(&request.raw_dir).unwrap();
+    write(&cache.join("0123abcd").join(REPORT_FILE), REPORT);
+    let placement = collect_report(&placement::find_report(&plan, started).unwrap(), &request).unwrap();
     assert_eq!((placement.partitions, placement.fallbacks.len()), (Some(1), 5));
     assert_eq!(std::fs::read_to_string(request.raw_dir.join(REPORT_FILE)).unwrap(), REPORT);
 }
 
 #[test]
-fn a_model_that_is_not_shown_to_be_on_the_npu_is_refused() {
-    let with_nodes = |count| {
-        let mut placement = Placement::default();
-        placement.accelerator_nodes = Some(count);
-        Some(placement)
+fn a_single_node_that_the_provider_claims_is_on_the_cpu() {
+    let place = |claimed| placement::without_single_nodes(Placement::default(), claimed);
+    let split = place(vec![vec![("dq", "DequantizeLinear"), ("conv", "Conv")], vec![("pool", "MaxPool")]]).unwrap();
+    assert_eq!((split.partitions, split.accelerator_nodes, &*split.fallbacks[0].name), (Some(1), Some(2), "pool"));
+    assert_eq!(place(vec![vec![("compiled", "EPContext")]]).unwrap().fallbacks, []);
+    assert_eq!(place(vec![vec![("q", "QuantizeLinear")]]), None);
+}
+
+#[test]
+fn a_compiled_partition_in_a_profile_shows_the_npu_at_work_and_nothing_else_does() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let require_npu = |profile: &str| {
+        write(file.path(), profile);
+        placement::require_npu(placement::from_profile(file.path()).unwrap(), false)
     };
-    assert!(confirm_npu(with_nodes(0), with_nodes(9), "1.24.0").unwrap_err().message.contains("no node on the NPU"));
-    assert!(confirm_npu(None, None, "1.23.0").unwrap_err().message.contains("no placement report"));
-    assert_eq!(confirm_npu(None, with_nodes(9), "1.24.0").ok(), with_nodes(9));
+    let profile = include_str!("../../samples/ort_partitions.json");
+    assert_eq!(require_npu(profile).unwrap().partitions, Some(1));
+    let claimed_only =
+        profile.replace("VitisAIExecutionProvider_vitis_ai_ep_1_0", "q").replace("vitis_ai_ep_1", "Relu");
+    assert!(require_npu(&claimed_only).unwrap_err().message.contains("conda environment"));
+}
+
+#[test]
+fn the_environment_puts_the_bf16_compiler_and_the_full_build_before_the_deployment_set() {
+    let root = tempfile::tempdir().unwrap();
+    let library = format!("{}onnxruntime{}", std::env::consts::DLL_PREFIX, std::env::consts::DLL_SUFFIX);
+    let expected = ["conda/Lib/site-packages/flexml/flexml_extras/lib", "sdk/onnxruntime/bin", "xrt/lib"];
+    for folder in expected.into_iter().chain(["sdk/deployment"]) {
+        write(&root.path().join(folder).join(&library), "");
+    }
+    let runtimes = [("ryzen-ai".to_owned(), root.path().join("sdk"))].into();
+    let variable = |name: &str| Some(root.path().join(if name == "CONDA_PREFIX" { "conda" } else { "xrt" }));
+    let environment = Sdk::find(&runtimes).unwrap().environment(variable);
+    assert_eq!(environment.library_paths, expected.map(|folder| root.path().join(folder)));
+    assert_eq!(environment.variables["XLNX_ONNX_EP_REPORT_FILE"].as_deref(), Some(REPORT_FILE));
 }

@@ -200,3 +200,8 @@ fn a_profile_of_the_cpu_alone_is_left_to_another_plugin() {
     let [claim] = RyzenAi.probe(&paths).unwrap().try_into().unwrap();
     assert_eq!(claim.files, paths[1..]);
 }
+
+#[test]
+fn each_sample_reads_as_its_stated_answer() {
+    testing::assert_sample_answers::<RyzenAi>(tempfile::tempdir().unwrap().path());
+}
