@@ -1,5 +1,6 @@
 //! Damages captures and checks that a plugin copes. The fuzz targets use it, and so does one test in each plugin.
 
+mod findings;
 pub mod folder;
 mod mutation;
 pub mod transcript;
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
+pub use findings::check_findings;
 pub use mutation::mutate;
 use wmk_plugin_api::{Capture, Collector, ErrorKind, Import, Plugin, Sink, validate};
 

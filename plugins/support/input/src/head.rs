@@ -113,6 +113,11 @@ impl Head {
         crate::json::find_start(self.text.as_bytes()).is_some()
     }
 
+    /// Whether the JSON that starts here is an array.
+    pub fn is_json_array(&self) -> bool {
+        crate::json::find_start(self.text.as_bytes()).is_some_and(|at| self.text.as_bytes()[at] == b'[')
+    }
+
     /// Whether a table starts here that has all these columns, each given by its possible names.
     pub fn has_columns(&self, required: &[&[&str]]) -> bool {
         crate::table::has_header(&self.text, self.key.get_or_init(|| crate::table::key(&self.text)), required)
