@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde::Deserialize;
+use wmk_input::kernel::{self, CollectiveType};
 use wmk_input::sqlite::Database;
 use wmk_input::{Lenient, Losses, Number, Source, Unit, json};
 use wmk_plugin_api::{Collective, Link, MAX_DURATION, Result};
@@ -61,7 +62,8 @@ fn times_a_million(number: Option<Number>) -> Option<u64> {
 
 /// The collective called `name`, such as `hcom_allReduce__586_0_1`.
 pub fn collective(id: String, name: &str, elapsed_ns: u64) -> Collective {
-    let op_type = name.strip_prefix("hcom_").unwrap_or(name).split(['_', '@']).next().unwrap_or(name);
+    let fused = kernel::collective(name).filter(|_| !name.starts_with("hcom_")).map(CollectiveType::name);
+    let op_type = fused.or(name.strip_prefix("hcom_").unwrap_or(name).split(['_', '@']).next()).unwrap_or(name);
     let mut collective = Collective::default();
     collective.point_to_point = ["send", "rec"].iter().any(|word| op_type.to_ascii_lowercase().contains(word));
     (collective.id, collective.op_type, collective.elapsed_ns) = (id, op_type.to_owned(), elapsed_ns);
@@ -92,6 +94,10 @@ impl Communication {
         let untimed = self.collectives.iter().filter(|collective| collective.transit_ns == Some(0)).count();
         if !self.links.is_empty() && untimed * 2 > self.collectives.len() {
             self.collectives.iter_mut().for_each(|collective| collective.transit_ns = None);
+        }
+        // SDMA is the engine behind these three links, so its traffic is their total.
+        if ["HCCS", "PCIE", "SIO"].iter().any(|link| self.links.contains_key(*link)) {
+            self.links.remove("SDMA");
         }
         self.collectives.sort_by(|a, b| a.id.cmp(&b.id));
         self

@@ -4,10 +4,10 @@ use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxBuildHasher;
-use wmk_input::Head;
 use wmk_input::sqlite::Database;
+use wmk_input::{Head, Source};
 
-use crate::{statistics, steps, task_table};
+use crate::{statistics, steps, task_table, trace_view};
 
 /// What a file holds, in order of preference where two hold the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +16,7 @@ pub enum Content {
     OpSummary,
     ProfilerDatabase,
     Statistics,
+    Timeline,
     Steps,
     Communication,
     AnalysisDatabase,
@@ -31,6 +32,7 @@ impl Content {
             Self::KernelDetails | Self::OpSummary => "tasks",
             Self::ProfilerDatabase => "profiler-db",
             Self::Statistics | Self::CommunicationStatistics => "op-statistic",
+            Self::Timeline => "trace-view",
             Self::Steps | Self::Cluster | Self::Info => "step-trace",
             Self::Communication => "communication",
             Self::AnalysisDatabase => "analysis-db",
@@ -41,7 +43,7 @@ impl Content {
 pub struct File {
     pub path: PathBuf,
     pub content: Content,
-    /// A hash of its beginning, which tells copies.
+    /// A hash of its first bytes, by which two copies of a file are recognised.
     pub fingerprint: u64,
 }
 
@@ -54,18 +56,38 @@ impl File {
         let fingerprint = FxBuildHasher.hash_one(head.as_ref().map(Head::bytes));
         Some(Self { path: path.to_owned(), content, fingerprint })
     }
+
+    /// For a file that the user chose: unpacks all of a gzipped database whose tables a probe couldn't see.
+    pub fn recognise_database(path: &Path, work_folder: &Path) -> Option<Self> {
+        let head = Head::read(path).ok().filter(Head::is_sqlite)?;
+        let content = by_tables(&Database::open(path, work_folder).ok()?)?;
+        Some(Self { path: path.to_owned(), content, fingerprint: FxBuildHasher.hash_one(Some(head.bytes())) })
+    }
+}
+
+fn by_tables(database: &Database) -> Option<Content> {
+    let is_analysis = database.has_table("StepTraceTime") || database.has_table("CommAnalyzerTime");
+    let is_profiler = database.has_table("STRING_IDS") && database.has_table("TASK");
+    is_profiler.then_some(Content::ProfilerDatabase).or(is_analysis.then_some(Content::AnalysisDatabase))
 }
 
 fn by_content(path: &Path, head: &Head) -> Option<Content> {
     if head.is_sqlite() {
-        let database = Database::open(path, &std::env::temp_dir()).ok()?;
-        let is_analysis = database.has_table("StepTraceTime") || database.has_table("CommAnalyzerTime");
-        let is_profiler = database.has_table("STRING_IDS") && database.has_table("TASK");
-        return is_profiler.then_some(Content::ProfilerDatabase).or(is_analysis.then_some(Content::AnalysisDatabase));
+        // The profiler creates tables as it goes, so in a gzipped file their list can be out of a probe's reach.
+        let is_ours = ["ascend_pytorch_profiler", "msprof_"].iter().any(|start| is_named(path, start, ".db"))
+            || head.bytes().windows(10).any(|text| text == b"STRING_IDS");
+        let is_packed = || Source::open(path).is_ok_and(|source| source.plain_from().is_none());
+        let content = Database::probe(path).ok().and_then(|database| by_tables(&database));
+        return content.or_else(|| (is_ours && is_packed()).then_some(Content::ProfilerDatabase));
     }
     if head.is_json() {
         if head.contains("\"Communication Time Info\"") || head.contains("\"Communication Bandwidth Info\"") {
             return Some(Content::Communication);
+        }
+        let is_msprof =
+            is_named(path, "msprof_", ".json") && !is_named(path, "msprof_tx", ".json") && head.contains("\"ph\"");
+        if is_msprof || trace_view::is_trace(head) {
+            return Some(Content::Timeline);
         }
         let is_info = head.contains("\"common_config\"") && head.contains("\"experimental_config\"");
         return (is_info || head.contains("\"rank_id\"") && is_named(path, "profiler_info", ".json"))
@@ -107,6 +129,7 @@ fn by_name(path: &Path) -> Option<Content> {
     // These names are too common to mean anything outside the vendor's folder.
     let others = [
         ("ascend_pytorch_profiler", ".db", Content::ProfilerDatabase),
+        ("trace_view", ".json", Content::Timeline),
         ("analysis", ".db", Content::AnalysisDatabase),
         ("communication.", "json", Content::Communication),
     ];

@@ -86,16 +86,19 @@ impl Member {
 fn split(mut members: Vec<Member>) -> Vec<Vec<Member>> {
     members.sort_by_cached_key(|member| (member.file.content, member.slice, member.file.path.clone()));
     let (mut contents, mut places, mut is_one_rank) = (BTreeSet::new(), BTreeSet::new(), true);
+    // torch_npu and msprof each write a timeline of the same tasks. Beside a table, they are only spares.
+    let has_table = members.first().is_some_and(|best| best.file.content < Content::Timeline);
+    let is_spare = |member: &Member| has_table && member.file.content == Content::Timeline;
     for member in &mut members {
         let place = (member.file.content, member.slice);
         member.is_copy = !contents.insert((place, member.file.fingerprint, member.rank_numbers()));
-        is_one_rank &= member.is_copy || places.insert(place);
+        is_one_rank &= member.is_copy || is_spare(member) || places.insert(place);
     }
     if is_one_rank {
         return vec![members];
     }
     let (mut ranks, mut taken) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
-    for member in members.into_iter().filter(|member| !member.is_copy) {
+    for member in members.into_iter().filter(|member| !member.is_copy && !is_spare(member)) {
         // Names with the same numbers, such as `before.csv` and `after.csv`, pair up in order.
         let earlier: &mut usize = taken.entry((member.numbers.clone(), member.file.content, member.slice)).or_default();
         ranks.entry((member.numbers.clone(), *earlier)).or_default().push(member);

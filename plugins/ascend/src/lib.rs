@@ -1,12 +1,15 @@
 //! The `wmk` plugin for Huawei Ascend captures, from torch_npu's profiler or from msprof.
 //!
 //! All of a job's files are one claim, so that one bad rank is a finding and not a failure. They are grouped
-//! into ranks (`files`, `folders`), and each rank is read and sent before the next (`rank`).
+//! into ranks (`files`, `folders`), and each rank is read and sent before the next (`job`, `rank`).
 
 mod communication;
+mod counters;
 mod database;
 mod files;
 mod folders;
+mod fused;
+mod job;
 mod rank;
 mod shapes;
 mod statistics;
@@ -14,6 +17,7 @@ mod steps;
 mod task_table;
 mod tasks;
 mod timeline;
+mod trace_view;
 
 use std::path::PathBuf;
 
@@ -21,7 +25,7 @@ use wmk_input::samples;
 use wmk_plugin_api::{Claim, Error, Import, Imported, Plugin, Result, Sink};
 
 use crate::files::{Content, File};
-use crate::rank::Job;
+use crate::job::Job;
 
 /// Reads step totals, tasks and communication, one profile a rank.
 #[derive(Default)]
@@ -35,8 +39,10 @@ impl Plugin for Ascend {
         "rank_ascend_pt/ASCEND_PROFILER_OUTPUT/kernel_details.csv",
         "rank_ascend_pt/ASCEND_PROFILER_OUTPUT/op_statistic.csv",
         "rank_ascend_pt/ASCEND_PROFILER_OUTPUT/step_trace_time.csv",
-        "cluster_step_trace_time.csv"
+        "cluster_step_trace_time.csv",
+        "trace_view.json"
     ];
+    const SAMPLE_ANSWERS: &str = include_str!("../samples/answers.json");
 
     fn probe(&self, paths: &[PathBuf]) -> Result<Vec<Claim>> {
         let files: Vec<File> = paths.iter().filter_map(|path| File::recognise(path)).collect();
@@ -49,7 +55,7 @@ impl Plugin for Ascend {
         let mut job = Job::new(request);
         let mut files = Vec::new();
         for path in &request.files {
-            match File::recognise(path) {
+            match File::recognise(path).or_else(|| File::recognise_database(path, &request.work_dir)) {
                 Some(file) => files.push(file),
                 None => job.skipped.add(Error::not_mine(format!("{}: not an Ascend capture", path.display()))),
             }

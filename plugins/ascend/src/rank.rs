@@ -3,12 +3,12 @@
 //! Operators, steps and communication each come from the best file that can be read, so that data in two forms
 //! counts once, and a damaged file gives way to the next.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use wmk_input::sqlite::Database;
-use wmk_input::{Lenient, Losses, SkippedFiles, Source, json};
+use wmk_input::{Lenient, Losses, SkippedFiles, Source, codes, json};
 use wmk_plugin_api::{Class, Device, DeviceKind, Error, Finding, Import, Profile, Result, Sink, Step, Totals};
 
 use crate::communication::{self, Communication};
@@ -17,22 +17,14 @@ use crate::folders::Member;
 use crate::statistics::{self, Statistic};
 use crate::steps::{self, StepRow};
 use crate::tasks::{self, Tasks};
-use crate::{database, task_table, timeline};
+use crate::{database, fused, task_table, timeline, trace_view};
 
-/// The ranks of one import.
-pub struct Job<'a> {
-    request: &'a Import,
-    /// Ranks from cluster files that no rank's own folder has matched.
-    cluster: Vec<ClusterRank>,
-    pub skipped: SkippedFiles,
-    pub profiles: usize,
-}
-
-struct ClusterRank {
-    source: PathBuf,
-    rank: u32,
-    steps: Vec<Step>,
-    losses: Option<Losses>,
+/// One rank's rows of a cluster's table.
+pub struct ClusterRank {
+    pub source: PathBuf,
+    pub rank: u32,
+    pub steps: Vec<Step>,
+    pub losses: Option<Losses>,
 }
 
 /// `profiler_info_<rank>.json`. A device's id is not its rank, so this is where the rank comes from.
@@ -45,7 +37,7 @@ struct Info {
 }
 
 #[derive(Default)]
-struct Rank {
+pub struct Rank {
     /// What all its devices share.
     profile: Profile,
     format: Option<Content>,
@@ -58,69 +50,41 @@ struct Rank {
     losses: Vec<Losses>,
 }
 
-impl<'a> Job<'a> {
-    pub fn new(request: &'a Import) -> Self {
-        Self { request, cluster: Vec::new(), skipped: SkippedFiles::default(), profiles: 0 }
-    }
+pub fn has_time(steps: &[StepRow]) -> bool {
+    steps.iter().any(|row| steps::length(&row.step) > 0)
+}
 
-    pub fn add_cluster(&mut self, path: &Path) {
-        let read = steps::read_csv(path)
-            .and_then(|(rows, losses)| usable(has_time(&rows), path, &losses).map(|()| (rows, losses)));
-        let Some((rows, losses)) = self.skipped.ok_or_skip(read) else { return };
-        let mut ranks: BTreeMap<u32, Vec<Step>> = BTreeMap::new();
-        for StepRow { owner, step } in rows {
-            ranks.entry(owner.unwrap_or(0)).or_default().push(step);
+pub fn usable(has_time: bool, path: &Path, losses: &Losses) -> Result<()> {
+    match losses.cause() {
+        _ if has_time => Ok(()),
+        Some(cause) => Err(Error::broken(format!("{}: no row can be used: {cause}", path.display()))),
+        None if losses.records() == 0 => {
+            Err(Error::empty(format!("{}: it has no rows\nCheck that work on the NPU was profiled.", path.display())))
         }
-        let mut losses = Some(losses);
-        ranks.retain(|&rank, steps| !self.cluster.iter().any(|known| known.rank == rank && known.steps == *steps));
-        let rank = |(rank, steps)| ClusterRank { source: path.to_owned(), rank, steps, losses: losses.take() };
-        self.cluster.extend(ranks.into_iter().map(rank));
+        None => Err(Error::empty(format!(
+            "{}: its times total zero\nCheck that work on the NPU was profiled.",
+            path.display()
+        ))),
     }
+}
 
-    pub fn send_cluster_ranks(&mut self, sink: &mut Sink) {
-        for listed in std::mem::take(&mut self.cluster) {
-            let mut rank = Rank::default();
-            rank.take_from_cluster(listed);
-            self.profiles += rank.send(sink);
-        }
-    }
-
-    pub fn send_rank(&mut self, files: &[Member], sink: &mut Sink) {
-        let mut rank = Rank::default();
+impl Rank {
+    pub fn of(files: &[Member], request: &Import, skipped: &mut SkippedFiles) -> Self {
+        let mut rank = Self::default();
         rank.profile.sources = files.iter().map(|member| member.file.path.clone()).collect();
         let mut is_sliced = false;
         for member in files.iter().filter(|member| !member.is_copy) {
             let continues = is_sliced && member.slice.is_some() && rank.format == Some(member.file.content);
             let had_operators = rank.has_operators();
-            self.skipped.extend(rank.read(member, continues, self.request).err());
+            skipped.extend(rank.read(member, continues, request).err());
             is_sliced |= member.slice.is_some() && !had_operators && rank.has_operators();
         }
         if is_sliced {
             rank.note_missing_slices(files);
         }
-        if let Some(at) = self.cluster.iter().position(|listed| rank.is_listed_as(listed)) {
-            rank.take_from_cluster(self.cluster.remove(at));
-        }
-        self.profiles += rank.send(sink);
+        rank
     }
-}
 
-fn has_time(steps: &[StepRow]) -> bool {
-    steps.iter().any(|row| steps::length(&row.step) > 0)
-}
-
-fn usable(has_time: bool, path: &Path, losses: &Losses) -> Result<()> {
-    match losses.cause() {
-        _ if has_time => Ok(()),
-        Some(cause) => Err(Error::broken(format!("{}: no row can be used: {cause}", path.display()))),
-        None if losses.records() == 0 => {
-            Err(Error::empty(format!("{}: it has no rows; was any NPU work profiled?", path.display())))
-        }
-        None => Err(Error::empty(format!("{}: its times total zero; was any NPU work profiled?", path.display()))),
-    }
-}
-
-impl Rank {
     fn has_operators(&self) -> bool {
         !self.tasks.list.is_empty() || !self.statistics.is_empty()
     }
@@ -143,6 +107,14 @@ impl Rank {
                 let database = database()?;
                 self.profile.rank = database::rank(&database)?;
                 self.set_tasks(path, database::read_tasks(&database, request.attributes)?)?;
+            }
+            Content::Timeline if continues => {
+                self.losses.push(trace_view::read(path, request.attributes, &mut self.tasks)?)
+            }
+            Content::Timeline if !self.has_operators() => {
+                let mut tasks = Tasks::default();
+                let losses = trace_view::read(path, request.attributes, &mut tasks)?;
+                self.set_tasks(path, (tasks, losses))?;
             }
             Content::Statistics if !self.has_operators() => {
                 let (statistics, losses) = statistics::read(path)?;
@@ -209,12 +181,12 @@ impl Rank {
         if let Some((missing, _)) = (0..).zip(slices).find(|(expected, found)| expected != found) {
             self.profile.health.truncated = true;
             let message = format!("slice {missing} of the task table is missing, so its tasks are left out");
-            self.profile.findings.push(Finding::warning("truncated", message, "Give wmk the whole folder."));
+            self.profile.findings.push(Finding::warning(codes::TRUNCATED, message, "Give wmk the whole folder."));
         }
     }
 
     /// Whether a cluster file's rank is this one: by its steps if this has any, else by its number.
-    fn is_listed_as(&self, listed: &ClusterRank) -> bool {
+    pub fn is_listed_as(&self, listed: &ClusterRank) -> bool {
         let is_close = |a: u64, b: u64| a.abs_diff(b) <= 1_000;
         let is_same = |(own, other): (&StepRow, &Step)| {
             is_close(own.step.computing_ns, other.computing_ns) && is_close(own.step.free_ns, other.free_ns)
@@ -225,7 +197,7 @@ impl Rank {
         self.profile.rank.is_none_or(|rank| rank == listed.rank) && self.steps.iter().zip(&listed.steps).all(is_same)
     }
 
-    fn take_from_cluster(&mut self, listed: ClusterRank) {
+    pub fn take_from_cluster(&mut self, listed: ClusterRank) {
         self.profile.rank = Some(listed.rank);
         self.profile.sources.push(listed.source);
         self.losses.extend(listed.losses);
@@ -235,7 +207,7 @@ impl Rank {
     }
 
     /// Sends one profile, or one for each device where msprof has put several in a file. Returns how many.
-    fn send(mut self, sink: &mut Sink) -> usize {
+    pub fn send(mut self, sink: &mut Sink) -> usize {
         let signatures = timeline::sort(&mut self.tasks);
         let devices = signatures.iter().map(|(signature, _)| tasks::device(signature));
         let devices = devices.chain(self.statistics.iter().chain(&self.communication_totals).map(|row| row.device));
@@ -251,9 +223,11 @@ impl Rank {
         for (index, &device) in devices.iter().enumerate() {
             let is_wanted = |other: Option<u32>| !is_split || other.or(first) == device;
             let mut profile = self.describe(device, is_wanted);
+            let subjects = timeline::add_operators(&self.tasks, &signatures, is_wanted, &mut profile);
             if !signatures.is_empty() {
-                timeline::send(&self.tasks, &signatures, is_wanted, &mut profile, sink);
+                timeline::send(&self.tasks, &subjects, &mut profile, sink);
             }
+            fused::count_as_communication(&self.tasks, &subjects, &mut profile);
             if index + 1 == devices.len() {
                 // The host analyses a profile as it arrives, and can use the memory.
                 self.tasks = Tasks::default();

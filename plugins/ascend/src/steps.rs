@@ -8,6 +8,7 @@
 //! Computing, Communication(Not Overlapped) and Free add up to the step; Stage doesn't, where there is a bubble.
 //! The cluster form adds `Type` and `Index`. Its `rank` rows are the ranks', and its `stage` rows repeat them.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use wmk_input::sqlite::Database;
@@ -86,4 +87,19 @@ fn sorted(mut steps: Vec<StepRow>) -> Vec<StepRow> {
         (*owner, name, step.computing_ns, step.communication_ns, step.free_ns)
     });
     steps
+}
+
+/// When the host began each step, for the sources whose tasks don't name their step.
+#[derive(Default)]
+pub struct StepStarts(BTreeMap<i64, u64>);
+
+impl StepStarts {
+    pub fn add(&mut self, start: i64, number: u64) {
+        self.0.insert(start, number);
+    }
+
+    /// The last step that had begun by `time`.
+    pub fn at(&self, time: i64) -> Option<u64> {
+        self.0.range(..=time).next_back().map(|(_, number)| *number)
+    }
 }

@@ -14,7 +14,8 @@ use std::path::Path;
 use wmk_input::{Column, Losses, Row, Table, Unit};
 use wmk_plugin_api::{MAX_DURATION, Result};
 
-use crate::tasks::{Counter, NO_START, Tasks};
+use crate::counters::{self, CORE_TIMES, Counter};
+use crate::tasks::{NO_START, Tasks};
 
 pub const NAME: &[&str] = &["Name", "Op Name", "Type", "OP Type"];
 pub const START: &[&str] = &["Start Time(us)", "Task Start Time(us)"];
@@ -31,6 +32,7 @@ struct Columns {
     stream: Column,
     step: Column,
     counters: Vec<Column>,
+    core_times: [Column; 2],
     /// The task's id, its block count and its wait, if anyone will look at them.
     details: Option<[Column; 3]>,
 }
@@ -63,6 +65,7 @@ pub fn read(path: &Path, with_details: bool, tasks: &mut Tasks) -> Result<Losses
         stream: table.column(&["Stream ID"]),
         step: table.column(&["Step Id"]),
         counters: counters.iter().map(column_of).collect(),
+        core_times: CORE_TIMES.map(|names| table.column(names)),
         details: with_details.then(|| details.map(|names| table.column(names))),
     };
     table.read_in_parallel(
@@ -103,9 +106,15 @@ impl Columns {
         }
         let signature = tasks.signature(&cells);
         tasks.push(signature, start, duration, row.count(self.stream), row.count(self.step));
-        for (counter, &column) in self.counters.iter().enumerate() {
-            if let Some(value) = row.number(column) {
-                tasks.add_reading(signature, counter, value);
+        let is_inflated =
+            |&column| row.nanos(column, Unit::Micros).is_some_and(|time| counters::is_inflated(time, duration));
+        if self.core_times.iter().any(is_inflated) {
+            tasks.implausible.tasks += 1;
+        } else {
+            for (counter, &column) in self.counters.iter().enumerate() {
+                if let Some(value) = row.number(column) {
+                    tasks.add_reading(signature, counter, value);
+                }
             }
         }
         if let Some([id, blocks, wait]) = self.details {

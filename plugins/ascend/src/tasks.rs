@@ -1,9 +1,10 @@
 //! A rank's tasks, kept small: 32 bytes each, with all text in signatures that they share.
 
 use rustc_hash::FxHashMap;
-use wmk_input::{Number, Unit};
-use wmk_plugin_api::{Class, DeviceKind, Metric, MetricRole, NONE, Operator, Role};
+use wmk_input::{Number, Unit, kernel};
+use wmk_plugin_api::{Class, DeviceKind, NONE, Operator, Role};
 
+use crate::counters::{Counter, Implausible, Sum};
 use crate::shapes::{self, Tensors};
 
 /// Joins the cells of a signature.
@@ -39,63 +40,6 @@ pub struct Launch {
     pub name: String,
 }
 
-/// One counter over the calls of one signature. Whole millionths add up the same in any order.
-#[derive(Clone, Copy, Default)]
-pub struct Sum {
-    millionths: u64,
-    calls: u64,
-}
-
-impl Sum {
-    pub fn mean(self) -> Option<f64> {
-        (self.calls > 0).then(|| self.millionths as f64 / self.calls as f64 / 1e6)
-    }
-}
-
-/// A hardware counter that is kept as a metric.
-#[derive(Clone)]
-pub struct Counter {
-    pub metric: Metric,
-    /// In millionths; anything above is a fault of the profiler.
-    ceiling: u64,
-}
-
-impl Counter {
-    /// The counter in the column `name`, unless that is a time, a cycle count or no counter at all.
-    pub fn new(name: &str) -> Option<Self> {
-        use wmk_plugin_api::Unit::{Other, Percent, Ratio};
-        let lower = name.to_lowercase();
-        let words: Vec<&str> =
-            lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        // Counters are sampled apart from the cycles that they are divided by, so a full pipe can pass 1 a little.
-        let (unit, role, ceiling, description) = match words[..] {
-            ["aic" | "aiv", pipe, "ratio"] | [pipe, "ratio"] => (Ratio, MetricRole::Pipe, 1.1, describe_pipe(pipe)?),
-            ["aic" | "aiv", .., "ratio" | "rate"] => {
-                (Ratio, MetricRole::Other, 1.1, "A share of the core's cycles or accesses")
-            }
-            ["aic" | "aiv", .., "bw", "gb", "s"] | ["aic" | "aiv", .., "bw"] => {
-                (Other, MetricRole::Other, 1e6, "Bandwidth in GB/s")
-            }
-            ["cube", "utilization"] => (Percent, MetricRole::Other, 110.0, "The use of all matrix units"),
-            _ => return None,
-        };
-        Some(Self { metric: Metric::new(words.join("_"), unit, role, description), ceiling: (ceiling * 1e6) as u64 })
-    }
-}
-
-fn describe_pipe(pipe: &str) -> Option<&'static str> {
-    Some(match pipe {
-        "mac" | "cube" => "The share of cycles in which the matrix unit was busy",
-        "vec" => "The share of cycles in which the vector unit was busy",
-        "scalar" => "The share of cycles in which the scalar unit was busy",
-        "mte1" => "The share of cycles spent moving data between on-chip buffers",
-        "mte2" => "The share of cycles spent loading from device memory",
-        "mte3" => "The share of cycles spent storing to device memory",
-        "fixpipe" => "The share of cycles spent writing out the matrix unit's results",
-        _ => return None,
-    })
-}
-
 #[derive(Default)]
 pub struct Tasks {
     pub list: Vec<Task>,
@@ -104,8 +48,7 @@ pub struct Tasks {
     pub signatures: FxHashMap<Box<str>, u32>,
     /// By signature, then by counter.
     sums: Vec<Sum>,
-    /// Counter values that were left out as impossible.
-    pub implausible: u64,
+    pub implausible: Implausible,
     /// By row; empty unless someone will look.
     pub details: Vec<[Option<u64>; 3]>,
     /// By row; empty unless the source has host calls.
@@ -149,11 +92,8 @@ impl Tasks {
     pub fn add_reading(&mut self, signature: u32, counter: usize, value: Number) {
         // A million nanoseconds are a millisecond, so this is the value in millionths.
         match value.nanos(Unit::Millis).filter(|&value| value <= self.counters[counter].ceiling) {
-            Some(value) => {
-                let sum = &mut self.sums[signature as usize * self.counters.len() + counter];
-                (sum.millionths, sum.calls) = (sum.millionths.saturating_add(value), sum.calls + 1);
-            }
-            None => self.implausible += 1,
+            Some(value) => self.sums[signature as usize * self.counters.len() + counter].add(Sum::of_one_call(value)),
+            None => self.implausible.values += 1,
         }
     }
 
@@ -168,7 +108,7 @@ impl Tasks {
             let ours = self.signatures.get(&key).copied().unwrap_or_else(|| self.insert(key));
             renumbered[theirs as usize] = ours;
             for (sum, more) in self.sums[ours as usize * self.counters.len()..].iter_mut().zip(other.sums(theirs)) {
-                (sum.millionths, sum.calls) = (sum.millionths.saturating_add(more.millionths), sum.calls + more.calls);
+                sum.add(*more);
             }
         }
         let rows = self.list.len() as u32;
@@ -179,7 +119,8 @@ impl Tasks {
         };
         self.list.extend(other.list.into_iter().map(renumber));
         self.details.append(&mut other.details);
-        self.implausible += other.implausible;
+        self.implausible.values += other.implausible.values;
+        self.implausible.tasks += other.implausible.tasks;
     }
 }
 
@@ -198,6 +139,9 @@ pub fn operator_of_signature(signature: &str) -> Operator {
     let mut operator = operator(name, op_type, core);
     (operator.inputs, operator.outputs) = (inputs.parse(), outputs.parse());
     operator.matmul = shapes::matmul(&operator.op_type, inputs, outputs);
+    // The first input is the data that an operator works on. A cast has no one type.
+    let data = operator.inputs.first().filter(|_| operator.role != Some(Role::Cast));
+    operator.precision = data.and_then(|data| kernel::precision(data.element_type.as_deref()?)).map(str::to_owned);
     operator
 }
 
@@ -211,7 +155,7 @@ pub fn operator(name: &str, op_type: &str, core: &str) -> Operator {
     let mut operator = Operator::new(name, Some(op_type).filter(known).unwrap_or(from_name));
     operator.device = Some(DeviceKind::Npu);
     operator.implementation = Some(core).filter(known).map(str::to_owned);
-    if is_collective || ["HCCL", "COMMUNICATION"].iter().any(|word| core.eq_ignore_ascii_case(word)) {
+    if is_plain_collective(&operator) || kernel::collective(&operator.op_type).is_some() {
         operator.class = Class::Communication;
     }
     operator.role = match operator.op_type.as_str() {
@@ -220,4 +164,14 @@ pub fn operator(name: &str, op_type: &str, core: &str) -> Operator {
         _ => None,
     };
     operator
+}
+
+/// Whether the vendor's step totals count it as communication too. They count a fused collective as computing.
+pub fn is_plain_collective(operator: &Operator) -> bool {
+    let core = operator.implementation.as_deref().unwrap_or_default();
+    operator.name.starts_with("hcom_") || ["HCCL", "COMMUNICATION"].iter().any(|word| core.eq_ignore_ascii_case(word))
+}
+
+pub fn drives_a_collective(name: &str) -> bool {
+    name.contains("AivKernel") || name.contains("AicpuKernel")
 }

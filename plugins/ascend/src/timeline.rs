@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use wmk_plugin_api::{
-    Attribute, Class, Finding, Flow, NONE, Profile, Sample, Scope, ScopeKind, Sink, Span, SpanId, Subject, Timebase,
-    Track, TrackId, TrackKind, Value,
+    Attribute, Class, Flow, NONE, Profile, Sample, Scope, ScopeKind, Sink, Span, SpanId, Subject, Timebase, Track,
+    TrackId, TrackKind, Value,
 };
 
 use crate::communication;
@@ -28,41 +28,43 @@ pub fn sort(tasks: &mut Tasks) -> Vec<(Box<str>, u32)> {
     signatures
 }
 
-/// Adds the operators of the devices that `is_wanted` accepts to `profile`, and sends their tasks.
-pub fn send(
+/// Adds the operators of the devices that `is_wanted` accepts to `profile`. Gives the operator of each such signature.
+pub fn add_operators(
     tasks: &Tasks,
     signatures: &[(Box<str>, u32)],
     is_wanted: impl Fn(Option<u32>) -> bool,
     profile: &mut Profile,
-    sink: &mut Sink,
-) {
+) -> Vec<Option<Subject>> {
     let add = |(signature, old): &(Box<str>, u32)| {
         is_wanted(tasks::device(signature)).then(|| {
             let mut operator = tasks::operator_of_signature(signature);
             let means = tasks.counters.iter().zip(tasks.sums(*old));
             operator.metrics =
                 means.filter_map(|(counter, sum)| Some((counter.metric.name.clone(), sum.mean()?))).collect();
-            (operator.class == Class::Communication, profile.add_operator(operator))
+            profile.add_operator(operator)
         })
     };
-    let subjects: Vec<Option<(bool, Subject)>> = signatures.iter().map(add).collect();
+    signatures.iter().map(add).collect()
+}
+
+/// Sends the tasks whose signatures have an operator in `subjects`.
+pub fn send(tasks: &Tasks, subjects: &[Option<Subject>], profile: &mut Profile, sink: &mut Sink) {
+    let is_communication = |subject: Subject| {
+        subject.as_operator().is_some_and(|index| profile.operators[index].class == Class::Communication)
+    };
+    let subjects: Vec<_> = subjects.iter().map(|subject| subject.map(|it| (is_communication(it), it))).collect();
     let wanted = || tasks.list.iter().filter_map(|task| Some((task, subjects[task.signature as usize]?)));
     profile.metrics.extend(tasks.counters.iter().map(|counter| counter.metric.clone()));
-    if tasks.implausible > 0 {
-        let message = format!("{} counter values are impossible, such as a ratio far above 1", tasks.implausible);
-        profile.findings.push(Finding::warning(
-            "implausible_counters",
-            message,
-            "The metrics leave them out; the times are not affected.",
-        ));
-    }
+    profile.findings.extend(tasks.implausible.finding());
 
     let steps = mark_runs(wanted().map(|(task, _)| task.step), profile);
     let needs_collectives = profile.collectives.is_empty();
     let keys = (!tasks.details.is_empty()).then(|| DETAILS.map(|key| profile.add_string(key)));
     let mut lanes = Lanes::default();
-    let hcom: Vec<&Task> =
-        wanted().filter(|(_, (talks, subject))| *talks && is_hcom(profile, *subject)).map(|(task, _)| task).collect();
+    let hcom: Vec<&Task> = wanted()
+        .filter(|(_, (communicates, subject))| *communicates && is_hcom(profile, *subject))
+        .map(|(task, _)| task)
+        .collect();
     let mut occurrences: FxHashMap<Subject, u64> = FxHashMap::default();
 
     for (task, (communicates, subject)) in wanted() {
@@ -109,11 +111,11 @@ fn is_hcom(profile: &Profile, subject: Subject) -> bool {
     profile.name_of(subject).is_some_and(|name| name.starts_with("hcom_"))
 }
 
-/// A collective that runs on the vector cores can be listed twice: as itself, and as an `AivKernel` inside it.
+/// A collective can be listed twice: as itself, and as the `AivKernel` or `AicpuKernel` inside it that drives it.
 fn repeats_a_collective(task: &Task, name: Option<&str>, hcom: &[&Task]) -> bool {
     let middle = task.start + task.duration / 2;
     let started = &hcom[..hcom.partition_point(|outer| outer.start <= middle)];
-    name.is_some_and(|name| name.contains("AivKernel"))
+    name.is_some_and(tasks::drives_a_collective)
         && started.last().is_some_and(|outer| middle <= outer.start + outer.duration)
 }
 
@@ -127,7 +129,7 @@ struct Lanes {
 }
 
 impl Lanes {
-    /// A stream is the device's queue. Collectives span several, and name none.
+    /// A stream is the device's queue. A collective uses several, so the table gives it no stream's id.
     #[inline]
     fn stream(&mut self, id: u32, communicates: bool, profile: &mut Profile) -> TrackId {
         *self.streams.entry((id, communicates && id == NONE)).or_insert_with(|| {

@@ -22,6 +22,7 @@ pub fn operator(name: &str) -> Operator {
         "slow_memcpy" => Some(Role::Copy),
         _ => None,
     };
+    operator.precision = precision(&words[length..]).map(str::to_owned);
     let extents =
         words.get(length).and_then(|word| word.split('x').map(|size| size.parse().ok()).collect::<Option<Vec<u32>>>());
     let product = operator.op_type.trim_end_matches("_transpose_a").trim_end_matches("_transpose_b");
@@ -36,9 +37,34 @@ pub fn operator(name: &str) -> Operator {
     operator
 }
 
+/// The first element type after the operation. In `i8xi8xi32` that is the type of the first input.
+fn precision(words: &[&str]) -> Option<&'static str> {
+    words.iter().flat_map(|word| word.split('x')).find_map(|part| {
+        Some(match part {
+            "f64" => "fp64",
+            "f32" => "fp32",
+            "f16" => "fp16",
+            "bf16" => "bf16",
+            "i4" => "int4",
+            "i8" => "int8",
+            "i16" => "int16",
+            "i32" => "int32",
+            "i64" => "int64",
+            _ => return None,
+        })
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_gives_the_precision() {
+        let names = ["matmul_8x8x8_i8xi8xi32", "softmax_Dx10xf16_dispatch_tensor_store", "custom"];
+        let precisions = names.map(|name| operator(&format!("main_dispatch_0_{name}")).precision);
+        assert_eq!(precisions, [Some("int8".to_owned()), Some("fp16".to_owned()), None]);
+    }
 
     #[test]
     fn a_name_gives_the_type_and_only_certain_dimensions() {

@@ -15,6 +15,9 @@ use crate::record::Clock;
 use crate::survey::Survey;
 use crate::timeline::Timeline;
 
+const NO_CLOCK_FIT: &str = "no_clock_fit";
+const NO_QUEUE_EVENTS: &str = "no_queue_events";
+
 pub fn import(capture: &CaptureFiles, attributes: bool, sink: &mut Sink) -> Result<()> {
     let (form, path) = (capture.form, &capture.paths[0]);
     let mut survey = Survey::default();
@@ -63,13 +66,13 @@ pub fn import(capture: &CaptureFiles, attributes: bool, sink: &mut Sink) -> Resu
 fn no_dispatches(path: &Path, survey: &Survey, losses: &Losses, invalid: u64) -> Error {
     let path = path.display();
     if let Some(cause) = losses.cause() {
-        return Error::broken(format!("{path}: no dispatch can be read: {cause}; copy or capture it again"));
+        return Error::broken(format!("{path}: no dispatch can be read: {cause}\nCopy or capture it again."));
     }
     let invalid = (invalid > 0).then(|| format!("{invalid} events have invalid times"));
     let cause = survey.failure.clone().or(invalid).map(|cause| format!(" ({cause})")).unwrap_or_default();
     Error::empty(format!(
-        "{path}: it has no timed dispatch{cause}; add `host-execution` (CPU) or `dispatch-events` (Vulkan, AMDGPU) to \
-         --device_profiling_mode, with `executable-metadata` for names"
+        "{path}: it has no timed dispatch{cause}\nAdd `host-execution` (CPU) or `dispatch-events` (Vulkan, AMDGPU) to \
+         --device_profiling_mode, with `executable-metadata` for names."
     ))
 }
 
@@ -89,7 +92,7 @@ fn add_hints(profile: &mut Profile) {
     for fit in &profile.clock_fits {
         if let Some(problem) = &fit.problem {
             profile.findings.push(Finding::warning(
-                "no_clock_fit",
+                NO_CLOCK_FIT,
                 format!("the ticks of {} can't be turned into time, and are shown as cycles: {problem}", fit.device),
                 "Let the profiling session end normally: it takes a clock sample at its start and at each flush.",
             ));
@@ -97,7 +100,7 @@ fn add_hints(profile: &mut Profile) {
     }
     if profile.queue_operations.is_none() {
         profile.findings.push(Finding::info(
-            "no_queue_events",
+            NO_QUEUE_EVENTS,
             "the capture has no queue events, so submissions and their dependencies are not shown",
             "Add `queue-events` to --device_profiling_mode.",
         ));

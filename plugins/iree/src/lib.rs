@@ -32,6 +32,8 @@ impl Plugin for Iree {
         "export/layer.ireeperf.jsonl" => "layer.ireeperf.jsonl",
     ];
 
+    const SAMPLE_ANSWERS: &str = include_str!("../samples/answers.json");
+
     fn probe(&self, files: &[PathBuf]) -> Result<Vec<Claim>> {
         Ok(files::group(files).into_iter().map(|capture| Claim::new(capture.form.id(), capture.paths)).collect())
     }

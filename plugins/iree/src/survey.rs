@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
+use wmk_input::codes;
 use wmk_plugin_api::{Finding, Profile, QueueOperation, QueueOperations};
 
 use crate::clock::ClockSamples;
 use crate::memory::DeviceMemory;
 use crate::record::{Clock, FunctionId, Operation, Queue, Record, STRATEGIES};
+
+const DROPPED_RECORDS: &str = "dropped_records";
 
 /// gRPC's codes, which IREE uses.
 const STATUSES: [&str; 17] = [
@@ -108,14 +111,14 @@ impl Survey {
             profile.health.dropped = dropped;
             let count = if dropped == 0 { "some".to_owned() } else { dropped.to_string() };
             profile.findings.push(Finding::warning(
-                "dropped_records",
+                DROPPED_RECORDS,
                 format!("IREE's recorder ran out of room and lost {count} records, so totals are too low"),
                 "Flush more often with --device_profiling_flush_interval_ms, or profile shorter calls.",
             ));
         }
         if self.open_sessions > 0 && !std::mem::replace(&mut profile.health.truncated, true) {
             profile.findings.push(Finding::warning(
-                "truncated",
+                codes::TRUNCATED,
                 "the profiling session never ended, so whatever came after its last flush is missing",
                 "Let the program exit normally when you capture.",
             ));

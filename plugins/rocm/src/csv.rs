@@ -23,7 +23,7 @@ const END: &[&str] = &["End_Timestamp"];
 pub const AGENT_COLUMNS: &[&[&str]] = &[&["Node_Id"], &["Agent_Type"], &["Product_Name"]];
 
 /// Columns that `--event` shows as they are.
-const DETAILS: [&str; 18] = [
+const DETAILS: [&str; 19] = [
     "Domain",
     "Dispatch_Id",
     "Grid_Size",
@@ -42,6 +42,7 @@ const DETAILS: [&str; 18] = [
     "Private_Segment_Size",
     "Group_Segment_Size",
     "Source_Agent_Id",
+    "Destination_Agent_Id",
 ];
 
 /// What a file lists.
@@ -76,6 +77,7 @@ struct Columns {
     start: Column,
     end: Column,
     agent: Column,
+    source_agent: Column,
     queue: Column,
     stream: Column,
     thread: Column,
@@ -104,8 +106,10 @@ struct Process {
 }
 
 pub fn read(path: &Path, content: Content, blank: &Trace) -> Result<Vec<Trace>> {
-    let mut table = Table::open(path, content.columns())?;
+    let table = Table::open(path, content.columns())?;
     let (columns, guid) = (Columns::new(&table, content), table.column(&["Guid"]));
+    // Users choose the names of markers and of renamed kernels, and rocprofv3 writes them as they are.
+    let mut table = table.with_unescaped(columns.name);
     let mut processes = BTreeMap::new();
     while let Some(row) = table.next_row()? {
         if row.is_total() {
@@ -130,6 +134,7 @@ impl Columns {
             start: table.column(START),
             end: table.column(END),
             agent: table.column(&["Agent_Id", "Destination_Agent_Id", "GPU_ID"]),
+            source_agent: table.column(&["Source_Agent_Id"]),
             queue: table.column(&["Queue_Id"]),
             stream: table.column(&["Stream_Id"]),
             thread: table.column(&["Thread_Id", "TID"]),
@@ -162,8 +167,10 @@ impl Columns {
             }
             return None;
         };
+        // A copy belongs to the GPU at either end.
+        let is_download = kind == Kind::Copy && event.name.ends_with("DEVICE_TO_HOST") && self.source_agent.exists();
         Some(Event {
-            device: label(trace, "Agent", row, self.agent),
+            device: label(trace, "Agent", row, if is_download { self.source_agent } else { self.agent }),
             queue: label(trace, "queue", row, self.queue),
             stream: label(trace, "stream", row, self.stream),
             thread: trace::thread(row.count(self.thread)),

@@ -7,7 +7,7 @@ use wmk_input::Head;
 use wmk_input::sqlite::Database;
 use wmk_plugin_api::{Claim, Error, Result};
 
-use crate::{csv, legacy, migraphx, rocpd, stats};
+use crate::{csv, legacy, legacy_json, migraphx, rocpd, stats};
 
 /// In order of preference, where two files hold the same data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,6 +17,7 @@ pub enum Format {
     Rpd,
     LegacyDatabase,
     LegacyCsv,
+    LegacyJson,
     Csv(csv::Content),
     Stats,
     Agents,
@@ -33,9 +34,12 @@ impl Format {
         format.ok_or_else(|| Error::not_mine(format!("{}: not in any format of the rocm plugin", path.display())))
     }
 
-    /// As [`Self::of`], but searches the whole file for console output before giving up.
-    pub fn of_chosen(path: &Path) -> Result<Self> {
-        Self::of(path).or_else(|error| Head::find_anywhere(path, Self::of_console).ok_or(error))
+    /// As [`Self::of`], but looks through the whole file before giving up.
+    pub fn of_chosen(path: &Path, work_folder: &Path) -> Result<Self> {
+        Self::of(path).or_else(|error| match Head::read(path)?.is_sqlite() {
+            true => Self::of_tables(&Database::open(path, work_folder)?).ok_or(error),
+            false => Head::find_anywhere(path, Self::of_console).ok_or(error),
+        })
     }
 
     fn of_console(head: &Head) -> Option<Self> {
@@ -43,19 +47,22 @@ impl Format {
     }
 
     fn of_database(path: &Path, head: &Head) -> Result<Option<Self>> {
-        let database = match Database::open(path, &std::env::temp_dir()) {
-            Ok(database) => database,
+        match Database::probe(path) {
+            Ok(database) => Ok(Self::of_tables(&database)),
             // Claimed all the same, so that the import says what is wrong with it.
-            Err(_) if head.bytes().windows(6).any(|text| text == b"rocpd_") => return Ok(Some(Self::Rocpd)),
-            Err(error) => return Err(error),
-        };
+            Err(_) if head.bytes().windows(6).any(|text| text == b"rocpd_") => Ok(Some(Self::Rocpd)),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn of_tables(database: &Database) -> Option<Self> {
         let signs = [
-            (Self::Rocpd, rocpd::suffixes(&database).next().is_some()),
+            (Self::Rocpd, rocpd::suffixes(database).next().is_some()),
             (Self::Rpd, database.has_table("rocpd_op")),
-            (Self::LegacyDatabase, legacy::is_database(&database)),
+            (Self::LegacyDatabase, legacy::is_database(database)),
             (Self::Analysis, database.has_table("compute_kernel")),
         ];
-        Ok(signs.into_iter().find_map(|(format, found)| found.then_some(format)))
+        signs.into_iter().find_map(|(format, found)| found.then_some(format))
     }
 
     fn of_text(head: &Head) -> Option<Self> {
@@ -63,7 +70,13 @@ impl Format {
             return Some(Self::Json);
         }
         if head.is_json() && !migraphx::is_report(head) {
-            return None;
+            return legacy_json::is_trace(head).then_some(Self::LegacyJson);
+        }
+        // rocprof-compute writes the legacy table, a column for each counter, under rocprofv3's names.
+        if head.has_columns(&[&["Dispatch_ID"], &["GPU_ID"], &["Kernel_Name"]])
+            && !head.has_columns(&[&["Counter_Name"]])
+        {
+            return Some(Self::LegacyCsv);
         }
         let tables = csv::Content::ALL.map(|content| (Self::Csv(content), content.columns()));
         let others = [(Self::Stats, stats::COLUMNS), (Self::Agents, csv::AGENT_COLUMNS)];
@@ -85,7 +98,7 @@ impl Format {
             Self::Rocpd | Self::Analysis => "rocpd",
             Self::Json => "rocprofv3-json",
             Self::Rpd => "rpd",
-            Self::LegacyDatabase | Self::LegacyCsv => "rocprof",
+            Self::LegacyDatabase | Self::LegacyCsv | Self::LegacyJson => "rocprof",
             Self::Csv(_) | Self::Agents => "rocprofv3-csv",
             Self::Stats => "rocprof-stats",
             Self::Migraphx => "migraphx-perf",

@@ -35,6 +35,8 @@ struct Handle {
 #[serde(default)]
 struct Correlation {
     internal: Lenient,
+    /// With `--kernel-rename`, the key of the marker that names the kernel.
+    external: Lenient,
 }
 
 #[derive(Default, Deserialize)]
@@ -74,6 +76,7 @@ struct Record {
     thread_id: Lenient,
     correlation_id: Correlation,
     stream_id: Handle,
+    queue_id: Handle,
     dispatch_info: DispatchInfo,
     agent_id: Handle,
     src_agent_id: Handle,
@@ -124,6 +127,7 @@ struct Process {
     kernels: FxHashMap<Id, String>,
     counters: FxHashMap<Id, Name>,
     markers: FxHashMap<Id, String>,
+    new_names: FxHashMap<Id, String>,
     operations: FxHashMap<Id, Vec<String>>,
     /// Dispatches from counter records, which serve where kernels weren't traced.
     counted: Vec<Event>,
@@ -153,6 +157,7 @@ pub fn read(path: &Path, blank: &Trace) -> Result<Vec<Trace>> {
         "counters/*",
         "kernel_symbols/*",
         "strings/marker_api/*",
+        "strings/correlation_id/external/*",
         "strings/buffer_records/*",
     ];
     let name_losses = walk(&tables, Process::add_name)?;
@@ -166,8 +171,8 @@ pub fn read(path: &Path, blank: &Trace) -> Result<Vec<Trace>> {
 
 impl Process {
     fn new(trace: Trace) -> Self {
-        let (agents, kernels, counters, markers, operations, counted) = Default::default();
-        Self { trace, agents, kernels, counters, markers, operations, counted }
+        let (agents, kernels, counters, markers, new_names, operations, counted) = Default::default();
+        Self { trace, agents, kernels, counters, markers, new_names, operations, counted }
     }
 
     fn add_name(&mut self, item: &Item<'_>) {
@@ -190,6 +195,7 @@ impl Process {
                 self.kernels.insert(whole(entry.key), name.unwrap_or(entry.kernel_name));
             }
             [_, "marker_api", _] => _ = self.markers.insert(whole(entry.key), entry.value),
+            [_, _, "external", _] => _ = self.new_names.insert(whole(entry.key), entry.value),
             [_, _, position] => _ = self.operations.insert(position.parse().ok(), entry.operations),
             _ => {}
         }
@@ -215,8 +221,7 @@ impl Process {
     fn add_counters(&mut self, item: &Item<'_>) {
         let Some(CounterRecord { dispatch_data, records }) = item.parse_or_skip() else { return };
         let (event, info) = (self.event(Kind::Kernel, &dispatch_data), &dispatch_data.dispatch_info);
-        let kernel =
-            self.trace.name_of(Kind::Kernel, self.kernels.get(&whole(info.kernel_id)).map_or("", String::as_str));
+        let kernel = self.trace.name_of(Kind::Kernel, &self.kernel_name(&dispatch_data));
         let (device, time) = (self.agent(&info.agent_id).map(|agent| agent.0), event.as_ref().map(|event| event.start));
         let mut sums: BTreeMap<Name, f64> = BTreeMap::new();
         for record in records {
@@ -238,6 +243,11 @@ impl Process {
         self.counted.extend(event);
     }
 
+    fn kernel_name(&self, dispatch: &Record) -> String {
+        let new_name = self.new_names.get(&whole(dispatch.correlation_id.external)).filter(|name| !name.is_empty());
+        new_name.or(self.kernels.get(&whole(dispatch.dispatch_info.kernel_id))).cloned().unwrap_or_default()
+    }
+
     fn agent(&self, agent: &Handle) -> Option<(Name, bool)> {
         self.agents.get(&whole(agent.handle)).cloned()
     }
@@ -247,7 +257,7 @@ impl Process {
         let operation =
             || self.operations.get(&whole(record.kind))?.get(usize::try_from(whole(record.operation)?).ok()?);
         let name = match kind {
-            Kind::Kernel => self.kernels.get(&whole(info.kernel_id)),
+            Kind::Kernel => Some(&self.kernel_name(record)),
             Kind::Marker => self.markers.get(&correlation).or_else(operation),
             _ => operation(),
         };
@@ -265,7 +275,7 @@ impl Process {
         let arguments = record.args.iter().map(|argument| (argument.name.clone(), argument.value.clone()));
         Some(Event {
             device: device.map(|(label, _)| label),
-            queue: self.trace.label("queue", &text(info.queue_id.handle)),
+            queue: self.trace.label("queue", &text(Lenient(info.queue_id.handle.0.or(record.queue_id.handle.0)))),
             stream: self.trace.label("stream", &text(record.stream_id.handle)),
             thread: trace::thread(whole(record.thread_id)),
             correlation: correlation.unwrap_or(0),

@@ -21,13 +21,13 @@ use crate::trace::{self, BAD_TIMES, Event, Kind, Reading, Trace};
 /// `queue-index` sets it apart from rocprofv3's files, whose `Kernel_Name` is the same name to the table reader.
 pub const COLUMNS: &[&[&str]] = &[&["KernelName"], &["gpu-id"], &["queue-index", "grd", "BeginNs"]];
 
-const DETAILS: [&str; 9] = ["grd", "wgr", "lds", "scr", "vgpr", "arch_vgpr", "accum_vgpr", "sgpr", "wave_size"];
+pub const DETAILS: [&str; 9] = ["grd", "wgr", "lds", "scr", "vgpr", "arch_vgpr", "accum_vgpr", "sgpr", "wave_size"];
 
 /// Every column that isn't one of the tool's own is a counter.
 fn is_counter(column: &str) -> bool {
     const OWN: &str = "index kernelname gpuid queueid queueindex pid tid grd wgr lds scr vgpr archvgpr accumvgpr sgpr \
         wavesize fbar sig obj dispatchns beginns endns completens durationns dispatchid correlationid starttimestamp \
-        endtimestamp gridsize workgroupsize ldsperworkgroup scratchperworkitem";
+        endtimestamp gridsize workgroupsize ldsperworkgroup scratchperworkitem kernelid";
     let key: String = column.chars().filter(char::is_ascii_alphanumeric).collect();
     !key.is_empty() && !OWN.split(' ').any(|own| own.eq_ignore_ascii_case(&key))
 }
@@ -46,8 +46,22 @@ pub fn is_copy(name: &str) -> bool {
     STARTS.iter().any(|start| name.starts_with(start)) && !name.contains(['(', '<'])
 }
 
+/// The tool lists copies and barriers among a GPU's kernels.
+pub fn kind_on_gpu(name: &str) -> Kind {
+    match name {
+        "Marker" | "<barrier packet>" => Kind::Barrier,
+        _ if is_copy(name) => Kind::Copy,
+        _ => Kind::Kernel,
+    }
+}
+
+/// Copies traced through HSA are named `async-copy:ID:PID`.
+pub fn without_ids(name: &str) -> &str {
+    if name.starts_with("async-copy") { "async-copy" } else { name }
+}
+
 pub fn read_csv(path: &Path, mut trace: Trace) -> Result<Trace> {
-    let mut table = Table::open(path, COLUMNS)?;
+    let mut table = Table::open(path, &COLUMNS[..2])?;
     let [name, gpu, queue, thread, duration] =
         ["KernelName", "gpu-id", "queue-id", "tid", "DurationNs"].map(|name| table.column(&[name]));
     let (begin, end) = (table.column(&["BeginNs", "Start_Timestamp"]), table.column(&["EndNs", "End_Timestamp"]));
@@ -110,12 +124,10 @@ pub fn read_database(database: &Database, mut trace: Trace) -> Result<Trace> {
             let kind = match table {
                 "HIP" | "HSA" => Kind::Call,
                 "rocTX" => Kind::Marker,
-                _ if table == "COPY" || is_copy(&name) => Kind::Copy,
-                _ if name == "Marker" || name == "<barrier packet>" => Kind::Barrier,
-                _ => Kind::Kernel,
+                "COPY" => Kind::Copy,
+                _ => kind_on_gpu(&name),
             };
-            // Copies traced through HSA are named `async-copy:ID:PID`.
-            let name = if name.starts_with("async-copy") { "async-copy" } else { &name };
+            let name = without_ids(&name);
             let Some(event) = trace.event(kind, name, row.count(1), row.count(2)) else {
                 return losses.skip(0, || format!("a row of `{table}`: {BAD_TIMES}"));
             };

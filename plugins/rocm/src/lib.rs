@@ -7,8 +7,9 @@ mod csv;
 mod files;
 mod join;
 mod json;
-mod kernel;
 mod legacy;
+mod legacy_json;
+mod memory;
 mod migraphx;
 mod rocpd;
 mod rpd;
@@ -39,15 +40,18 @@ impl Plugin for Rocm {
         "rocprofv3.json",
         "rocprof/results.csv",
         "rocprof/results.stats.csv",
+        "rocprof.json",
         "migraphx.txt"
     ];
+    const SAMPLE_ANSWERS: &str = include_str!("../samples/answers.json");
 
     fn probe(&self, files: &[PathBuf]) -> Result<Vec<Claim>> {
         Ok(files::claims(files))
     }
 
     fn import(&self, request: &Import, sink: &mut Sink) -> Result<Imported> {
-        let mut files: Vec<_> = request.files.iter().map(|path| (Format::of_chosen(path), path)).collect();
+        let mut files: Vec<_> =
+            request.files.iter().map(|path| (Format::of_chosen(path, &request.work_dir), path)).collect();
         files.sort_by_key(|(format, _)| format.as_ref().ok().copied());
         let (mut traces, mut skipped, mut profiles) = (Vec::new(), SkippedFiles::default(), 0);
         for (format, path) in files {
@@ -61,7 +65,7 @@ impl Plugin for Rocm {
             skipped.extend(outcome.err());
         }
         for trace in traces {
-            if trace.is_empty() {
+            if trace.is_empty() || trace.is_host_only() {
                 skipped.add(trace.why_empty());
             } else {
                 timeline::send(trace, sink);
@@ -81,11 +85,12 @@ fn read(format: Format, path: &Path, request: &Import) -> Result<Vec<Trace>> {
         Format::Rpd => rpd::read(&database()?, blank).map(|trace| vec![trace]),
         Format::LegacyDatabase => legacy::read_database(&database()?, blank).map(|trace| vec![trace]),
         Format::LegacyCsv => legacy::read_csv(path, blank).map(|trace| vec![trace]),
+        Format::LegacyJson => legacy_json::read(path, blank).map(|trace| vec![trace]),
         Format::Csv(table) => csv::read(path, table, &blank),
         Format::Stats => stats::read(path, blank).map(|trace| vec![trace]),
         Format::Agents => csv::read_agents(path, blank).map(|trace| vec![trace]),
         Format::Analysis | Format::Migraphx => Err(Error::needs_conversion(format!(
-            "{}: this is an analysis by rocprof-compute, not a trace; capture one with `rocprofv3 --kernel-trace -- PROGRAM`",
+            "{}: this is an analysis by rocprof-compute, not a trace\nCapture one with `rocprofv3 --kernel-trace -- PROGRAM`.",
             path.display()
         ))),
     }

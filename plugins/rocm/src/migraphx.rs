@@ -4,6 +4,8 @@
 //! Running performance report ...
 //! @3 = gpu::code_object[symbol_name=mlir_dot,global=256,](x,@2) -> float_type, {4, 3}, {3, 1} # MatMul_0: 0.0125ms, 88%
 //! ^ instruction  ^ operator and attributes        ^ inputs      ^ type, lengths, strides   ^ ONNX nodes, if kept
+//! @4 = select_module(x), [dim_1, dim_4] -> ...: 1.01ms, 51%         includes the instructions of these submodules
+//! dim_1:@0 = gpu::gemm(x) -> ...: -nanms, -nan%                     never ran
 //! Summary:
 //! gpu::code_object::mlir_dot: 0.0125ms / 1 = 0.0125ms, 88%         older versions: `NAME: 0.0125ms, 88%`
 //! Total time: 0.011ms (Min: 0.010ms, Max: 0.014ms, Mean: 0.011ms, Median: 0.011ms)
@@ -14,7 +16,7 @@
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
-use wmk_input::{Head, Lines, Losses, Number, Unit};
+use wmk_input::{Head, Lines, Losses, Number, Unit, kernel};
 use wmk_plugin_api::{
     Class, Device, DeviceKind, Error, LatencySummary, MatMul, Operator, Profile, Result, Role, Shape, TimeBasis, Totals,
 };
@@ -30,8 +32,18 @@ pub fn is_report(head: &Head) -> bool {
     is_perf_run || head.contains(START) || head.contains("check_context::migraphx") || head.text().lines().any(is_timed)
 }
 
+/// The operators that run submodules.
+const CONTAINERS: [&str; 4] = ["select_module", "if", "loop", "run_on_target"];
+
+struct Instruction {
+    /// Such as `@3`, or `dim_4:@3` in a submodule.
+    id: String,
+    submodules: Vec<String>,
+    operator: Operator,
+}
+
 struct Report {
-    instructions: Vec<Operator>,
+    instructions: Vec<Instruction>,
     summary: Vec<Operator>,
     shapes: FxHashMap<String, Shape>,
     latency: Option<LatencySummary>,
@@ -55,8 +67,8 @@ pub fn read(path: &Path) -> Result<Vec<Profile>> {
     }
     reports.retain(|report| !report.instructions.is_empty() || !report.summary.is_empty());
     if reports.is_empty() {
-        let advice = "save the whole output of `migraphx-driver perf MODEL`";
-        return Err(Error::empty(format!("{}: there are no timed instructions; {advice}", path.display())));
+        let advice = "Save the whole output of `migraphx-driver perf MODEL`.";
+        return Err(Error::empty(format!("{}: there are no timed instructions\n{advice}", path.display())));
     }
     let several = reports.len() > 1;
     let profiles = reports.into_iter().zip(1..).map(|(report, number)| {
@@ -99,17 +111,20 @@ impl Report {
         }
         let Some((what, times)) = timed(line) else { return };
         self.losses.read(1);
+        if times.to_ascii_lowercase().trim_start_matches('-').starts_with("nan") {
+            return;
+        }
         let Some(time) = nanos(times) else { return self.losses.skip(number, || format!("`{times}` is not a time")) };
         if let Some((id, rest)) = what.split_once(" = ") {
-            let operator = self.instruction(id.rsplit(' ').next().unwrap_or(id), rest, time);
-            self.instructions.push(operator);
-        } else {
+            let instruction = self.instruction(id.rsplit(' ').next().unwrap_or(id), rest, time);
+            self.instructions.push(instruction);
+        } else if !CONTAINERS.contains(&what) {
             let calls = between(times, "/ ", ' ').and_then(|calls| calls.parse().ok());
             self.summary.push(operator(what, what, Totals::time(calls.unwrap_or(1), time)));
         }
     }
 
-    fn instruction(&mut self, id: &str, text: &str, time: u64) -> Operator {
+    fn instruction(&mut self, id: &str, text: &str, time: u64) -> Instruction {
         let (call, result) = text.rsplit_once(" -> ").unwrap_or((text, ""));
         let name = call.split(['[', '(']).next().unwrap_or(call);
         let name = if name.starts_with("@param") { "@param" } else { name };
@@ -132,7 +147,9 @@ impl Report {
         }
         self.shapes.insert(id.to_owned(), output.clone());
         operator.outputs = vec![output];
-        operator
+        operator.precision = precision(&operator).map(str::to_owned);
+        let submodules = between(call, "), [", ']').unwrap_or_default().split(", ").filter(|name| !name.is_empty());
+        Instruction { id: id.to_owned(), submodules: submodules.map(str::to_owned).collect(), operator }
     }
 
     fn finish(mut self, path: &Path, last_line: u64) -> Profile {
@@ -142,7 +159,8 @@ impl Report {
             self.losses.cut_at(last_line);
         }
         self.losses.report(&mut profile.health, &mut profile.findings);
-        profile.operators = if self.instructions.is_empty() { self.summary } else { self.instructions };
+        profile.operators =
+            if self.instructions.is_empty() { self.summary } else { with_self_times(self.instructions) };
         (profile.runs.count, profile.latency) = (Some(1), self.latency);
         if profile.operators.iter().any(|operator| operator.op_type.contains("gpu::")) {
             profile.device = Device::new(DeviceKind::Gpu, None);
@@ -150,6 +168,36 @@ impl Report {
         profile.operators.iter_mut().for_each(|operator| operator.device = profile.device.kind);
         profile
     }
+}
+
+/// Takes the time of each submodule's instructions out of the instruction that runs it.
+fn with_self_times(mut instructions: Vec<Instruction>) -> Vec<Operator> {
+    let mut runners: FxHashMap<String, usize> = FxHashMap::default();
+    for (index, instruction) in instructions.iter_mut().enumerate() {
+        runners.extend(instruction.submodules.drain(..).map(|name| (name, index)));
+    }
+    let mut nested = vec![0u64; instructions.len()];
+    for Instruction { id, operator, .. } in &instructions {
+        // The names of modules and of parameters hold colons too, so the longest prefix that names a module counts.
+        if let Some(&runner) = id.rmatch_indices(':').find_map(|(at, _)| runners.get(&id[..at])) {
+            let time = operator.totals.as_ref().and_then(|totals| totals.time_ns);
+            nested[runner] = nested[runner].saturating_add(time.unwrap_or(0));
+        }
+    }
+    let less_nested = |(Instruction { mut operator, .. }, nested): (Instruction, u64)| {
+        if let Some(time) = operator.totals.as_mut().and_then(|totals| totals.time_ns.as_mut()) {
+            *time = time.saturating_sub(nested);
+        }
+        operator
+    };
+    instructions.into_iter().zip(nested).map(less_nested).collect()
+}
+
+/// A fused kernel's inputs come in no fixed order, so its precision is known only where they all have one type.
+fn precision(operator: &Operator) -> Option<&'static str> {
+    let (first, others) = operator.inputs.split_first().filter(|_| operator.class == Class::Compute)?;
+    let is_uniform = others.iter().all(|input| input.element_type == first.element_type);
+    kernel::precision(first.element_type.as_deref().filter(|_| is_uniform)?)
 }
 
 fn operator(name: &str, op_type: &str, totals: Totals) -> Operator {

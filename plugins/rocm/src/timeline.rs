@@ -3,14 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
+use wmk_input::kernel;
 use wmk_plugin_api::{
-    Attribute, Class, CounterSample, Device, DeviceKind, Finding, Flow, MemoryUse, Metric, MetricRole, Operator,
-    Profile, QueueOperation, QueueOperations, Role, Scope, ScopeKind, Sink, Span, SpanId, StringId, Subject, Timebase,
+    Attribute, Class, CounterSample, Device, DeviceKind, Finding, Flow, Metric, MetricRole, Operator, Profile,
+    QueueOperation, QueueOperations, Role, Scope, ScopeKind, Sink, Span, SpanId, StringId, Subject, Timebase, Totals,
     Track, TrackId, TrackKind, Unit, Value,
 };
 
-use crate::kernel;
+use crate::memory;
 use crate::trace::{Event, Kind, NO_KERNELS_ADVICE, Name, Reading, Trace};
+
+const NO_KERNELS: &str = "no_kernels";
+const SERIALIZED_DISPATCHES: &str = "serialized_dispatches";
 
 /// What tells one track from another.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -56,7 +60,7 @@ pub fn send(mut trace: Trace, sink: &mut Sink) {
     }
     if !builder.subjects.keys().any(|(kind, _)| *kind == Kind::Kernel) {
         builder.profile.findings.push(Finding::warning(
-            "no_kernels",
+            NO_KERNELS,
             "the capture has no kernel records",
             NO_KERNELS_ADVICE,
         ));
@@ -73,13 +77,13 @@ fn describe(trace: &Trace) -> Profile {
         kernels.filter_map(|event| trace.products.get(event.device.as_ref()?).map(String::as_str)).collect();
     let product = products.into_iter().filter(|name| !name.is_empty()).collect::<Vec<_>>().join(", ");
     profile.device = Device::new(DeviceKind::Gpu, Some(product).filter(|name| !name.is_empty()));
-    profile.memory = high_water_marks(&trace.events);
+    profile.memory = memory::high_water_marks(&trace.events);
     profile.queue_operations = queue_operations(&trace.events);
     profile.health.unknown = trace.unknown;
     if trace.readings.iter().any(|reading| reading.kernel.is_some() && reading.time.is_some()) {
         let message = "collecting counters runs the kernels one at a time, so the idle time is partly the profiler's";
         let advice = "Take gaps and the verdict from a capture without counters.";
-        profile.findings.push(Finding::info("serialized_dispatches", message, advice));
+        profile.findings.push(Finding::info(SERIALIZED_DISPATCHES, message, advice));
     }
     for losses in &trace.losses {
         losses.report(&mut profile.health, &mut profile.findings);
@@ -160,6 +164,7 @@ impl Builder<'_, '_> {
                 (*sum, *count) = (*sum + reading.value, *count + 1.0);
             }
         }
+        let timed = self.profile.operators.len();
         let mut declared = BTreeSet::new();
         for ((counter, kernel), (sum, count)) in sums {
             let name = counter.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
@@ -170,6 +175,11 @@ impl Builder<'_, '_> {
             let subject = self.subject(Kind::Kernel, kernel);
             if let Some(operator) = self.profile.operator_mut(subject) {
                 operator.metrics.insert(name, sum / count);
+                // A kernel that no event refers to has no times, but each of its readings is a call.
+                if subject.as_operator().is_some_and(|index| index >= timed) {
+                    let totals: &mut Totals = operator.totals.get_or_insert_default();
+                    totals.calls = totals.calls.max(count as u64);
+                }
             }
         }
     }
@@ -215,10 +225,15 @@ impl Builder<'_, '_> {
 }
 
 fn operator(kind: Kind, name: &str) -> Operator {
-    let op_type = if kind == Kind::Copy { name } else { kernel::function(name) };
-    let mut operator = Operator::new(name, op_type);
+    let mut operator = Operator::new(name, if kind == Kind::Copy { name.to_owned() } else { kernel::function(name) });
     operator.device = Some(DeviceKind::Gpu);
-    operator.class = if kind == Kind::Copy { Class::Transfer } else { kernel::class(op_type) };
+    operator.precision = kernel::precision_of_kernel(name).map(str::to_owned);
+    // The runtime's own copies and fills run as kernels too.
+    if kind == Kind::Copy || ["__amd_rocclr_copy", "__amd_rocclr_fill"].iter().any(|start| name.starts_with(start)) {
+        operator.class = Class::Transfer;
+    } else if kernel::collective(name).is_some() {
+        operator.class = Class::Communication;
+    }
     if operator.class == Class::Transfer {
         let direction = name.to_lowercase().replace('_', "");
         let roles = [("hosttodevice", Role::Input), ("devicetohost", Role::Output)];
@@ -226,30 +241,6 @@ fn operator(kind: Kind, name: &str) -> Operator {
             Some(roles.into_iter().find(|(word, _)| direction.contains(word)).map_or(Role::Copy, |(_, role)| role));
     }
     operator
-}
-
-/// A release names neither a device nor a size, so both come from the allocation at its address.
-fn high_water_marks(events: &[Event]) -> Vec<MemoryUse> {
-    let (mut live, mut devices) = (FxHashMap::default(), BTreeMap::<_, (u64, u64)>::new());
-    for event in events.iter().filter(|event| event.kind == Kind::Memory && event.address.is_some()) {
-        if let Some((device, bytes)) = live.remove(&event.address) {
-            let (held, _) = devices.entry(device).or_default();
-            *held = held.saturating_sub(bytes);
-        }
-        let releases = event.name.ends_with("FREE") || event.name.ends_with("RECLAIM");
-        if let (Some(device), Some(bytes), false) = (&event.device, event.bytes, releases) {
-            live.insert(&event.address, (device, bytes));
-            let (held, most) = devices.entry(device).or_default();
-            *held = held.saturating_add(bytes);
-            *most = (*most).max(*held);
-        }
-    }
-    let memory_use = |(device, (_, most)): (&Name, (u64, u64))| {
-        let mut memory = MemoryUse::default();
-        (memory.device, memory.high_water_bytes) = (device.to_string(), [("allocations".to_owned(), most)].into());
-        memory
-    };
-    devices.into_iter().map(memory_use).collect()
 }
 
 fn queue_operations(events: &[Event]) -> Option<QueueOperations> {

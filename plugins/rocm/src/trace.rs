@@ -127,7 +127,7 @@ impl Trace {
     pub fn event(&mut self, kind: Kind, name: &str, start: Option<u64>, end: Option<u64>) -> Option<Event> {
         let (start, end) = (i64::try_from(start?).ok()?, i64::try_from(end?).ok()?);
         let duration = Some(end - start).filter(|duration| (0..=MAX_DURATION).contains(duration))?;
-        // No kernel runs for the hour or more that a machine has been up.
+        // Times count from boot, so an event that starts at 0 and lasts over an hour has only its end.
         if start == 0 && (duration == 0 || duration > 3_600_000_000_000) {
             return None;
         }
@@ -148,7 +148,7 @@ impl Trace {
     }
 
     pub fn name_of(&mut self, kind: Kind, name: &str) -> Name {
-        let name = if kind == Kind::Kernel { crate::kernel::undecorated(name) } else { name };
+        let name = if kind == Kind::Kernel { undecorated(name) } else { name };
         self.intern(if name.is_empty() { "[unnamed]" } else { name })
     }
 
@@ -181,13 +181,22 @@ impl Trace {
         self.events.is_empty() && self.totals.is_empty() && self.readings.iter().all(|reading| reading.kernel.is_none())
     }
 
+    /// Whether it has calls on the host and no work on a device, as a launcher's own process has.
+    pub fn is_host_only(&self) -> bool {
+        let has = |kinds: [Kind; 2]| self.events.iter().any(|event| kinds.contains(&event.kind));
+        let has_totals = self.totals.keys().any(|(kind, _)| matches!(kind, Kind::Kernel | Kind::Copy));
+        let has_work =
+            has([Kind::Kernel, Kind::Copy]) || has_totals || self.readings.iter().any(|it| it.kernel.is_some());
+        has([Kind::Call, Kind::Marker]) && !has_work
+    }
+
     pub fn why_empty(&self) -> Error {
         let path = self.sources.first().map(|path| path.display().to_string()).unwrap_or_default();
         match self.losses.iter().find_map(Losses::cause) {
             Some(cause) => {
-                Error::broken(format!("{path}: no record can be used: {cause}; use the profiler's own file"))
+                Error::broken(format!("{path}: no record can be used: {cause}\nUse the profiler's own file."))
             }
-            None => Error::empty(format!("{path}: there are no kernel records. {NO_KERNELS_ADVICE}")),
+            None => Error::empty(format!("{path}: there are no kernel records\n{NO_KERNELS_ADVICE}")),
         }
     }
 }
@@ -223,4 +232,11 @@ pub fn api(function: &str) -> Option<&'static str> {
         function.strip_prefix(prefix).is_some_and(|rest| prefix.ends_with('_') || rest.starts_with(char::is_uppercase))
     };
     ["hip", "hsa_", "roctx", "nccl", "rocDec", "rocJpeg"].into_iter().find(follows)
+}
+
+/// A kernel's name without the quotes and the descriptor suffix that the legacy tools leave on it.
+fn undecorated(name: &str) -> &str {
+    let name = name.trim();
+    let name = name.strip_prefix('"').and_then(|name| name.strip_suffix('"')).unwrap_or(name);
+    [" [clone .kd]", " (.kd)", ".kd"].into_iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name)
 }

@@ -27,6 +27,8 @@ impl Plugin for Taichi {
         "trace/output.txt" => "trace.txt",
     ];
 
+    const SAMPLE_ANSWERS: &str = include_str!("../samples/answers.json");
+
     /// Each file is a capture by itself, so each gets a claim of its own.
     fn probe(&self, files: &[PathBuf]) -> Result<Vec<Claim>> {
         Ok(files.iter().filter_map(|path| Some(Claim::new(format_of(path)?, vec![path.clone()]))).collect())
@@ -75,11 +77,11 @@ fn import_file(path: &Path, sink: &mut Sink) -> Result<()> {
     Err(match cause {
         Some(cause) => Error::broken(format!("{path}: no scope or kernel can be read, since {cause}")),
         None if is_ours => Error::empty(format!(
-            "{path}: the profiler recorded no scope and no kernel; print it after a kernel has run, and before clearing it"
+            "{path}: the profiler recorded no scope and no kernel\nPrint it after a kernel has run, and before clearing it."
         )),
         None => Error::not_mine(format!(
-            "{path} holds no Taichi profile; call `ti.init(kernel_profiler=True)` and \
-             `ti.profiler.print_kernel_profiler_info()`, and save standard output"
+            "{path} holds no Taichi profile\nCall `ti.init(kernel_profiler=True)` and \
+             `ti.profiler.print_kernel_profiler_info()`, and save standard output."
         )),
     })
 }

@@ -10,7 +10,7 @@
 
 use std::path::{Path, PathBuf};
 
-use wmk_input::Losses;
+use wmk_input::{Losses, codes};
 use wmk_plugin_api::{Class, Device, DeviceKind, Finding, Operator, Profile, Scope, ScopeKind, Sink, Subject, Totals};
 
 use crate::nanos;
@@ -101,7 +101,7 @@ impl Thread {
             let message =
                 format!("{}: the excerpt starts inside the tree, so some parents are missing", path.display());
             let advice = "Shares are of the excerpt. For the whole, save the output from `[Profiler thread` on.";
-            profile.findings.push(Finding::warning("truncated", message, advice));
+            profile.findings.push(Finding::warning(codes::TRUNCATED, message, advice));
         }
 
         // Each line becomes a scope, for the tree, and an operator with its self time, for the ranking.

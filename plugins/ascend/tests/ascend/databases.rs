@@ -82,3 +82,25 @@ fn databases_beside_the_text_files_add_nothing() {
     let both = [text.as_slice(), &[("analysis.db", analysis()), ("ascend_pytorch_profiler_3.db", profiler())]].concat();
     assert_eq!(only(&both), only(&text));
 }
+
+#[test]
+fn the_profiler_database_gives_steps_devices_and_sound_counters() {
+    let strings = "(1,'mm'), (2,'aic_mac_ratio'), (3,'aic_total_time'), (4,'hcom_allReduce__1_0_1'), (5,'launch')";
+    let bytes = database(&[
+        ["STRING_IDS", "id, value", strings],
+        ["STEP_TIME", "id, startNs, endNs", "(7,0,100), (8,100,200)"],
+        ["COMPUTE_TASK_INFO", "globalTaskId, name", "(1,1), (2,1), (3,1)"],
+        [
+            "TASK",
+            "globalTaskId, startNs, endNs, deviceId, connectionId",
+            "(1,110,120,0,31), (2,130,140,0,32), (3,130,140,1,33), (4,150,160,1,34)",
+        ],
+        ["CANN_API", "connectionId, name, startNs, endNs", "(31,5,90,95)"],
+        ["COMMUNICATION_OP", "opName, startNs, endNs, connectionId", "(4,150,170,34)"],
+        ["TASK_PMU_INFO", "globalTaskId, name, value", "(1,2,0.01), (1,3,900.5), (2,2,0.8), (2,3,9.5)"],
+    ]);
+    let [first, second] = import(&[("any", bytes)]).unwrap().0.try_into().unwrap();
+    let runs = first.events.spans.iter().filter(|span| span.subject.as_operator().is_some()).map(|span| span.run);
+    assert_eq!((Vec::from_iter(runs), first.profile.operators[0].metrics["aic_mac_ratio"]), (vec![0, 1], 0.8));
+    assert_eq!([first.profile.collectives.len(), second.profile.collectives.len()], [0, 1]);
+}

@@ -2,7 +2,9 @@
 
 mod databases;
 mod folders;
+mod judgement;
 mod tables;
+mod trace_view;
 
 use std::path::{Path, PathBuf};
 
@@ -77,4 +79,9 @@ fn codes(capture: &Capture) -> Vec<&str> {
 #[test]
 fn damaged_samples_give_a_sound_profile_or_a_refusal() {
     wmk_damage::check_plugin::<Ascend>("ascend");
+}
+
+#[test]
+fn the_samples_give_their_answers() {
+    testing::assert_sample_answers::<Ascend>(tempfile::tempdir().unwrap().path());
 }

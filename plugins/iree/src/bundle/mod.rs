@@ -73,7 +73,7 @@ impl<F: FnMut(Record<'_>) -> ControlFlow<()>> Reader<'_, F> {
     #[cold]
     fn broken(&self, cause: &str) -> Stop {
         Error::broken(format!(
-            "{}: byte {}: {cause}; copy or capture it again",
+            "{}: byte {}: {cause}\nCopy or capture it again.",
             self.path.display(),
             self.window.offset()
         ))
@@ -94,8 +94,8 @@ impl<F: FnMut(Record<'_>) -> ControlFlow<()>> Reader<'_, F> {
         let (major, header_size, file_size) = (header.u16(4), header.u32(8), header.u64(16));
         if major != 1 {
             return Err(Error::needs_conversion(format!(
-                "{}: the bundle has version {major}, and this plugin reads version 1; analyze the output of \
-                 `iree-profile export --format=ireeperf-jsonl` instead",
+                "{}: the bundle has version {major}, and this plugin reads version 1\nAnalyze the output of \
+                 `iree-profile export --format=ireeperf-jsonl` instead.",
                 self.path.display()
             ))
             .into());

@@ -55,3 +55,18 @@ fn the_order_of_an_exports_rows_changes_no_span() {
     assert_eq!(dispatches(&capture), dispatches(&expected));
     assert_eq!(capture.profile.queue_operations, expected.profile.queue_operations);
 }
+
+#[test]
+fn the_samples_give_their_answers() {
+    testing::assert_sample_answers::<Iree>(tempfile::tempdir().unwrap().path());
+}
+
+#[test]
+fn the_manifest_lists_the_codes_that_are_raised() {
+    let unnamed = writer::item(88, &[(32, 9), (72, 10), (80, 20)]);
+    let lossy = writer::record(2, "queue-events", &[(88, 42)], &[]);
+    wmk_damage::check_findings::<Iree>(&[only(&writer::bundle(&[
+        writer::chunk("dispatch-events", &[unnamed]),
+        lossy,
+    ]))]);
+}

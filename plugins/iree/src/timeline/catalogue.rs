@@ -8,7 +8,9 @@ use wmk_plugin_api::{
 use crate::function;
 use crate::record::{Clock, FunctionId, Operation, Queue, Timed, device_name};
 
-/// A fitted span's start and duration are rounded apart, and so are its parent's.
+const UNNAMED_FUNCTIONS: &str = "unnamed_functions";
+
+/// How far a span converted from ticks may stick out of its parent: each start and duration is rounded by itself.
 pub const ROUNDING_NS: i64 = 2;
 
 #[derive(Default)]
@@ -26,7 +28,7 @@ pub struct Catalogue {
 
 #[derive(Default)]
 struct Function {
-    /// With its device.
+    /// The device that it ran on, and its id.
     key: (u32, FunctionId),
     /// The one that last followed it. Programs repeat themselves, so this spares most look-ups.
     next: u32,
@@ -130,7 +132,7 @@ impl Catalogue {
         if unnamed > 0 {
             let message = format!("{unnamed} functions have no name in the capture, and are shown by number");
             let advice = "Add `executable-metadata` to --device_profiling_mode.";
-            profile.findings.push(Finding::info("unnamed_functions", message, advice));
+            profile.findings.push(Finding::info(UNNAMED_FUNCTIONS, message, advice));
         }
         profile
     }

@@ -1,13 +1,16 @@
 //! The rocpd tables that events refer to by id.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use wmk_input::sqlite::Record;
 use wmk_plugin_api::Result;
 
 use super::Capture;
-use crate::trace::{Name, Trace};
+use crate::trace::{self, Name, Trace};
 
 type Id = Option<i64>;
+
+/// Counters, each with its value.
+pub type Values = Vec<(Id, f64)>;
 
 /// Where an event ran, as ids. Version 3 has them in each event's row, and version 4 in a track that it names.
 #[derive(Clone, Copy, Default)]
@@ -59,8 +62,11 @@ pub struct Catalog {
     pub tracks: FxHashMap<Id, Place>,
     pub timestamps: FxHashMap<Id, Option<u64>>,
     pub links: FxHashMap<Id, Link>,
-    /// Each counter's value for an event, summed over the hardware's instances.
-    pub values: FxHashMap<Id, Vec<(Id, f64)>>,
+    /// Each counter's value for an event, summed over the hardware's instances and over any samples.
+    pub values: FxHashMap<Id, Values>,
+    /// The same for each sample, where counters were streamed. Such samples share their dispatch's event.
+    pub streamed: FxHashMap<Id, Values>,
+    pub streamed_events: FxHashSet<Id>,
     pub arguments: FxHashMap<Id, Vec<(Name, Name)>>,
 }
 
@@ -88,13 +94,14 @@ impl Catalog {
             agent: row.integer(2),
         })?;
 
-        let mut values: FxHashMap<Id, Vec<(Id, f64)>> = FxHashMap::default();
-        capture.scan("pmc_event", &["event_id", "pmc_id", "value"], |row| {
-            let (Some(event), Some(value)) = (row.integer(0), row.number(2)) else { return };
-            let sums = values.entry(Some(event)).or_default();
-            match sums.iter_mut().rev().find(|(counter, _)| *counter == row.integer(1)) {
-                Some((_, sum)) => *sum += value.to_f64(),
-                None => sums.push((row.integer(1), value.to_f64())),
+        let (mut values, mut streamed, mut streamed_events) =
+            (FxHashMap::default(), FxHashMap::default(), FxHashSet::default());
+        capture.scan("pmc_event", &["event_id", "pmc_id", "value", "sample_id"], |row| {
+            let (event @ Some(_), Some(value)) = (row.integer(0), row.number(2)) else { return };
+            add_value(values.entry(event).or_default(), row.integer(1), value.to_f64());
+            if let sample @ Some(_) = row.integer(3) {
+                add_value(streamed.entry(sample).or_default(), row.integer(1), value.to_f64());
+                streamed_events.insert(event);
             }
         })?;
         let mut arguments: FxHashMap<Id, Vec<_>> = FxHashMap::default();
@@ -116,6 +123,8 @@ impl Catalog {
             counters,
             links,
             values,
+            streamed,
+            streamed_events,
             arguments,
         })
     }
@@ -129,7 +138,18 @@ impl Catalog {
         row.count(column).or_else(|| *self.timestamps.get(&row.integer(column + 1))?)
     }
 
+    pub fn thread(&self, place: Place) -> Option<u32> {
+        trace::thread(self.threads.get(&place.thread).copied().unwrap_or(place.thread.map(i64::unsigned_abs)))
+    }
+
     pub fn device(&self, agent: Id, trace: &mut Trace) -> Option<Name> {
         self.agents.get(&agent).map(|agent| agent.label.clone()).or_else(|| trace.label("Agent", &agent?.to_string()))
+    }
+}
+
+fn add_value(sums: &mut Values, counter: Id, value: f64) {
+    match sums.iter_mut().rev().find(|(known, _)| *known == counter) {
+        Some((_, sum)) => *sum += value,
+        None => sums.push((counter, value)),
     }
 }

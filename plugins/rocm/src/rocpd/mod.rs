@@ -20,7 +20,7 @@ use wmk_input::Losses;
 use wmk_input::sqlite::{Database, Record};
 use wmk_plugin_api::Result;
 
-use self::catalog::{Catalog, Place};
+use self::catalog::{Catalog, Place, Values};
 use crate::trace::{self, BAD_TIMES, Event, Kind, Reading, Trace};
 
 const DISPATCH_DETAILS: &[&str] = &[
@@ -37,7 +37,7 @@ const DISPATCH_DETAILS: &[&str] = &[
 
 /// Each table of events, with the columns that follow [`SHARED`] and [`Place::COLUMNS`]. The first names the event.
 const TABLES: [(&str, Kind, &[&str]); 4] = [
-    ("kernel_dispatch", Kind::Kernel, &["kernel_id"]),
+    ("kernel_dispatch", Kind::Kernel, &["kernel_id", "region_name_id"]),
     ("memory_copy", Kind::Copy, &["name_id", "size", "src_agent_id", "dst_agent_id"]),
     ("memory_allocate", Kind::Memory, &["type", "size", "address"]),
     ("region", Kind::Call, &["name_id"]),
@@ -132,18 +132,15 @@ impl Capture<'_> {
                 }
             })?;
         }
-        self.scan("sample", &["timestamp", "timestamp_id", "event_id", "track_id"], |row| {
+        self.scan("sample", &["timestamp", "timestamp_id", "event_id", "track_id", "id"], |row| {
             losses.read(1);
             let place = catalog.tracks.get(&row.integer(3)).copied().unwrap_or_default();
             let process = Some(place.process).filter(|id| processes.contains_key(id));
             let Some(trace) = process.or(processes.keys().next().copied()).and_then(|id| processes.get_mut(&id)) else {
                 return;
             };
-            match catalog.time(row, 0).and_then(|time| i64::try_from(time).ok()) {
-                None => losses.skip(0, || format!("a row of `rocpd_sample`: {BAD_TIMES}")),
-                // A sample with no value is an instant marker or a call stack, not a counter.
-                Some(_) if !catalog.values.contains_key(&row.integer(2)) => trace.unknown += 1,
-                Some(time) => add_readings(&catalog, row.integer(2), time, None, trace),
+            if add_sample(&catalog, row, place, trace).is_none() {
+                losses.skip(0, || format!("a row of `rocpd_sample`: {BAD_TIMES}"));
             }
         })?;
         let named = processes.into_iter().map(|(id, mut trace)| {
@@ -158,6 +155,10 @@ fn add_event(catalog: &Catalog, kind: Kind, row: &Record<'_>, place: Place, trac
     let (id, link) = (row.integer(4), catalog.links.get(&row.integer(4)));
     let memory_name;
     let (kind, name) = match (kind, link) {
+        // `--kernel-rename` names a kernel after the marker around its launch.
+        (Kind::Kernel, _) if !catalog.string(row.integer(OWN + 1)).is_empty() => {
+            (kind, catalog.string(row.integer(OWN + 1)))
+        }
         (Kind::Kernel, _) => (kind, catalog.kernels.get(&row.integer(OWN)).map_or("", String::as_str)),
         (Kind::Memory, _) => {
             memory_name = row.text(OWN);
@@ -172,9 +173,7 @@ fn add_event(catalog: &Catalog, kind: Kind, row: &Record<'_>, place: Place, trac
         device: catalog.device(place.agent, trace),
         queue: place.queue.and_then(|id| trace.label("queue", &id.to_string())),
         stream: place.stream.and_then(|id| trace.label("stream", &id.to_string())),
-        thread: trace::thread(
-            catalog.threads.get(&place.thread).copied().unwrap_or(place.thread.map(i64::unsigned_abs)),
-        ),
+        thread: catalog.thread(place),
         correlation: link.map_or(0, |link| link.stack),
         details: catalog.arguments.get(&id).cloned().unwrap_or_default().into(),
         ..trace.event(kind, name, catalog.time(row, 0), catalog.time(row, 2))?
@@ -182,8 +181,12 @@ fn add_event(catalog: &Catalog, kind: Kind, row: &Record<'_>, place: Place, trac
     match kind {
         Kind::Kernel => {
             event.details =
-                trace.details(DISPATCH_DETAILS.iter().zip(OWN + 1..).map(|(name, at)| (name, row.text(at))));
-            add_readings(catalog, id, event.start, Some(&event), trace);
+                trace.details(DISPATCH_DETAILS.iter().zip(OWN + 2..).map(|(name, at)| (name, row.text(at))));
+            // Streamed counters are drawn sample by sample, so their sum is only the kernel's metric.
+            let time = Some(event.start).filter(|_| !catalog.streamed_events.contains(&id));
+            if let Some(values) = catalog.values.get(&id) {
+                add_readings(catalog, values, time, Some(&event), trace);
+            }
         }
         Kind::Copy => {
             let (source, destination) = (row.integer(OWN + 2), row.integer(OWN + 3));
@@ -199,9 +202,29 @@ fn add_event(catalog: &Catalog, kind: Kind, row: &Record<'_>, place: Place, trac
     Some(())
 }
 
-fn add_readings(catalog: &Catalog, event: Option<i64>, time: i64, dispatch: Option<&Event>, trace: &mut Trace) {
+/// A sample is the readings of some counters, or an instant marker. Any other, such as a call stack, is unknown.
+fn add_sample(catalog: &Catalog, row: &Record<'_>, place: Place, trace: &mut Trace) -> Option<()> {
+    let (time, event) = (catalog.time(row, 0), row.integer(2));
+    let start = i64::try_from(time?).ok()?;
+    let values = match catalog.streamed_events.contains(&event) {
+        true => catalog.streamed.get(&row.integer(4)),
+        false => catalog.values.get(&event),
+    };
+    match (values, catalog.links.get(&event)) {
+        (Some(values), _) => add_readings(catalog, values, Some(start), None, trace),
+        (None, Some(link)) if link.is_marker => {
+            let marker =
+                trace.event(Kind::Marker, link.message.as_deref().map_or("mark", String::as_str), time, time)?;
+            trace.events.push(Event { thread: catalog.thread(place), ..marker });
+        }
+        _ => trace.unknown += 1,
+    }
+    Some(())
+}
+
+fn add_readings(catalog: &Catalog, values: &Values, time: Option<i64>, dispatch: Option<&Event>, trace: &mut Trace) {
     let first = trace.readings.len();
-    for (counter, value) in catalog.values.get(&event).into_iter().flatten() {
+    for (counter, value) in values {
         let Some(counter) = catalog.counters.get(counter) else { continue };
         let device = dispatch.map_or_else(|| catalog.device(counter.agent, trace), |event| event.device.clone());
         // Each instance of a counter can have an id of its own.
@@ -211,7 +234,7 @@ fn add_readings(catalog: &Catalog, event: Option<i64>, time: i64, dispatch: Opti
                 counter: counter.name.clone(),
                 device,
                 kernel: dispatch.map(|event| event.name.clone()),
-                time: Some(time),
+                time,
                 value: *value,
             }),
         }

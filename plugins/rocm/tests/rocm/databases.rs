@@ -152,3 +152,44 @@ fn other_databases_are_told_apart() {
     let kind = |name| analyze(database(&table(name, "id", "(1)"))).unwrap_err().kind;
     assert_eq!([kind("compute_kernel"), kind("OPS")], [ErrorKind::NeedsConversion, ErrorKind::NotMine]);
 }
+
+/// The sample capture, changed by a script in which `@` stands for the tables' prefix.
+fn rocpd_with(changes: &str) -> Capture {
+    only(database(&(rocpd("", 3) + &changes.replace('@', "rocpd_"))))
+}
+
+#[test]
+fn rocpd_gives_a_renamed_kernel_its_new_name() {
+    let capture = rocpd_with(
+        "INSERT INTO @string VALUES (8,''), (9,'attention'); ALTER TABLE @kernel_dispatch ADD region_name_id DEFAULT 8;
+         UPDATE @kernel_dispatch SET region_name_id = 9 WHERE start = 3001",
+    );
+    assert_eq!(["attention", SCALE].map(|name| capture.operator_totals(name).time_ns), [Some(701), Some(799)]);
+}
+
+#[test]
+fn each_queue_has_scratch_memory_of_its_own() {
+    let capture = rocpd_with(
+        "INSERT INTO @memory_allocate (type, start, end, size, address, queue_id)
+         VALUES ('ALLOC',10,11,100,0,1), ('ALLOC',20,21,100,0,2), ('FREE',30,31,0,0,1), ('ALLOC',40,41,30,0,3)",
+    );
+    assert_eq!(capture.profile.memory[0].high_water_bytes["allocations"], 4096 + 130);
+}
+
+#[test]
+fn streamed_samples_of_one_dispatch_stay_apart() {
+    let capture = rocpd_with(
+        "DELETE FROM @pmc_event; DELETE FROM @sample; ALTER TABLE @pmc_event ADD sample_id; ALTER TABLE @sample ADD id;
+         INSERT INTO @pmc_event VALUES (2,1,10,1), (2,1,15,2), (2,1,5,2);
+         INSERT INTO @sample VALUES (1,2,3100,1), (1,2,3200,2)",
+    );
+    let readings: Vec<_> = capture.events.counters.iter().map(|sample| (sample.time, sample.value)).collect();
+    assert_eq!((readings, waves(&capture)), (vec![(3100, 10.0), (3200, 20.0)], 30.0));
+}
+
+#[test]
+fn a_sample_of_a_marker_is_an_instant() {
+    let capture = rocpd_with(r#"INSERT INTO @event VALUES (7,0,5,'{"message":"begin"}')"#);
+    let marker = capture.events.spans.iter().find(|span| capture.profile.name_of(span.subject) == Some("begin"));
+    assert_eq!((marker.map(|span| (span.start, span.duration)), capture.profile.health.unknown), (Some((3001, 0)), 0));
+}

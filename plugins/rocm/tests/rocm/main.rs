@@ -1,6 +1,7 @@
 //! Every input here is generated, and describes the same small program: an allocation, an upload and three kernels.
 
 mod databases;
+mod migraphx;
 mod text;
 
 use std::path::{Path, PathBuf};
@@ -68,4 +69,15 @@ fn waves(capture: &Capture) -> f64 {
 #[test]
 fn damaged_samples_give_a_sound_profile_or_a_refusal() {
     wmk_damage::check_plugin::<Rocm>("rocm");
+}
+
+#[test]
+fn the_samples_give_their_answers() {
+    testing::assert_sample_answers::<Rocm>(tempfile::tempdir().unwrap().path());
+}
+
+#[test]
+fn the_manifest_lists_the_codes_that_are_raised() {
+    let captures = ["rocprofv3.json", "rocprofv3/70_memory_copy_trace.csv"].map(|name| only(sample_path(name)));
+    wmk_damage::check_findings::<Rocm>(&captures);
 }

@@ -1,4 +1,4 @@
-use wmk_plugin_api::{Claim, Class, ErrorKind, Import, MatMul, SpanId, TimeBasis};
+use wmk_plugin_api::{Class, ErrorKind, SpanId};
 
 use super::*;
 
@@ -130,24 +130,6 @@ fn statistics_give_totals_and_api_calls_are_no_operators() {
     );
 }
 
-#[test]
-fn migraphx_instructions_count_once_and_keep_their_shapes() {
-    let profile = only(sample_path("migraphx.txt")).profile;
-    let times = profile.operators.iter().filter_map(|operator| operator.totals.as_ref()?.time_ns);
-    assert_eq!((times.sum::<u64>(), profile.latency.unwrap().mean), (40_700, Some(36_000.0)));
-    let [.., gemm, relu] = &profile.operators[..] else { panic!("too few operators") };
-    assert_eq!((&gemm.matmul, gemm.time_basis), (&Some(MatMul::new(1, 4, 16, 8)), TimeBasis::Averaged));
-    assert_eq!((&*relu.op_type, &*relu.origin.nodes[0]), ("gpu::code_object::relu_kernel", "relu1"));
-}
-
-#[test]
-fn a_part_of_a_migraphx_report_is_read() {
-    let text = sample("migraphx.txt");
-    let (instructions, summary) = text.split_once("Summary:").unwrap();
-    assert!(only(folder(&[("log", instructions)])).profile.health.truncated);
-    assert_eq!(only(folder(&[("log", summary)])).operator_totals("@param").calls, 2);
-}
-
 fn statistics(name: &str, time: u64) -> String {
     format!("Name,Calls,TotalDurationNs\n{name},1,{time}\n")
 }
@@ -164,11 +146,11 @@ fn the_traces_of_several_apis_join_their_process_and_count_once() {
         format!("Domain,Function,Thread_Id,Start_Timestamp,End_Timestamp\nAPI,{name},{thread},500,540\n")
     };
     let (hip, hsa, rccl) = (call("hipFree", 7), call("hsa_init", 7), call("ncclSend", 7));
-    let totals = statistics("hsa_init", 40);
-    let capture = only(folder(&[("a", &hip), ("b", &hsa), ("c", &rccl), ("d", &hsa), ("e", &totals)]));
+    let (totals, kernel) = (statistics("hsa_init", 40), statistics("scale()", 7));
+    let capture = only(folder(&[("a", &hip), ("b", &hsa), ("c", &rccl), ("d", &hsa), ("e", &totals), ("f", &kernel)]));
     assert_eq!((scopes(&capture), capture.events.spans.len()), (vec!["hipFree", "hsa_init", "ncclSend"], 3));
     assert!(capture.profile.scopes.iter().all(|scope| scope.totals.is_none()));
-    assert_eq!(analyze(folder(&[("a", &hip), ("b", &call("hsa_init", 8))])).unwrap().len(), 2);
+    assert_eq!(scopes(&only(folder(&[("a", &hip), ("b", &call("hsa_init", 8)), ("f", &kernel)]))), ["hipFree"]);
 }
 
 #[test]
@@ -199,12 +181,83 @@ fn statistics_of_markers_are_no_kernels() {
 }
 
 #[test]
-fn a_migraphx_report_is_found_among_much_other_output() {
-    let (noise, report) = ("compiling a kernel\n".repeat(5000), sample("migraphx.txt"));
-    let expected = only(sample_path("migraphx.txt")).profile.operators;
-    assert_eq!(only(folder(&[("log", &format!("{noise}{report}"))])).profile.operators, expected);
+fn calls_without_any_kernel_are_an_empty_capture() {
+    let (calls, kernels) = (sample("rocprofv3/70_hip_api_trace.csv"), sample(KERNELS));
+    let error = analyze(folder(&[("a", &calls), ("b", kernels.lines().next().unwrap())])).unwrap_err();
+    assert!(error.kind == ErrorKind::Empty && error.message.contains("--kernel-trace"), "{error}");
+}
 
-    let folder = folder(&[("log", &format!("{noise}{report}{noise}"))]);
-    let forced = Import::new(Claim::new("", vec![folder.path().join("log")]), folder.path().to_owned());
-    assert_eq!(testing::import::<Rocm>(&forced).unwrap().0[0].profile.operators, expected);
+#[test]
+fn counters_without_times_still_count_calls() {
+    let legacy = "KernelName,gpu-id,queue-index,Waves,Busy\nscale,0,0,10,1\nscale,0,1,20,1\n";
+    let long =
+        "Dispatch_Id,Kernel_Name,Counter_Name,Counter_Value\n1,scale,Waves,10\n1,scale,Busy,1\n2,scale,Waves,20\n";
+    for text in [legacy, long] {
+        let capture = only(folder(&[("out.csv", text)]));
+        let totals = capture.operator_totals("scale");
+        assert_eq!((totals.calls, totals.time_ns, capture.profile.operators[0].metrics["waves"]), (2, None, 15.0));
+    }
+}
+
+#[test]
+fn a_table_of_rocprof_compute_may_have_thousands_of_counters() {
+    let names: String = (0..3000).map(|number| format!("TCC_HIT[{number}],")).collect();
+    let text = format!(
+        "Dispatch_ID,GPU_ID,{names}Kernel_Name,Start_Timestamp,End_Timestamp\n0,2,{}gemm,100,900\n",
+        "7,".repeat(3000)
+    );
+    let capture = only(folder(&[("pmc_perf.csv", &text)]));
+    assert_eq!(
+        (capture.operator_totals("gemm").time_ns, capture.profile.operators[0].metrics.len()),
+        (Some(800), 3000)
+    );
+}
+
+#[test]
+fn a_copy_in_either_direction_is_on_the_gpu() {
+    let text = "Direction,Source_Agent_Id,Destination_Agent_Id,Start_Timestamp,End_Timestamp\n\
+        MEMORY_COPY_HOST_TO_DEVICE,Agent 0,Agent 2,10,20\nMEMORY_COPY_DEVICE_TO_HOST,Agent 2,Agent 0,30,40\n";
+    let tracks = only(folder(&[("copies.csv", text)])).profile.tracks;
+    assert_eq!(Vec::from_iter(tracks.iter().map(|track| track.device.as_deref())), [Some("Agent 2"); 2]);
+}
+
+#[test]
+fn quotes_in_a_markers_name_need_no_escaping() {
+    let names = [r#"f("a","b")"#, r#"say "hi""#, r#"x","y"#, r#"{"op":"mm","n":4}"#];
+    let rows: String = names.iter().map(|name| format!("\"MARKER_CORE_RANGE_API\",\"{name}\",70,500,540\n")).collect();
+    let markers = format!("Domain,Function,Thread_Id,Start_Timestamp,End_Timestamp\n{rows}");
+    let capture = only(folder(&[("a", &markers), ("b", &statistics("scale()", 7))]));
+    assert_eq!((scopes(&capture), capture.profile.health.skipped), (names.to_vec(), 0));
+}
+
+#[test]
+fn json_gives_a_renamed_kernel_its_new_name() {
+    let text = sample("rocprofv3.json")
+        .replace(
+            r#""marker_api": [{"key""#,
+            r#""correlation_id": {"external": [{"key": 9, "value": "layer 1"}]}, "marker_api": [{"key""#,
+        )
+        .replace(r#"{"internal": 4}"#, r#"{"internal": 4, "external": 9}"#);
+    let capture = only(folder(&[("results.json", &text)]));
+    assert_eq!(
+        [capture.operator_totals("layer 1").time_ns, capture.operator_totals(REDUCE).time_ns],
+        [Some(1000), None]
+    );
+}
+
+#[test]
+fn legacy_json_counts_each_kernel_once_and_gives_way_to_the_table() {
+    let (json, table) = (sample("rocprof.json"), sample("rocprof/results.csv"));
+    let capture = only(sample_path("rocprof.json"));
+    assert_kernels(&capture);
+    assert_eq!((scopes(&capture), events_by_track(&capture)), (vec!["forward", "hipLaunchKernel"], [2, 3, 0, 1, 0, 0]));
+    let both = only(folder(&[("results.json", &json), ("results.csv", &table)]));
+    assert_kernels(&both);
+    assert_eq!(waves(&both), 48.0);
+}
+
+#[test]
+fn a_serving_stacks_own_all_reduce_is_communication() {
+    let text = statistics("\"void aiter::cross_device_reduce_2stage<half, 8>(int)\"", 7);
+    assert_eq!(only(folder(&[("stats.csv", &text)])).profile.operators[0].class, Class::Communication);
 }

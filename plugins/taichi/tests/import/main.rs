@@ -117,3 +117,15 @@ fn nothing_recorded_is_an_error_and_other_text_is_not_claimed() {
 fn damaged_samples_give_a_sound_profile_or_a_refusal() {
     wmk_damage::check_plugin::<Taichi>("taichi");
 }
+
+#[test]
+fn the_samples_give_their_answers() {
+    testing::assert_sample_answers::<Taichi>(tempfile::tempdir().unwrap().path());
+}
+
+#[test]
+fn only_the_input_librarys_codes_are_raised() {
+    let captures = analyze(&COUNT[..COUNT.find("[100.00%]").unwrap()]).unwrap();
+    assert_eq!(codes(&captures[0]), ["truncated"]);
+    wmk_damage::check_findings::<Taichi>(&captures);
+}

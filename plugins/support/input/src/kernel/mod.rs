@@ -15,7 +15,10 @@ pub fn function(name: &str) -> String {
     if name.starts_with("Cijk_") {
         return name.split_once("_MT").map_or(name, |(product, _)| product).to_owned();
     }
-    words(&demangled(name)).last().map_or(name, |word| word).to_owned()
+    let name = demangled(name);
+    // A name that the user gave, such as `layer 1`, is no signature.
+    let is_signature = name.contains(['(', '<']) || name.contains("::");
+    words(&name).last().filter(|_| is_signature).map_or(&*name, |word| word).to_owned()
 }
 
 fn demangled(name: &str) -> Cow<'_, str> {

@@ -94,6 +94,17 @@ pub(super) fn split(
     }
 }
 
+/// Mends a cell that was split, or kept its outer quotes, because the quotes inside it aren't doubled. It takes as many
+/// cells as the row has beyond `width`.
+pub(super) fn rejoin(text: &str, column: usize, width: usize, cells: &mut Vec<Cell>) {
+    let extra = cells.iter().skip(width).rposition(|cell| !cell.raw(text).is_empty()).map_or(0, |last| last + 1);
+    let Some((first, last)) = cells.get(column).zip(cells.get(column.saturating_add(extra))) else { return };
+    let (start, end) = (first.start - usize::from(first.quoted), last.end + usize::from(last.quoted));
+    if (extra > 0 || !first.quoted) && matches!(text.as_bytes()[start..end], [b'"', .., b'"']) {
+        cells.splice(column..=column + extra, [Cell { start: start + 1, end: end - 1, quoted: false }]);
+    }
+}
+
 enum Quoted {
     /// `end` is the delimiter or line end after the cell, and `lines` counts the line ends inside it.
     Closed {

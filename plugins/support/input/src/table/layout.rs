@@ -44,6 +44,8 @@ pub(super) struct Layout {
     pub columns: Vec<Column>,
     /// Rows with more cells than the header are the caller's to deal with.
     pub ragged: bool,
+    /// The column whose cells may hold quotes that aren't doubled.
+    pub unescaped: Option<usize>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -103,7 +105,14 @@ impl Layout {
             Column { index, mark, mark_is_certain: certain.is_some(), rounded: evidence.is_rounded(), zero_tailed }
         };
         let columns = evidence.iter().enumerate().map(column).collect();
-        Self { dialect, keys: names.iter().map(|name| key(name)).collect(), names, columns, ragged: false }
+        Self {
+            dialect,
+            keys: names.iter().map(|name| key(name)).collect(),
+            names,
+            columns,
+            ragged: false,
+            unescaped: None,
+        }
     }
 
     pub fn column(&self, names: &[&str]) -> Column {

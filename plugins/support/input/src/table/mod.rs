@@ -97,6 +97,14 @@ impl Table {
         self
     }
 
+    /// For a writer that puts this column in quotes without doubling the quotes inside it, as in `"{"a":"x","b":1}"`.
+    pub fn with_unescaped(mut self, column: Column) -> Self {
+        if let Some(layout) = Arc::get_mut(&mut self.rows.layout) {
+            layout.unescaped = Some(column.index);
+        }
+        self
+    }
+
     /// Reads quotes as ordinary text.
     pub fn unquoted(mut self) -> Self {
         if let Some(layout) = Arc::get_mut(&mut self.rows.layout) {

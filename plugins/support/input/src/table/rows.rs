@@ -68,6 +68,9 @@ impl Rows {
                 self.losses.get_mut().cut_at(line);
             } else if !self.is_filler() && !self.repeats_header() {
                 let text = self.block.text.as_str();
+                if let Some(column) = self.layout.unescaped {
+                    cells::rejoin(text, column, width, &mut self.cells);
+                }
                 let overfull = self.cells.iter().skip(width).any(|cell| !cell.raw(text).is_empty());
                 self.losses.get_mut().read(1);
                 if !overfull || self.layout.ragged {

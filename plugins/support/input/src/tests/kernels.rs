@@ -12,7 +12,7 @@ fn the_function_is_the_name_without_scope_templates_or_parameters() {
     ] {
         assert_eq!(function(name), "scale", "{name}");
     }
-    assert_eq!(["f", "_Z9", "<>"].map(function), ["f", "_Z9", "<>"]);
+    assert_eq!(["f", "_Z9", "<>", "layer 1"].map(function), ["f", "_Z9", "<>", "layer 1"]);
 }
 
 #[test]
