@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{fs, io};
 
-use crate::{Attribute, Data, Dim, ElementType, Graph, Model, Node, Opset, Tensor, Value, encode};
+use crate::{Attribute, Data, Dim, ElementType, Function, Graph, Model, Node, Opset, Tensor, Value, encode};
 
 /// A model under construction, at operator set 17. Methods that make a value return its name.
 #[derive(Clone, Debug)]
@@ -56,7 +56,8 @@ impl Builder {
 
     /// A constant of any type, from its little-endian bytes.
     pub fn constant(&mut self, name: &str, element: ElementType, dims: &[u64], bytes: Vec<u8>) -> String {
-        let tensor = Tensor { name: name.to_owned(), element, dims: dims.to_vec(), data: Data::Inline(bytes) };
+        let tensor =
+            Tensor { name: name.to_owned(), element, dims: dims.to_vec(), data: Data::Inline(bytes), span: None };
         self.model.graph.initializers.push(tensor);
         name.to_owned()
     }
@@ -86,8 +87,24 @@ impl Builder {
             inputs: inputs.iter().map(|&input| input.to_owned()).collect(),
             outputs: vec![output.clone()],
             attributes: attributes.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
+            metadata: Vec::new(),
         });
         output
+    }
+
+    /// Defines an operator as the nodes of `body`, whose inputs and outputs are the operator's. `body` has no constants.
+    pub fn function(&mut self, domain: &str, name: &str, body: Builder) {
+        let Graph { nodes, inputs, outputs, .. } = body.model.graph;
+        let names = |values: Vec<Value>| values.into_iter().map(|value| value.name).collect();
+        let (inputs, outputs) = (names(inputs), names(outputs));
+        self.opset(domain, 1);
+        self.model.functions.push(Function {
+            name: name.to_owned(),
+            domain: domain.to_owned(),
+            nodes,
+            inputs,
+            outputs,
+        });
     }
 
     /// The graph so far, for what the other methods don't cover: a node's domain, several outputs, inner shapes.

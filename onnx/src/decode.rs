@@ -9,7 +9,7 @@ use crate::wire::Field::{self, Fixed32, Fixed64, Span, Varint};
 use crate::wire::Reader;
 use crate::{Attribute, Data, Dim, ElementType, Error, Function, Graph, Model, Node, Opset, Tensor, Value};
 
-const MAX_TENSOR_BYTES: u64 = 1 << 10;
+pub const MAX_TENSOR_BYTES: u64 = 1 << 10;
 const MAX_ATTRIBUTE_BYTES: u64 = 1 << 16;
 const MAX_RANK: usize = 64;
 
@@ -85,6 +85,8 @@ fn function<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Funct
     reader.message(length, |r, number, field| {
         match (number, field) {
             (1, Span(n)) => function.name = r.text(n)?,
+            (4, Span(n)) => r.text(n).and_then(|name| r.push(&mut function.inputs, name))?,
+            (5, Span(n)) => r.text(n).and_then(|name| r.push(&mut function.outputs, name))?,
             (7, Span(n)) => node(r, n).and_then(|node| r.push(&mut function.nodes, node))?,
             (10, Span(n)) => function.domain = r.text(n)?,
             _ => {}
@@ -125,6 +127,7 @@ fn node<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Node> {
             4 => r.text(n).map(|op_type| node.op_type = op_type),
             5 => attribute(r, n).and_then(|attribute| r.push(&mut node.attributes, attribute)),
             7 => r.text(n).map(|domain| node.domain = domain),
+            9 if n <= MAX_ATTRIBUTE_BYTES => entry(r, n).and_then(|entry| r.push(&mut node.metadata, entry)),
             _ => Ok(()),
         }
     })?;
@@ -170,6 +173,9 @@ fn tensor<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Tensor>
     let mut tensor = Tensor::default();
     let (mut bytes, mut integers, mut external, mut is_external) = (Vec::new(), Vec::new(), Vec::new(), false);
     reader.message(length, |r, number, field| {
+        if let (4 | 9 | 10, Span(n)) = (number, field) {
+            tensor.span = Some(r.position()..r.position() + n);
+        }
         match (number, field) {
             (1, _) => dims(r, field, &mut tensor.dims)?,
             (2, Varint(code)) => tensor.element = ElementType(code as i32),
@@ -188,6 +194,7 @@ fn tensor<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Tensor>
     let width = bits.div_ceil(8).min(8) as usize;
     bytes.extend(integers.iter().flat_map(|value| value.to_le_bytes().into_iter().take(width)));
     let expected = tensor.dims.iter().try_fold(bits, |size, &dim| size.checked_mul(dim)).map(|size| size.div_ceil(8));
+    tensor.span = tensor.span.take().filter(|span| !is_external && expected == Some(span.end - span.start));
     if is_external {
         let find = |key: &str| external.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str());
         tensor.data = Data::External {
@@ -210,7 +217,7 @@ fn sparse_tensor<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<
         _ => Ok(()),
     })?;
     let data = if matches!(values.data, Data::External { .. }) { values.data } else { Data::Skipped };
-    Ok(Tensor { name: values.name, element: values.element, dims: dense_dims, data })
+    Ok(Tensor { name: values.name, element: values.element, dims: dense_dims, data, span: None })
 }
 
 fn dims<R: Read + Seek>(reader: &mut Reader<R>, field: Field, dims: &mut Vec<u64>) -> Result<()> {

@@ -5,7 +5,7 @@ use std::fmt;
 pub struct ElementType(pub i32);
 
 /// Name and width in bits, indexed by the type's number. Zero stands for no fixed width.
-const TYPES: [(&str, u32); 24] = [
+const TYPES: [(&str, u32); 29] = [
     ("undefined", 0),
     ("float32", 32),
     ("uint8", 8),
@@ -30,6 +30,11 @@ const TYPES: [(&str, u32); 24] = [
     ("uint4", 4),
     ("int4", 4),
     ("float4e2m1", 4),
+    ("float8e8m0", 8),
+    ("uint2", 2),
+    ("int2", 2),
+    ("float6e2m3", 6),
+    ("float6e3m2", 6),
 ];
 
 impl ElementType {

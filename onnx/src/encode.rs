@@ -1,12 +1,12 @@
 //! The inverse of `decode`, for what the builder can make.
 
-use crate::{Attribute, Data, Dim, Graph, Model, Node, Tensor, Value};
+use crate::{Attribute, Data, Dim, Function, Graph, Model, Node, Tensor, Value};
 
 #[derive(Default)]
 pub struct Message(pub Vec<u8>);
 
 impl Message {
-    fn varint(&mut self, mut value: u64) {
+    pub fn varint(&mut self, mut value: u64) {
         while value >= 0x80 {
             self.0.push(value as u8 | 0x80);
             value >>= 7;
@@ -45,9 +45,24 @@ impl AsRef<[u8]> for Message {
 }
 
 pub fn model(model: &Model) -> Vec<u8> {
-    let opsets = model.opsets.iter().map(|opset| Message::default().bytes(1, &opset.domain).int(2, opset.version));
+    let opset = |opset: &crate::Opset| Message::default().bytes(1, &opset.domain).int(2, opset.version);
+    let opsets: Vec<Message> = model.opsets.iter().map(opset).collect();
+    let functions = model.functions.iter().map(|defined| function(defined).each(9, &opsets));
     let header = Message::default().int(1, model.ir_version).bytes(2, &model.producer);
-    header.bytes(7, graph(&model.graph)).each(8, opsets).0
+    header.bytes(7, graph(&model.graph)).each(8, &opsets).each(25, functions).0
+}
+
+fn function(function: &Function) -> Message {
+    Message::default()
+        .bytes(1, &function.name)
+        .each(4, &function.inputs)
+        .each(5, &function.outputs)
+        .each(7, function.nodes.iter().map(node))
+        .bytes(10, &function.domain)
+}
+
+pub fn entry(key: &str, value: &str) -> Message {
+    Message::default().bytes(1, key).bytes(2, value)
 }
 
 fn graph(graph: &Graph) -> Message {
@@ -68,6 +83,7 @@ fn node(node: &Node) -> Message {
         .bytes(4, &node.op_type)
         .each(5, node.attributes.iter().map(|(name, value)| attribute(name, value)))
         .bytes(7, &node.domain)
+        .each(9, node.metadata.iter().map(|(key, value)| entry(key, value)))
 }
 
 fn attribute(name: &str, attribute: &Attribute) -> Message {
@@ -88,7 +104,6 @@ fn attribute(name: &str, attribute: &Attribute) -> Message {
 fn tensor(tensor: &Tensor) -> Message {
     let dims = tensor.dims.iter().fold(Message::default(), |message, dim| message.int(1, dim.cast_signed()));
     let header = dims.int(2, tensor.element.0.into()).bytes(8, &tensor.name);
-    let entry = |key: &str, value: &str| Message::default().bytes(1, key).bytes(2, value);
     match &tensor.data {
         Data::Inline(bytes) => header.bytes(9, bytes),
         Data::External { location, offset, length } => header

@@ -1,7 +1,7 @@
 //! Reads the graph of an ONNX model without loading its weights, and writes small models for tests.
 //!
 //! [`read`] seeks past large tensors, so a model of gigabytes costs about as much as its list of nodes.
-//! [`Builder`] writes models, and [`samples`] holds a few ready-made ones.
+//! [`rewrite`] streams an edited copy. [`Builder`] writes models, and [`samples`] holds a few ready-made ones.
 //!
 //! ```
 //! use wmk_onnx::{Builder, ElementType, dims};
@@ -24,6 +24,7 @@ mod encode;
 mod error;
 mod model;
 mod reshape;
+mod rewrite;
 pub mod samples;
 mod wire;
 
@@ -33,6 +34,7 @@ pub use element::ElementType;
 pub use error::Error;
 pub use model::{Attribute, Data, Dim, Function, Graph, Model, Node, Opset, Tensor, Value};
 pub use reshape::with_inputs;
+pub use rewrite::{Edit, rewrite};
 
 /// A shape of fixed and symbolic dimensions: `dims!["batch", 3, 224, 224]`.
 #[macro_export]

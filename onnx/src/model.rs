@@ -1,6 +1,7 @@
 //! What is kept of a model.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 
 use crate::ElementType;
 
@@ -29,6 +30,8 @@ pub struct Function {
     pub name: String,
     pub domain: String,
     pub nodes: Vec<Node>,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,6 +58,8 @@ pub struct Node {
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
     pub attributes: Vec<(String, Attribute)>,
+    /// The exporter's notes, by key. PyTorch's say which module and source line made the node.
+    pub metadata: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -88,13 +93,22 @@ pub enum Dim {
     Unknown,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Tensor {
     pub name: String,
     pub element: ElementType,
     pub dims: Vec<u64>,
     pub data: Data,
+    /// Where the little-endian elements lie in the model's own file. `None` for external data and lists of varints.
+    pub span: Option<Range<u64>>,
+}
+
+/// A tensor is the same wherever in a file it lies, so `span` is not compared.
+impl PartialEq for Tensor {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, self.element, &self.dims, &self.data) == (&other.name, other.element, &other.dims, &other.data)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -115,15 +129,17 @@ impl Model {
         self.opsets.iter().find(|set| matches!(set.domain.as_str(), "" | "ai.onnx")).map(|set| set.version)
     }
 
-    /// The files that hold the model's external tensors, as the model names them, and the least size of each.
+    /// The files that hold the model's external tensors and precompiled contexts, as the model names them, and the
+    /// least size of each.
     pub fn external_files(&self) -> BTreeMap<&str, u64> {
         let graphs = self.graph.with_subgraphs();
         let nodes = graphs.iter().flat_map(|graph| &graph.nodes).chain(self.functions.iter().flat_map(|f| &f.nodes));
+        let contexts = nodes.clone().filter_map(Node::context_file);
         let constants = nodes.flat_map(|node| &node.attributes).filter_map(|(_, attribute)| match attribute {
             Attribute::Tensor(tensor) => Some(&**tensor),
             _ => None,
         });
-        let mut files = BTreeMap::new();
+        let mut files: BTreeMap<_, _> = contexts.map(|location| (location, 0)).collect();
         for tensor in graphs.iter().flat_map(|&graph| &graph.initializers).chain(constants) {
             if let Data::External { location, offset, length } = &tensor.data {
                 let size = files.entry(location.as_str()).or_default();
@@ -131,6 +147,14 @@ impl Model {
             }
         }
         files
+    }
+
+    /// Whether names alone can't tie a runtime's profile to nested nodes: the model has functions of its own, or a
+    /// node in a subgraph has no name of its own. [`Edit::name_nodes`](crate::Edit::name_nodes) mends both.
+    pub fn has_ambiguous_nodes(&self) -> bool {
+        let mut names: HashSet<&str> = self.graph.nodes.iter().map(|node| node.name.as_str()).collect();
+        let mut nested = self.graph.with_subgraphs().into_iter().skip(1).flat_map(|graph| &graph.nodes);
+        !self.functions.is_empty() || nested.any(|node| node.name.is_empty() || !names.insert(&node.name))
     }
 }
 
@@ -164,6 +188,18 @@ impl Node {
             Attribute::Text(value) => Some(value),
             _ => None,
         }
+    }
+
+    /// The exporter's note under `key`.
+    pub fn metadata(&self, key: &str) -> Option<&str> {
+        self.metadata.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str())
+    }
+
+    /// The file that holds an EPContext's compiled graph, unless that is embedded or belongs to another node.
+    fn context_file(&self) -> Option<&str> {
+        let external =
+            self.op_type == "EPContext" && self.int("embed_mode") == Some(0) && self.int("main_context") != Some(0);
+        self.text("ep_cache_context").filter(|location| external && !location.is_empty())
     }
 
     /// The bodies of an If, Loop or Scan.

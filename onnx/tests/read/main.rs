@@ -1,5 +1,7 @@
 //! Reads generated models, whole and damaged.
 
+mod rewrite;
+
 use std::io::{Cursor, Read, Seek, SeekFrom};
 
 use wmk_onnx::{Attribute, Builder, Data, Dim, ElementType, Error, Model, dims, samples};
@@ -117,4 +119,27 @@ fn an_input_is_declared_anew_and_nothing_else_changes() {
     let changed = wmk_onnx::with_inputs(&before, &net.graph_mut().inputs[..1]).unwrap();
     assert!(changed == net.to_bytes() && changed != before);
     assert!(wmk_onnx::with_inputs(&before[..before.len() / 2], &[]).is_err());
+}
+
+#[test]
+fn keeps_a_nodes_metadata() {
+    let mut net = samples::split_net();
+    net.graph_mut().nodes[1].metadata.push(("namespace".into(), "first.relu".into()));
+    let nodes = read(&net.to_bytes()).unwrap().graph.nodes;
+    assert_eq!((nodes[0].metadata("namespace"), nodes[1].metadata("namespace")), (None, Some("first.relu")));
+}
+
+#[test]
+fn a_context_is_an_external_file_unless_it_is_embedded() {
+    let mut net = Builder::new("compiled");
+    for (location, embedded) in [("model_qnn.bin", 0), ("a compiled graph", 1)] {
+        net.node_with("EPContext", "", &[], [("ep_cache_context", location.into()), ("embed_mode", embedded.into())]);
+    }
+    assert_eq!(Vec::from_iter(read(&net.to_bytes()).unwrap().external_files()), [("model_qnn.bin", 0)]);
+}
+
+#[test]
+fn knows_the_narrowest_element_types() {
+    let types = [24, 26, 28].map(|code| (ElementType(code).to_string(), ElementType(code).bits()));
+    assert_eq!(types, [("float8e8m0".into(), Some(8)), ("int2".into(), Some(2)), ("float6e3m2".into(), Some(6))]);
 }
