@@ -28,6 +28,7 @@
 //! ```
 #![warn(missing_docs)]
 
+mod arguments;
 pub mod codes;
 mod event;
 mod findings;

@@ -11,7 +11,7 @@ use wmk_input::limits::MAX_LINE_BYTES;
 
 use crate::event::Event;
 use crate::recording::{Effect, Recording};
-use crate::shortcut::{NAME_END, Shortcut};
+use crate::shortcut::{NAME_END, Pieces, Shortcut};
 
 /// Small enough that a block is still in the processor's cache when it is parsed.
 const BLOCK_BYTES: usize = 128 << 10;
@@ -74,7 +74,7 @@ impl Part {
     fn add_line(&mut self, line: &[u8], shortcut: Option<&mut Shortcut>) {
         self.lines += 1;
         let line = line.strip_suffix(b"\r").unwrap_or(line);
-        let shortcut = shortcut.and_then(|shortcut| Some((shortcut.split(line)?, shortcut)));
+        let shortcut = shortcut.and_then(|shortcut| Some((Pieces::of(line)?, shortcut)));
         let kind = match shortcut {
             Some((pieces, shortcut)) => match shortcut.repeat(&pieces, &mut self.recording) {
                 true => Some(LineKind::Content),
@@ -135,7 +135,7 @@ fn escape_name(event: &str) -> Option<String> {
 
 /// Reads every line of a stream. A line past the limit is an error of kind `InvalidData`.
 pub(crate) fn read(mut stream: impl Read) -> io::Result<Part> {
-    let (mut part, mut shortcut) = (Part::default(), Shortcut::new());
+    let (mut part, mut shortcut) = (Part::default(), Shortcut::default());
     let (mut buffer, mut filled) = (vec![0; BLOCK_BYTES], 0);
     loop {
         let count = match stream.read(&mut buffer[filled..]) {

@@ -5,7 +5,7 @@ use wmk_input::Source;
 
 use super::*;
 use crate::recording::MAX_SHAPES_A_NODE;
-use crate::shortcut::Shortcut;
+use crate::shortcut::Pieces;
 
 /// Runs in which one name has two types and two providers, shapes change, and arguments come in any order.
 fn varied_events(runs: i64, lengths: i64) -> Vec<String> {
@@ -44,8 +44,7 @@ fn read_in_general(text: &str) -> Trace {
 
 #[test]
 fn the_shortcut_takes_every_line_that_the_runtime_writes() {
-    let shortcut = Shortcut::new();
-    assert!(varied_events(5, 2).iter().all(|event| shortcut.split(format!("{event},").as_bytes()).is_some()));
+    assert!(varied_events(5, 2).iter().all(|event| Pieces::of(format!("{event},").as_bytes()).is_some()));
 }
 
 #[test]
