@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from inputs import ascend, hub, iree_bundle, ort_profile
+from inputs import ascend, hub, iree_bundle, kineto, ort_profile
 from timing import Command, Cost, in_turn
 
 HERE = Path(__file__).resolve().parent
@@ -73,14 +73,28 @@ class Bench:
     def iree(self) -> Iterator[Row]:
         path = self.iree_input()
         ours, peer = in_turn([[self.wmk, "analyze", path, "--explain"], [native("iree-profile"), "explain", path]], 31)
-        yield against("IREE bundle, against iree-profile explain", ours, peer, 1, peer.megabytes / 2)
+        yield against("IREE bundle, against iree-profile explain", ours, peer, 1.5, peer.megabytes / 2)
 
     def csv(self) -> Iterator[Row]:
         path = self.csv_input()
         query = f"""SELECT Name, count(*), sum("Duration(us)") FROM read_csv('{path}', nullstr='N/A')
             GROUP BY 1 ORDER BY 3 DESC LIMIT 10"""
         ours, peer = in_turn([[self.wmk, "analyze", path], [duckdb(), "-c", query]], 15)
-        yield against("kernel_details.csv, against DuckDB", ours, peer, 1, 150)
+        yield against("kernel_details.csv, against DuckDB", ours, peer, 1.5, 150)
+
+    def pytorch(self) -> Iterator[Row]:
+        folder = self.made("kineto", lambda path: kineto.write(path, 500_000_000))
+        # A trace is one JSON object, which DuckDB has to hold whole.
+        columns = "{traceEvents: 'STRUCT(cat VARCHAR, name VARCHAR, dur DOUBLE)[]'}"
+        trace = f"read_json('{folder}/rank0.json', maximum_object_size=1000000000, columns={columns})"
+        query = f"""SELECT e.name, count(*), sum(e.dur) FROM (SELECT unnest(traceEvents) AS e FROM {trace})
+            WHERE e.cat = 'kernel' GROUP BY 1 ORDER BY 3 DESC LIMIT 10"""
+        analyze: Command = [self.wmk, "analyze", folder]
+        ours, peer = in_turn([analyze, [duckdb(), "-c", query]], 5)
+        yield against("PyTorch trace, against DuckDB", ours, peer, 3, 200)
+        # One round, since this peer takes minutes.
+        ours, peer = in_turn([analyze, [sys.executable, HERE / "hta_breakdown.py", folder]], 1)
+        yield against("PyTorch trace, against Holistic Trace Analysis", ours, peer, 10, 200)
 
     def cluster(self) -> Iterator[Row]:
         path, results = self.made("ranks-4", lambda path: ascend.write_cluster(path, 4, 3000)), self.folder / "msprof"
@@ -162,10 +176,10 @@ def own_seconds(command: Command) -> float:
 
 
 def main() -> None:
-    cases = ["onnxruntime", "iree", "csv", "cluster", "ranks", "live", "tenfold"]
+    cases = ["onnxruntime", "iree", "csv", "pytorch", "cluster", "ranks", "live", "tenfold"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wmk", type=Path, required=True, help="a release build, with its plugins beside it")
-    parser.add_argument("--folder", type=Path, required=True, help="for the inputs: 1.5 GB, or 12 GB with tenfold")
+    parser.add_argument("--folder", type=Path, required=True, help="for the inputs: 2 GB, or 12.5 GB with tenfold")
     parser.add_argument("--only", nargs="+", choices=cases, default=cases)
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)

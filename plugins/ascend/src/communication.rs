@@ -62,7 +62,8 @@ fn times_a_million(number: Option<Number>) -> Option<u64> {
 
 /// The collective called `name`, such as `hcom_allReduce__586_0_1`.
 pub fn collective(id: String, name: &str, elapsed_ns: u64) -> Collective {
-    let fused = kernel::collective(name).filter(|_| !name.starts_with("hcom_")).map(CollectiveType::name);
+    let fused =
+        Some(name).filter(|name| !name.starts_with("hcom_")).and_then(kernel::collective).map(CollectiveType::name);
     let op_type = fused.or(name.strip_prefix("hcom_").unwrap_or(name).split(['_', '@']).next()).unwrap_or(name);
     let mut collective = Collective::default();
     collective.point_to_point = ["send", "rec"].iter().any(|word| op_type.to_ascii_lowercase().contains(word));

@@ -11,7 +11,8 @@
 
 use std::path::Path;
 
-use wmk_input::{Column, Losses, Row, Table, Unit};
+use rustc_hash::FxHashMap;
+use wmk_input::{Column, ColumnGroup, Losses, Row, Table, Unit};
 use wmk_plugin_api::{MAX_DURATION, Result};
 
 use crate::counters::{self, CORE_TIMES, Counter};
@@ -68,11 +69,13 @@ pub fn read(path: &Path, with_details: bool, tasks: &mut Tasks) -> Result<Losses
         core_times: CORE_TIMES.map(|names| table.column(names)),
         details: with_details.then(|| details.map(|names| table.column(names))),
     };
+    let signature_columns =
+        [columns.device, columns.name, columns.op_type, columns.core].into_iter().chain(columns.tensors).collect();
     table.read_in_parallel(
         |rows| {
-            let mut part = Tasks::new(counters.clone());
+            let (mut part, mut seen) = (Tasks::new(counters.clone()), SeenRows::new(&signature_columns));
             while let Some(row) = rows.next_row() {
-                columns.add(&row, &mut part);
+                columns.add(&row, &mut seen, &mut part);
             }
             part
         },
@@ -84,7 +87,7 @@ pub fn read(path: &Path, with_details: bool, tasks: &mut Tasks) -> Result<Losses
 }
 
 impl Columns {
-    fn add(&self, row: &Row<'_>, tasks: &mut Tasks) {
+    fn add(&self, row: &Row<'_>, seen: &mut SeenRows<'_>, tasks: &mut Tasks) {
         let start = row.timestamp(self.start, Unit::Micros).map(u64::cast_signed);
         let duration = row.nanos(self.duration, Unit::Micros).map(u64::cast_signed);
         if row.is_total() {
@@ -99,26 +102,51 @@ impl Columns {
             None if !self.start.exists() || self.start.is_rounded() => NO_START,
             None => return row.skip_for(self.start),
         };
-        let (name, op_type) = (row.text(self.name), row.text(self.op_type));
-        let mut cells = [row.raw(self.device), &name, &op_type, row.raw(self.core), "", "", "", "", "", ""];
-        for (cell, column) in cells[4..].iter_mut().zip(self.tensors) {
-            *cell = row.raw(column);
-        }
-        let signature = tasks.signature(&cells);
+        let signature = seen.signature(row, || self.signature(row, tasks));
         tasks.push(signature, start, duration, row.count(self.stream), row.count(self.step));
         let is_inflated =
             |&column| row.nanos(column, Unit::Micros).is_some_and(|time| counters::is_inflated(time, duration));
         if self.core_times.iter().any(is_inflated) {
             tasks.implausible.tasks += 1;
         } else {
-            for (counter, &column) in self.counters.iter().enumerate() {
-                if let Some(value) = row.number(column) {
-                    tasks.add_reading(signature, counter, value);
-                }
-            }
+            let readings = self.counters.iter().enumerate().filter_map(|(at, &column)| Some((at, row.number(column)?)));
+            tasks.add_readings(signature, readings);
         }
         if let Some([id, blocks, wait]) = self.details {
             tasks.details.push([row.count(id), row.count(blocks), row.nanos(wait, Unit::Micros)]);
         }
+    }
+
+    fn signature(&self, row: &Row<'_>, tasks: &mut Tasks) -> u32 {
+        let (name, op_type) = (row.text(self.name), row.text(self.op_type));
+        let mut cells = [row.raw(self.device), &name, &op_type, row.raw(self.core), "", "", "", "", "", ""];
+        for (cell, column) in cells[4..].iter_mut().zip(self.tensors) {
+            *cell = row.raw(column);
+        }
+        tasks.signature(&cells)
+    }
+}
+
+/// The signatures of earlier rows, by their text as it stands. Most rows repeat one, and are spared taking it apart.
+struct SeenRows<'a> {
+    columns: &'a ColumnGroup,
+    signatures: FxHashMap<Box<[u8]>, u32>,
+    key: Vec<u8>,
+}
+
+impl<'a> SeenRows<'a> {
+    fn new(columns: &'a ColumnGroup) -> Self {
+        Self { columns, signatures: FxHashMap::default(), key: Vec::new() }
+    }
+
+    #[inline]
+    fn signature(&mut self, row: &Row<'_>, work_out: impl FnOnce() -> u32) -> u32 {
+        self.key.clear();
+        for piece in row.pieces(self.columns) {
+            self.key.extend_from_slice(piece.as_bytes());
+            self.key.push(b'\n');
+        }
+        let known = self.signatures.get(&*self.key).copied();
+        known.unwrap_or_else(|| *self.signatures.entry(self.key[..].into()).or_insert(work_out()))
     }
 }

@@ -88,12 +88,16 @@ impl Tasks {
         self.list.push(Task { start, duration, signature, stream: narrow(stream), step: narrow(step), row });
     }
 
+    /// Adds one call's readings, each with its counter's index.
     #[inline]
-    pub fn add_reading(&mut self, signature: u32, counter: usize, value: Number) {
-        // A million nanoseconds are a millisecond, so this is the value in millionths.
-        match value.nanos(Unit::Millis).filter(|&value| value <= self.counters[counter].ceiling) {
-            Some(value) => self.sums[signature as usize * self.counters.len() + counter].add(Sum::of_one_call(value)),
-            None => self.implausible.values += 1,
+    pub fn add_readings(&mut self, signature: u32, readings: impl IntoIterator<Item = (usize, Number)>) {
+        let sums = &mut self.sums[signature as usize * self.counters.len()..][..self.counters.len()];
+        for (counter, value) in readings {
+            // A million nanoseconds are a millisecond, so this is the value in millionths.
+            match value.nanos(Unit::Millis).filter(|&value| value <= self.counters[counter].ceiling) {
+                Some(value) => sums[counter].add(Sum::of_one_call(value)),
+                None => self.implausible.values += 1,
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 //! Where the trace has device work, that is what gets ranked, and PyTorch's operators are calls on the host. Where it
 //! has none, the operators themselves are ranked, by self time.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use wmk_plugin_api::{
     Attribute, Flow, NONE, Operator, Profile, Scope, ScopeKind, Sink, Span, SpanId, StringId, Subject, TimeBasis,
     Timebase, Track, TrackId, TrackKind, Value,
@@ -33,7 +33,8 @@ pub fn send(mut recording: Recording, machine_has_gpus: bool, profile: &mut Prof
     let timeline = Timeline { recording, nesting, launches, runs };
     profile.findings.extend(findings::of(&timeline, machine_has_gpus));
 
-    let mut sender = Sender { timeline: &timeline, profile, sink, strings: FxHashMap::default() };
+    let mut sender =
+        Sender { timeline: &timeline, profile, sink, strings: FxHashMap::default(), thread_ids: FxHashSet::default() };
     sender.send_runs();
     sender.send_host_events();
     sender.send_device_events();
@@ -71,6 +72,7 @@ struct Sender<'a, 'b> {
     profile: &'a mut Profile,
     sink: &'a mut Sink<'b>,
     strings: FxHashMap<&'a str, StringId>,
+    thread_ids: FxHashSet<&'a str>,
 }
 
 impl<'a> Sender<'a, '_> {
@@ -133,14 +135,11 @@ impl<'a> Sender<'a, '_> {
         if holds && self.timeline.is_on_cpu() { SpanId(run) } else { SpanId::NONE }
     }
 
+    /// A trace of several processes can repeat a thread's id, and a track's name must be unique.
     fn add_thread(&mut self, thread: u32) -> TrackId {
-        let name = format!("thread {}", self.timeline.recording.threads[thread]);
+        let id = &self.timeline.recording.threads[thread];
+        let name = if self.thread_ids.insert(id) { format!("thread {id}") } else { format!("thread {id} ({thread})") };
         let mut track = Track::new(name, TrackKind::Thread, Timebase::Host);
-        // A trace of several processes can repeat a thread's id.
-        if self.timeline.recording.threads.values[..thread as usize].contains(&self.timeline.recording.threads[thread])
-        {
-            track.name += &format!(" ({thread})");
-        }
         track.resolution = self.timeline.nesting.resolution_ns.unsigned_abs();
         self.profile.add_track(track)
     }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use wmk_input::{Lines, Number, Row, Source, Table, Unit, json};
 
 /// The size of the blocks in which tables are read.
-const BLOCK_BYTES: usize = 512 << 10;
+const BLOCK_BYTES: usize = 1 << 20;
 
 fn seeds() -> Vec<Vec<u8>> {
     let text = "a;b\r\n\"x\"\"\ny\";1.234,5\r\n";

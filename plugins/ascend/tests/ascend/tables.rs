@@ -74,10 +74,10 @@ fn row_order_and_saving_again_change_nothing() {
 fn a_table_read_on_several_threads_equals_its_reformatted_self() {
     let clean = sample("kernel_details.csv");
     let (header, rows) = clean.split_once('\n').unwrap();
-    let repeats = 2_500;
+    let repeats = 4_000;
     let later = |repeat: u64| rows.replace("1760000000000", &(1_760_000_000_000u64 + repeat).to_string());
     let long = format!("{header}\n{}", (0..repeats).map(later).collect::<String>());
-    assert!(long.len() > 2 << 20);
+    assert!(long.len() > 3 << 20);
     let capture = tasks(&long);
     assert_eq!(capture.operator_totals(PRODUCT).time_ns, Some(100_000 * repeats));
     assert!(capture == tasks(&saved_again(&shuffled(&long))));

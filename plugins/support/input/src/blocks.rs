@@ -7,7 +7,7 @@ use wmk_plugin_api::{Error, Result};
 use crate::limits::MAX_LINE_BYTES;
 use crate::{Source, encoding};
 
-pub(crate) const BLOCK_BYTES: usize = 512 << 10;
+pub(crate) const BLOCK_BYTES: usize = 1 << 20;
 
 /// Whole lines, each ending in `\n`. Only the file's last line can lack it.
 #[derive(Default)]
@@ -20,21 +20,30 @@ pub(crate) struct Block {
 pub(crate) struct Blocks {
     pub source: Source,
     size: usize,
+    /// The start of the line that the last block stopped before.
     rest: Vec<u8>,
+    /// Buffers of finished blocks. Fresh memory costs more than the copy that fills it.
+    spare: Vec<Vec<u8>>,
     next_line: u64,
     ended: bool,
 }
 
 impl Blocks {
     pub fn new(source: Source, size: usize) -> Self {
-        Self { source, size, rest: Vec::new(), next_line: 1, ended: false }
+        Self { source, size, rest: Vec::new(), spare: Vec::new(), next_line: 1, ended: false }
+    }
+
+    pub fn recycle(&mut self, block: Block) {
+        self.spare.push(block.text.into_bytes());
     }
 
     pub fn next(&mut self) -> Result<Option<Block>> {
         if self.ended {
             return Ok(None);
         }
-        let mut bytes = std::mem::take(&mut self.rest);
+        let mut bytes = self.spare.pop().unwrap_or_default();
+        bytes.clear();
+        bytes.append(&mut self.rest);
         loop {
             let searched = bytes.len().saturating_sub(1);
             self.ended = self.source.append_to(&mut bytes, self.size)? < self.size;
@@ -43,7 +52,7 @@ impl Blocks {
             }
             // The last byte waits, since a CR there may be half of a CRLF.
             if let Some(at) = last_line_end(&bytes, searched) {
-                self.rest = bytes.split_off(at + 1);
+                self.rest.extend(bytes.drain(at + 1..));
                 break;
             }
             if bytes.len() > MAX_LINE_BYTES {

@@ -70,4 +70,4 @@ pub use losses::Losses;
 pub use number::{Lenient, Number, Unit};
 pub use skipped::SkippedFiles;
 pub use source::Source;
-pub use table::{Column, Row, Rows, Table};
+pub use table::{Column, ColumnGroup, Row, Rows, Table};

@@ -50,7 +50,8 @@ impl Lines {
     pub fn next_line(&mut self) -> Result<Option<Line<'_>>> {
         while self.at == self.block.text.len() {
             let Some(block) = self.blocks.next()? else { return Ok(None) };
-            (self.block, self.at) = (block, 0);
+            self.blocks.recycle(std::mem::replace(&mut self.block, block));
+            self.at = 0;
         }
         let rest = &self.block.text[self.at..];
         let end = memchr::memchr(b'\n', rest.as_bytes());

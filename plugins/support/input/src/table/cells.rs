@@ -4,6 +4,7 @@
 //! text, so that a name written without escaping spoils no row but its own.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use wide::u8x16;
 
@@ -24,6 +25,12 @@ pub(super) struct Cell {
 }
 
 impl Cell {
+    /// Where it lies with its quotes.
+    #[inline]
+    pub fn outer(self) -> Range<usize> {
+        self.start - usize::from(self.quoted)..self.end + usize::from(self.quoted)
+    }
+
     /// The text without the white space around it; quotes inside are still doubled.
     #[inline(always)]
     pub fn raw(self, text: &str) -> &str {
@@ -99,7 +106,7 @@ pub(super) fn split(
 pub(super) fn rejoin(text: &str, column: usize, width: usize, cells: &mut Vec<Cell>) {
     let extra = cells.iter().skip(width).rposition(|cell| !cell.raw(text).is_empty()).map_or(0, |last| last + 1);
     let Some((first, last)) = cells.get(column).zip(cells.get(column.saturating_add(extra))) else { return };
-    let (start, end) = (first.start - usize::from(first.quoted), last.end + usize::from(last.quoted));
+    let (start, end) = (first.outer().start, last.outer().end);
     if (extra > 0 || !first.quoted) && matches!(text.as_bytes()[start..end], [b'"', .., b'"']) {
         cells.splice(column..=column + extra, [Cell { start: start + 1, end: end - 1, quoted: false }]);
     }

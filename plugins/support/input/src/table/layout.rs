@@ -1,5 +1,8 @@
 //! What a table's header and first rows say about how to read the rest.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
+
 use super::cells::{self, Dialect, Split};
 use super::header::key;
 use crate::number::{Mark, Number, Spelling};
@@ -34,6 +37,19 @@ impl Column {
     /// Whether a spreadsheet has dropped the last digits of its numbers, as in `1.76E+15`.
     pub fn is_rounded(self) -> bool {
         self.rounded
+    }
+}
+
+/// Some columns of one table, for [`Row::pieces`](crate::Row::pieces).
+pub struct ColumnGroup {
+    pub(super) runs: Vec<Range<usize>>,
+}
+
+impl FromIterator<Column> for ColumnGroup {
+    fn from_iter<I: IntoIterator<Item = Column>>(columns: I) -> Self {
+        let indices: BTreeSet<usize> = columns.into_iter().filter(|it| it.exists()).map(|it| it.index).collect();
+        let indices = Vec::from_iter(indices);
+        Self { runs: indices.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len()).collect() }
     }
 }
 

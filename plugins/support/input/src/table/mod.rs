@@ -14,8 +14,8 @@ use wmk_plugin_api::{Error, Result};
 
 use self::cells::Dialect;
 pub(crate) use self::header::key;
-pub use self::layout::Column;
 use self::layout::Layout;
+pub use self::layout::{Column, ColumnGroup};
 pub use self::row::Row;
 pub use self::rows::Rows;
 use crate::blocks::{self, BLOCK_BYTES, Block, Blocks};
@@ -168,6 +168,8 @@ impl Table {
     }
 
     fn replace_rows(&mut self, rows: Rows) {
-        self.losses.merge(std::mem::replace(&mut self.rows, rows).losses.into_inner());
+        let Rows { losses, block, .. } = std::mem::replace(&mut self.rows, rows);
+        self.losses.merge(losses.into_inner());
+        self.blocks.recycle(block);
     }
 }

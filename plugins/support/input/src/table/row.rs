@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 
 use super::cells::Cell;
-use super::layout::{Column, Layout};
+use super::layout::{Column, ColumnGroup, Layout};
 use crate::losses::Doubt;
 use crate::number::{Mark, Number, Spelling};
 use crate::{Losses, Unit};
@@ -48,6 +48,17 @@ impl<'a> Row<'a> {
         self.cells.get(column.index).map_or("", |cell| cell.raw(self.block))
     }
 
+    /// A group's cells as they stand in the file, a piece for each run of neighbours. Rows with equal pieces have equal
+    /// cells, so this is a quick key for finding the rows that repeat.
+    #[inline]
+    pub fn pieces(&self, group: &ColumnGroup) -> impl Iterator<Item = &'a str> {
+        group.runs.iter().map(|run| {
+            let cells = self.cells.get(run.start..run.end.min(self.cells.len())).unwrap_or_default();
+            let bounds = cells.first().zip(cells.last());
+            bounds.map_or("", |(first, last)| &self.block[first.outer().start..last.outer().end])
+        })
+    }
+
     /// A cell's number, read with the file's decimal mark. `None` for anything else, such as `N/A`.
     #[inline(always)]
     pub fn number(&self, column: Column) -> Option<Number> {
@@ -83,7 +94,7 @@ impl<'a> Row<'a> {
     }
 
     /// A duration in nanoseconds. `None` if it is no number, negative or huge.
-    #[inline]
+    #[inline(always)]
     pub fn nanos(&self, column: Column, unit: Unit) -> Option<u64> {
         self.number(column)?.nanos(unit)
     }
@@ -105,7 +116,7 @@ impl<'a> Row<'a> {
     }
 
     /// A whole number that is not negative.
-    #[inline]
+    #[inline(always)]
     pub fn count(&self, column: Column) -> Option<u64> {
         self.number(column)?.to_u64()
     }

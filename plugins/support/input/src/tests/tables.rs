@@ -126,3 +126,12 @@ fn other_columns_settle_the_decimal_mark_unless_a_spreadsheet_kept_them_as_text(
     let (_, losses) = read("Name,Start,Time(us),Wait\na,1.5,\"2,780\",\"1797,22\"\n");
     assert!(findings(&losses)[0].starts_with("ambiguous_number"));
 }
+
+#[test]
+fn a_group_gives_a_piece_for_each_run_of_neighbours() {
+    let mut table = Table::new(source("Name,b,Time(us),d,e\n\"x,y\", 1,2,3,\"\"\nshort,1\n"), REQUIRED).unwrap();
+    let group = ["e", "Name", "absent", "b", "d"].map(|name| table.column(&[name])).into_iter().collect();
+    for expected in [["\"x,y\", 1", "3,\"\""], ["short,1", ""]] {
+        assert!(table.next_row().unwrap().unwrap().pieces(&group).eq(expected));
+    }
+}
