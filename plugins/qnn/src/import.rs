@@ -132,7 +132,8 @@ fn recordings<'a>(logs: &'a [Log], traces: &'a [OpTrace], skipped: &mut SkippedF
             if executions.iter().all(|execution| execution.cost() == 0) && !log.times_only_partitions(session) {
                 skipped.add(emptiness(log, Some(session)));
             } else if !recordings[..earlier].iter().any(|other| session.repeats(other.session)) {
-                let names = session.nodes.iter().filter(|node| !node.is_boundary).map(|node| &*node.name);
+                let names =
+                    session.nodes.iter().filter(|node| !node.is_boundary && !node.is_unnamed()).map(|node| &*node.name);
                 let trace = OpTrace::best(traces, &names.collect::<Vec<_>>());
                 let name = (log.sessions.len() > 1).then(|| format!("session {}", index + 1));
                 recordings.push(Recording { log, session, name, trace, summaries: Vec::new(), timeline: None });

@@ -70,7 +70,7 @@ pub fn operator(node: &Node, stated_type: Option<&str>, traced: Option<&Traced>)
         operator.origin.inserted = true;
         return (operator, false);
     }
-    if name.strip_prefix("OpId_").is_some_and(|id| id.parse::<u64>().is_ok()) {
+    if node.is_unnamed() {
         let mut operator = Operator::new(name, stated_type.unwrap_or("Unnamed"));
         operator.origin.inserted = true;
         return (operator, false);

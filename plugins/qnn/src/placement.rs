@@ -1,6 +1,6 @@
 //! Why the provider left nodes to the CPU.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use wmk_plugin_api::{Class, Fallback, FallbackCause, Operator};
 
@@ -49,6 +49,18 @@ pub fn explain<'a>(fallbacks: impl IntoIterator<Item = (&'a mut Fallback, &'a [S
     }
 }
 
+/// Gives a reason to the nodes in the body of a control-flow node, which the op trace doesn't list.
+pub fn explain_bodies(fallbacks: &mut [Fallback], trace: &OpTrace) {
+    if !trace.unsupported.iter().any(|node| matches!(&*node.op_type, "If" | "Loop" | "Scan")) {
+        return;
+    }
+    let asked_about: HashSet<_> = refused(trace).into_iter().map(|node| node.name).collect();
+    for fallback in fallbacks.iter_mut().filter(|it| it.reason.is_none() && !asked_about.contains(&it.name)) {
+        fallback.cause = FallbackCause::Unsupported;
+        fallback.reason = Some("It is in the body of an If, Loop or Scan, which QNN leaves to the CPU".to_owned());
+    }
+}
+
 fn fallback(node: &Unsupported) -> Fallback {
     let reason = node.reason.to_ascii_lowercase();
     let mut fallback = Fallback::default();
@@ -69,6 +81,13 @@ fn fallback(node: &Unsupported) -> Fallback {
     };
     // The provider goes on, with no space, to say that the node will not be assigned to it.
     let first_sentence = node.reason.split(&format!(".{} node `", node.op_type)).next().unwrap_or_default();
-    fallback.reason = Some(first_sentence.trim().trim_end_matches('.').to_owned()).filter(|text| !text.is_empty());
+    fallback.reason = match first_sentence.trim().trim_end_matches('.') {
+        "" => None,
+        // The provider says no more than this when QNN's own validator turns a node down.
+        terse if terse.starts_with("Failed to add ") => {
+            Some(format!("QNN rejects its element types, ranks or attributes ({terse})"))
+        }
+        reason => Some(reason.to_owned()),
+    };
     fallback
 }

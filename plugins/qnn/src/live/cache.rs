@@ -42,9 +42,9 @@ impl<'a> Cache<'a> {
     pub fn complete(&self, placement: &Placement) {
         _ = serde_json::to_vec(placement).map(|json| std::fs::write(self.placement_file(), json));
     }
+}
 
-    /// The runtime refuses to overwrite a compiled model.
-    pub fn clear(&self) {
-        self.folder.read_dir().into_iter().flatten().flatten().for_each(|file| _ = std::fs::remove_file(file.path()));
-    }
+/// Deletes the files in one of the session's own folders.
+pub fn empty(folder: &Path) {
+    folder.read_dir().into_iter().flatten().flatten().for_each(|file| _ = std::fs::remove_file(file.path()));
 }

@@ -48,7 +48,7 @@ pub fn compile(request: &Compile) -> Result<Compiled> {
         true => request.model.clone(),
         false => {
             let context = open.options.get(CONTEXT_FILE).map_or(request.work_dir.join("compiled.onnx"), Into::into);
-            setup = options::writing_context(setup, &context)
+            setup = options::writing_context(setup, &request.model, &context)
                 .option("enable_htp_prepare_only", "1")
                 .option("enable_htp_spill_fill_buffer", "1");
             context

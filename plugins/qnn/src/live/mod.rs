@@ -76,7 +76,9 @@ fn load_cached(
     let mut request = request.clone();
     request.model = cache.model();
     let setup = options::setup(&request, backend, &request.work_dir);
-    let (session, mut opened) = OrtSession::open(libraries.runtime, &request, setup).ok()?;
+    // A session that fails has already begun its profile.
+    let outcome = OrtSession::open(libraries.runtime, &request, setup).inspect_err(|_| cache::empty(&request.raw_dir));
+    let (session, mut opened) = outcome.ok()?;
     (opened.placement, opened.compile_cached) = (Some(placement), true);
     Some((session, opened))
 }
@@ -90,8 +92,9 @@ fn compile_afresh(
 ) -> Result<(OrtSession, Opened)> {
     let mut setup = options::setup(request, backend, folder);
     if let Some(cache) = cache {
-        cache.clear();
-        setup = options::writing_context(setup, &cache.model());
+        // The runtime refuses to overwrite a compiled model.
+        cache::empty(cache.folder);
+        setup = options::writing_context(setup, &request.model, &cache.model());
     }
     OrtSession::open(libraries.runtime, request, setup)
 }
@@ -106,10 +109,13 @@ fn describe(opened: &mut Opened, request: &Open, libraries: &Libraries, backend:
     opened.findings.extend(warnings::findings(&libraries.runtime.logged(), library));
     let Some(placement) = &mut opened.placement else { return };
     if request.device != DeviceKind::Gpu {
-        placement.limits = Some(targets::limits(request.options.get(options::SOC_MODEL)));
+        let limits = placement.limits.insert(targets::limits(request.options.get(options::SOC_MODEL)));
+        // Such a chip still takes nodes that only move floats, and computes nothing in them.
+        opened.precision.take_if(|precision| limits.quantized_only && precision == "fp16");
     }
     if let Some(trace) = trace {
         placement::explain(placement.fallbacks.iter_mut().map(|fallback| (fallback, &[][..])), trace);
+        placement::explain_bodies(&mut placement.fallbacks, trace);
         // To ONNX Runtime, a precompiled partition is a single node.
         placement.accelerator_nodes = trace.supported_nodes.or(placement.accelerator_nodes);
     }

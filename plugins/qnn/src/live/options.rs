@@ -34,6 +34,8 @@ const MODES: [&str; 10] = [
 /// The Snapdragon X Elite. Left to its default target, the emulator is far slower and fails on transformers.
 const EMULATED_SOC: &str = "60";
 
+const MAX_PROTOBUF_BYTES: u64 = i32::MAX as u64;
+
 pub type Options = BTreeMap<String, String>;
 
 /// The entries that only make the provider write wmk's own files. The report leaves them out, unless the user gave them.
@@ -94,13 +96,19 @@ pub fn setup(request: &Open, backend: &Backend, folder: &Path) -> Setup {
     }
 }
 
-/// Makes the runtime write the compiled model to `path`, with its context binary and the CPU's weights beside it.
-pub fn writing_context(setup: Setup, path: &Path) -> Setup {
-    setup
+/// Makes the runtime write the compiled `model` to `path`, with its context binary beside it.
+pub fn writing_context(setup: Setup, model: &Path, path: &Path) -> Setup {
+    let setup = setup
         .config("ep.context_enable", "1")
         .config("ep.context_embed_mode", "0")
-        .config(CONTEXT_FILE, path.to_string_lossy())
-        .config("ep.context_model_external_initializers_file_name", "cpu_weights.data")
+        .config(CONTEXT_FILE, path.to_string_lossy());
+    // The runtime then puts even shapes into that file, and may refuse to load the result. So it is a last resort.
+    let external_bytes =
+        wmk_onnx::read(model).map_or(0, |model| model.external_files().into_values().fold(0, u64::saturating_add));
+    match external_bytes.saturating_add(model.metadata().map_or(0, |file| file.len())) > MAX_PROTOBUF_BYTES {
+        true => setup.config("ep.context_model_external_initializers_file_name", "cpu_weights.data"),
+        false => setup,
+    }
 }
 
 /// Takes out of the `recorded` options those that say nothing about the run.

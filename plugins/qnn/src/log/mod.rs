@@ -115,6 +115,13 @@ impl Stage {
     }
 }
 
+impl Node {
+    /// Whether the backend added it. Such a node goes by its id, and the op trace doesn't know it.
+    pub fn is_unnamed(&self) -> bool {
+        self.name.strip_prefix("OpId_").is_some_and(|id| id.parse::<u64>().is_ok())
+    }
+}
+
 impl Log {
     /// Whether `session` is from ONNX Runtime's profile, with QNN's timers and no nodes, as at level `basic`.
     pub fn times_only_partitions(&self, session: &Session) -> bool {

@@ -96,3 +96,12 @@ fn a_node_that_was_renamed_on_the_cpu_gets_the_reason_of_its_type() {
     let placement = merged(&[SPLIT_CSV, SPLIT_TRACE, &renamed]).profile.placement.unwrap();
     assert_eq!((&*placement.fallbacks[0].name, placement.fallbacks[0].cause), ("fused", FallbackCause::Unsupported));
 }
+
+#[test]
+fn a_trace_fits_its_log_however_many_nodes_the_backend_added() {
+    let added: String = (90..99).map(|id| format!("0,NODE,0,CYCLES,BACKEND,SUB-EVENT,OpId_{id} (cycles),\n")).collect();
+    let log = SPLIT_CSV.replace("Input OpId_2 (cycles),\n", &format!("Input OpId_2 (cycles),\n{added}"));
+    let capture = merged(&[&log, SPLIT_TRACE]);
+    assert_eq!(operator(&capture, "OpId_98").op_type, "Unnamed");
+    assert!(!has_finding(&capture, "types_from_names"));
+}

@@ -146,3 +146,42 @@ fn the_emulator_writes_an_output_into_its_inputs_buffer() {
     let doubled_thrice = read_floats(&session.write_outputs(&request.work_dir).unwrap()[0]);
     assert!(doubled_thrice.iter().all(|value| (value - 8.0).abs() < 0.05), "{doubled_thrice:?}");
 }
+
+/// A convolution, and then a choice between two nodes of which QNN lacks one. A shape constant stays on the CPU too.
+fn convolution_and_branches() -> Builder {
+    let branch = |name: &str, op_type| {
+        let mut body = Builder::new(name);
+        let y = body.node(op_type, name, &["conv_output_0"]);
+        body.output(&y, ElementType::F32, dims![1, 8, 4, 4]);
+        body.into()
+    };
+    let mut net = convolution(false);
+    let (x, zero) = (net.input("choice", ElementType::F32, dims![]), net.floats("nought", &[], &[0.0]));
+    let condition = net.node("Greater", "is_positive", &[&x, &zero]);
+    let branches = [("then_branch", branch("then", "Neg")), ("else_branch", branch("else", "Hardmax"))];
+    let y = net.node_with("If", "choose", &[&condition], branches);
+    let (found, shape) = (net.node("NonZero", "find", &[&y]), net.ints("shape", &[1], &[-1]));
+    let found = net.node("Reshape", "flatten", &[&found, &shape]);
+    net.output(&y, ElementType::F32, dims![1, 8, 4, 4]);
+    net.output(&found, ElementType::I64, dims!["found"]);
+    net
+}
+
+#[test]
+fn the_nodes_in_a_branch_have_a_reason_and_survive_the_cache() {
+    let placement = compile(&convolution_and_branches(), "snapdragon-x-elite", &[]).placement.unwrap();
+    let in_body = |reason: &Option<String>| reason.as_ref().unwrap().contains("body of an If");
+    assert_eq!(placement.fallbacks.iter().filter(|fallback| in_body(&fallback.reason)).count(), 2);
+
+    let (_turn, folder, cache) = (take_turn(), TempDir::new().unwrap(), TempDir::new().unwrap());
+    let inputs = vec![floats(&folder, "x", &[1, 8, 4, 4], &[1.0; 128]), floats(&folder, "choice", &[], &[1.0])];
+    let mut request = requests::open::<Qnn>(&folder, DeviceKind::Emulator, inputs);
+    request.cache_dir = Some(cache.path().to_owned());
+    convolution_and_branches().save(&request.model).unwrap();
+    for is_cached in [false, true] {
+        let (mut session, opened) = Qnn.open(&request).unwrap();
+        session.run(&Run::default()).unwrap();
+        let chosen = read_floats(&session.write_outputs(&request.work_dir).unwrap()[1]);
+        assert_eq!((opened.compile_cached, chosen[0].round()), (is_cached, -2.0));
+    }
+}

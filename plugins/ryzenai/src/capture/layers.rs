@@ -47,7 +47,11 @@ pub(super) fn add(
             profile.add_operator(operator)
         });
     }
-    for call in calls() {
+    // A full buffer starts in mid-inference, and the host takes the first calls for the order of execution. It ends
+    // with the model's last layer, so the calls up to that layer's first go to the back.
+    let last_layer = timer.calls.last().filter(|_| timer.is_wrapped && !timer.losses.is_cut()).map(|call| call.layer);
+    let partial = calls().position(|call| Some(call.layer) == last_layer).map_or(0, |position| position + 1);
+    for call in calls().skip(partial).chain(calls().take(partial)) {
         let sample = Sample::cycles(subjects[&call.layer], call.cycles);
         sink.sample(if matches!(numbering, Numbering::Runs) { sample.in_run(call.inference) } else { sample });
     }

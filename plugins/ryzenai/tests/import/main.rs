@@ -205,3 +205,12 @@ fn a_profile_of_the_cpu_alone_is_left_to_another_plugin() {
 fn each_sample_reads_as_its_stated_answer() {
     testing::assert_sample_answers::<RyzenAi>(tempfile::tempdir().unwrap().path());
 }
+
+#[test]
+fn a_full_buffer_gives_its_layers_in_the_order_of_execution() {
+    let order = |content: &str| {
+        let Capture { profile, events, .. } = import_with(&[timer(content), TABLE], |_| {}).unwrap().remove(0);
+        events.samples[..3].iter().map(|call| profile.name_of(call.subject).unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(order(&wrapped_timer()), order(TIMER));
+}

@@ -92,6 +92,10 @@ fn commit(mut builder: SessionBuilder, request: &Open, copy: Option<ModelCopy>) 
     let Some(copy) = copy else { return builder.commit_from_file(&request.model) };
     let folder = copy.data_folder.to_string_lossy();
     let mut builder = builder.with_config_entry("session.model_external_initializers_file_folder_path", folder)?;
+    if copy.is_precompiled {
+        // The runtime looks for a context binary beside this path.
+        builder = builder.with_config_entry("ep.context_file_path", request.model.to_string_lossy())?;
+    }
     builder.commit_from_memory(&copy.bytes)
 }
 

@@ -13,6 +13,8 @@ pub(crate) struct ModelCopy {
     pub bytes: Vec<u8>,
     /// The folder that the locations of its external data are relative to.
     pub data_folder: PathBuf,
+    /// It has EPContext nodes.
+    pub is_precompiled: bool,
 }
 
 /// The named dimensions that can be fixed throughout the model.
@@ -47,9 +49,12 @@ pub(crate) fn copy(request: &Open, model: &Model, overrides: &BTreeMap<String, u
     if !inputs.is_empty() {
         bytes = wmk_onnx::with_inputs(&bytes, &inputs).map_err(|error| invalid(&error))?;
     }
-    let Some(relocation) = relocation else { return Ok(Some(ModelCopy { bytes, data_folder: folder.to_owned() })) };
-    let bytes = relocation.apply(&bytes).ok_or_else(|| invalid(&"the file is damaged"))?;
-    Ok(Some(ModelCopy { bytes, data_folder: relocation.folder }))
+    if let Some(relocation) = &relocation {
+        bytes = relocation.apply(&bytes).ok_or_else(|| invalid(&"the file is damaged"))?;
+    }
+    let data_folder = relocation.map_or_else(|| folder.to_owned(), |relocation| relocation.folder);
+    let is_precompiled = model.graph.nodes.iter().any(|node| node.op_type == "EPContext");
+    Ok(Some(ModelCopy { bytes, data_folder, is_precompiled }))
 }
 
 fn inputs_to_fix(request: &Open, graph: &Graph, overrides: &BTreeMap<String, u64>) -> Vec<Value> {
