@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
+use wmk_input::Number;
 use wmk_plugin_api::{Device, DeviceKind, MemoryUse, Profile};
 
 use crate::recording::Recording;
@@ -19,12 +20,12 @@ pub fn describe(header: &Header, recording: &Recording, profile: &mut Profile) {
         false => Device::new(DeviceKind::Gpu, gpu_name(header, recording)),
     };
     let job = header.get("distributedInfo").unwrap_or(&Value::Null);
-    if job["world_size"] != 1 {
-        profile.rank = job["rank"].as_u64().and_then(|rank| rank.try_into().ok());
+    if count(&job["world_size"]) != Some(1) {
+        profile.rank = count(&job["rank"]).and_then(|rank| rank.try_into().ok());
         profile.name = profile.rank.map(|rank| format!("rank {rank}"));
     }
     // HIP 6.4.43483 is written as 60443483, and CUDA 12.4 as 12040.
-    let number = |key| header.get(key).and_then(Value::as_u64);
+    let number = |key| header.get(key).and_then(count);
     let versions = [
         ("HIP", number("hip_runtime_version").map(|it| format!("{}.{}", it / 10_000_000, it / 100_000 % 100))),
         ("CUDA", number("cuda_runtime_version").map(|it| format!("{}.{}", it / 1000, it / 10 % 100))),
@@ -33,6 +34,11 @@ pub fn describe(header: &Header, recording: &Recording, profile: &mut Profile) {
     profile.versions.extend(versions.into_iter().filter_map(|(name, version)| Some((name.to_owned(), version?))));
     profile.memory = recording.memory.iter().map(memory_use).collect();
     profile.health.unknown = recording.unknown;
+}
+
+/// A script that saved the trace again may have written 3 as `3.0` or `"3"`.
+fn count(value: &Value) -> Option<u64> {
+    Number::parse(value.to_string().trim_matches('"'))?.to_u64()
 }
 
 pub fn lists_gpus(header: &Header) -> bool {
@@ -47,7 +53,7 @@ fn gpus(header: &Header) -> impl Iterator<Item = &Value> {
 /// matches, all of the machine's GPUs are named.
 fn gpu_name(header: &Header, recording: &Recording) -> Option<String> {
     let used: BTreeSet<u64> = recording.streams.values.iter().filter_map(|stream| stream.device.parse().ok()).collect();
-    let is_used = |gpu: &Value| gpu["id"].as_u64().is_some_and(|id| used.contains(&id));
+    let is_used = |gpu: &Value| count(&gpu["id"]).is_some_and(|id| used.contains(&id));
     let any_matches = gpus(header).any(is_used);
     let names: BTreeSet<&str> =
         gpus(header).filter(|gpu| !any_matches || is_used(gpu)).filter_map(|gpu| gpu["name"].as_str()).collect();

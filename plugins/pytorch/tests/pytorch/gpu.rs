@@ -112,3 +112,10 @@ fn without_the_gpus_events_times_are_those_of_launches() {
         );
     }
 }
+
+#[test]
+fn a_rank_may_be_spelled_as_text_or_with_a_point() {
+    for rank in ["\"rank\": \"3\"", "\"rank\": 3.0"] {
+        assert_eq!(analyze(&GPU.replace("\"rank\": 3", rank)).unwrap().profile.rank, Some(3));
+    }
+}

@@ -54,9 +54,9 @@ impl Database {
         let file = copy.as_ref().map_or_else(|| path.to_owned(), |folder| folder.path().join("copy"));
         let size = file.metadata().map_err(|error| Error::io(path, &error))?.len();
         let uri = format!("file:{}?immutable={}", uri_path(&file), u8::from(log.is_none()));
-        let connection =
-            Connection::open_with_flags(uri, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)
-                .map_err(|error| unreadable(path, &error))?;
+        // A connection is never shared between threads, and SQLite's own lock would be taken for every cell.
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(uri, flags).map_err(|error| unreadable(path, &error))?;
         let cut = source.is_cut() || (needs_copy && size >= limit) || (log.is_none() && size < stated_size(&header));
         if cut {
             // SQLite refuses a file that is shorter than its header says, except in this mode.
