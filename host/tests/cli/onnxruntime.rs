@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use wmk_onnx::{Builder, ElementType, dims};
-use wmk_testkit::items;
+use wmk_testkit::{finding, items};
 
 use crate::perf::with_models;
 
@@ -66,4 +66,23 @@ fn a_folder_without_the_runtime_is_named() {
     let mut command = sandbox.command(["perf", "-m", "conv.onnx", "--ep", "cpu"]);
     command.env("WMK_ONNXRUNTIME", sandbox.path("not-a-runtime"));
     wmk_testkit::Outcome::of(&mut command).exits(3).says("holds no ONNX Runtime library");
+}
+
+#[test]
+fn a_node_is_averaged_over_the_runs_that_called_it_and_not_over_replays() {
+    let run = |at: u32| json!({"cat": "Session", "name": "model_run", "ts": at, "dur": 900});
+    let node = |at: u32, duration: u32| {
+        let args = json!({"op_name": "Conv", "provider": "CUDAExecutionProvider"});
+        json!({"cat": "Node", "name": "conv_kernel_time", "ts": at, "dur": duration, "args": args})
+    };
+    let mut events = vec![node(1, 800), run(0), node(1001, 200), run(1000)];
+    events.extend((2..12).map(|number| run(number * 1000)));
+    let sandbox = wmk_testkit::sandbox!();
+    sandbox.write("profile.json", Value::from(events).to_string());
+    for (warmup, expected) in [("", 200e3), ("--warmup 0", 500e3)] {
+        let report = sandbox.run(&format!("analyze profile.json --format json {warmup}")).exits(0).json();
+        let profile = &report["profiles"][0];
+        assert!((profile["operators"][0]["time_ns"]["per_run"].as_f64().unwrap() - expected).abs() < 1.0);
+        assert!(finding(profile, "graph_replay").is_some());
+    }
 }

@@ -169,3 +169,17 @@ fn a_dimension_without_a_name_is_fixed_before_compiling() {
     let profile = profile(&sandbox, "-m open.onnx --batch-size 3 --require-accelerator");
     assert_eq!(items(&profile["operators"]).iter().filter_map(|row| row["macs"].as_u64()).sum::<u64>(), 3 * 64 * 64);
 }
+
+#[test]
+fn an_option_that_the_provider_ignores_is_a_finding_and_is_not_recorded() {
+    let profile = profile(&with_split_model(), "-m split.onnx --ep-options htp_performance_mod=balanced");
+    assert!(text(&finding(&profile, "unknown_option").unwrap()["advice"]).contains("`htp_performance_mode`"));
+    let options = &profile["live"]["options"];
+    assert_eq!((options.get("htp_performance_mod"), text(&options["htp_performance_mode"])), (None, "burst"));
+}
+
+#[test]
+fn a_float_model_on_a_chip_without_fp16_fails_with_that_cause() {
+    let arguments = format!("{PERF} -m split.onnx --ep-options soc_model=35");
+    with_split_model().run(&arguments).exits(4).says("no floating-point arithmetic").says("Quantise");
+}

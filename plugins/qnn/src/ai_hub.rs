@@ -78,6 +78,7 @@ pub fn read(path: &Path) -> Result<Profile> {
         });
     }
     losses.report(&mut profile.health, &mut profile.findings);
+    profile.health.unknown = profile.operators.iter().filter(|layer| layer.device.is_none()).count() as u64;
     profile.runs.count = Some(1);
     summary.describe(&mut profile);
     place(&mut profile);
@@ -111,7 +112,7 @@ impl Layer {
             "cast" => Some(Role::Cast),
             _ => None,
         });
-        operator.device = match &*self.compute_unit.to_ascii_uppercase() {
+        operator.device = match &*self.compute_unit.trim().to_ascii_uppercase() {
             "NPU" => Some(DeviceKind::Npu),
             "GPU" => Some(DeviceKind::Gpu),
             "CPU" => Some(DeviceKind::Cpu),

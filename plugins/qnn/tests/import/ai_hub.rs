@@ -22,6 +22,7 @@ fn a_cut_or_damaged_job_says_what_it_lost_and_one_without_layers_is_empty() {
     let cut = one(&JOB[..JOB.find("/head/Gemm").unwrap()]);
     assert!(cut.profile.health.truncated && cut.profile.operators.len() == 3);
     assert_eq!(one(&JOB.replace(": 90}", ": -90}")).profile.health.skipped, 1);
+    assert_eq!(one(&JOB.replace("\"CPU\"", "\"UNSPECIFIED\"")).profile.health.unknown, 2);
     let no_layers = format!("{}\"execution_detail\": []}}", JOB.split("\"execution_detail").next().unwrap());
     assert_eq!(folder(&[no_layers]).unwrap_err().kind, ErrorKind::Empty);
 }
