@@ -1,38 +1,19 @@
 //! The `wmk` command. Its interfaces are the command line and the report; plugins use `wmk-plugin-api`.
 
-mod analyse;
-mod cleanup;
-mod cli;
 mod command;
-mod console;
-mod diff;
-mod error;
-mod fetch;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
-mod graph;
-mod hardware;
-mod home;
-mod import;
-mod logging;
-mod measure;
-mod model;
-mod os;
-mod plugins;
-mod reduce;
-mod render;
-mod report;
-mod runtime;
-mod staged;
-mod stats;
-mod trace;
-mod units;
+mod run;
+mod store;
+mod system;
 mod worker;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use wmk_plugin_api::LogLevel;
+
+use crate::system::{cleanup, console, logging};
 
 /// Runs the command that the process's arguments give.
 pub fn run() -> ExitCode {
@@ -43,7 +24,7 @@ pub fn run() -> ExitCode {
         return worker::serve(job_file.as_ref());
     }
 
-    let cli = cli::Cli::parse_from(arguments);
+    let cli = command::cli::Cli::parse_from(arguments);
     let level = [LogLevel::Warn, LogLevel::Info].get(usize::from(cli.verbose)).copied().unwrap_or(LogLevel::Debug);
     let self_profile = cli.self_profile;
     logging::start(logging::Verbosity { level, self_profile }, logging::to_console);
@@ -55,7 +36,7 @@ pub fn run() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            console::error(&error.message);
+            console::error(&error.to_string());
             ExitCode::from(error.status as u8)
         }
     }

@@ -201,3 +201,10 @@ impl ElementType {
         }
     }
 }
+
+/// Whether a plugin's [`Ran::elapsed_ns`], summed over `runs`, fits the time that the host saw those calls take.
+///
+/// It can't be much longer. It may be shorter by what a call does around the inference, for which 5 ms is ample.
+pub fn is_plausible_elapsed(stated_ns: f64, wall_ns: f64, runs: usize) -> bool {
+    stated_ns <= 2.0 * wall_ns && 20.0 * stated_ns + 5e6 * runs as f64 >= wall_ns
+}

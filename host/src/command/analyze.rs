@@ -1,17 +1,18 @@
 //! `wmk analyze`.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use super::output::{Output, failure_of};
-use super::{Context, parse_positive, parse_seconds};
-use crate::error::Result;
-use crate::graph::Captured;
-use crate::import::{self, Importer};
-use crate::model::Model;
-use crate::model::inputs::InputOptions;
-use crate::report::{Failure, stored_path, write_json};
-use crate::{analyse, staged, worker};
+use wmk_analysis::error::Result;
+use wmk_analysis::inputs::InputOptions;
+use wmk_analysis::report::{Failure, Report, write_json};
+
+use super::arguments::{LimitArguments, ModelArguments, TagArguments, parse_dim};
+use super::output::{Output, exit_by};
+use super::parse_positive;
+use crate::run::captured::Captured;
+use crate::run::import::{self, Importer};
+use crate::run::{Environment, models};
+use crate::system::staged::Staged;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -25,7 +26,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", requires = "model")]
     batch_size: Option<u64>,
     /// The value that a dynamic dimension had, where the capture doesn't show it; may be repeated
-    #[arg(long, value_name = "NAME=N", value_parser = super::perf::parse_dim, requires = "model")]
+    #[arg(long, value_name = "NAME=N", value_parser = parse_dim, requires = "model")]
     dim: Vec<(String, u64)>,
     /// Read the files with this plugin, whatever they look like
     #[arg(long, value_name = "NAME")]
@@ -36,52 +37,62 @@ pub struct Arguments {
     /// The device's clock, for estimating times from cycles
     #[arg(long, value_name = "MHZ", value_parser = parse_positive)]
     clock_mhz: Option<f64>,
-    /// Stop a plugin that spends longer than this on one step [default: 900]
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
-    timeout: Option<Duration>,
-    /// Download nothing
-    #[arg(long)]
-    offline: bool,
+    #[command(flatten)]
+    source: ModelArguments,
+    #[command(flatten)]
+    limits: LimitArguments,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    tags: TagArguments,
 }
 
-pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
-    let Arguments { paths, output, .. } = arguments;
+pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
+    let (environment, Arguments { paths, output, .. }) = (&arguments.limits.apply(environment), arguments);
     output.check_paths(paths.iter().chain(&arguments.model).cloned())?;
-    let options = import::Options {
-        plugin: arguments.plugin.clone(),
-        warmup: arguments.warmup,
-        clock_mhz: arguments.clock_mhz,
-        event: output.event,
-        wants_trace: output.trace.is_some(),
-        timeout: arguments.timeout.unwrap_or(worker::DEFAULT_TIMEOUT),
-    };
-    let (Context { plugins, home }, offline, timeout) = (context, arguments.offline, options.timeout);
-    let model = arguments.model.as_ref().map(|spec| Model::open(spec, home, offline)).transpose()?;
-    let mut importer = Importer::new(&context.plugins, options)?;
+    let model = arguments
+        .model
+        .as_ref()
+        .map(|spec| models::open_one(environment, spec, &arguments.source.options()))
+        .transpose()?;
+
+    let (plugin, warmup, clock_mhz) = (arguments.plugin.clone(), arguments.warmup, arguments.clock_mhz);
+    let mut importer =
+        Importer::new(environment, import::Options { plugin, warmup, clock_mhz, ..output.import_options() })?;
     let mut report = importer.read(paths)?;
-    output.check_paths(report.source_files().chain(model.iter().flat_map(Model::files)))?;
+    output.check_paths(report.source_files().chain(model.iter().flat_map(|model| model.files())))?;
     if let Some(model) = &model {
-        let options = InputOptions { batch_size: arguments.batch_size, dims: arguments.dim.clone(), data: None };
-        Captured { model, options, plugins, home, offline, timeout }.annotate(&mut report)?;
+        let options =
+            InputOptions { batch_size: arguments.batch_size, dims: arguments.dim.clone(), ..InputOptions::default() };
+        Captured { model, options, environment }.annotate(&mut report)?;
     }
-    report.settings = output.settings(&report.settings);
-    tracing::info_span!("analyse").in_scope(|| analyse::complete(&mut report))?;
+    add_tags(&mut report, &arguments.tags);
+    let failures = own_failures(&report, paths);
+    output.finish(&mut report)?;
 
     let mut written = Vec::new();
     if let Some(path) = &output.output {
-        staged::Staged::write(path, |out| write_json(&report, out))?.sync()?.commit()?;
+        Staged::write(path, |out| write_json(&report, out))?.sync()?.commit()?;
         written.push(("Report", path.as_path()));
     }
     written.extend(output.write_extras(output.html.as_deref(), &report, &importer)?);
     output.print(&report, &importer)?;
     output.announce(&written)?;
+    exit_by(&failures, &[])
+}
 
-    // A saved report's own failures are history, and no failure of this command.
+/// A capture that is tagged is meant for a history, and gets an id and a time too. An untagged one reads the same each time.
+fn add_tags(report: &mut Report, tags: &TagArguments) {
+    let now = tags.new_report();
+    if !now.tags.is_empty() {
+        (report.run_id, report.created) = (report.run_id.take().or(now.run_id), report.created.or(now.created));
+        report.tags.extend(now.tags);
+    }
+}
+
+/// A saved report's own failures are history, and no failure of this command.
+fn own_failures(report: &Report, paths: &[PathBuf]) -> Vec<Failure> {
     let given: Vec<String> =
-        paths.iter().flat_map(dunce::canonicalize).map(|path| stored_path(&path).display().to_string()).collect();
-    let failures: Vec<Failure> =
-        report.failures.into_iter().filter(|failure| given.contains(&failure.subject)).collect();
-    failure_of(&failures).map_or(Ok(()), Err)
+        paths.iter().flat_map(dunce::canonicalize).map(|path| path.display().to_string()).collect();
+    report.failures.iter().filter(|failure| given.contains(&failure.subject)).cloned().collect()
 }

@@ -5,17 +5,19 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::prose::harmless;
+use wmk_analysis::report::write_json;
 use wmk_conformance::{Options, Report, Status};
 use wmk_plugin_api::MANIFEST_FILE;
 
-use super::{Context, parse_seconds};
-use crate::cleanup::Scratch;
-use crate::error::{Error, Result};
-use crate::home::Home;
-use crate::plugins::project;
-use crate::report::write_json;
+use super::parse_seconds;
+use crate::run::Environment;
+use crate::store::home::Home;
+use crate::store::plugins::project;
+use crate::system::cleanup::Scratch;
+use crate::system::{console, staged};
 use crate::worker::Workers;
-use crate::{console, staged};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,13 +57,13 @@ enum Format {
     Junit,
 }
 
-/// `context` is only made for a name, so that checking one library never runs another.
-pub fn run(arguments: &Arguments, context: impl FnOnce() -> Result<Context>) -> Result<()> {
+/// `environment` is only made for a name, so that checking one library never runs another.
+pub fn run(arguments: &Arguments, environment: impl FnOnce() -> Result<Environment>) -> Result<()> {
     for capture in &arguments.capture {
         capture.metadata().map_err(|error| Error::unreadable(capture, error))?;
     }
     arguments.junit.as_deref().map(staged::check_writable).transpose()?;
-    let mut options = locate(&arguments.plugin, context)?;
+    let mut options = locate(&arguments.plugin, environment)?;
     let scratch = Scratch::new()?;
     (options.captures, options.live) = (arguments.capture.clone(), arguments.live);
     (options.timeout, options.temp_dir) = (arguments.timeout, scratch.path().to_owned());
@@ -84,9 +86,9 @@ pub fn run(arguments: &Arguments, context: impl FnOnce() -> Result<Context>) -> 
     }
 }
 
-fn locate(plugin: &Path, context: impl FnOnce() -> Result<Context>) -> Result<Options> {
+fn locate(plugin: &Path, environment: impl FnOnce() -> Result<Environment>) -> Result<Options> {
     let Some(name) = project::as_name(plugin) else { return at(plugin) };
-    let plugins = context()?.plugins;
+    let plugins = environment()?.plugins;
     // What keeps a plugin from loading is for the checks to say.
     let broken = plugins.broken.iter().find(|broken| broken.name == name);
     match (plugins.require(name), broken) {
@@ -111,10 +113,10 @@ fn at(path: &Path) -> Result<Options> {
 fn write_text(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let bold = Style::new().bold();
     let title = format!("{} {}", report.plugin, report.version.as_deref().unwrap_or_default());
-    writeln!(out, "{bold}Conformance of {}{bold:#}", console::harmless(title.trim_end()))?;
+    writeln!(out, "{bold}Conformance of {}{bold:#}", harmless(title.trim_end()))?;
     let width = report.checks.iter().map(|check| check.id.len()).max().unwrap_or(0);
     for check in &report.checks {
-        let detail: Vec<_> = check.detail.iter().flat_map(|detail| detail.lines()).map(console::harmless).collect();
+        let detail: Vec<_> = check.detail.iter().flat_map(|detail| detail.lines()).map(harmless).collect();
         let (word, color, lines) = match check.status {
             Status::Passed => ("pass", AnsiColor::Green, vec![check.rule.as_str().into()]),
             Status::Failed => ("FAIL", AnsiColor::Red, [vec![check.rule.as_str().into()], detail].concat()),

@@ -4,18 +4,18 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use unicode_width::UnicodeWidthStr;
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::prose::harmless;
+use wmk_analysis::render::text;
+use wmk_analysis::report::write_json;
+use wmk_analysis::units;
 
+use super::parse_seconds;
 use super::plugin::{Format, origin};
-use super::{Context, parse_seconds};
-use crate::console::{self, harmless};
-use crate::error::{Error, Result};
-use crate::plugins::survey::{Entry, RuntimeEntry, RuntimeState, Survey};
-use crate::report::write_json;
-use crate::runtime::{self, State};
-use crate::{hardware, units};
-
-const WIDTH: usize = 100;
+use crate::run::Environment;
+use crate::run::survey::{Entry, RuntimeEntry, RuntimeState, Survey};
+use crate::store::runtime::{self, State};
+use crate::system::console;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -31,22 +31,32 @@ pub struct Arguments {
 }
 
 /// Succeeds whatever is missing, unless a fetch fails.
-pub fn run(arguments: &Arguments, Context { home, plugins }: &Context) -> Result<()> {
-    let mut failures = Vec::new();
-    for manifest in plugins.usable.iter().map(|plugin| &plugin.manifest).filter(|_| arguments.fetch) {
-        if !manifest.runtimes.iter().any(|runtime| matches!(runtime::state(runtime, home), State::Missing(_))) {
-            failures.extend(runtime::ensure_all(manifest, home, false).err().map(|error| error.message));
-        }
-    }
-    let ids = hardware::scan();
-    let mut survey = Survey::take(plugins, home, &ids);
-    survey.ask(plugins, home, &ids, arguments.timeout);
+pub fn run(arguments: &Arguments, mut environment: Environment) -> Result<()> {
+    (environment.timeout, environment.offline) = (arguments.timeout, !arguments.fetch);
+    let mut failures = if arguments.fetch { fetch_runtimes(&environment) } else { Vec::new() };
+    let mut survey = Survey::take(&environment);
+    survey.ask(&environment);
     match arguments.format {
         Format::Text => console::print(|out| write_text(&survey, out)),
         Format::Json => console::print_plain(|out| write_json(&survey, out)),
     }?;
     failures.dedup();
     if failures.is_empty() { Ok(()) } else { Err(Error::unavailable(failures.join("\n"))) }
+}
+
+/// Fetches each runtime that is missing or damaged, and returns what failed.
+fn fetch_runtimes(Environment { home, plugins, .. }: &Environment) -> Vec<String> {
+    let can_be_had = |runtime| !matches!(runtime::state(runtime, home), State::Missing(_));
+    let manifests = plugins
+        .usable
+        .iter()
+        .map(|plugin| &plugin.manifest)
+        .filter(|manifest| manifest.runtimes.iter().all(can_be_had));
+    let fetch = |manifest| {
+        runtime::discard_damaged(manifest, home, true);
+        runtime::ensure_all(manifest, home, false).err().map(|error| error.to_string())
+    };
+    manifests.filter_map(fetch).collect()
 }
 
 #[derive(Clone, Copy)]
@@ -90,6 +100,13 @@ fn lines(entry: &Entry) -> Vec<(Mark, String)> {
         lines.push((Mark::Here, format!("{kind}{name}: `--ep {flag}`")));
     }
     lines.extend(entry.missing_devices.iter().map(|(kind, reason)| (Mark::Absent, format!("{kind}: {reason}"))));
+    for alike in entry.targets.chunk_by(|a, b| a.missing == b.missing) {
+        let names = alike.iter().map(|target| &*target.name).collect::<Vec<_>>().join(", ");
+        lines.push(match &alike[0].missing {
+            None => (Mark::Here, format!("`wmk check --target NAME` compiles for {names}")),
+            Some(why) => (Mark::Absent, format!("the compiler for {names}: {why}")),
+        });
+    }
     if entry.provider.is_some() && entry.devices.is_none() && entry.present_hardware().is_empty() {
         lines.extend(entry.hardware.iter().map(|family| (Mark::Absent, format!("found no {}", family.name))));
     }
@@ -110,29 +127,11 @@ fn runtime_line(runtime: &RuntimeEntry) -> (Mark, String) {
     }
 }
 
-fn write_line(mark: Mark, text: &str, out: &mut dyn Write) -> io::Result<()> {
-    const INDENT: usize = 9;
+fn write_line(mark: Mark, line: &str, out: &mut dyn Write) -> io::Result<()> {
     let (word, color) = match mark {
         Mark::Here => ("ok", AnsiColor::Green),
         Mark::Absent => ("missing", AnsiColor::Yellow),
         Mark::Faulty => ("error", AnsiColor::Red),
     };
-    let style = color.on_default();
-    write!(out, "  {style}{word:7}{style:#}")?;
-    let mut column = INDENT;
-    // A command in backticks stays on one line, so that it can be copied.
-    let mut is_quoted = false;
-    let words = text.split(|letter: char| {
-        is_quoted ^= letter == '`';
-        letter.is_whitespace() && !is_quoted
-    });
-    for word in words.filter(|word| !word.is_empty()).map(harmless) {
-        if column > INDENT && column + 1 + word.width() > WIDTH {
-            write!(out, "\n{:INDENT$}", "")?;
-            column = INDENT;
-        }
-        write!(out, " {word}")?;
-        column += 1 + word.width();
-    }
-    writeln!(out)
+    text::paragraph(out, (&format!("  {word}"), color.on_default()), 10, &line.replace('\n', " "), Style::new())
 }

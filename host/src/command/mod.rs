@@ -1,35 +1,39 @@
 //! The commands. Only this layer decides what is printed.
 
-pub mod analyze;
-pub mod conformance;
-pub mod diff;
-pub mod doctor;
+mod analyze;
+mod arguments;
+mod cache;
+mod check;
+pub mod cli;
+mod conformance;
+mod diff;
+mod doctor;
 mod output;
-pub mod perf;
-pub mod plugin;
-pub mod schema;
+mod perf;
+mod plugin;
+mod schema;
 pub mod self_profile;
-mod side_by_side;
 
 use std::time::Duration;
 
 use clap::CommandFactory;
+use wmk_analysis::error::Result;
 
-use crate::cli::{Cli, Command};
-use crate::console;
-use crate::error::Result;
-use crate::home::Home;
-use crate::plugins::Plugins;
+use self::cli::{Cli, Command};
+use crate::run::Environment;
+use crate::system::console;
 
 pub fn run(cli: Cli) -> Result<()> {
-    let context = || Context::new(&cli.plugin_dir);
+    let environment = || Environment::new(&cli.plugin_dir);
     match &cli.command {
-        Command::Perf(arguments) => perf::run(arguments, &context()?),
-        Command::Analyze(arguments) => analyze::run(arguments, &context()?),
-        Command::Diff(arguments) => diff::run(arguments, &context()?),
-        Command::Plugin(command) => plugin::run(command, context),
-        Command::Doctor(arguments) => doctor::run(arguments, &context()?),
-        Command::Conformance(arguments) => conformance::run(arguments, context),
+        Command::Check(arguments) => check::run(arguments, environment()?),
+        Command::Perf(arguments) => perf::run(arguments, environment()?),
+        Command::Analyze(arguments) => analyze::run(arguments, environment()?),
+        Command::Diff(arguments) => diff::run(arguments, environment()?),
+        Command::Plugin(command) => plugin::run(command, environment),
+        Command::Doctor(arguments) => doctor::run(arguments, environment()?),
+        Command::Cache(command) => cache::run(command),
+        Command::Conformance(arguments) => conformance::run(arguments, environment),
         Command::Schema { document } => schema::run(*document),
         Command::Completions { shell } => {
             // The generator panics on a failed write.
@@ -37,21 +41,6 @@ pub fn run(cli: Cli) -> Result<()> {
             clap_complete::generate(*shell, &mut Cli::command(), "wmk", &mut script);
             console::print_plain(|out| out.write_all(&script))
         }
-    }
-}
-
-/// What most commands need of this machine.
-pub struct Context {
-    pub home: Home,
-    pub plugins: Plugins,
-}
-
-impl Context {
-    fn new(plugin_dirs: &[std::path::PathBuf]) -> Result<Self> {
-        let home = Home::locate()?;
-        let plugins = Plugins::discover(plugin_dirs, &home)?;
-        plugins.broken.iter().for_each(|broken| tracing::info!("{}", broken.reason));
-        Ok(Self { home, plugins })
     }
 }
 

@@ -1,15 +1,18 @@
-//! The options that `perf` and `analyze` share: what to show, and in which form.
+//! The options that `perf`, `check` and `analyze` share: what to show, and in which form.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::rank;
+use wmk_analysis::render::{self, Format};
+use wmk_analysis::report::{Failure, GateResult, GateStatus, Grouping, Report, Settings};
 use wmk_plugin_api::Severity;
 
-use crate::error::{Error, Result};
-use crate::import::Importer;
-use crate::render::{self, Format};
-use crate::report::{Grouping, Report, Settings};
-use crate::{console, staged};
+use crate::run::import::{self, Importer};
+use crate::store::artifacts::Artifacts;
+use crate::store::reports;
+use crate::system::{console, staged, text};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -19,7 +22,7 @@ pub struct Output {
     top: Option<u32>,
     /// What a row is
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    by: Grouping,
+    by: By,
     /// Show only the rows whose name or type matches, such as '*attention*'
     #[arg(long, value_name = "GLOB")]
     filter: Option<String>,
@@ -46,16 +49,59 @@ pub struct Output {
     threshold: Vec<(String, f64)>,
     /// What goes to standard output
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    pub format: Format,
-    /// Write the report here [default for perf: artifacts/profiling_report.json]
+    format: FormatName,
+    /// Write the report here [default: artifacts/profiling_report.json for perf, artifacts/check_report.json for check]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// Write the report as one web page here [default for perf --profile: beside the report]
+    /// Write the report as one web page here [default for check and perf --profile: beside the report]
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
     /// Write every event here, for Perfetto or chrome://tracing
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum By {
+    /// Operators of one type
+    Type,
+    /// Operators in one part of the model's hierarchy
+    Module,
+    /// Calls of one type with the same input shapes
+    Shape,
+    /// A thread, queue, stream or other lane
+    Track,
+    /// The tree of runs, calls and operators
+    Scope,
+    /// One operator
+    #[default]
+    Operator,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub enum FormatName {
+    #[default]
+    Text,
+    /// The report
+    Json,
+    /// One typed row a line
+    Jsonl,
+    /// The main table
+    Csv,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+impl From<FormatName> for Format {
+    fn from(name: FormatName) -> Self {
+        match name {
+            FormatName::Text => Self::Text,
+            FormatName::Json => Self::Json,
+            FormatName::Jsonl => Self::Jsonl,
+            FormatName::Csv => Self::Csv,
+            FormatName::Markdown => Self::Markdown,
+        }
+    }
 }
 
 fn parse_threshold(text: &str) -> Result<(String, f64), String> {
@@ -68,8 +114,60 @@ fn parse_threshold(text: &str) -> Result<(String, f64), String> {
 }
 
 impl Output {
+    pub fn format(&self) -> Format {
+        self.format.into()
+    }
+
+    pub fn import_options(&self) -> import::Options {
+        import::Options { event: self.event, wants_trace: self.trace.is_some(), ..import::Options::default() }
+    }
+
+    /// Derives everything, applies the view, and scrubs the home folder: the last steps before anything is written.
+    pub fn finish(&self, report: &mut Report) -> Result<()> {
+        let _span = tracing::info_span!("analyse").entered();
+        report.settings = self.settings(&report.settings);
+        wmk_analysis::rebuild(report);
+        let viewed = rank::apply_view(report);
+        if viewed.is_err() {
+            report.settings.rank_by = None;
+            rank::apply_view(report)?;
+        }
+        reports::home_folder().scrub_report(report);
+        viewed
+    }
+
+    /// Saves and prints the report of a run. With `has_page`, the page goes beside it unless --html says otherwise.
+    pub fn publish(
+        &self,
+        report: &mut Report,
+        artifacts: Artifacts,
+        has_page: bool,
+        importer: &Importer,
+    ) -> Result<()> {
+        if let (Some(error), []) = (failure_of(&report.failures), &report.profiles[..]) {
+            return Err(error);
+        }
+        // A metric to rank by can be checked only after the run, which a mistyped one must not cost.
+        let finished = self
+            .finish(report)
+            .map_err(|it| it.advise("the report was saved: `wmk analyze` shows it with other options"));
+        let report_path = artifacts.report().to_owned();
+        artifacts.publish(report)?;
+        let beside = Some(report_path.with_extension("html"))
+            .filter(|page| *page != report_path && !staged::is_special(&report_path));
+        // An earlier run's page would pass for this one's.
+        let is_ours = |page: &&PathBuf| text::read(page, 1 << 10).is_ok_and(|head| head.contains("<title>wmk</title>"));
+        let _ = beside.as_ref().filter(|page| page.is_file()).filter(is_ours).map(std::fs::remove_file);
+        let page = self.html.clone().or(beside.filter(|_| has_page));
+        let mut written = vec![("Report", report_path.as_path())];
+        written.extend(self.write_extras(page.as_deref(), report, importer)?);
+        finished?;
+        self.print(report, importer)?;
+        self.announce(&written)
+    }
+
     /// A saved report keeps its thresholds, which are part of its verdicts; the view is always the one asked for.
-    pub fn settings(&self, saved: &Settings) -> Settings {
+    fn settings(&self, saved: &Settings) -> Settings {
         let mut thresholds = saved.thresholds;
         for (share, percent) in &self.threshold {
             *match &**share {
@@ -80,7 +178,14 @@ impl Output {
         }
         Settings {
             top: self.top.map_or(Settings::default().top, |top| top as usize),
-            by: self.by,
+            by: match self.by {
+                By::Type => Grouping::Type,
+                By::Module => Grouping::Module,
+                By::Shape => Grouping::Shape,
+                By::Track => Grouping::Track,
+                By::Scope => Grouping::Scope,
+                By::Operator => Grouping::Operator,
+            },
             filter: self.filter.clone(),
             rank_by: self.rank_by.clone(),
             fold: self.fold,
@@ -111,21 +216,23 @@ impl Output {
                 detail,
             });
             let events: Vec<_> = events.collect();
-            return print_as(self.format, |out| render::write_events(&events, self.format, out));
+            return print_as(self.format(), |out| render::write_events(&events, self.format(), out));
         }
         let declared = || report.profiles.iter().flat_map(|profile| &profile.metrics).map(|metric| &*metric.name);
-        if let Some(unknown) = self.show.iter().find(|name| !declared().any(|known| known == *name)) {
+        if let Some(unknown) = self.show.iter().find(|name| !declared().any(|known| known.eq_ignore_ascii_case(name))) {
             let known =
                 declared().collect::<std::collections::BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(", ");
             let known =
                 if known.is_empty() { "this capture has none".to_owned() } else { format!("there are: {known}") };
             return Err(Error::usage(format!("--show {unknown} names no metric; {known}")));
         }
-        if self.format == Format::Csv {
+        if self.format() == Format::Csv {
             warn_of_findings(report);
         }
-        let view = render::View { explain: self.explain, metrics: &self.show, all_rows: self.top.is_none() };
-        print_as(self.format, |out| render::write(report, self.format, &view, out))
+        let metrics = self.show.iter().filter_map(|name| declared().find(|known| known.eq_ignore_ascii_case(name)));
+        let metrics: Vec<String> = metrics.map(str::to_owned).collect();
+        let view = render::View { explain: self.explain, metrics: &metrics, all_rows: self.top.is_none() };
+        print_as(self.format(), |out| render::write(report, self.format(), &view, out))
     }
 
     /// Writes the page and the trace, and returns their paths.
@@ -149,7 +256,7 @@ impl Output {
     }
 
     pub fn announce(&self, written: &[(&str, &Path)]) -> Result<()> {
-        announce(written, self.format == Format::Text)
+        announce(written, self.format() == Format::Text)
     }
 }
 
@@ -166,7 +273,7 @@ pub fn check_outputs(
     let outputs: Vec<_> = outputs.collect();
     let mut taken: Vec<_> = inputs.into_iter().take_while(|_| !outputs.is_empty()).map(|it| resolved(&it)).collect();
     for (path, is_report) in outputs {
-        let is_taken = if Report::is_at(path) { !is_report } else { taken.contains(&resolved(path)) };
+        let is_taken = if reports::is_report(path) { !is_report } else { taken.contains(&resolved(path)) };
         if is_taken {
             let cause = "that would replace an input, a report or another output; choose another name";
             return Err(Error::unwritable(path, cause));
@@ -192,7 +299,9 @@ pub fn announce(written: &[(&str, &Path)], is_text: bool) -> Result<()> {
 fn warn_of_findings(report: &Report) {
     let mut said = std::collections::BTreeSet::new();
     for finding in report.profiles.iter().flat_map(|profile| &profile.findings).chain(&report.overall.findings) {
-        if finding.severity != Severity::Info && said.insert(&finding.code) {
+        if (finding.severity != Severity::Info || wmk_analysis::codes::SIMULATED.is(finding))
+            && said.insert(&finding.code)
+        {
             console::warn(&format!("{}: {}", finding.code, finding.message));
         }
     }
@@ -204,7 +313,7 @@ pub fn print_as(format: Format, content: impl FnOnce(&mut dyn Write) -> io::Resu
 }
 
 /// The error to end with when part of the work failed. The gravest failure gives the status.
-pub fn failure_of(failures: &[crate::report::Failure]) -> Option<Error> {
+pub fn failure_of(failures: &[Failure]) -> Option<Error> {
     let status = failures.iter().map(|failure| failure.status).max()?;
     let lines: Vec<_> = failures
         .iter()
@@ -213,5 +322,15 @@ pub fn failure_of(failures: &[crate::report::Failure]) -> Option<Error> {
             false => format!("{}: {}", failure.subject, failure.message),
         })
         .collect();
-    Some(Error { status, message: lines.join("\n") })
+    Some(Error::new(status, lines.join("\n")))
+}
+
+/// How a command ends once it has printed its result: a failure comes before a gate.
+pub fn exit_by(failures: &[Failure], gates: &[GateResult]) -> Result<()> {
+    let failed = gates
+        .iter()
+        .filter(|gate| gate.status == GateStatus::Failed)
+        .map(|gate| format!("{}: {}", gate.name, gate.message));
+    let failed = Some(failed.collect::<Vec<_>>()).filter(|lines| !lines.is_empty());
+    failure_of(failures).or(failed.map(|lines| Error::gate(lines.join("\n")))).map_or(Ok(()), Err)
 }

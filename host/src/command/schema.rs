@@ -1,22 +1,24 @@
 //! `wmk schema`: the JSON Schemas of the report and of the plugin protocol, generated from the Rust types.
 
 use schemars::{JsonSchema, schema_for};
+use wmk_analysis::error::Result;
+use wmk_analysis::report::{Diff, Report, write_json};
 use wmk_plugin_api::{
     Compiled, DevicesFound, Envelope, Finished, Imported, Inspected, Manifest, Message, Opened, Probed, Ran,
     SamplesWritten, TargetsFound, WorkerEnvironment,
 };
 
-use crate::console;
-use crate::error::Result;
-use crate::report::{Diff, Report, write_json};
+use crate::system::console;
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 pub enum Document {
-    /// What `perf` and `analyze` write
+    /// What `perf`, `check` and `analyze` write
     #[default]
     Report,
     /// What `diff` writes
     Diff,
+    /// What `sweep` writes
+    Sweep,
     /// A plugin's plugin.json
     Manifest,
     /// What wmk asks a plugin
@@ -51,6 +53,7 @@ pub fn run(document: Document) -> Result<()> {
     let schema = match document {
         Document::Report => schema_for!(Report),
         Document::Diff => schema_for!(Diff),
+        Document::Sweep => schema_for!(wmk_analysis::report::Sweep),
         Document::Manifest => schema_for!(Manifest),
         Document::Request => schema_for!(Envelope),
         Document::Message => schema_for!(Message),

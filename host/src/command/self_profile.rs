@@ -1,10 +1,11 @@
 //! `--self-profile`: wmk's own spans, as the same tree that `--by scope` prints.
 
-use crate::analyse::Filter;
-use crate::logging::{self, Timing};
-use crate::render::document::Document;
-use crate::render::{sections, text};
-use crate::report::ScopeNode;
+use wmk_analysis::rank::Filter;
+use wmk_analysis::render::document::Document;
+use wmk_analysis::render::{sections, text};
+use wmk_analysis::report::ScopeNode;
+
+use crate::system::logging::{self, Timing};
 
 pub fn print() {
     let nodes = tree(&logging::take_timings().iter().collect::<Vec<_>>(), 0, None);

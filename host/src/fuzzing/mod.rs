@@ -1,4 +1,4 @@
-//! What the fuzz targets in `fuzz/` call. It exists only under `cargo fuzz`, and in the tests that replay their inputs.
+//! What the fuzz targets in `tools/fuzz/` call. It exists only under `cargo fuzz`, and in the tests that replay their inputs.
 //!
 //! Each `check` may refuse its input, and panics on a fault.
 

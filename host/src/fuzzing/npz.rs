@@ -2,11 +2,12 @@
 
 use std::io::{Cursor, Write};
 
+use wmk_analysis::inputs::InputOptions;
 use wmk_onnx::{Builder, ElementType};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use crate::model::inputs::{self, InputOptions};
+use crate::store::model::inputs;
 
 const TYPES: [ElementType; 6] =
     [ElementType::F32, ElementType::F16, ElementType::BF16, ElementType::I64, ElementType::U8, ElementType::BOOL];

@@ -3,13 +3,13 @@
 use std::io::Cursor;
 
 use fastrand::Rng;
+use wmk_analysis::graph;
+use wmk_analysis::inputs::InputOptions;
+use wmk_analysis::report::{Cost, Operator, Profile};
 use wmk_onnx::{Builder, Dim, ElementType, Node, dims, samples};
 use wmk_plugin_api::Shape;
 
-use crate::graph;
-use crate::model::Model;
-use crate::model::inputs::{self, InputOptions};
-use crate::report::{Cost, Operator, Profile};
+use crate::store::model::{Model, inputs};
 
 /// Inputs of up to 4 GiB are fine, but too slow to make here.
 const MOST_ELEMENTS: u64 = 4096;
@@ -46,7 +46,7 @@ pub fn check(input: &[u8]) {
 pub(super) fn model(bytes: &[u8]) -> Option<Model> {
     let onnx = wmk_onnx::read_from(Cursor::new(bytes)).ok()?;
     let (name, path, sha256) = Default::default();
-    Some(Model { name, path, sha256, onnx })
+    Some(Model { name, path, sha256, onnx, component: None })
 }
 
 fn make_inputs(model: &Model) {

@@ -1,12 +1,10 @@
 //! The host's side of an import, from a plugin's messages and batches to the trace and the printed report.
 
 use serde::de::IgnoredAny;
+use wmk_analysis::reduce::{self, Reduced};
+use wmk_analysis::render::{self, Format, trace};
+use wmk_analysis::report::Report;
 use wmk_plugin_api::{Capture, Collector, Transport, validate};
-
-use crate::reduce::{self, Reduced};
-use crate::render::{self, Format};
-use crate::report::Report;
-use crate::trace;
 
 /// How a plugin would send an input.
 pub type Play = fn(&[u8], &mut dyn Transport);

@@ -2,12 +2,10 @@
 
 use std::io::sink;
 
-use clap::ValueEnum;
 use fastrand::Rng;
-
-use crate::render::{self, Format, View, html, markdown, sections, text};
-use crate::report::{Grouping, Report, write_json};
-use crate::{analyse, diff};
+use wmk_analysis::compare::{self, FailOn, Gates};
+use wmk_analysis::render::{self, Format, View, html, markdown, sections, text};
+use wmk_analysis::report::{Grouping, Report, write_json};
 
 /// Treats `input` as `wmk analyze` would, and as `wmk diff` would with `other` on the other side.
 pub fn check(input: &[u8], other: &[u8]) {
@@ -19,9 +17,11 @@ pub fn check(input: &[u8], other: &[u8]) {
         return;
     }
     let other = choices.bool().then(|| parse(other)).flatten().unwrap_or_else(|| report.clone());
-    let [before, after] = [other, report].map(|report| diff::Named { name: "side".to_owned(), report });
-    if let Ok((comparisons, findings)) = diff::compare_stored(&before, &after) {
-        let diff = diff::conclude(comparisons, findings, Some(5.0));
+    let [before, after] = [other, report].map(|report| compare::Named::new("side".to_owned(), report));
+    if let Ok((comparisons, findings)) = compare::compare_stored(&before, &after, &Default::default()) {
+        let fail_on = vec![FailOn::Fallback, FailOn::Partitions, FailOn::Missing, FailOn::Inconclusive];
+        let gates = Gates { fail_over: Some(5.0), fail_on, require_accelerator: true, min_sqnr_db: Some(20.0) };
+        let diff = compare::conclude(comparisons, findings, &after.report().profiles, &gates);
         let document = sections::diff(&diff, 10);
         let printed = text::write(&document, &mut sink()).and(markdown::write(&document, &mut sink()));
         printed.and(write_json(&diff, &mut sink())).expect("a diff should print");
@@ -35,12 +35,20 @@ pub(super) fn analyse_and_print(mut report: Report, choices: &mut Rng) -> Option
     let settings = &mut report.settings;
     (settings.top, settings.fold) = ([1, 10][choices.usize(..2)], choices.bool());
     settings.depth = choices.bool().then_some(2);
-    settings.by = *choices.choice(Grouping::value_variants())?;
+    settings.by = choices.choice([
+        Grouping::Type,
+        Grouping::Module,
+        Grouping::Shape,
+        Grouping::Track,
+        Grouping::Scope,
+        Grouping::Operator,
+    ])?;
     settings.rank_by = choices.choice(&metrics).filter(|_| choices.bool()).cloned();
-    analyse::complete(&mut report).ok()?;
+    wmk_analysis::rebuild(&mut report);
+    wmk_analysis::rank::apply_view(&mut report).ok()?;
 
     let view = View { explain: choices.bool(), metrics: &metrics, all_rows: choices.bool() };
-    let format = *choices.choice(Format::value_variants())?;
+    let format = choices.choice([Format::Json, Format::Jsonl, Format::Csv, Format::Markdown])?;
     for format in [Format::Text, format] {
         render::write(&report, format, &view, &mut sink()).expect("a report should print");
     }

@@ -8,12 +8,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
+use wmk_analysis::error::{Result, Status};
 use wmk_plugin_api::LogLevel;
 
 use super::loader::Loaded;
 use super::{Job, Line, Task, Update, conformance, import, measure};
-use crate::error::{Result, Status};
-use crate::{console, logging, os};
+use crate::system::{console, logging, os};
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
 /// A plugin that logs without end must not fill the user's terminal.

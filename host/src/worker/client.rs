@@ -9,12 +9,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::LogLevel;
 
-use super::{ARGUMENT, Job, Line, Task, Update, breach};
-use crate::cleanup::{Process, Scratch};
-use crate::error::{Error, Result};
-use crate::logging;
+use super::{ARGUMENT, Job, Launch, Line, Task, Update, breach};
+use crate::system::cleanup::{Process, Scratch};
+use crate::system::logging;
 
 pub(super) const WORK_FOLDER: &str = "work";
 const MAX_LINE_BYTES: u64 = 1 << 30;
@@ -23,8 +23,6 @@ const LOG_BYTES: usize = 1 << 18;
 const POLL: Duration = Duration::from_millis(200);
 /// How long a worker that has finished, or closed its pipe, gets to exit.
 const EXIT_GRACE: Duration = Duration::from_secs(10);
-const NO_TELEMETRY: [(&str, &str); 3] =
-    [("ORT_DISABLE_TELEMETRY", "1"), ("HF_HUB_DISABLE_TELEMETRY", "1"), ("TI_SKIP_VERSION_CHECK", "ON")];
 
 /// A running worker. Dropping it kills the process and deletes its scratch folder.
 pub struct Worker {
@@ -36,39 +34,98 @@ pub struct Worker {
     timeout: Duration,
     /// When the import under way began, once it has sent a profile.
     import_started: Option<Instant>,
+    has_crashed: bool,
+    /// The file that takes its output, in place of the pipe.
+    log: Option<std::path::PathBuf>,
     _scratch: Scratch,
 }
 
 impl Worker {
     /// Starts the task that `task` makes from the worker's working directory. `timeout` holds for each update, and
     /// for all the profiles of one import together.
-    pub fn start(library: &Path, timeout: Duration, task: impl FnOnce(&Path) -> Task) -> Result<Self> {
-        Self::start_with(library, timeout, task, |_| {})
+    pub fn start(launch: &Launch, timeout: Duration, task: impl FnOnce(&Path) -> Task) -> Result<Self> {
+        Self::start_with(launch, timeout, task, |_| {})
     }
 
     /// As [`start`](Self::start), but `adjust` may change the process's directory and environment.
     pub fn start_with(
-        library: &Path,
+        launch: &Launch,
         timeout: Duration,
         task: impl FnOnce(&Path) -> Task,
         adjust: impl FnOnce(&mut Command),
     ) -> Result<Self> {
+        Self::start_in(Scratch::new()?, launch, timeout, task, adjust)
+    }
+
+    /// Like [`start`](Self::start), but the process's output goes to a file, whose path `task` gets too.
+    pub fn start_logged(launch: &Launch, timeout: Duration, task: impl FnOnce(&Path, &Path) -> Task) -> Result<Self> {
         let scratch = Scratch::new()?;
+        let log = scratch.path().join("output.log");
+        let open = || {
+            std::fs::File::options()
+                .create(true)
+                .append(true)
+                .open(&log)
+                .map_err(|error| Error::unwritable(&log, error))
+        };
+        let (stdout, stderr) = (open()?, open()?);
+        let worker = Self::start_in(
+            scratch,
+            launch,
+            timeout,
+            |work_dir| task(work_dir, &log),
+            |it| _ = it.stdout(stdout).stderr(stderr),
+        )?;
+        Ok(Self { log: Some(log), ..worker })
+    }
+
+    /// Waits for the end of a [`Task::Call`].
+    pub fn reply<T: serde::de::DeserializeOwned>(&mut self) -> Result<T> {
+        let mut reply = serde_json::Value::Null;
+        while let Some(update) = self.next()? {
+            if let Update::Reply(value) = update {
+                reply = value;
+            }
+        }
+        super::decode(reply)
+    }
+
+    fn start_in(
+        scratch: Scratch,
+        launch: &Launch,
+        timeout: Duration,
+        task: impl FnOnce(&Path) -> Task,
+        adjust: impl FnOnce(&mut Command),
+    ) -> Result<Self> {
         let work_dir = scratch.folder(WORK_FOLDER)?;
         let job_file = scratch.path().join("job.json");
-        let job = Job { library: library.to_owned(), verbosity: logging::verbosity(), task: task(&work_dir) };
+        let job = Job { library: launch.library.clone(), verbosity: logging::verbosity(), task: task(&work_dir) };
+        tracing::debug!("starting a worker for {}", launch.library.display());
         let json = serde_json::to_vec(&job)
             .map_err(|error| Error::usage(format!("cannot pass a path to the plugin ({error}); rename the file")))?;
         std::fs::write(&job_file, json).map_err(|error| Error::unwritable(&job_file, error))?;
 
-        let (process, updates, vendor_output) = spawn(&job_file, &work_dir, adjust)
-            .map_err(|error| Error::failed(format!("cannot start a worker process: {error}")))?;
+        let (process, updates, vendor_output) = spawn(&job_file, &work_dir, |command| {
+            launch.apply(command);
+            adjust(command);
+        })
+        .map_err(|error| Error::failed(format!("cannot start a worker process: {error}")))?;
         let (sender, lines) = sync_channel(16);
         std::thread::spawn(move || read_lines(updates, &sender));
         let output = Arc::<Mutex<VecDeque<u8>>>::default();
         let tail = Arc::clone(&output);
         let output_reader = std::thread::spawn(move || keep_tail(vendor_output, &tail));
-        Ok(Self { process, lines, output, output_reader, timeout, import_started: None, _scratch: scratch })
+        Ok(Self {
+            process,
+            lines,
+            output,
+            output_reader,
+            timeout,
+            import_started: None,
+            has_crashed: false,
+            log: None,
+            _scratch: scratch,
+        })
     }
 
     /// The next update, or none once the task is done.
@@ -122,26 +179,34 @@ impl Worker {
 
     /// The end of what the plugin and its libraries have printed.
     pub fn vendor_output(&self) -> String {
+        if let Some(log) = self.log.as_ref().and_then(|log| std::fs::read(log).ok()) {
+            return String::from_utf8_lossy(&log[log.len().saturating_sub(LOG_BYTES)..]).into_owned();
+        }
         String::from_utf8_lossy(self.output.lock().unwrap_or_else(PoisonError::into_inner).make_contiguous())
             .into_owned()
     }
 
-    fn died(&self) -> Error {
+    /// Whether the last error was the process's death, and not the plugin's answer or a timeout.
+    pub fn has_crashed(&self) -> bool {
+        self.has_crashed
+    }
+
+    fn died(&mut self) -> Error {
+        self.has_crashed = true;
         let how = self.wait().map_or_else(|| "it closed its pipe".to_owned(), |status| status.to_string());
         self.with_output(format!("the plugin crashed ({how}); run again with -vv, and report this to its author"))
     }
 
-    fn with_output(&self, mut message: String) -> Error {
+    fn with_output(&self, message: String) -> Error {
         let output = self.vendor_output();
+        logging::to_console(LogLevel::Debug, output.trim_end());
         let mut last: Vec<&str> = output.lines().rev().filter(|line| !line.trim().is_empty()).take(5).collect();
         last.dedup();
-        if !last.is_empty() {
-            message.push_str("\nits last output:");
-        }
-        for line in last.iter().rev() {
-            message.extend("\n  ".chars().chain(line.chars().take(300)));
-        }
-        Error::failed(message)
+        let heading = (!last.is_empty()).then(|| "its last output:".to_owned());
+        heading
+            .into_iter()
+            .chain(last.iter().rev().map(|line| format!("  {line:.300}")))
+            .fold(Error::failed(message), Error::advise)
     }
 }
 
@@ -153,17 +218,9 @@ fn spawn(
     let (updates, update_writer) = io::pipe()?;
     let (output, output_writer) = io::pipe()?;
     let mut command = Command::new(std::env::current_exe()?);
-    command.arg(ARGUMENT).arg(job_file).current_dir(work_dir).envs(NO_TELEMETRY);
-    adjust(&mut command);
+    command.arg(ARGUMENT).arg(job_file).current_dir(work_dir);
     command.stdin(update_writer).stdout(output_writer.try_clone()?).stderr(output_writer);
-    // In a group of its own, the worker doesn't get the terminal's Ctrl-C, so that isn't taken for a crash.
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
-    #[cfg(windows)]
-    {
-        const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
-        std::os::windows::process::CommandExt::creation_flags(&mut command, CREATE_NEW_PROCESS_GROUP);
-    }
+    adjust(&mut command);
     Ok((Process::spawn(&mut command)?, updates, output))
 }
 

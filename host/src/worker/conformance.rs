@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
+use wmk_analysis::error::Result;
 use wmk_conformance::{Harness, Layout, Process, Transcript};
 use wmk_plugin_api::{Devices, Manifest};
 
 use super::loader::Loaded;
 use super::{Task, Update, Worker};
-use crate::error::Result;
-use crate::home::Home;
-use crate::{hardware, runtime};
+use crate::store::home::Home;
+use crate::store::{hardware, runtime};
 
 pub struct Workers<'a> {
     pub library: &'a Path,
@@ -20,9 +20,10 @@ pub struct Workers<'a> {
 impl Workers<'_> {
     fn transcript(&self, process: &Process) -> Result<Option<Transcript>> {
         let task = |_: &Path| Task::Conformance(process.clone());
-        let mut worker = Worker::start_with(self.library, process.timeout, task, |command| {
-            command.current_dir(&process.dir).envs(process.env.iter().cloned());
-        })?;
+        let mut worker =
+            Worker::start_with(&super::Launch::of_library(self.library), process.timeout, task, |command| {
+                command.current_dir(&process.dir).envs(process.env.iter().cloned());
+            })?;
         let mut transcript = None;
         while let Some(update) = worker.next()? {
             if let Update::Transcript(sent) = update {
@@ -37,12 +38,12 @@ impl Workers<'_> {
 
 impl Harness for Workers<'_> {
     fn run(&self, process: &Process) -> Result<Transcript, String> {
-        self.transcript(process).map_err(|error| error.message)?.ok_or_else(|| "the worker said nothing".to_owned())
+        self.transcript(process).map_err(|error| error.to_string())?.ok_or_else(|| "the worker said nothing".to_owned())
     }
 
     fn machine(&self, manifest: &Manifest) -> Result<Devices, String> {
         let mut machine = Devices::default();
-        machine.runtimes = runtime::ensure_all(manifest, self.home, self.offline).map_err(|error| error.message)?;
+        machine.runtimes = runtime::ensure_all(manifest, self.home, self.offline).map_err(|error| error.to_string())?;
         machine.hardware = hardware::scan();
         Ok(machine)
     }
@@ -51,7 +52,7 @@ impl Harness for Workers<'_> {
 /// The worker's part.
 pub(super) fn perform(library: &Path, process: &Process) -> Transcript {
     match Loaded::inspect(library) {
-        Err(error) => Transcript::Refused(error.message),
+        Err(error) => Transcript::Refused(error.to_string()),
         Ok((_, layout @ Layout::Differs(_))) => Transcript::Loaded { layout, answers: Vec::new() },
         Ok((plugin, layout)) => Transcript::Loaded {
             layout,

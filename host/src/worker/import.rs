@@ -5,15 +5,16 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use wmk_plugin_api::{Capture, Finding, Import, Imported, Request, Rule, validate};
+use wmk_analysis::codes;
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::reduce::{self, Reduced};
+use wmk_analysis::render::trace;
+use wmk_analysis::report::Source;
+use wmk_plugin_api::{Capture, Import, Imported, Request, Rule, validate};
 
 use super::child::send;
 use super::loader::Loaded;
 use super::{Update, breach};
-use crate::error::{Error, Result};
-use crate::reduce::{self, Reduced};
-use crate::report::{Source, stored_path};
-use crate::trace;
 
 /// The events kept for the timelines of a task's first profiles. Later ones get none, to keep the report small.
 const WINDOWS: [usize; 8] = [5000, 1500, 1500, 1500, 1500, 1500, 1500, 1500];
@@ -77,7 +78,7 @@ fn take(capture: Capture, reading: &Reading, task: &ImportTask, index: usize) ->
     let source = Source {
         format: profile.format.clone(),
         name: profile.name.clone(),
-        files: files.iter().map(|file| stored_path(file)).collect(),
+        files: files.clone(),
         warmup: request.warmup,
         clock_mhz: request.clock_mhz,
     };
@@ -96,7 +97,7 @@ fn take(capture: Capture, reading: &Reading, task: &ImportTask, index: usize) ->
     reduced.profile.findings.extend(violations.iter().map(|violation| {
         let message =
             format!("The capture contradicts itself in {} places, such as: {}", violation.count, violation.detail);
-        Finding::warning("inconsistent_capture", message, "Treat self times and the budget as approximate.")
+        codes::INCONSISTENT_CAPTURE.raise(message, "Treat self times and the budget as approximate.")
     }));
     Ok(reduced)
 }
@@ -115,8 +116,6 @@ fn name_of(files: &[PathBuf]) -> String {
 }
 
 fn empty(files: &[PathBuf]) -> Error {
-    Error::failed(format!(
-        "importing {} gave no operators, step totals or scopes\nprofiling was probably off, or ended before anything ran; capture it again",
-        name_of(files)
-    ))
+    Error::failed(format!("importing {} gave no operators, step totals or scopes", name_of(files)))
+        .advise("profiling was probably off, or ended before anything ran; capture it again")
 }

@@ -6,13 +6,13 @@ use std::path::Path;
 
 use libloading::Library;
 use serde::de::DeserializeOwned;
+use wmk_analysis::error::{Error, Result};
 use wmk_conformance::Layout;
 use wmk_plugin_api::abi::{self, EntryPoint, HostTable, LayoutPoint};
 use wmk_plugin_api::{Capture, Collector, Envelope, Request, Transport};
 
 use super::{breach, decode};
-use crate::error::{Error, Result};
-use crate::logging;
+use crate::system::logging;
 
 /// A plugin's library. It is never unloaded, since vendors' threads may outlive a call.
 pub struct Loaded {

@@ -4,13 +4,15 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
+use wmk_analysis::error::Result;
+use wmk_analysis::judge::live::is_busy;
 use wmk_plugin_api::{Finish, Finished, Open, Ran, Request, Run, Tensor};
 
 use super::Update;
 use super::child::send;
 use super::loader::Loaded;
-use crate::error::Result;
-use crate::os;
+use crate::system::load::{Load, Window};
+use crate::system::os;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// With no count given, a phase ends at the first of these pairs of runs and seconds that it has reached both of.
@@ -31,12 +33,20 @@ pub struct Plan {
     pub iterations: Option<u32>,
     /// Bounds `iterations` where that isn't given.
     pub most_iterations: u32,
+    /// Into how many passes the usual measuring time is divided.
+    pub passes: u32,
+    /// Whether to measure what other programs take of the CPU.
+    pub watches_load: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Measured {
     pub warmup_ns: Vec<u64>,
     pub samples_ns: Vec<u64>,
+    /// How long the measured runs took by the worker's own clock.
+    pub wall_ns: u64,
+    /// What else the machine did meanwhile.
+    pub load: Load,
     pub peak_memory_bytes: Option<u64>,
     pub outputs: Vec<Tensor>,
 }
@@ -44,16 +54,33 @@ pub struct Measured {
 pub(super) fn run(plugin: &Loaded, task: MeasureTask) -> Result<()> {
     let MeasureTask { open, plan, outputs_dir } = task;
     send(Update::Opened(tracing::info_span!("load and compile").in_scope(|| plugin.ask(Request::Open(open)))?));
-    let warmup = Phase { is_warmup: true, count: plan.warmup, most: u32::MAX, enough: &ENOUGH_WARMUP };
+    let warmup = Phase {
+        is_warmup: true,
+        count: plan.warmup,
+        most: plan.most_iterations.div_ceil(2),
+        enough: &ENOUGH_WARMUP,
+        passes: 1,
+    };
+    let window = Window::open();
     let warmup_ns = tracing::info_span!("warm-up").in_scope(|| warmup.run(plugin))?;
-    let measured = Phase { is_warmup: false, count: plan.iterations, most: plan.most_iterations, enough: &ENOUGH_RUNS };
+    let measured = Phase {
+        is_warmup: false,
+        count: plan.iterations,
+        most: plan.most_iterations,
+        enough: &ENOUGH_RUNS,
+        passes: plan.passes,
+    };
+    let started = Instant::now();
     let samples_ns = tracing::info_span!("measured runs").in_scope(|| measured.run(plugin))?;
+    let wall_ns = started.elapsed().as_nanos() as u64;
+    let is_busy = |it: &Load| is_busy(it.cores, it.other_cores.unwrap_or(0.0) + it.stolen_cores.unwrap_or(0.0));
+    let load = if plan.watches_load { window.close(is_busy) } else { Load::default() };
     let peak_memory_bytes = os::peak_memory_bytes();
 
     let mut finish = Finish::default();
     finish.outputs_dir = outputs_dir;
     let Finished { outputs, .. } = tracing::info_span!("finish").in_scope(|| plugin.ask(Request::Finish(finish)))?;
-    send(Update::Measured(Measured { warmup_ns, samples_ns, peak_memory_bytes, outputs }));
+    send(Update::Measured(Measured { warmup_ns, samples_ns, wall_ns, load, peak_memory_bytes, outputs }));
     Ok(())
 }
 
@@ -62,6 +89,7 @@ struct Phase {
     count: Option<u32>,
     most: u32,
     enough: &'static [(u32, f64)],
+    passes: u32,
 }
 
 impl Phase {
@@ -88,7 +116,10 @@ impl Phase {
     fn expected(&self, done: u32, seconds: f64) -> u32 {
         self.count.unwrap_or_else(|| {
             let runs_in = |limit: f64| (limit * f64::from(done) / seconds.max(1e-9)).ceil() as u32;
-            self.enough.iter().map(|&(runs, limit)| runs.max(runs_in(limit))).fold(self.most, u32::min)
+            self.enough
+                .iter()
+                .map(|&(runs, limit)| runs.div_ceil(self.passes).max(runs_in(limit / f64::from(self.passes))))
+                .fold(self.most.div_ceil(self.passes), u32::min)
         })
     }
 }
@@ -98,7 +129,7 @@ mod tests {
     use super::*;
 
     fn runs_for(seconds_a_run: f64, count: Option<u32>) -> u32 {
-        let phase = Phase { is_warmup: false, count, most: 1000, enough: &ENOUGH_RUNS };
+        let phase = Phase { is_warmup: false, count, most: 1000, enough: &ENOUGH_RUNS, passes: 1 };
         (0..).find(|&done| done >= phase.expected(done, f64::from(done) * seconds_a_run)).unwrap()
     }
 

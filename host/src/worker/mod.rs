@@ -9,6 +9,7 @@ mod child;
 mod client;
 mod conformance;
 mod import;
+mod launch;
 mod loader;
 mod measure;
 
@@ -19,14 +20,15 @@ pub use child::serve;
 pub use client::Worker;
 pub use conformance::Workers;
 pub use import::{ImportTask, Reading};
+pub use launch::Launch;
 pub use measure::{MeasureTask, Measured, Plan};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::reduce::Reduced;
 use wmk_plugin_api::{Imported, LogLevel, Opened, Request};
 
-use crate::error::{Error, Result};
-use crate::logging::{Timing, Verbosity};
-use crate::reduce::Reduced;
+use crate::system::logging::{Timing, Verbosity};
 
 /// The first argument of a worker's command line. The second is its job file.
 pub const ARGUMENT: &str = "__worker";
@@ -73,15 +75,13 @@ enum Line {
 }
 
 /// Asks a plugin one question in a worker of its own.
-pub fn call<T: DeserializeOwned>(library: &Path, request: Request, timeout: Duration) -> Result<T> {
-    let mut worker = Worker::start(library, timeout, |_| Task::Call(request))?;
-    let mut reply = serde_json::Value::Null;
-    while let Some(update) = worker.next()? {
-        if let Update::Reply(value) = update {
-            reply = value;
-        }
-    }
-    decode(reply)
+pub fn call<T: DeserializeOwned>(launch: &Launch, request: Request, timeout: Duration) -> Result<T> {
+    Worker::start(launch, timeout, |_| Task::Call(request))?.reply()
+}
+
+/// A library's manifest, as it wrote it.
+pub fn describe(library: &Path) -> Result<serde_json::Value> {
+    call(&Launch::of_library(library), Request::Describe, Duration::from_secs(10))
 }
 
 fn decode<T: DeserializeOwned>(reply: serde_json::Value) -> Result<T> {
@@ -89,5 +89,6 @@ fn decode<T: DeserializeOwned>(reply: serde_json::Value) -> Result<T> {
 }
 
 fn breach(how: String) -> Error {
-    Error::failed(format!("the plugin broke the protocol: {how}\n`wmk conformance` shows its author what to mend"))
+    Error::failed(format!("the plugin broke the protocol: {how}"))
+        .advise("`wmk conformance` shows its author what to mend")
 }

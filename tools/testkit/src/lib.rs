@@ -98,6 +98,8 @@ impl Sandbox {
         let mut command = Command::new(self.executable());
         command.args(arguments).current_dir(self.path("")).env("WMK_HOME", self.home()).env("TMPDIR", self.temp());
         command.env("ORT_DISABLE_TELEMETRY", "1").env("HF_HUB_DISABLE_TELEMETRY", "1");
+        // Tests run side by side, and would each find the machine busy.
+        command.env("WMK_ASSUME_QUIET", "1");
         command.env_remove("WMK_PLUGIN_PATH").env_remove("CLICOLOR_FORCE");
         command
     }

@@ -4,14 +4,18 @@ mod sides;
 
 use std::path::{Path, PathBuf};
 
+use wmk_analysis::compare::{self, FailOn, Gates};
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::render::{html, markdown, sections, text};
+use wmk_analysis::report::{Diff, write_json};
+
 use self::sides::Sides;
-use super::Context;
-use super::perf::RunArguments;
-use crate::error::{Error, Result};
-use crate::measure::artifacts::{DEFAULT_REPORT, previous};
-use crate::render::{html, markdown, sections, text};
-use crate::report::{Diff, write_json};
-use crate::{console, diff, staged};
+use super::arguments::{InputArguments, LimitArguments, ModelArguments, RunArguments, TagArguments};
+use super::output::exit_by;
+use crate::run::Environment;
+use crate::store::artifacts::{DEFAULT_REPORT, previous};
+use crate::store::reports;
+use crate::system::{console, staged};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -23,6 +27,18 @@ pub struct Arguments {
     /// Exit with 1 for a slowdown beyond both this and the noise
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_over: Option<f64>,
+    /// Exit with 1 for this too; may be repeated
+    #[arg(long, value_enum, value_name = "WHAT", value_delimiter = ',', ignore_case = true)]
+    fail_on: Vec<FailOnName>,
+    /// Exit with 1 if any compute node of the second side is on the CPU
+    #[arg(long)]
+    require_accelerator: bool,
+    /// Exit with 1 if an output of the second model has a lower SQNR against the first's, or can't be compared
+    #[arg(long, value_name = "DB", value_parser = parse_decibels, allow_negative_numbers = true)]
+    min_sqnr: Option<f64>,
+    /// Find the layers where the second model loses accuracy against the first
+    #[arg(long)]
+    accuracy: bool,
     /// The model behind sides that are captures, to align their operators through its nodes
     #[arg(short, long)]
     model: Option<PathBuf>,
@@ -30,7 +46,15 @@ pub struct Arguments {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=10_000))]
     rounds: Option<u32>,
     #[command(flatten)]
+    source: ModelArguments,
+    #[command(flatten)]
+    inputs: InputArguments,
+    #[command(flatten)]
     run: RunArguments,
+    #[command(flatten)]
+    limits: LimitArguments,
+    #[command(flatten)]
+    tags: TagArguments,
     /// How many operators to list [default: 10]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Output")]
     top: Option<u32>,
@@ -54,7 +78,37 @@ enum Format {
     Markdown,
 }
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum FailOnName {
+    /// More nodes are on the CPU than before
+    Fallback,
+    /// The accelerator has more partitions than before
+    Partitions,
+    /// A provider, target or rank is on one side only
+    Missing,
+    /// Another gate couldn't judge or, without one, the verdict is inconclusive
+    Inconclusive,
+}
+
+fn parse_decibels(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|it: &f64| it.is_finite())
+        .ok_or_else(|| "give a number of decibels, such as 20".to_owned())
+}
+
 impl Arguments {
+    fn gates(&self) -> Gates {
+        let fail_on = self.fail_on.iter().map(|name| match name {
+            FailOnName::Fallback => FailOn::Fallback,
+            FailOnName::Partitions => FailOn::Partitions,
+            FailOnName::Missing => FailOn::Missing,
+            FailOnName::Inconclusive => FailOn::Inconclusive,
+        });
+        let Self { fail_over, require_accelerator, min_sqnr: min_sqnr_db, .. } = *self;
+        Gates { fail_over, fail_on: fail_on.collect(), require_accelerator, min_sqnr_db }
+    }
+
     fn check_paths(&self, inputs: impl IntoIterator<Item = PathBuf>) -> Result<()> {
         super::output::check_outputs(None, [&self.output, &self.html], inputs)
     }
@@ -65,14 +119,17 @@ fn parse_percent(text: &str) -> Result<f64, String> {
     percent.ok_or_else(|| "give a percentage of 0 or more, such as 10".to_owned())
 }
 
-pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
+pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
+    let environment = &arguments.limits.apply(environment);
     let paths = match arguments.before.clone().zip(arguments.after.clone()) {
         Some(given) => given.into(),
         None => last_two_runs()?,
     };
-    arguments.check_paths(paths.iter().chain(&arguments.model).chain(&arguments.run.input_data).cloned())?;
-    let (comparisons, findings) = Sides::new(arguments, context).compare(&paths)?;
-    let diff = diff::conclude(comparisons, findings, arguments.fail_over);
+    arguments.check_paths(paths.iter().chain(&arguments.model).chain(&arguments.inputs.input_data).cloned())?;
+    let sides::Compared { comparisons, findings, after } = Sides::new(arguments, environment).compare(&paths)?;
+    let mut diff =
+        Diff { tags: arguments.tags.tags(), ..compare::conclude(comparisons, findings, &after, &arguments.gates()) };
+    reports::home_folder().scrub_diff(&mut diff);
 
     if let Some(path) = &arguments.output {
         staged::write(path, |out| write_json(&diff, out))?;
@@ -84,9 +141,7 @@ pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
     let written = [("JSON", &arguments.output), ("Page", &arguments.html)];
     let written: Vec<_> = written.into_iter().filter_map(|(what, path)| Some((what, path.as_deref()?))).collect();
     super::output::announce(&written, arguments.format == Format::Text)?;
-    diff.gate
-        .filter(|gate| gate.failed)
-        .map_or(Ok(()), |gate| Err(Error::gate(format!("--fail-over: {}", gate.message))))
+    exit_by(&[], &diff.gates)
 }
 
 fn print(diff: &Diff, arguments: &Arguments) -> Result<()> {
@@ -101,10 +156,10 @@ fn print(diff: &Diff, arguments: &Arguments) -> Result<()> {
 fn last_two_runs() -> Result<[PathBuf; 2]> {
     let paths = [previous(Path::new(DEFAULT_REPORT)), DEFAULT_REPORT.into()];
     match paths.iter().rev().find(|path| !path.exists()) {
-        Some(missing) => Err(Error::usage(format!(
-            "there are not two runs to compare here: {} is missing\nrun `wmk perf` twice in this folder, or give BEFORE and AFTER",
-            missing.display()
-        ))),
+        Some(missing) => {
+            Err(Error::usage(format!("there are not two runs to compare here: {} is missing", missing.display()))
+                .advise("run `wmk perf` twice in this folder, or give BEFORE and AFTER"))
+        }
         None => Ok(paths),
     }
 }

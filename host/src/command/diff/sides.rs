@@ -1,88 +1,105 @@
 //! Gets the two sides of `wmk diff`: reads what is stored, and runs what is a model.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use wmk_analysis::codes;
+use wmk_analysis::compare::{self, Named, QuantizedSuffixes};
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::inputs::{DimensionSource, InputOptions};
+use wmk_analysis::report::{Comparison, Profile, Report};
 use wmk_plugin_api::Finding;
 
 use super::Arguments;
-use crate::cleanup::Scratch;
-use crate::command::Context;
-use crate::diff::rounds::{Contest, Counts};
-use crate::diff::{self, Named, Subject};
-use crate::error::{Error, Result};
-use crate::graph::{self, Captured};
-use crate::import::{self, Importer};
-use crate::measure::target::{Chooser, Target, Wishes};
-use crate::measure::{Bench, Purpose, machine};
-use crate::model::Model;
-use crate::model::inputs::{self, InputOptions, Inputs};
-use crate::report::{Comparison, Profile, Report, stored_path};
-use crate::{console, hardware};
+use crate::command::output::failure_of;
+use crate::run::captured::Captured;
+use crate::run::contest::Contest;
+use crate::run::import::{self, Importer};
+use crate::run::workload::Workloads;
+use crate::run::{Environment, Variant, measure, models, providers};
+use crate::store::model::{Model, inputs};
+use crate::system::cleanup::Scratch;
 
 pub struct Sides<'a> {
     arguments: &'a Arguments,
-    context: &'a Context,
-    hardware: Vec<String>,
+    environment: &'a Environment,
+    suffixes: QuantizedSuffixes,
 }
 
 enum Side {
     Stored(Box<Report>),
-    Model(Box<Model>),
+    /// One model, or the components of a pipeline.
+    Models(Vec<Arc<Model>>),
 }
 
-type Compared = (Vec<Comparison>, Vec<Finding>);
+#[derive(Default)]
+pub struct Compared {
+    pub comparisons: Vec<Comparison>,
+    pub findings: Vec<Finding>,
+    /// The second side's profiles.
+    pub after: Vec<Profile>,
+}
 
 impl<'a> Sides<'a> {
-    pub fn new(arguments: &'a Arguments, context: &'a Context) -> Self {
-        Self { arguments, context, hardware: hardware::scan() }
+    pub fn new(arguments: &'a Arguments, environment: &'a Environment) -> Self {
+        let providers = environment.plugins.known_manifests().flat_map(|manifest| &manifest.provider);
+        Self {
+            arguments,
+            environment,
+            suffixes: QuantizedSuffixes::new(providers.flat_map(|it| &it.quantized_suffixes)),
+        }
     }
 
     pub fn compare(&self, paths: &[PathBuf; 2]) -> Result<Compared> {
-        let names = names_of(paths);
+        let (names, arguments) = (names_of(paths), self.arguments);
         let [before, after] = match [self.open(&paths[0])?, self.open(&paths[1])?] {
-            [Side::Model(before), Side::Model(after)] => return self.interleave([&before, &after], &names),
-            _ if self.arguments.rounds.is_some() => return Err(Error::usage("--rounds needs a model on both sides")),
-            [Side::Model(before), Side::Stored(after)] => [self.run_like(&before, &after)?, *after],
-            [Side::Stored(before), Side::Model(after)] => {
+            [Side::Models(before), Side::Models(after)] => return self.interleave([&before, &after], &names),
+            _ if arguments.rounds.is_some() => return Err(Error::usage("--rounds needs a model on both sides")),
+            _ if arguments.accuracy || arguments.min_sqnr.is_some() => {
+                return Err(Error::usage(
+                    "--accuracy and --min-sqnr need a model on both sides, since reports keep no outputs",
+                ));
+            }
+            [Side::Models(before), Side::Stored(after)] => [self.run_like(&before, &after)?, *after],
+            [Side::Stored(before), Side::Models(after)] => {
                 let after = self.run_like(&after, &before)?;
                 [*before, after]
             }
-            [Side::Stored(before), Side::Stored(after)] => {
-                self.refuse_running_options()?;
-                [*before, *after]
-            }
+            [Side::Stored(before), Side::Stored(after)] => self.refuse_running_options().map(|()| [*before, *after])?,
         };
         let [first, second] = names;
-        let (before, after) = (Named { name: first, report: before }, Named { name: second, report: after });
-        let (comparisons, mut findings) = diff::compare_stored(&before, &after)?;
-        for side in [before, after] {
-            let skipped = side.report.overall.findings.into_iter().filter(|finding| finding.code == "skipped_file");
+        let (before, after) = (Named::new(first, before), Named::new(second, after));
+        let (comparisons, mut findings) = compare::compare_stored(&before, &after, &self.suffixes)?;
+        for side in [&before, &after] {
+            let skipped = side.report().overall.findings.iter().filter(|finding| codes::SKIPPED_FILE.is(finding));
             findings.extend(
-                skipped.map(|it| Finding::warning(&it.code, format!("{}: {}", side.name, it.message), it.advice)),
+                skipped.map(|it| codes::SKIPPED_FILE.raise(format!("{}: {}", side.name, it.message), &it.advice)),
             );
         }
-        Ok((comparisons, findings))
+        Ok(Compared { comparisons, findings, after: after.report().profiles.clone() })
     }
 
     fn refuse_running_options(&self) -> Result<()> {
-        let run = &self.arguments.run;
-        let Wishes { providers, device, options } = &run.wishes;
-        let is_given = providers.len() + options.len() > 0
-            || device.is_some()
+        let (run, wanted) = (&self.arguments.run, self.arguments.run.providers());
+        let is_given = wanted.providers.len() + wanted.options.len() > 0
+            || wanted.device.is_some()
             || run.iterations.is_some()
-            || run.input_data.is_some();
+            || self.arguments.inputs.input_data.is_some();
         let message = "--ep, --device, --ep-options, --iterations and --input-data are for running a model, and neither side is one";
         if is_given { Err(Error::usage(message)) } else { Ok(()) }
     }
 
     /// Whatever no plugin reads may still be a model: a folder that holds one, or a Hugging Face id.
     fn open(&self, path: &Path) -> Result<Side> {
-        let model = || self.open_model(path).map(|it| Side::Model(it.into()));
-        let is_onnx = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx"));
-        if is_onnx && !path.is_dir() {
+        let model = || {
+            let models = models::open(self.environment, path, &self.arguments.source.options())?;
+            self.arguments.check_paths(models.iter().flat_map(|model| model.files())).map(|()| Side::Models(models))
+        };
+        if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx")) && !path.is_dir() {
             return model();
         }
-        match self.importer(self.arguments.run.warmup)?.read(&[path.to_owned()]) {
+        let options = import::Options { warmup: self.arguments.run.warmup, ..Default::default() };
+        match Importer::new(self.environment, options)?.read(&[path.to_owned()]) {
             Ok(report) => {
                 self.arguments.check_paths(report.source_files())?;
                 self.with_nodes(report).map(|report| Side::Stored(report.into()))
@@ -94,121 +111,85 @@ impl<'a> Sides<'a> {
         }
     }
 
-    fn open_model(&self, spec: &Path) -> Result<Model> {
-        let model = Model::open(spec, &self.context.home, self.arguments.run.offline)?;
-        self.arguments.check_paths(model.files()).map(|()| model)
-    }
-
     fn with_nodes(&self, mut report: Report) -> Result<Report> {
-        let (Context { plugins, home }, run) = (self.context, &self.arguments.run);
         if let Some(spec) = self.arguments.model.as_ref().filter(|_| report.model.is_none()) {
-            let (model, options) = (&self.open_model(spec)?, run.input_options());
-            Captured { model, options, plugins, home, offline: run.offline, timeout: run.timeout() }
+            let model = &models::open_one(self.environment, spec, &self.arguments.source.options())?;
+            self.arguments.check_paths(model.files())?;
+            Captured { model, options: self.arguments.inputs.options(), environment: self.environment }
                 .annotate(&mut report)?;
         }
         Ok(report)
     }
 
-    fn interleave(&self, models: [&Model; 2], names: &[String; 2]) -> Result<Compared> {
-        let (run, scratch) = (&self.arguments.run, Scratch::new()?);
-        let targets = self.targets(&run.wishes)?;
-        let prepare = |side: usize| {
+    /// A gate must not pass because a provider was missing, so here one that is missing fails the command.
+    fn interleave(&self, sides: [&[Arc<Model>]; 2], names: &[String; 2]) -> Result<Compared> {
+        let providers = providers::choose_all(self.environment, &self.arguments.run.providers())?;
+        let mut workloads = [0, 1].map(|side| {
             // A model is often held against its own export with fixed shapes.
-            let mut options = run.input_options();
-            options
-                .dims
-                .retain(|(name, _)| has_dimension(models[side], name) || !has_dimension(models[1 - side], name));
-            prepare(models[side], &options, &scratch.folder(&side.to_string())?)
-        };
-        let inputs = [prepare(0)?, prepare(1)?];
-        let benches = [0, 1].map(|side| self.bench(models[side], &inputs[side]));
-        let counts = Counts { rounds: self.arguments.rounds, warmup: run.warmup, iterations: run.iterations };
-        let mut importer = self.importer(None)?;
-        let (mut comparisons, mut findings) = (Vec::new(), Vec::new());
-        for target in &targets {
-            let contest = Contest::new(benches.each_ref(), names.each_ref().map(String::as_str), target, counts)?;
-            let rounds = contest.latencies(counts.rounds)?;
-            // The rounds' answer stands, even if the operators behind it can't be had.
-            let [before, after] = contest.profiles(&mut importer).or_else(|error| {
-                findings.push(Finding::warning("profiling_failed", error.message, "`wmk perf --profile` shows more."));
-                contest.unprofiled(&mut importer)
-            })?;
-            let sides = [(0, before), (1, after)].map(|(side, profile)| Named {
-                name: names[side].clone(),
-                report: self.report(&benches[side], vec![profile]),
+            let mut options = self.arguments.inputs.options();
+            options.dims.retain(|(name, _)| has_dimension(sides[side], name) || !has_dimension(sides[1 - side], name));
+            Workloads::new(sides[side], options)
+        });
+        let (counts, accuracy) = (self.arguments.run.counts(self.arguments.rounds), self.arguments.accuracy);
+        let mut compared = Compared::default();
+        for provider in &providers {
+            let [before, after] = [0, 1].map(|side| {
+                workloads[side].for_plugin(&provider.plugin.manifest).map_err(|it| it.during(&names[side]))
             });
-            comparisons.push(diff::compare(
-                sides.each_ref().map(|of| Subject { of, profile: &of.report.profiles[0] }),
-                rounds,
-            ));
+            let (before, after) = (before?, after?);
+            if before.len() != after.len() {
+                return Err(Error::usage("the sides hold different numbers of models")
+                    .advise("name one model's file on each side"));
+            }
+            for pair in before.iter().zip(&after) {
+                let sides = [pair.0, pair.1].map(|workload| Variant::new(workload, provider));
+                let contest = Contest { environment: self.environment, sides, names, counts, accuracy };
+                let (comparison, profile) = contest.run(&self.suffixes, &mut compared.findings)?;
+                compared.comparisons.push(comparison);
+                compared.after.push(profile);
+            }
         }
-        Ok((comparisons, findings))
+        Ok(compared)
     }
 
     /// Runs a model once, on the providers and at the dimensions of a stored side unless the user gave others.
-    fn run_like(&self, model: &Model, stored: &Report) -> Result<Report> {
-        let (run, scratch) = (&self.arguments.run, Scratch::new()?);
-        let (mut wishes, mut options) = (run.wishes.clone(), run.input_options());
-        if wishes.providers.is_empty() && wishes.device.is_none() {
-            wishes.providers.extend(stored.profiles.iter().filter_map(|it| Some(it.live.as_ref()?.provider.clone())));
+    fn run_like(&self, models: &[Arc<Model>], stored: &Report) -> Result<Report> {
+        if stored.profiles.iter().all(|profile| profile.compiled.is_some()) {
+            return Err(Error::usage("one side is a report of `wmk check`, and the other a model")
+                .advise("check that model too, and give both reports"));
         }
-        if let Some(earlier) = stored.model.as_ref().filter(|_| options.data.is_none()) {
-            let open = inputs::dimensions(model, &options)?
-                .into_iter()
-                .filter(|dim| dim.source == inputs::DimensionSource::Default);
+        let (mut wanted, mut options) = (self.arguments.run.providers(), self.arguments.inputs.options());
+        if wanted.providers.is_empty() && wanted.device.is_none() {
+            wanted.providers.extend(stored.profiles.iter().filter_map(|it| Some(it.live.as_ref()?.provider.clone())));
+        }
+        if let (Some(earlier), [model], None) = (&stored.model, models, &options.data) {
+            let open =
+                inputs::dimensions(model, &options)?.into_iter().filter(|dim| dim.source == DimensionSource::Default);
             options.dims.extend(open.filter_map(|dim| Some((dim.name.clone(), *earlier.dims.get(&dim.name)?))));
         }
-        let targets = self.targets(&wishes)?;
-        let inputs = prepare(model, &options, &scratch.folder("inputs")?)?;
-        let (bench, mut importer) = (self.bench(model, &inputs), self.importer(None)?);
-        let mut profiles = Vec::new();
-        for (index, target) in targets.iter().enumerate() {
-            let purpose = Purpose { raw_dir: Some(scratch.folder(&index.to_string())?), ..Purpose::default() };
-            let measured = bench.measure(target, bench.plan(run.warmup, run.iterations, true), purpose, &mut importer);
-            profiles
-                .push(measured.map_err(|error| error.during(format!("{} on {}", model.name, target.label)))?.profile);
-        }
-        Ok(self.report(&bench, profiles))
-    }
-
-    /// A gate must not pass because a provider was missing, so here one that is missing fails the command.
-    fn targets(&self, wishes: &Wishes) -> Result<Vec<Target<'_>>> {
-        let (Context { plugins, home }, run) = (self.context, &self.arguments.run);
-        let chooser = Chooser { plugins, home, hardware: &self.hardware, offline: run.offline, timeout: run.timeout() };
-        chooser.choose(wishes)?.into_iter().map(|choice| choice.map_err(|(_, error)| error)).collect()
-    }
-
-    fn bench<'b>(&'b self, model: &'b Model, inputs: &'b Inputs) -> Bench<'b> {
-        let (home, run) = (&self.context.home, &self.arguments.run);
-        Bench { model, inputs, home, hardware: &self.hardware, offline: run.offline, timeout: run.timeout() }
-    }
-
-    fn importer(&self, warmup: Option<u32>) -> Result<Importer<'a>> {
-        let options = import::Options { warmup, timeout: self.arguments.run.timeout(), ..Default::default() };
-        Importer::new(&self.context.plugins, options)
-    }
-
-    fn report(&self, bench: &Bench, mut profiles: Vec<Profile>) -> Report {
-        let model = Some(graph::annotate(&mut profiles, bench, &self.context.plugins));
-        Report { model, machine: Some(machine::describe()), profiles, ..Report::new() }
+        let providers = providers::choose_all(self.environment, &wanted)?;
+        let variants = Workloads::new(models, options).on(&providers)?;
+        let (scratch, mut report) = (Scratch::new()?, Report::new());
+        let request = measure::Request {
+            counts: self.arguments.run.counts(None),
+            run_folder: Some(scratch.path()),
+            accuracy: false,
+        };
+        let mut importer = Importer::new(self.environment, import::Options::default())?;
+        measure::measure(self.environment, &variants, request, &mut importer, &mut report)?;
+        failure_of(&report.failures).map_or(Ok(report), |error| Err(error.during(&models[0].name)))
     }
 }
 
-fn has_dimension(model: &Model, name: &str) -> bool {
-    inputs::dimensions(model, &InputOptions::default()).is_ok_and(|all| all.iter().any(|it| it.name == name))
-}
-
-fn prepare(model: &Model, options: &InputOptions, folder: &Path) -> Result<Inputs> {
-    let inputs = inputs::prepare(model, options, folder).map_err(|error| error.during(&model.name))?;
-    inputs.notes.iter().for_each(|note| console::warn(note));
-    Ok(inputs)
+fn has_dimension(models: &[Arc<Model>], name: &str) -> bool {
+    let dimensions = models.iter().flat_map(|model| inputs::dimensions(model, &InputOptions::default()));
+    dimensions.flatten().any(|dimension| dimension.name == name)
 }
 
 /// As few of each path's last parts as tell the two apart.
 fn names_of(paths: &[PathBuf; 2]) -> [String; 2] {
     let tails = |length: usize| {
         paths.each_ref().map(|path| {
-            let path = stored_path(path);
             path.iter().skip(path.iter().count().saturating_sub(length)).collect::<PathBuf>().display().to_string()
         })
     };

@@ -2,15 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::prose::harmless;
 use wmk_plugin_api::Manifest;
 
-use crate::command::Context;
-use crate::console::{self, harmless};
-use crate::error::{Error, Result};
-use crate::hardware;
-use crate::plugins::install::{self, Source};
-use crate::plugins::survey::is_recommended;
-use crate::plugins::{Place, catalogue, list_or_none, project};
+use crate::run::Environment;
+use crate::run::survey::is_recommended;
+use crate::store::hardware;
+use crate::store::plugins::install::{self, Source};
+use crate::store::plugins::{Place, catalogue, list_or_none, project};
+use crate::system::console;
+use crate::worker;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,7 +38,7 @@ pub struct Arguments {
     dry_run: bool,
 }
 
-pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
+pub fn run(arguments: &Arguments, environment: &Environment) -> Result<()> {
     let mut wanted = arguments.plugins.clone();
     if arguments.detected {
         if catalogue::all().is_empty() {
@@ -44,23 +46,23 @@ pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
         }
         let ids = hardware::scan();
         for manifest in catalogue::all().iter().filter(|manifest| is_recommended(manifest, &ids)) {
-            let there = context.plugins.get(&manifest.name).filter(|plugin| plugin.place == Place::Installed);
+            let there = environment.plugins.get(&manifest.name).filter(|plugin| plugin.place == Place::Installed);
             match there.map(|plugin| &plugin.manifest.version).filter(|version| **version >= manifest.version) {
                 Some(version) => say(&format!("{} {version} is already installed", manifest.name))?,
                 None => wanted.push(PathBuf::from(&manifest.name)),
             }
         }
     }
-    each(&wanted, |plugin| install_one(&source(plugin, arguments, context)?, arguments.dry_run, context))
+    each(&wanted, |plugin| install_one(&source(plugin, arguments, environment)?, arguments.dry_run, environment))
 }
 
-pub fn remove(names: &[String], context: &Context) -> Result<()> {
+pub fn remove(names: &[String], environment: &Environment) -> Result<()> {
     each(names, |given| {
         let name = project::as_name(Path::new(given)).map(str::to_ascii_lowercase);
         let name =
             name.ok_or_else(|| Error::usage(format!("`{given}` is not a name; `wmk plugin list` shows them")))?;
-        let elsewhere = context.plugins.get(&name).filter(|plugin| plugin.place != Place::Installed);
-        match (install::remove(&name, &context.home)?, elsewhere.map(|plugin| plugin.library.display())) {
+        let elsewhere = environment.plugins.get(&name).filter(|plugin| plugin.place != Place::Installed);
+        match (install::remove(&name, &environment.home)?, elsewhere.map(|plugin| plugin.library.display())) {
             (Some(path), None) => say(&format!("Removed {name} from {}", path.display())),
             (Some(path), Some(other)) => say(&format!("Removed {name} from {}; {other} remains", path.display())),
             (None, Some(other)) => {
@@ -76,7 +78,7 @@ fn each<T>(items: &[T], action: impl Fn(&T) -> Result<()>) -> Result<()> {
     let mut failure: Option<Error> = None;
     for error in items.iter().filter_map(|item| action(item).err()) {
         if let Some(earlier) = failure.replace(error) {
-            console::error(&earlier.message);
+            console::error(&earlier.to_string());
         }
     }
     failure.map_or(Ok(()), Err)
@@ -87,36 +89,39 @@ fn say(line: &str) -> Result<()> {
 }
 
 /// A known name wins over a folder of that name in the current directory, which `./` reaches.
-fn source(plugin: &Path, arguments: &Arguments, context: &Context) -> Result<Source> {
+fn source(plugin: &Path, arguments: &Arguments, environment: &Environment) -> Result<Source> {
     let Some(name) = project::as_name(plugin) else { return Ok(Source::Path(plugin.to_owned())) };
-    let outside = context.plugins.usable.iter().filter(|plugin| plugin.place != Place::Installed);
+    let outside = environment.plugins.usable.iter().filter(|plugin| plugin.place != Place::Installed);
     let mut known = catalogue::all().iter().chain(outside.map(|plugin| &plugin.manifest));
-    match known.find(|manifest| crate::plugins::answers_to(manifest, name)) {
-        Some(manifest) => install::find(&manifest.name, arguments.from.as_deref(), &context.plugins),
-        None if arguments.from.is_some() => install::find(name, arguments.from.as_deref(), &context.plugins),
+    match known.find(|manifest| crate::store::plugins::answers_to(manifest, name)) {
+        Some(manifest) => install::find(&manifest.name, arguments.from.as_deref(), &environment.plugins),
+        None if arguments.from.is_some() => install::find(name, arguments.from.as_deref(), &environment.plugins),
         None if plugin.exists() => Ok(Source::Path(plugin.to_owned())),
         None => {
             let names: Vec<_> = catalogue::all().iter().map(|manifest| &manifest.name).collect();
-            Err(Error::usage(format!("`{name}` is not a file or a known plugin\nknown: {}", list_or_none(&names))))
+            Err(Error::usage(format!("`{name}` is not a file or a known plugin"))
+                .advise(format!("known: {}", list_or_none(&names))))
         }
     }
 }
 
-fn install_one(source: &Source, dry_run: bool, context: &Context) -> Result<()> {
+fn install_one(source: &Source, dry_run: bool, environment: &Environment) -> Result<()> {
     let (Source::Path(path) | Source::Crate(path)) = source;
     match (source.needs_building(), dry_run) {
         (false, true) => {
-            return install::rehearse(path).and_then(|_| say(&format!("Would install {}", path.display())));
+            return install::rehearse(path, worker::describe)
+                .and_then(|_| say(&format!("Would install {}", path.display())));
         }
         (true, true) => return say(&format!("Would build and install {}", path.display())),
         (true, false) => console::note(&format!("Building {} with cargo", path.display())),
         (false, false) => {}
     }
-    let install::Installed { manifest, folder, replaced } = install::install(source, &context.home)?;
+    let install::Installed { manifest, folder, replaced } =
+        install::install(source, &environment.home, worker::describe)?;
     let Manifest { name, version, .. } = &manifest;
     let replaced = replaced.map(|old| format!(", in place of {}", old.version)).unwrap_or_default();
     say(&format!("Installed {name} {version} in {}{replaced}", folder.display()))?;
-    if let Some(first) = context.plugins.get(name).filter(|plugin| plugin.place != Place::Installed) {
+    if let Some(first) = environment.plugins.get(name).filter(|plugin| plugin.place != Place::Installed) {
         console::note(&format!("This wmk finds {} first, and goes on using that.", first.library.display()));
     }
     Ok(())

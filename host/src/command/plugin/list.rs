@@ -2,22 +2,26 @@
 
 use std::io::{self, Write};
 
-use anstyle::Style;
-use unicode_width::UnicodeWidthStr;
+use wmk_analysis::error::Result;
+use wmk_analysis::prose::harmless;
+use wmk_analysis::render::document::{Column, Table};
+use wmk_analysis::render::text;
+use wmk_analysis::report::write_json;
+use wmk_analysis::units;
 
-use crate::command::Context;
-use crate::console::{self, harmless};
-use crate::error::Result;
-use crate::plugins::Place;
-use crate::plugins::survey::{Entry, RuntimeState, Survey};
-use crate::report::write_json;
-use crate::{hardware, units};
+use crate::run::Environment;
+use crate::run::survey::{Entry, RuntimeState, Survey};
+use crate::store::plugins::Place;
+use crate::system::console;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
     /// What goes to standard output
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// Show the formats of capture that each plugin reads
+    #[arg(long, conflicts_with = "format")]
+    formats: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
@@ -27,8 +31,17 @@ pub enum Format {
     Json,
 }
 
-pub fn run(arguments: &Arguments, context: &Context) -> Result<()> {
-    let survey = Survey::take(&context.plugins, &context.home, &hardware::scan());
+pub fn run(arguments: &Arguments, environment: &Environment) -> Result<()> {
+    if arguments.formats {
+        let mut table = Table::new([Column::text("Plugin"), Column::name("Format, also gzipped")]);
+        let manifests: std::collections::BTreeMap<_, _> =
+            environment.plugins.known_manifests().map(|it| (&it.name, it)).collect();
+        for (name, manifest) in manifests {
+            manifest.formats.iter().for_each(|format| _ = table.row([name.clone(), format.title.clone()]));
+        }
+        return console::print(|out| text::write_table(&table, out));
+    }
+    let survey = Survey::take(environment);
     match arguments.format {
         Format::Text => console::print(|out| write_text(&survey, out)),
         Format::Json => console::print_plain(|out| write_json(&survey, out)),
@@ -45,14 +58,9 @@ pub fn origin(place: Option<Place>) -> &'static str {
 }
 
 fn write_text(survey: &Survey, out: &mut dyn Write) -> io::Result<()> {
-    let heading = ["Plugin", "Version", "Origin", "--ep", "Hardware", "Runtime"].map(str::to_owned);
-    let rows: Vec<_> = [heading].into_iter().chain(survey.plugins.iter().map(row)).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
-    for (index, row) in rows.iter().enumerate() {
-        let cells = row.iter().enumerate().map(|(at, cell)| format!("{cell}{:1$}", "", width(at) + 2 - cell.width()));
-        let style = if index == 0 { Style::new().bold() } else { Style::new() };
-        writeln!(out, "{style}{}{style:#}", cells.collect::<String>().trim_end())?;
-    }
+    let mut table = Table::new(["Plugin", "Version", "Origin", "--ep", "Hardware", "Runtime"].map(Column::text));
+    survey.plugins.iter().for_each(|entry| _ = table.row(row(entry)));
+    text::write_table(&table, out)?;
     for broken in &survey.broken {
         writeln!(out, "\nUnusable: {}", harmless(broken.reason.lines().next().unwrap_or_default()))?;
     }
@@ -74,8 +82,7 @@ fn row(entry: &Entry) -> [String; 6] {
         _ => "not found".to_owned(),
     };
     let provider = entry.provider.as_deref().unwrap_or("-");
-    [&*entry.name, &entry.version, origin(entry.origin), provider, &hardware, &runtime(entry)]
-        .map(|cell| harmless(cell).into_owned())
+    [&*entry.name, &entry.version, origin(entry.origin), provider, &hardware, &runtime(entry)].map(str::to_owned)
 }
 
 fn runtime(entry: &Entry) -> String {

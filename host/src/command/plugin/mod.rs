@@ -5,9 +5,9 @@ mod list;
 mod new;
 
 pub use list::{Format, origin};
+use wmk_analysis::error::Result;
 
-use super::Context;
-use crate::error::Result;
+use crate::run::Environment;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -25,11 +25,11 @@ pub enum Command {
     New(new::Arguments),
 }
 
-pub fn run(command: &Command, context: impl FnOnce() -> Result<Context>) -> Result<()> {
+pub fn run(command: &Command, environment: impl FnOnce() -> Result<Environment>) -> Result<()> {
     match command {
-        Command::List(arguments) => list::run(arguments, &context()?),
-        Command::Install(arguments) => install::run(arguments, &context()?),
-        Command::Remove { names } => install::remove(names, &context()?),
+        Command::List(arguments) => list::run(arguments, &environment()?),
+        Command::Install(arguments) => install::run(arguments, &environment()?),
+        Command::Remove { names } => install::remove(names, &environment()?),
         Command::New(arguments) => new::run(arguments),
     }
 }

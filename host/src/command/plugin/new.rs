@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use crate::error::{Error, Result};
-use crate::plugins::scaffold::{self, Language};
-use crate::{console, staged};
+use wmk_analysis::error::{Error, Result};
+
+use crate::store::plugins::scaffold;
+use crate::system::{console, staged};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -18,8 +19,19 @@ pub struct Arguments {
     dir: Option<PathBuf>,
 }
 
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum Language {
+    #[default]
+    Rust,
+    C,
+}
+
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let files = scaffold::files(&arguments.name, arguments.lang)?;
+    let (language, build) = match arguments.lang {
+        Language::Rust => (scaffold::Language::Rust, "cargo build --release"),
+        Language::C => (scaffold::Language::C, "make"),
+    };
+    let files = scaffold::files(&arguments.name, language)?;
     let folder = arguments.dir.clone().unwrap_or_else(|| PathBuf::from(&arguments.name));
     if folder.exists() && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
         return Err(Error::usage(format!("{} already exists; choose another folder with --dir", folder.display())));
@@ -27,10 +39,6 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     for (path, text) in files {
         staged::write(&folder.join(path), |out| out.write_all(text.as_bytes()))?;
     }
-    let build = match arguments.lang {
-        Language::Rust => "cargo build --release",
-        Language::C => "make",
-    };
     console::print(|out| {
         writeln!(out, "Made a plugin that reads its own sample. In {}, run:\n", folder.display())?;
         writeln!(out, "  {build}\n  wmk conformance .\n  wmk plugin install .\n  wmk analyze samples/sample.log")

@@ -1,0 +1,65 @@
+//! What a model's weights say of it: their precision, their size, and whether they hold denormal numbers.
+
+use std::collections::BTreeMap;
+
+use wmk_onnx::{ElementType, Tensor};
+
+use super::products::elements;
+use super::topology::{Node, Topology, ValueId};
+use crate::onnx_ops::DYNAMIC_QUANTIZATION;
+use crate::report::Operator;
+
+/// The precision of most of its products' weights, and the bytes of all its constants.
+pub fn describe_weights(topology: &Topology) -> (Option<String>, Option<u64>) {
+    let size = |tensor: &Tensor| Some(elements(&tensor.dims)?.checked_mul(tensor.element.bits()?.into())?.div_ceil(8));
+    let mut counts = BTreeMap::<&str, u64>::new();
+    for node in topology.nodes.iter().filter(|node| node.is_product) {
+        if let Some((precision, tensor)) = precision_of(topology, node) {
+            let count = counts.entry(precision).or_default();
+            *count = count.saturating_add(elements(&tensor.dims).unwrap_or(0));
+        }
+    }
+    let precision = counts.into_iter().max_by_key(|&(_, count)| count).map(|(precision, _)| precision.to_owned());
+    (precision, crate::stats::sum_known(topology.values.iter().filter_map(|value| value.tensor).map(size)))
+}
+
+fn precision_of<'m>(topology: &Topology<'m>, node: &Node) -> Option<(&'static str, &'m Tensor)> {
+    let weights = node.inputs.iter().skip(1).flatten().filter_map(|&value| stored(topology, value));
+    let weights = weights.max_by_key(|tensor| elements(&tensor.dims))?;
+    let activations = node.input(0).and_then(|value| topology.values[value].producer).map(|id| &topology.nodes[id]);
+    let zero_point =
+        activations.filter(|it| it.op_type() == "DequantizeLinear").and_then(|it| topology.values[it.input(2)?].tensor);
+    let precision = match weights.element {
+        ElementType::F32 => "fp32",
+        ElementType::F16 => "fp16",
+        ElementType::BF16 => "bf16",
+        _ if node.onnx.int("bits") == Some(4) || weights.element.bits() == Some(4) => "int4",
+        _ if DYNAMIC_QUANTIZATION.contains(&node.op_type()) => "dynamic int8",
+        ElementType::I8 | ElementType::U8 if zero_point.is_some_and(|it| it.element.bits() == Some(16)) => "w8a16",
+        ElementType::I8 | ElementType::U8 => "int8",
+        _ => return None,
+    };
+    Some((precision, weights))
+}
+
+/// The constant behind a value, which may be dequantised or transposed on its way.
+fn stored<'m>(topology: &Topology<'m>, value: ValueId) -> Option<&'m Tensor> {
+    let value = &topology.values[value];
+    value.tensor.or_else(|| {
+        let producer = &topology.nodes[value.producer?];
+        topology.values[producer.input(0).filter(|_| value.is_constant)?].tensor
+    })
+}
+
+/// The fp32 weights of the first convolution or matrix product that an operator computes.
+pub fn float_weights<'m>(topology: &Topology<'m>, operator: &Operator) -> Option<&'m Tensor> {
+    let node = &topology.nodes[*topology.labelled(operator.owned_products.first()?).first()?];
+    stored(topology, node.input(1)?).filter(|tensor| tensor.element == ElementType::F32)
+}
+
+/// The share of denormal numbers among little-endian fp32 values, if it is a hundredth or more. Trained weights have none.
+pub fn denormal_share(bytes: &[u8]) -> Option<f64> {
+    let values = bytes.as_chunks().0;
+    let denormals = values.iter().filter(|&&value| f32::from_le_bytes(value).is_subnormal()).count();
+    crate::stats::ratio(denormals as f64, values.len() as f64).filter(|&share| share >= 0.01)
+}

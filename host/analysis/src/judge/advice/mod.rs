@@ -1,0 +1,75 @@
+//! What to change, ranked by the most time that each change could recover.
+//!
+//! Every rule keeps to three things. Its evidence would repeat, so a disturbed or cold run and a single slow call give
+//! none. Its gain is bounded by real time (see [`Scale::advice`]). And it checks its premise before naming a step.
+
+mod arithmetic;
+mod movement;
+mod number_formats;
+mod offload;
+mod rates;
+mod scale;
+mod trust;
+
+use wmk_plugin_api::Finding;
+
+use self::scale::Scale;
+use crate::codes::{self, Code};
+use crate::report::{Advice, Model, Profile};
+
+type Rule = fn(&Scale) -> Option<Advice>;
+
+/// Findings on whether the figures can be trusted, which are shown before any other advice.
+pub const TRUST_CODES: [Code; 5] = [
+    codes::OUTSIDE_OPERATORS,
+    codes::PROFILING_DISTORTION,
+    codes::NOISY_MEASUREMENT,
+    codes::OUTLIER_CALLS,
+    codes::COLD_RUN,
+];
+/// Findings that a table of causes says better.
+pub const PLACEMENT_CODES: [Code; 4] =
+    [codes::CPU_FALLBACK, codes::SPLIT_GRAPH, codes::DYNAMIC_SHAPES, codes::MODEL_REFUSED];
+
+/// They need no times, so they hold on the emulator and on a busy machine too.
+const OF_STRUCTURE: [Rule; 5] = [
+    offload::dynamic_shapes,
+    offload::split_graph,
+    number_formats::float_in_quantized_model,
+    number_formats::fp16_ran_as_fp32,
+    number_formats::denormal_weights,
+];
+const OF_TRUST: [Rule; 5] = [
+    trust::outside_operators,
+    trust::profiling_distortion,
+    trust::noisy_measurement,
+    trust::outlier_calls,
+    trust::cold_run,
+];
+const OF_TIMING: [Rule; 10] = [
+    offload::fallback_time,
+    offload::call_overhead,
+    movement::layout_changes,
+    movement::quantize_pairs,
+    movement::casts,
+    movement::io_transfer,
+    movement::dram_spill,
+    rates::low_rate,
+    arithmetic::memory_bound,
+    arithmetic::tiny_operators,
+];
+
+/// Replaces the profile's advice, and the findings that restate it.
+pub fn advise(profile: &mut Profile, model: Option<&Model>) {
+    let earlier = std::mem::take(&mut profile.advice);
+    profile.findings.retain(|finding| earlier.iter().all(|advice| advice.code != finding.code));
+    let scale = Scale::new(profile, model);
+    let of_trust = OF_TRUST.iter().filter(|_| !profile.device.emulated && !profile.is_disturbed());
+    let rules = of_trust.chain(&OF_STRUCTURE).chain(OF_TIMING.iter().filter(|_| scale.has_evidence));
+    let mut advice: Vec<_> = rules.filter_map(|rule| rule(&scale)).collect();
+    // A plugin that raises the same code knows more.
+    advice.retain(|advice| profile.findings.iter().all(|finding| finding.code != advice.code));
+    advice.sort_by(|a, b| b.recoverable_share.unwrap_or(-1.0).total_cmp(&a.recoverable_share.unwrap_or(-1.0)));
+    profile.findings.extend(advice.iter().map(|it| Finding::new(it.severity, &it.code, &it.message, &it.advice)));
+    profile.advice = advice;
+}

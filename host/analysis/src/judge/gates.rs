@@ -1,0 +1,57 @@
+//! The gate that `perf`, `check` and `diff` share: is every node on the accelerator?
+
+use std::collections::BTreeSet;
+
+use wmk_plugin_api::{Class, DeviceKind};
+
+use super::fit;
+use crate::prose::list;
+use crate::report::{Fit, GateResult, GateStatus, Profile};
+use crate::units::plural;
+
+impl GateResult {
+    pub fn new(name: &str, status: GateStatus, message: impl Into<String>) -> Self {
+        Self { name: name.to_owned(), status, message: message.into() }
+    }
+
+    /// One result for several profiles: it fails if any does, and passes only if all do.
+    pub fn of_all(name: &str, results: impl IntoIterator<Item = (GateStatus, String)>) -> Self {
+        let results: Vec<_> = results.into_iter().collect();
+        let mut by_gravity = [GateStatus::Failed, GateStatus::NotJudged, GateStatus::Passed].into_iter();
+        let status = by_gravity.find(|status| results.iter().any(|(found, _)| found == status)).unwrap_or_default();
+        let mut messages: Vec<String> =
+            results.into_iter().filter(|(found, _)| *found == status).map(|(_, it)| it).collect();
+        messages.dedup();
+        Self::new(name, status, messages.join("; "))
+    }
+}
+
+/// A CPU provider beside an accelerator is the baseline, and is not held to the gate.
+pub fn require_accelerator<'a>(profiles: impl IntoIterator<Item = &'a Profile>) -> GateResult {
+    const NAME: &str = "--require-accelerator";
+    let mut accelerated =
+        profiles.into_iter().filter(|profile| profile.device.kind != Some(DeviceKind::Cpu)).peekable();
+    if accelerated.peek().is_none() {
+        let message = "everything ran on the CPU; `wmk doctor` shows which accelerators are usable";
+        return GateResult::new(NAME, GateStatus::Failed, message);
+    }
+    GateResult::of_all(NAME, accelerated.map(on_accelerator))
+}
+
+fn on_accelerator(profile: &Profile) -> (GateStatus, String) {
+    let placed = profile.unplanned_fallbacks().into_iter().map(|node| &*node.name);
+    let ran = profile.operators.iter().filter(|it| it.class == Class::Compute && it.device == Some(DeviceKind::Cpu));
+    let fallen: BTreeSet<&str> = placed.chain(ran.map(|operator| &*operator.name)).collect();
+    let (label, count) = (&profile.label, plural(fallen.len() as u64, "node"));
+    match fit(profile) {
+        Some(Fit::Refused) => (GateStatus::Failed, format!("{label} refuses the model")),
+        _ if !fallen.is_empty() => (
+            GateStatus::Failed,
+            format!("on {label}, {count} fell back to the CPU: {}", list(&Vec::from_iter(&fallen))),
+        ),
+        Some(_) => (GateStatus::Passed, format!("on {label}, no node is on the CPU")),
+        None => {
+            (GateStatus::NotJudged, format!("nothing says where the nodes of {label} ran; profile it with --profile"))
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! The precision that a model really ran in.
+
+use std::collections::BTreeMap;
+
+use crate::report::{Model, Profile};
+
+/// A second precision is named once it has this share of the products' cost. Smaller ones have findings of their own.
+const WORTH_NAMING: f64 = 0.1;
+
+pub fn is_float(precision: &str) -> bool {
+    precision.starts_with("fp") || precision.starts_with("bf")
+}
+
+pub fn is_quantized(model: Option<&Model>) -> bool {
+    model.and_then(|model| model.precision.as_deref()).is_some_and(|precision| !is_float(precision))
+}
+
+/// From the operators where the runtime tells. A provider's own setting is only for floating-point operators, so a
+/// quantised model's precision comes before it.
+pub fn settle(profile: &mut Profile, model: Option<&Model>) {
+    let declared = model.and_then(|model| model.precision.clone());
+    let of_run = profile.live.as_ref().and_then(|live| live.precision.clone());
+    let setting = of_run.or(profile.compiled.as_ref().and_then(|compiled| compiled.precision.clone()));
+    profile.precision = of_operators(profile).or(declared.filter(|_| is_quantized(model))).or(setting);
+    if let Some(live) = &mut profile.live {
+        live.precision.clone_from(&profile.precision);
+    }
+}
+
+fn of_operators(profile: &Profile) -> Option<String> {
+    let mut shares = BTreeMap::<&str, f64>::new();
+    let products = || profile.operators.iter().filter(|row| row.is_product());
+    for row in products() {
+        if let Some(precision) = &row.precision {
+            *shares.entry(precision).or_default() += row.share;
+        }
+    }
+    let whole: f64 = products().map(|row| row.share).sum();
+    let mut shares: Vec<_> = shares.into_iter().filter(|&(_, share)| share >= WORTH_NAMING * whole).collect();
+    shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let is_most = shares.iter().map(|(_, share)| share).sum::<f64>() > whole / 2.0;
+    is_most.then(|| shares.iter().map(|(precision, _)| *precision).collect::<Vec<_>>().join(" and "))
+}

@@ -1,0 +1,109 @@
+//! What wmk knows of ONNX operators by their type. "Product" stands for a convolution or a matrix product: the
+//! operators that do nearly all of a model's arithmetic.
+
+/// How a product's multiply-accumulates follow from its shapes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Product {
+    /// The position of the weights among its inputs.
+    Conv(usize),
+    ConvTranspose,
+    MatMul,
+    Einsum,
+    Recurrent,
+    /// Fused attention, with or without its projections and a KV cache.
+    Attention,
+    /// It holds products that its shapes don't give away.
+    Opaque,
+}
+
+pub fn product(op_type: &str) -> Option<Product> {
+    Some(match op_type {
+        "Conv" | "ConvInteger" | "FusedConv" => Product::Conv(1),
+        "QLinearConv" => Product::Conv(3),
+        "ConvTranspose" => Product::ConvTranspose,
+        "MatMul" | "MatMulInteger" | "QLinearMatMul" | "MatMulNBits" | "MatMulBnb4" | "FusedMatMul" => Product::MatMul,
+        "DynamicQuantizeMatMul" | "MatMulIntegerToFloat" | "Gemm" | "FusedGemm" | "QGemm" => Product::MatMul,
+        "Einsum" => Product::Einsum,
+        "LSTM" | "GRU" | "RNN" => Product::Recurrent,
+        "Attention" | "QAttention" | "MultiHeadAttention" | "GroupQueryAttention" => Product::Attention,
+        "EPContext" | "DeformConv" | "DynamicQuantizeLSTM" | "MoE" | "QMoE" => Product::Opaque,
+        _ if op_type.ends_with("Attention") => Product::Opaque,
+        _ => return None,
+    })
+}
+
+/// They give a tensor another shape, and move nothing.
+pub const VIEWS: &[&str] = &["Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"];
+
+/// They read no more of their first input than they write.
+pub const SELECTIONS: &[&str] = &["Gather", "GatherBlockQuantized", "GatherElements", "GatherND", "Slice"];
+
+/// Their output holds the values of their first input.
+pub const KEEP_VALUES: &[&str] =
+    &["Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"];
+
+/// Runtimes drop them even when told not to optimise. Their output has the shape of their input.
+pub const DROPPABLE: &[&str] = &["Cast", "Dropout", "Identity"];
+
+/// They read a tensor's shape, and none of its values.
+pub const SHAPE_READERS: &[&str] = &["Shape", "Size"];
+
+/// They run their body more than once.
+pub const LOOPS: &[&str] = &["Loop", "Scan"];
+
+/// What a fused product can do to its result on the way out.
+pub const EPILOGUES: &[&str] = &[
+    "Add",
+    "BatchNormalization",
+    "Cast",
+    "Clip",
+    "Div",
+    "Gelu",
+    "HardSigmoid",
+    "HardSwish",
+    "LeakyRelu",
+    "Mul",
+    "QuantizeLinear",
+    "Relu",
+    "Sigmoid",
+    "Sub",
+    "Tanh",
+];
+
+/// What a fused product can do to its operands on the way in.
+pub const PROLOGUES: &[&str] = &["DequantizeLinear", "Div", "DynamicQuantizeLinear", "Mul", "Pad", "Transpose"];
+
+/// They end a fusion: what follows them belongs to the next operator.
+pub const NEVER_APPENDED: &[&str] = &["DequantizeLinear", "DynamicQuantizeLinear", "Flatten", "Reshape"];
+
+/// What dynamic quantisation writes, and what runtimes fuse that into. Each works out its scales while it runs.
+pub const DYNAMIC_QUANTIZATION: &[&str] = &[
+    "ConvInteger",
+    "DynamicQuantizeLSTM",
+    "DynamicQuantizeLinear",
+    "DynamicQuantizeMatMul",
+    "MatMulInteger",
+    "MatMulIntegerToFloat",
+    "QAttention",
+];
+
+/// The size of their output depends on the values of their data.
+pub const DATA_DEPENDENT_SIZE: &[&str] =
+    &["Compress", "Loop", "NonMaxSuppression", "NonZero", "SplitToSequence", "Unique"];
+
+/// Their output has the shape of their first input, whatever the shapes of the others.
+pub const SHAPED_LIKE_FIRST_INPUT: &[&str] = &["CastLike", "ScatterElements", "ScatterND"];
+
+/// The positions of the inputs whose *values* decide the shape of an operator's output.
+pub fn shape_operands(op_type: &str) -> &'static [usize] {
+    match op_type {
+        "ConstantOfShape" => &[0],
+        "Range" => &[0, 1, 2],
+        "Expand" | "OneHot" | "Pad" | "Reshape" | "Split" | "Squeeze" | "Tile" | "TopK" | "Unsqueeze" | "Upsample" => {
+            &[1]
+        }
+        "Resize" => &[2, 3],
+        "Slice" => &[1, 2, 3, 4],
+        _ => &[],
+    }
+}

@@ -1,0 +1,84 @@
+//! Users' names and vendors' words, made fit for a sentence.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use wmk_plugin_api::{DeviceKind, Fallback};
+
+use crate::units::exact;
+
+const NAMES_IN_A_LIST: usize = 3;
+const LONGEST_NAME: usize = 120;
+
+/// Such as `a, b, c and 4 more`.
+pub fn list(names: &[impl AsRef<str>]) -> String {
+    let shown: Vec<_> = names.iter().take(NAMES_IN_A_LIST).map(|name| clipped(name.as_ref())).collect();
+    match (names.len() - shown.len(), shown.split_last()) {
+        (0, Some((last, others))) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        (0, _) => shown.concat(),
+        (more, _) => format!("{} and {} more", shown.join(", "), exact(more as u64)),
+    }
+}
+
+/// Names for an error, where the user may need to find theirs: the first twelve, and how many more.
+pub fn listed(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 12;
+    let shown = names.iter().take(SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
+}
+
+/// A variant of an enum, as the report spells it.
+pub fn word(variant: &impl serde::Serialize) -> String {
+    serde_json::to_value(variant).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+}
+
+/// A kind of device, as a sentence names it.
+pub fn device(kind: DeviceKind) -> &'static str {
+    match kind {
+        DeviceKind::Npu => "NPU",
+        DeviceKind::Gpu => "GPU",
+        DeviceKind::Cpu => "CPU",
+        DeviceKind::Emulator => "emulated NPU",
+        _ => "accelerator",
+    }
+}
+
+/// Spells out the characters that could move a terminal's cursor, or reorder the text around them.
+pub fn harmless(text: &str) -> Cow<'_, str> {
+    let is_active = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// The start of a name that may be a page of C++.
+pub fn clipped(name: &str) -> String {
+    name.char_indices().nth(LONGEST_NAME).map_or_else(|| name.to_owned(), |(end, _)| format!("{}…", &name[..end]))
+}
+
+/// The nodes with their types, under each of the provider's commonest reasons.
+pub fn describe_fallbacks(nodes: &[&Fallback]) -> String {
+    let mut by_reason = BTreeMap::<Option<&str>, Vec<String>>::new();
+    for node in nodes {
+        let name =
+            if node.op_type.is_empty() { node.name.clone() } else { format!("{} ({})", node.name, node.op_type) };
+        by_reason.entry(node.reason.as_deref()).or_default().push(name);
+    }
+    let mut by_reason = Vec::from_iter(by_reason);
+    by_reason.sort_by_key(|(_, names)| Reverse(names.len()));
+    let describe = |(reason, names): &(Option<&str>, Vec<String>)| match reason {
+        Some(reason) => format!("{}, because \"{}\"", list(names), reason.trim().trim_end_matches('.')),
+        None => list(names),
+    };
+    let mut clauses: Vec<_> = by_reason.iter().take(NAMES_IN_A_LIST).map(describe).collect();
+    let others: usize = by_reason.iter().skip(NAMES_IN_A_LIST).map(|(_, names)| names.len()).sum();
+    if others > 0 {
+        clauses.push(format!("and {} more for other reasons", exact(others as u64)));
+    }
+    clauses.join("; ")
+}

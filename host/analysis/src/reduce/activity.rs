@@ -1,0 +1,242 @@
+//! The pass that finds when each track, queue and device was busy.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use wmk_plugin_api::{Class, NONE, ScopeKind, Span, SpanId, Timebase, TrackId, TrackKind};
+
+use super::costs::Costs;
+use super::union::Union;
+use super::view::{CYCLES, TIME, View, measure_of};
+use crate::report::{Measure, Queue, Shares, Track};
+use crate::stats;
+
+const LONGEST_GAPS: usize = 10;
+
+/// Operator spans that share a queue or a device, taken in order of start.
+#[derive(Clone, Copy, Default)]
+pub struct Lane {
+    pub dispatches: u64,
+    pub busy: Union,
+    gaps: u64,
+    idle: u64,
+    longest_gap: u64,
+    /// The run of the span that reaches furthest.
+    run: u32,
+}
+
+/// A stretch with no operator running, between the spans with these ids.
+pub struct Hole {
+    pub length: u64,
+    pub before: usize,
+    pub after: usize,
+}
+
+#[derive(Clone, Default)]
+struct TrackUse {
+    events: u64,
+    busy: Union,
+    queue: Lane,
+    /// Its place among the devices, unless the host timed it.
+    device: Option<usize>,
+    /// The end of the last dispatch of the submissions that have begun.
+    submitted_until: Option<i64>,
+    idle_in_submissions: u64,
+}
+
+pub struct Activity {
+    /// In the plugin's order.
+    tracks: Vec<TrackUse>,
+    /// By name and measure.
+    pub devices: Vec<(String, Measure, Lane)>,
+    /// All devices together, by measure.
+    pub overall: [Lane; 2],
+    /// Like `overall`, without communication.
+    computing: [Union; 2],
+    /// Like `computing`, without copies too.
+    working: [Union; 2],
+    /// The longest in nanoseconds, longest first.
+    pub holes: Vec<Hole>,
+}
+
+impl Lane {
+    /// Returns the idle time before `span`. In a live run, the time between two runs is not the device's.
+    #[inline]
+    fn add(&mut self, span: &Span, is_live: bool) -> u64 {
+        let is_after_gap = self.dispatches > 0 && span.start > self.busy.reach;
+        let is_between_runs = is_live && (span.run != self.run || span.run == NONE);
+        let gap = if is_after_gap && !is_between_runs { span.start.abs_diff(self.busy.reach) } else { 0 };
+        self.dispatches += 1;
+        self.gaps += u64::from(gap > 0);
+        self.idle += gap;
+        self.longest_gap = self.longest_gap.max(gap);
+        if span.end() > self.busy.reach {
+            self.run = span.run;
+        }
+        self.busy.add(span.start, span.end());
+        gap
+    }
+
+    pub fn span(&self) -> u64 {
+        self.busy.length + self.idle
+    }
+}
+
+impl Activity {
+    pub fn new(view: &View, is_live: bool) -> Self {
+        let mut activity = Self::idle(view);
+        let is_live = is_live && view.runs.are_marked();
+        let has_several_devices = activity.devices.len() > 1;
+        let (mut last_to_end, mut last_parent) = (0, (SpanId::NONE, None));
+        for placed in view.spans() {
+            let span = placed.span;
+            let track = &mut activity.tracks[span.track.0 as usize];
+            track.events += 1;
+            track.busy.add(span.start, span.end());
+            let (Some(device), Some(operator)) = (track.device, view.operator(span.subject)) else { continue };
+            if !view.counts(span) {
+                continue;
+            }
+
+            let reach = track.queue.busy.reach;
+            let gap = track.queue.add(span, is_live);
+            if let Some(until) = track.submitted_until.filter(|&until| until > reach) {
+                track.idle_in_submissions += gap.min(until.abs_diff(reach));
+            }
+            if last_parent.0 != span.parent {
+                last_parent = (span.parent, submission_end(view, span.parent));
+            }
+            track.submitted_until = track.submitted_until.max(last_parent.1);
+
+            let (_, measure, lane) = &mut activity.devices[device];
+            if has_several_devices {
+                lane.add(span, is_live);
+            }
+            let measure = *measure as usize;
+            if operator.class != Class::Communication {
+                activity.computing[measure].add(span.start, span.end());
+            }
+            if !matches!(operator.class, Class::Communication | Class::Transfer) {
+                activity.working[measure].add(span.start, span.end());
+            }
+            let reach = activity.overall[measure].busy.reach;
+            let length = activity.overall[measure].add(span, is_live);
+            if measure == TIME {
+                activity.keep_if_long(Hole { length, before: last_to_end, after: placed.id });
+                last_to_end = if span.end() > reach { placed.id } else { last_to_end };
+            }
+        }
+        if let [(_, measure, lane)] = &mut activity.devices[..] {
+            *lane = activity.overall[*measure as usize];
+        }
+        for sample in &view.events.counters {
+            let track = &mut activity.tracks[sample.track.0 as usize];
+            track.events += 1;
+            track.busy.reach = track.busy.reach.max(sample.time);
+        }
+        activity
+    }
+
+    fn idle(view: &View) -> Self {
+        let tracks = &view.profile.tracks;
+        let device_of = |track: &wmk_plugin_api::Track| {
+            let name = track.device.as_ref().or(view.profile.device.name.as_ref());
+            let name = name.map_or("device", String::as_str).to_owned();
+            (track.timebase != Timebase::Host).then_some((name, measure_of(track)))
+        };
+        let mut devices: BTreeMap<_, usize> = tracks.iter().filter_map(device_of).map(|key| (key, 0)).collect();
+        devices.values_mut().enumerate().for_each(|(place, value)| *value = place);
+        let unused = |track| TrackUse { device: device_of(track).map(|key| devices[&key]), ..TrackUse::default() };
+        Self {
+            tracks: tracks.iter().map(unused).collect(),
+            devices: devices.into_keys().map(|(name, measure)| (name, measure, Lane::default())).collect(),
+            overall: Default::default(),
+            computing: Default::default(),
+            working: Default::default(),
+            holes: Vec::new(),
+        }
+    }
+
+    #[inline]
+    fn keep_if_long(&mut self, hole: Hole) {
+        if hole.length > self.holes.get(LONGEST_GAPS - 1).map_or(0, |last| last.length) {
+            self.holes.push(hole);
+            self.holes.sort_by_key(|hole| Reverse(hole.length));
+            self.holes.truncate(LONGEST_GAPS);
+        }
+    }
+
+    /// The shares, and the part of the computing share in which only copies ran. They come from the vendor's step
+    /// totals, else from the union of the device's spans if those hold most of the operators' cost.
+    pub fn shares(&self, view: &View, costs: &Costs) -> (Option<Shares>, Option<f64>) {
+        let (_, steps) = view.runs.split_steps(&view.profile.steps);
+        let of_steps = [
+            stats::sum(steps.iter().map(|step| step.computing_ns)),
+            stats::sum(steps.iter().map(|step| step.communication_ns)),
+            stats::sum(steps.iter().map(|step| step.free_ns)),
+        ];
+        let of_spans = |measure: usize| {
+            let (all, computing) = (&self.overall[measure], self.computing[measure].length);
+            let parts = [computing, all.busy.length - computing, all.idle];
+            let copying = stats::ratio((computing - self.working[measure].length) as f64, computing as f64);
+            (costs.without_timestamps(view, measure) <= costs.in_spans[measure]).then_some((parts, copying))
+        };
+        let mut sources = [Some((of_steps, None)), of_spans(TIME), of_spans(CYCLES)].into_iter().flatten();
+        // A simulator's schedule has no host to wait for, so its shares would say nothing.
+        let found = sources.find(|(parts, _)| *parts != [0; 3] && !view.profile.device.simulated);
+        let Some((parts, copying)) = found else { return (None, None) };
+        let whole: f64 = parts.iter().map(|&part| part as f64).sum();
+        (Some(Shares::rounded(parts.map(|part| part as f64 * 100.0 / whole))), copying)
+    }
+
+    /// How long any operator but communication was running, by true timestamps.
+    pub fn computing_ns(&self) -> u64 {
+        self.computing[TIME].length
+    }
+
+    /// From the first event to the last end, in nanoseconds if any event has them.
+    pub fn duration(&self, view: &View) -> u64 {
+        let used = (0..).map(TrackId).zip(&self.tracks).filter(|(_, used)| used.events > 0);
+        let ends = used.map(|(track, used)| (Reverse(view.measure(track)), view.since_origin(track, used.busy.reach)));
+        ends.max().map_or(0, |(_, end)| end)
+    }
+
+    pub fn queues(&self, view: &View) -> Vec<Queue> {
+        let tracks = view.numbering.tracks.iter().map(|&index| (&view.profile.tracks[index], &self.tracks[index]));
+        tracks
+            .filter(|(track, used)| track.timebase == Timebase::Device && used.queue.dispatches > 0)
+            .map(|(track, used)| Queue {
+                name: track.name.clone(),
+                dispatches: used.queue.dispatches,
+                submissions: track.submissions,
+                span_ns: used.queue.span(),
+                busy_ns: used.queue.busy.length,
+                gaps: used.queue.gaps,
+                gap_ns: used.queue.idle,
+                max_gap_ns: used.queue.longest_gap,
+                gap_in_submissions_ns: used.submitted_until.map(|_| used.idle_in_submissions),
+            })
+            .collect()
+    }
+
+    pub fn tracks(&self, view: &View) -> Vec<Track> {
+        let tracks = view.numbering.tracks.iter().map(|&index| (&view.profile.tracks[index], &self.tracks[index]));
+        tracks
+            .map(|(track, used)| Track {
+                name: track.name.clone(),
+                kind: track.kind,
+                timebase: track.timebase,
+                unit: track.unit.clone(),
+                events: used.events,
+                busy: (track.kind != TrackKind::Counter).then_some(used.busy.length),
+            })
+            .collect()
+    }
+}
+
+/// Where the last child of `parent` ends, if that is a submission.
+fn submission_end(view: &View, parent: SpanId) -> Option<i64> {
+    let position = view.events.position(parent)?;
+    let is_submission = view.scope_kind(view.events.spans[position].subject) == Some(ScopeKind::Execute);
+    view.nesting.children(position).filter(|_| is_submission).map(|children| children.costly.reach)
+}

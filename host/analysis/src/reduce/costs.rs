@@ -1,0 +1,202 @@
+//! The pass that sums each operator's self cost.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use wmk_plugin_api::{NONE, Sample, ScopeKind, Span, Subject, TimeBasis};
+
+use super::view::{CYCLES, MEASURES, TIME, View, add_to, costs_of};
+use crate::report::{Cost, Measure};
+use crate::stats::{self, Spread};
+
+const SLOWEST_CALLS: usize = 8;
+
+/// The measured events of one of the plugin's operators.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    calls: u64,
+    totals: [Option<u64>; 2],
+}
+
+/// One of the costliest single calls.
+pub struct Call {
+    pub cost: u64,
+    pub subject: Subject,
+    pub run: u32,
+    /// Its id, if it is a span.
+    pub event: Option<usize>,
+}
+
+pub struct Costs {
+    tallies: Vec<Tally>,
+    /// By row and measure, until they are summarised.
+    samples: Vec<[Vec<u64>; 2]>,
+    /// By row and measure.
+    pub spreads: Vec<[Option<Spread>; 2]>,
+    /// By scope: the id of its first span.
+    first_spans: Vec<Option<usize>>,
+    /// By row, of its first call, warm-up included: the id of its span or the one around it, and the calls before it.
+    pub first_calls: Vec<(usize, usize)>,
+    /// By measure, the costliest first.
+    pub slowest: [Vec<Call>; 2],
+    /// Of each measured run, in nanoseconds.
+    pub run_times: Vec<u64>,
+    /// The single calls of operators, warm-up included.
+    pub calls: usize,
+    /// By measure, the measured cost of the calls that have timestamps.
+    pub in_spans: [u64; 2],
+}
+
+impl Costs {
+    pub fn new(view: &View) -> Self {
+        let rows = view.numbering.rows.len();
+        Self {
+            tallies: vec![Tally::default(); view.profile.operators.len()],
+            samples: vec![Default::default(); rows],
+            spreads: Vec::new(),
+            first_spans: vec![None; view.profile.scopes.len()],
+            first_calls: vec![(usize::MAX, usize::MAX); rows],
+            slowest: Default::default(),
+            run_times: Vec::new(),
+            calls: 0,
+            in_spans: [0; 2],
+        }
+    }
+
+    pub fn add_spans(&mut self, view: &View, ids: Range<usize>) {
+        for placed in view.spans_in(ids).filter(|placed| !placed.span.is_echo()) {
+            let Span { subject, run, track, duration, .. } = *placed.span;
+            let measure = view.measure(track);
+            if let Some(scope) = subject.as_scope() {
+                self.first_spans[scope].get_or_insert(placed.id);
+            }
+            if let Some(operator) = subject.as_operator() {
+                if let Some(row) = self.count_call(view, operator, run, placed.id) {
+                    let cost = view.nesting.own(placed.position, placed.span);
+                    self.add(operator, row, measure, Call { cost, subject, run, event: Some(placed.id) });
+                }
+            } else if measure == Measure::TimeNs {
+                self.add_run(view, subject, run, duration.unsigned_abs());
+            }
+        }
+    }
+
+    /// Adds the calls that have no timestamps, and summarises each row.
+    pub fn finish(mut self, view: &View) -> Self {
+        self.in_spans = [TIME, CYCLES].map(|measure| self.in_events(measure));
+        // A sample ran when the nearest scope around it that has timestamps did, such as its partition.
+        for (index, scope) in view.profile.scopes.iter().enumerate() {
+            self.first_spans[index] = self.first_spans[index].or(self.first_span_of(scope.parent));
+        }
+        for sample in &view.events.samples {
+            let (Sample { subject, run, .. }, known) = (*sample, costs_of(sample));
+            if let Some(operator) = subject.as_operator() {
+                let around = self.first_span_of(view.profile.operators[operator].parent).unwrap_or(usize::MAX);
+                let Some(row) = self.count_call(view, operator, run, around) else { continue };
+                for (measure, cost) in MEASURES.into_iter().zip(known) {
+                    let Some(cost) = cost else { continue };
+                    self.add(operator, row, measure, Call { cost, subject, run, event: None });
+                }
+            } else if let Some(time) = known[TIME] {
+                self.add_run(view, subject, run, time);
+            }
+        }
+        self.spreads = self.samples.drain(..).map(|row| row.map(|mut costs| stats::spread(&mut costs))).collect();
+        self
+    }
+
+    fn in_events(&self, measure: usize) -> u64 {
+        stats::sum(self.tallies.iter().filter_map(|tally| tally.totals[measure]))
+    }
+
+    /// The operators' cost that came as samples or totals.
+    pub fn without_timestamps(&self, view: &View, measure: usize) -> u64 {
+        let totals = view.profile.operators.iter().filter_map(|operator| operator.totals.as_ref());
+        let stated = stats::sum(totals.filter_map(|totals| [totals.time_ns, totals.cycles][measure]));
+        stated.saturating_add(self.in_events(measure) - self.in_spans[measure])
+    }
+
+    fn first_span_of(&self, scope: Option<Subject>) -> Option<usize> {
+        self.first_spans[scope?.as_scope()?]
+    }
+
+    /// Returns the operator's row if the call is measured.
+    #[inline]
+    fn count_call(&mut self, view: &View, operator: usize, run: u32, span: usize) -> Option<usize> {
+        let row = view.numbering.row_of[operator] as usize;
+        self.first_calls[row] = self.first_calls[row].min((span, self.calls));
+        self.calls += 1;
+        let is_measured = view.runs.is_measured(run);
+        self.tallies[operator].calls += u64::from(is_measured);
+        is_measured.then_some(row)
+    }
+
+    #[inline]
+    fn add(&mut self, operator: usize, row: usize, measure: Measure, call: Call) {
+        self.samples[row][measure as usize].push(call.cost);
+        add_to(&mut self.tallies[operator].totals[measure as usize], call.cost);
+        let slowest = &mut self.slowest[measure as usize];
+        if slowest.get(SLOWEST_CALLS - 1).is_none_or(|last| call.cost > last.cost) {
+            slowest.push(call);
+            slowest.sort_by_key(|call| Reverse(call.cost));
+            slowest.truncate(SLOWEST_CALLS);
+        }
+    }
+
+    fn add_run(&mut self, view: &View, scope: Subject, run: u32, time: u64) {
+        if view.scope_kind(scope) == Some(ScopeKind::Run) && view.runs.is_measured(run) {
+            self.run_times.push(time);
+        }
+    }
+
+    /// The measured calls of one of the plugin's operators.
+    pub fn calls_of(&self, view: &View, operator: usize) -> u64 {
+        let stated = view.profile.operators[operator].totals.as_ref().map_or(0, |totals| totals.calls);
+        self.tallies[operator].calls.saturating_add(stated)
+    }
+
+    /// The cost of some of the plugin's operators together, without its spread.
+    pub fn cost_of(&self, view: &View, operators: &[usize], measure: Measure) -> Option<Cost> {
+        let parts = operators.iter().filter_map(|&operator| self.part(view, operator, measure as usize));
+        let (total, per_run) = parts.reduce(|a, b| (a.0.saturating_add(b.0), a.1 + b.1))?;
+        let calls = stats::sum(operators.iter().map(|&operator| self.calls_of(view, operator)));
+        Some(Cost { total, mean: total as f64 / calls.max(1) as f64, per_run, ..Cost::default() })
+    }
+
+    /// What the operator's time is worth, if it has one.
+    pub fn basis_of(&self, view: &View, operator: usize) -> Option<TimeBasis> {
+        match self.given(view, operator, TIME) {
+            Some(_) => Some(view.profile.operators[operator].time_basis),
+            None => self.part(view, operator, TIME).map(|_| TimeBasis::Estimated),
+        }
+    }
+
+    /// The total and the cost of a run, with a time estimated where there are only cycles and a clock.
+    fn part(&self, view: &View, operator: usize, measure: usize) -> Option<(u64, f64)> {
+        self.given(view, operator, measure).or_else(|| {
+            let (cycles, per_run) = self.given(view, operator, CYCLES)?;
+            let time = view.estimate_ns(cycles)?;
+            Some((time, per_run * stats::ratio(time as f64, cycles as f64).unwrap_or(0.0)))
+        })
+    }
+
+    fn given(&self, view: &View, index: usize, measure: usize) -> Option<(u64, f64)> {
+        let operator = &view.profile.operators[index];
+        let from_events = self.tallies[index].totals[measure];
+        let stated = operator.totals.as_ref().and_then(|totals| [totals.time_ns, totals.cycles][measure]);
+        let over = |total: Option<u64>, runs| stats::ratio(total.unwrap_or(0) as f64, runs).unwrap_or(0.0);
+        let per_run = over(from_events, view.runs.behind_events(operator.runs))
+            + over(stated, view.runs.behind_totals(operator.runs));
+        Some((stats::sum_known([from_events, stated])?, stats::saturated(per_run)))
+    }
+
+    /// Whether any of the operator's cost came from events.
+    pub fn has_events(&self, operator: usize) -> bool {
+        self.tallies[operator].calls > 0
+    }
+}
+
+/// A run's number as the report gives it.
+pub fn run_number(run: u32) -> Option<u32> {
+    (run != NONE).then_some(run)
+}

@@ -1,0 +1,89 @@
+//! Why the device was idle: its longest gaps, and how launches kept up.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use wmk_plugin_api::{ScopeKind, Subject};
+
+use super::activity::{Activity, Hole};
+use super::union::Union;
+use super::view::{TIME, View};
+use crate::report::{Gap, HostCall, HostDetail, Launches, Measure};
+use crate::stats;
+
+const CALLS_IN_A_GAP: usize = 5;
+
+pub fn detail(view: &View, activity: &Activity) -> Option<HostDetail> {
+    (activity.overall[TIME].dispatches > 0)
+        .then(|| HostDetail { gaps: gaps(view, &activity.holes), launches: launches(view) })
+}
+
+fn gaps(view: &View, holes: &[Hole]) -> Vec<Gap> {
+    let gap = |(hole, host_calls): (&Hole, _)| {
+        let (before, after) = (view.span(hole.before).span, view.span(hole.after).span);
+        Gap {
+            start_ns: view.since_origin(before.track, before.end()),
+            duration_ns: hole.length,
+            before: view.name(before.subject).to_owned(),
+            before_event: hole.before as u64,
+            after: view.name(after.subject).to_owned(),
+            after_event: hole.after as u64,
+            host_calls,
+        }
+    };
+    holes.iter().zip(host_calls(view, holes)).map(gap).collect()
+}
+
+/// For each hole, the calls that cover most of it.
+fn host_calls(view: &View, holes: &[Hole]) -> Vec<Vec<HostCall>> {
+    let is_host_work = |kind| !matches!(kind, ScopeKind::Run | ScopeKind::Execute | ScopeKind::Task);
+    let is_host_call = |subject: Subject| view.scope_kind(subject).is_some_and(is_host_work);
+    let bounds = |hole: &Hole| (view.span(hole.before).span.end(), view.span(hole.after).span.start);
+    let mut found: Vec<_> = holes.iter().map(|hole| (bounds(hole), BTreeMap::<&str, Union>::new())).collect();
+    if view.profile.scopes.iter().any(|scope| is_host_work(scope.kind)) {
+        let last = holes.iter().map(|hole| hole.after).max().unwrap_or(0);
+        let calls = view.spans().take(last).map(|placed| placed.span).filter(|span| is_host_call(span.subject));
+        for call in calls.filter(|call| !call.is_echo() && view.measure(call.track) == Measure::TimeNs) {
+            for ((start, end), by_name) in &mut found {
+                if call.start.max(*start) < call.end().min(*end) {
+                    let union = by_name.entry(view.name(call.subject)).or_default();
+                    union.add(call.start.max(*start), call.end().min(*end));
+                }
+            }
+        }
+    }
+    let longest = |(_, by_name): (_, BTreeMap<&str, Union>)| {
+        let mut calls: Vec<_> = by_name.into_iter().collect();
+        calls.sort_by_key(|(_, union)| Reverse(union.length));
+        let call = |(name, union): (&str, Union)| HostCall { name: name.to_owned(), overlap_ns: union.length };
+        calls.into_iter().take(CALLS_IN_A_GAP).map(call).collect()
+    };
+    found.into_iter().map(longest).collect()
+}
+
+fn launches(view: &View) -> Option<Launches> {
+    let (mut delays, mut short, mut has_lengths) = (Vec::new(), 0_u64, false);
+    // The kernels of a replayed graph share one launch, which counts once.
+    let mut launched = vec![false; view.events.spans.len()];
+    for flow in &view.events.flows {
+        if view.events.position(flow.from).is_some_and(|launch| std::mem::replace(&mut launched[launch], true)) {
+            continue;
+        }
+        let Some((launch, dispatch)) = view.events.span(flow.from).zip(view.events.span(flow.to)) else { continue };
+        let is_timed = [launch, dispatch].iter().all(|span| view.measure(span.track) == Measure::TimeNs);
+        if is_timed && view.counts(dispatch) && dispatch.subject.as_operator().is_some() {
+            // Two clocks can disagree by enough to put a dispatch just before its launch.
+            delays.push(dispatch.start.max(launch.start).abs_diff(launch.start));
+            short += u64::from(dispatch.duration < launch.duration);
+            has_lengths |= launch.duration > 0;
+        }
+    }
+    let spread = stats::spread(&mut delays)?;
+    Some(Launches {
+        count: delays.len() as u64,
+        delay_p50_ns: spread.p50,
+        delay_p90_ns: spread.p90,
+        delay_max_ns: spread.max,
+        short_share: has_lengths.then(|| short as f64 / delays.len() as f64),
+    })
+}

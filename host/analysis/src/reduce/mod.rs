@@ -1,0 +1,132 @@
+//! Turns a capture, with all its events, into the bounded profile of a report. It runs in the worker.
+//!
+//! The events are first put in one order that doesn't depend on the file's ([`view`]). Three passes then read them:
+//! [`costs`] for operators, [`tree`] for scopes and the budget, and [`activity`] for queues and idle time.
+
+mod activity;
+mod budget;
+mod communication;
+mod costs;
+mod event;
+mod explain;
+mod findings;
+mod host;
+mod nesting;
+mod numbering;
+mod operators;
+mod order;
+mod placement;
+mod runs;
+mod scopes;
+mod shapes;
+#[cfg(test)]
+pub mod tests;
+mod timeline;
+mod tree;
+mod union;
+mod view;
+
+use serde::{Deserialize, Serialize};
+use wmk_plugin_api::Capture;
+
+use self::activity::Activity;
+use self::costs::Costs;
+pub use self::placement::{is_accelerator, stated_placement};
+use self::tree::Tree;
+use self::view::View;
+use crate::rank;
+use crate::report::{EventDetail, Profile};
+
+/// With fewer spans, a second thread costs more than it saves.
+const PARALLEL_SPANS: usize = 50_000;
+const BLOCK_SPANS: usize = 512;
+
+/// What to keep of a capture.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    /// How many runs to leave out. Without it, the first of three or more.
+    pub warmup: Option<u32>,
+    /// wmk ran the model itself, so the time between runs is its own.
+    pub live: bool,
+    /// The most events in the timeline; 0 for no timeline.
+    pub window: usize,
+    /// An event to describe in full.
+    pub event: Option<u64>,
+}
+
+/// What is left of a capture.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reduced {
+    pub profile: Profile,
+    /// The event asked for, if the capture has it.
+    pub event: Option<EventDetail>,
+}
+
+/// Reduces a capture that has passed the fatal rules of `validate`.
+pub fn reduce(capture: Capture, options: &Options) -> Reduced {
+    let view = tracing::debug_span!("order events").in_scope(|| View::new(&capture, options));
+    let activity_and_host = || {
+        let activity = Activity::new(&view, options.live);
+        (host::detail(&view, &activity), activity)
+    };
+    let ((host, activity), (costs, tree)) = tracing::debug_span!("sum events")
+        .in_scope(|| side_by_side(view.order.len(), activity_and_host, || costs_and_tree(&view)));
+
+    let source = view.profile;
+    let (warmup_steps, steps) = view.runs.split_steps(&source.steps);
+    let (shares, copying_share) = activity.shares(&view, &costs);
+    let mut profile = Profile {
+        rank: source.rank,
+        device: source.device.clone(),
+        versions: source.versions.clone(),
+        runs: view.runs.reported(),
+        latency_ns: runs::latency(&view, &costs.run_times),
+        estimate_basis: source.estimate_basis.clone(),
+        shares,
+        copying_share,
+        budget: budget::budget(&view, &tree),
+        operators: operators::rows(&view, &costs),
+        shapes: shapes::pivot(&view, &costs),
+        metrics: source.metrics.clone(),
+        figures: source.figures.clone(),
+        steps: steps.to_vec(),
+        queues: activity.queues(&view),
+        tracks: activity.tracks(&view),
+        host,
+        scopes: scopes::lines(&view, &tree),
+        timeline: timeline::window(&view, &activity, options.window),
+        ..Profile::default()
+    };
+    profile.unlisted_share = operators::unlisted_share(source, &profile.operators);
+    rank::order(&mut profile, None);
+    profile.placement = placement::placement(source, &profile.operators);
+    profile.communication = communication::traffic(source, warmup_steps, &profile.operators);
+    profile.explain = explain::explain(&view, &costs, &activity, &profile.operators);
+    profile.findings = findings::findings(&view, &activity, &profile);
+    Reduced { profile, event: options.event.and_then(|id| event::detail(&view, id)) }
+}
+
+/// Reading the spans takes longer than either pass's own work, so both read each block while it is in the cache.
+fn costs_and_tree(view: &View) -> (Costs, Tree) {
+    let (mut costs, mut tree) = (Costs::new(view), tree::Builder::new(view));
+    for first in (0..view.order.len()).step_by(BLOCK_SPANS) {
+        let block = first..view.order.len().min(first + BLOCK_SPANS);
+        costs.add_spans(view, block.clone());
+        tree.add_spans(block);
+    }
+    (costs.finish(view), tree.finish())
+}
+
+/// Runs two passes over this many spans, on two threads if that pays.
+fn side_by_side<A: Send, B>(spans: usize, first: impl Fn() -> A + Sync, second: impl FnOnce() -> B) -> (A, B) {
+    std::thread::scope(|scope| {
+        let spawn = || std::thread::Builder::new().spawn_scoped(scope, &first).ok();
+        let thread = (spans >= PARALLEL_SPANS).then(spawn).flatten();
+        let second = second();
+        match thread {
+            Some(thread) => (thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second),
+            None => (first(), second),
+        }
+    })
+}

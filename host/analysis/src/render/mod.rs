@@ -1,0 +1,67 @@
+//! Reports as people and programs read them. Renderers draw from the report alone.
+
+pub mod csv;
+pub mod document;
+pub mod html;
+pub mod jsonl;
+pub mod markdown;
+mod rows;
+pub mod sections;
+mod shorten;
+pub mod text;
+pub mod trace;
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::report::{EventDetail, Report, write_json};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Jsonl,
+    Csv,
+    Markdown,
+}
+
+/// What to show, beyond the report's own settings.
+#[derive(Default)]
+pub struct View<'a> {
+    pub explain: bool,
+    /// The metrics that get a column.
+    pub metrics: &'a [String],
+    /// Whether formats for programs list every row, and not the top N.
+    pub all_rows: bool,
+}
+
+pub fn write(report: &Report, format: Format, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    match format {
+        Format::Text => text::write(&sections::report(report, view), out),
+        Format::Markdown => markdown::write(&sections::report(report, view), out),
+        Format::Json => write_json(report, out),
+        Format::Jsonl => jsonl::write(report, view, out),
+        Format::Csv => csv::write(report, view, out),
+    }
+}
+
+/// The event that `--event` asked for, in one profile.
+#[derive(Serialize)]
+pub struct Event<'a> {
+    pub profile: &'a str,
+    pub emulated: bool,
+    #[serde(flatten)]
+    pub detail: &'a EventDetail,
+}
+
+pub fn write_events(events: &[Event], format: Format, out: &mut dyn Write) -> io::Result<()> {
+    match format {
+        Format::Text => text::write(&sections::events(events), out),
+        Format::Markdown => markdown::write(&sections::events(events), out),
+        Format::Json => write_json(&serde_json::json!({ "events": events }), out),
+        Format::Jsonl => events.iter().try_for_each(|event| jsonl::write_row("event", &(), event, out)),
+        Format::Csv => csv::write_events(events, out),
+    }
+}

@@ -1,0 +1,71 @@
+//! How far a model's results are from a reference's, and where they part.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The SQNR of two identical tensors, which would be infinite. JSON has no infinity.
+pub const IDENTICAL_DB: f64 = 200.0;
+
+/// One model or provider held against another, on the same inputs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Accuracy {
+    /// What it is held against.
+    pub reference: String,
+    /// How many sets of inputs were compared.
+    pub samples: u32,
+    /// Whether wmk generated those inputs, which then say little of real data.
+    pub seeded: bool,
+    /// The model's outputs.
+    pub outputs: Vec<TensorError>,
+    /// The inner tensors that both sides have, in graph order. Empty without `--accuracy`.
+    pub tensors: Vec<TensorError>,
+    /// The nodes that add the most noise, the worst first.
+    pub culprits: Vec<Culprit>,
+    /// The SQNR of the outputs with inner tensors exposed, against those of a plain run. Exposing can undo fusions.
+    pub exposed_sqnr_db: Option<f64>,
+}
+
+/// How far one tensor is from the reference's, over all samples.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct TensorError {
+    pub name: String,
+    /// The node that makes it.
+    pub node: Option<String>,
+    /// The signal-to-quantisation-noise ratio in decibels: 20 means that the error is a tenth of the signal. It is
+    /// 200 for identical tensors, -200 with NaN or infinities on one side, and null with a `problem`.
+    pub sqnr_db: Option<f64>,
+    pub cosine_similarity: Option<f64>,
+    pub max_absolute_error: Option<f64>,
+    /// For an output that looks like class scores, the share of its rows with the same top class, from 0 to 1.
+    pub top1_agreement: Option<f64>,
+    /// Elements that are NaN or infinite on one side, and not the same on the other.
+    pub non_finite: u64,
+    /// Why there are no figures, such as another shape.
+    pub problem: Option<String>,
+}
+
+/// A node at which accuracy is lost.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Culprit {
+    /// The tensor that it makes.
+    pub tensor: String,
+    pub node: String,
+    pub op_type: String,
+    /// The SQNR of its worst input, less that of this tensor.
+    pub drop_db: f64,
+    /// The noise that it adds as a share of the signal's power, from 0 to 1. This ranks the culprits.
+    pub added_noise: f64,
+    /// `range_too_wide`, `clipping`, `outlier_channel`, `fp16_overflow` or `non_finite`, where the numbers show one.
+    pub cause: Option<String>,
+    /// What was seen.
+    pub message: String,
+    /// The step to take.
+    pub advice: String,
+    /// The time in one run of the operator that holds the node. Null without a profile or with emulated times.
+    pub time_ns: Option<f64>,
+    /// That operator's share of all operators' cost, from 0 to 1.
+    pub cost_share: Option<f64>,
+}

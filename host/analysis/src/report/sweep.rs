@@ -1,0 +1,81 @@
+//! The result of `wmk sweep`.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use wmk_plugin_api::{Device, Finding};
+
+use super::{Fit, Machine, Model};
+
+/// One model under every combination of some settings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Sweep {
+    /// Semantic version of this format, which is that of the report.
+    pub schema_version: String,
+    /// The version of wmk that wrote it.
+    pub wmk_version: String,
+    /// The keys of `--vary`, in the order given.
+    pub varied: Vec<String>,
+    /// When it began, in seconds since 1970.
+    pub created: Option<u64>,
+    /// Tells this run from every other one.
+    pub run_id: Option<String>,
+    /// The user's `--tag`s.
+    pub tags: BTreeMap<String, String>,
+    pub model: Option<Model>,
+    pub machine: Option<Machine>,
+    /// Whether Ctrl-C ended it early.
+    pub interrupted: bool,
+    /// Indices into `settings`: the lowest latency first, then those that can't be told from it.
+    pub best: Vec<usize>,
+    /// Like `best`, for the most samples a second.
+    pub best_throughput: Vec<usize>,
+    pub findings: Vec<Finding>,
+    /// Every combination. The last key changes fastest.
+    pub settings: Vec<Setting>,
+}
+
+/// One combination, and what it gave.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Setting {
+    /// The value of each varied key.
+    pub values: BTreeMap<String, String>,
+    /// The command that runs this setting alone.
+    pub command: String,
+    /// Why it has no figures.
+    pub failure: Option<String>,
+    pub device: Device,
+    pub latency_ns: Option<LatencyInterval>,
+    pub samples_per_s: Option<f64>,
+    /// The median latency in each round that it took part in.
+    pub rounds_ns: Vec<f64>,
+    /// The time for each sample in those rounds.
+    pub sample_rounds_ns: Vec<f64>,
+    /// Whether it left the rounds early as a clear loser.
+    pub stopped_early: bool,
+    pub peak_memory_bytes: Option<u64>,
+    /// The time to compile it in its first round.
+    pub compile_ns: Option<u64>,
+    /// Whether that was only the time to load it from wmk's cache.
+    pub compile_cached: bool,
+    /// How many nodes are on the CPU although an accelerator was asked for.
+    pub fallbacks: Option<u64>,
+    /// With `--target`, how much of the model the chip takes.
+    pub fit: Option<Fit>,
+    /// Where precision varies, the SQNR of its worst output against the model as it was given.
+    pub sqnr_db: Option<f64>,
+}
+
+/// A latency with its uncertainty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct LatencyInterval {
+    /// The median over rounds.
+    pub p50: f64,
+    /// The ends of its 95% confidence interval. Null with fewer than three rounds.
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+}

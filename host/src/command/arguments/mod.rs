@@ -1,0 +1,9 @@
+//! Groups of flags that several commands share. Each turns into a plain struct, so that clap stops here.
+
+mod inputs;
+mod model;
+mod running;
+
+pub use inputs::{InputArguments, parse_dim};
+pub use model::ModelArguments;
+pub use running::{LimitArguments, RunArguments, TagArguments};

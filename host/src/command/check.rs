@@ -1,0 +1,109 @@
+//! `wmk check`.
+
+use std::path::{Path, PathBuf};
+
+use wmk_analysis::error::Result;
+use wmk_analysis::judge::gates::require_accelerator;
+use wmk_analysis::render::document::{Column, Document, Table};
+use wmk_analysis::render::{Format, markdown, text};
+use wmk_analysis::report::write_json;
+use wmk_plugin_api::Severity;
+
+use super::arguments::{InputArguments, LimitArguments, ModelArguments, TagArguments};
+use super::output::{Output, exit_by, print_as};
+use crate::run::check::{self, Job};
+use crate::run::import::Importer;
+use crate::run::targets::{self, Chip, Listed};
+use crate::run::workload::Workloads;
+use crate::run::{Environment, models};
+use crate::store::artifacts::{Artifacts, DEFAULT_CHECK_REPORT};
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// A model's file or folder, or a Hugging Face id: REPO[@REV][:FILE]
+    #[arg(short, long, required_unless_present = "list_targets")]
+    model: Option<PathBuf>,
+    /// A chip to compile for; may be repeated [default: each vendor's current laptop chip]
+    #[arg(long, value_name = "NAME")]
+    target: Vec<String>,
+    /// Show the chips, and which can be checked on this machine
+    #[arg(long, conflicts_with = "model")]
+    list_targets: bool,
+    /// Exit with 1 unless every target takes the whole model
+    #[arg(long)]
+    require_accelerator: bool,
+    /// An option for every compiler, or for that of one target or provider; may be repeated
+    #[arg(long = "ep-options", value_name = "[NAME:]KEY=VALUE")]
+    options: Vec<String>,
+    #[command(flatten)]
+    source: ModelArguments,
+    #[command(flatten)]
+    inputs: InputArguments,
+    #[command(flatten)]
+    limits: LimitArguments,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    tags: TagArguments,
+}
+
+pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
+    let (environment, output) = (&arguments.limits.apply(environment), &arguments.output);
+    let Some(model) = &arguments.model else { return print_targets(&targets::list(environment), output.format()) };
+    let mut report = arguments.tags.new_report();
+    let chips = targets::choose(environment, &arguments.target, &arguments.options, &mut report.overall.findings)?;
+    output.check_paths([model].into_iter().chain(&arguments.inputs.input_data).cloned())?;
+    let jobs = jobs(arguments, model, environment, &chips)?;
+
+    let report_path = output.output.as_deref().unwrap_or(Path::new(DEFAULT_CHECK_REPORT));
+    let artifacts = Artifacts::begin(report_path, report.created.unwrap_or_default(), true)?;
+    let mut importer = Importer::new(environment, output.import_options())?;
+    check::check(environment, &jobs, artifacts.run_folder().unwrap_or(Path::new(".")), &mut importer, &mut report);
+
+    report.gates.extend(arguments.require_accelerator.then(|| require_accelerator(&report.profiles)));
+    output.publish(&mut report, artifacts, true, &importer)?;
+    exit_by(&report.failures, &report.gates)
+}
+
+fn jobs<'a>(
+    arguments: &Arguments,
+    model: &Path,
+    environment: &Environment,
+    chips: &[Chip<'a>],
+) -> Result<Vec<Job<'a>>> {
+    let models = models::open(environment, model, &arguments.source.options())?;
+    arguments.output.check_paths(models.iter().flat_map(|model| model.files()))?;
+    let (mut workloads, mut jobs) = (Workloads::new(&models, arguments.inputs.options()), Vec::new());
+    for chip in chips {
+        jobs.extend(
+            workloads
+                .for_plugin(&chip.plugin.manifest)?
+                .into_iter()
+                .map(|workload| Job { workload, chip: chip.clone() }),
+        );
+    }
+    Ok(jobs)
+}
+
+fn print_targets(targets: &[Listed], format: Format) -> Result<()> {
+    let mut table =
+        Table::new([Column::text("Target"), Column::text("Here"), Column::name("Chip"), Column::name("Also called")]);
+    table.has_equal_names = true;
+    for it in targets {
+        let name = format!("{}{}", it.name, if it.default { " (default)" } else { "" });
+        table.row([name, if it.available { "yes" } else { "no" }.to_owned(), it.title.clone(), it.aliases.join(", ")]);
+    }
+    let mut document = Document::default();
+    document.table(table);
+    for alike in targets.chunk_by(|a, b| a.missing == b.missing) {
+        let names: Vec<_> = alike.iter().map(|it| &*it.name).collect();
+        if let Some(missing) = &alike[0].missing {
+            document.finding(Severity::Info, format!("Not here: {}.", names.join(", ")), missing.replace('\n', " "));
+        }
+    }
+    print_as(format, |out| match format {
+        Format::Text => text::write(&document, out),
+        Format::Markdown => markdown::write(&document, out),
+        _ => write_json(&serde_json::json!({ "targets": targets }), out),
+    })
+}

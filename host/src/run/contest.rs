@@ -1,0 +1,136 @@
+//! Two models on one provider, for `wmk diff`.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use wmk_analysis::codes;
+use wmk_analysis::compare::{self, Named, QuantizedSuffixes};
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::report::{Comparison, Measure, Operator, Profile, Report};
+use wmk_plugin_api::{DeviceKind, Finding};
+
+use super::import::{self, Importer};
+use super::profile::{self, Profiled};
+use super::rounds::{self, Counts, Series};
+use super::session::Pass;
+use super::{Environment, Variant, accuracy, measure};
+use crate::system::cleanup::Scratch;
+use crate::system::machine;
+
+/// Each side is profiled this often, while this many seconds last.
+const PROFILED_SESSIONS: usize = 3;
+const PROFILING_SECONDS: f64 = 30.0;
+
+pub struct Contest<'a> {
+    pub environment: &'a Environment,
+    /// Before and after. Their labels are the provider's.
+    pub sides: [Variant<'a>; 2],
+    /// What the user calls each side.
+    pub names: &'a [String; 2],
+    pub counts: Counts,
+    /// `--accuracy`
+    pub accuracy: bool,
+}
+
+impl Contest<'_> {
+    /// Returns the comparison and the second side's profile. `findings` gets what concerns neither side alone.
+    pub fn run(&self, suffixes: &QuantizedSuffixes, findings: &mut Vec<Finding>) -> Result<(Comparison, Profile)> {
+        // One try of each sizes the rounds and warms the disk's cache. Emulated time decides nothing, so there it is all.
+        let is_emulated = self.sides[0].provider.device == DeviceKind::Emulator;
+        let trial = Pass {
+            plan: crate::worker::Plan { warmup: Some(u32::from(!is_emulated)), ..Pass::once().plan },
+            ..Pass::once()
+        };
+        let tried = self.rounds(&trial, |done| !done.is_empty())?;
+        let mut pass = self.counts.short_pass(tried.iter().flat_map(Series::medians_ns).fold(0.0, f64::max));
+        let started = Instant::now();
+        let are_enough = |done: &[[f64; 2]]| match self.counts.rounds {
+            Some(wanted) => done.len() >= wanted as usize,
+            None => compare::are_enough(done, started.elapsed().as_secs_f64()),
+        };
+        let (plain, rounds_ns) = match is_emulated {
+            true => {
+                pass = trial;
+                (tried, Vec::new())
+            }
+            false => {
+                let all = self.rounds(&pass, are_enough)?;
+                let rounds_ns = pairs(&all);
+                (all, rounds_ns)
+            }
+        };
+
+        // The rounds' answer stands, even if the operators behind it can't be had.
+        let scratch = Scratch::new()?;
+        let mut profiled = self.profiles(&plain, &pass, &scratch, is_emulated).unwrap_or_else(|error| {
+            findings.push(codes::PROFILING_FAILED.raise(error.message, "`wmk perf --profile` shows more."));
+            [None, None]
+        });
+        let [before, after] = [0, 1].map(|side| {
+            let profiles = vec![profile::combine(&self.sides[side], &plain[side], profiled[side].take())];
+            let mut report = Report { profiles, machine: Some(machine::describe()), ..Report::new() };
+            measure::describe_models(self.environment, &[&self.sides[side].workload], &mut report);
+            Named::new(self.names[side].clone(), report)
+        });
+        let Some((first, second)) = before.subjects().zip(after.subjects()).next() else {
+            unreachable!("each side has one profile")
+        };
+        let mut comparison = compare::compare([first, second], rounds_ns, suffixes);
+        accuracy::compare_models(self, second.profile, &mut comparison);
+        Ok((comparison, second.profile.clone()))
+    }
+
+    fn rounds(&self, pass: &Pass, are_enough: impl Fn(&[[f64; 2]]) -> bool) -> Result<Vec<Series>> {
+        let mut all = rounds::interleave(self.environment, &self.sides, |all| {
+            let goes_on = all.iter().all(|series| series.failure.is_none()) && !are_enough(&pairs(all));
+            vec![goes_on.then(|| pass.clone()); 2]
+        });
+        let failure = all.iter_mut().enumerate().find_map(|(side, series)| Some(self.on(side, series.failure.take()?)));
+        failure.map_or(Ok(all), Err)
+    }
+
+    fn on(&self, side: usize, error: Error) -> Error {
+        error.during(format!("{} on {}", self.names[side], self.sides[side].label))
+    }
+
+    /// Profiles both sides a few times. Each operator keeps its least time, since other work only ever adds to it.
+    fn profiles(&self, plain: &[Series], pass: &Pass, scratch: &Scratch, once: bool) -> Result<[Option<Profiled>; 2]> {
+        let mut importer = Importer::new(self.environment, import::Options::default())?;
+        let (started, mut kept) = (Instant::now(), [None::<Profiled>, None]);
+        let has_time = |&session: &usize| session == 0 || !once && started.elapsed().as_secs_f64() < PROFILING_SECONDS;
+        for session in (0..PROFILED_SESSIONS).take_while(has_time) {
+            for side in [session % 2, 1 - session % 2] {
+                let (variant, mut pass) = (&self.sides[side], pass.clone());
+                let most = measure::most_profiled_runs(self.environment, &variant.workload);
+                (pass.plan.iterations, pass.plan.watches_load) =
+                    (pass.plan.iterations.map(|count| count.min(most)), false);
+                let raw_dir = scratch.folder(&format!("{side}-{session}"))?;
+                let again =
+                    profile::run_profiled(self.environment, variant, &plain[side], pass, &raw_dir, &mut importer);
+                match (&mut kept[side], again.map_err(|error| self.on(side, error))?) {
+                    (Some(first), again) => keep_quicker(&mut first.profile, again.profile),
+                    (none, first) => *none = Some(first),
+                }
+            }
+        }
+        Ok(kept)
+    }
+}
+
+/// Both sides' median latency in each round.
+fn pairs(all: &[Series]) -> Vec<[f64; 2]> {
+    all[0].medians_ns().into_iter().zip(all[1].medians_ns()).map(Into::into).collect()
+}
+
+fn keep_quicker(profile: &mut Profile, again: Profile) {
+    let key = |operator: &Operator| (operator.name.clone(), operator.op_type.clone(), operator.device);
+    let mut others: HashMap<_, _> = again.operators.into_iter().map(|operator| (key(&operator), operator)).collect();
+    for operator in profile.operators.iter_mut().filter(|operator| operator.measure == Some(Measure::TimeNs)) {
+        let other = others.remove(&key(operator)).and_then(|other| other.time_ns);
+        if let Some(quicker) =
+            other.filter(|other| operator.time_ns.as_ref().is_some_and(|own| other.per_run < own.per_run))
+        {
+            operator.time_ns = Some(quicker);
+        }
+    }
+}

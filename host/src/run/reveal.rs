@@ -1,0 +1,113 @@
+//! Exported models seldom record inner shapes. One unoptimised run on the CPU reveals them all, and is cached.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::sync::Arc;
+
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::graph::{self, Observed, Provenance, Shapes, Topology};
+use wmk_analysis::report::{self, Operator, Profile};
+use wmk_onnx::Data;
+use wmk_plugin_api::{Capability, DeviceKind};
+
+use super::import::{self, Importer};
+use super::session::{self, Pass};
+use super::{Environment, ExecutionProvider, Variant, Workload};
+use crate::store::fetch;
+use crate::store::model::Model;
+use crate::system::cleanup::Scratch;
+
+/// Denormal weights matter only in layers that take time, and the start of a tensor shows them.
+const LAYERS_READ: usize = 20;
+const BYTES_READ: u64 = 1 << 18;
+
+/// Ties the profiles of a workload to its graph, and describes its model.
+pub fn annotate(environment: &Environment, workload: &Arc<Workload>, profiles: Vec<&mut Profile>) -> report::Model {
+    let description = workload.describe();
+    let has_fallbacks =
+        |profile: &Profile| wmk_analysis::judge::fit(profile).is_some_and(|fit| fit != report::Fit::Whole);
+    if workload.model.onnx.graph.nodes.is_empty()
+        || profiles.iter().all(|it| it.operators.is_empty() && !has_fallbacks(it))
+    {
+        return description;
+    }
+    let _span = tracing::info_span!("source nodes").entered();
+    let topology = Topology::new(&workload.model.onnx);
+    let (shapes, fault) = shapes(environment, workload, &topology);
+    for profile in profiles {
+        graph::explain_placement(profile, &topology, &shapes, Provenance::OwnRun);
+        if !profile.operators.is_empty() {
+            graph::annotate(profile, &topology, &shapes, Provenance::OwnRun);
+            profile.findings.extend(fault.as_ref().map(graph::no_shapes));
+            let on_cpu =
+                profile.operators.iter_mut().filter(|row| row.device == Some(DeviceKind::Cpu) && row.is_product());
+            on_cpu
+                .take(LAYERS_READ)
+                .for_each(|row| row.denormal_share = denormal_share(&workload.model, &topology, row));
+        }
+    }
+    report::Model { macs: graph::model_macs(&topology, &shapes), ..description }
+}
+
+fn denormal_share(model: &Model, topology: &Topology, operator: &Operator) -> Option<f64> {
+    let weights = graph::float_weights(topology, operator)?;
+    let length = weights.dims.iter().fold(4, |bytes: u64, &dim| bytes.saturating_mul(dim)).min(BYTES_READ);
+    let (path, offset) = match &weights.data {
+        Data::External { location, offset, .. } => (model.path.with_file_name(location), *offset),
+        _ => (model.path.clone(), weights.span.as_ref()?.start),
+    };
+    let (mut file, mut bytes) = (File::open(path).ok()?, Vec::new());
+    file.seek(SeekFrom::Start(offset)).and_then(|_| file.take(length).read_to_end(&mut bytes)).ok()?;
+    graph::denormal_share(&bytes)
+}
+
+/// The shapes that can be had, and why no run could show the rest.
+pub fn shapes(environment: &Environment, workload: &Arc<Workload>, topology: &Topology) -> (Shapes, Option<Error>) {
+    let run = (!graph::is_precompiled(topology)).then(|| observe(environment, workload, topology)).transpose();
+    let model = workload.describe();
+    (Shapes::new(topology, &model.inputs, &model.dims, run.as_ref().ok().and_then(Option::as_ref)), run.err())
+}
+
+fn observe(environment: &Environment, workload: &Arc<Workload>, topology: &Topology) -> Result<Observed> {
+    let _span = tracing::info_span!("inner shapes").entered();
+    let path = environment.home.cache().join("shapes").join(cache_key(workload)?);
+    if let Some(known) = std::fs::read(&path).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
+        return Ok(known);
+    }
+    let profile = run_once(environment, workload)?;
+    let observed = Observed::of(topology, &profile.operators, |operator| has_steady_shapes(&profile, operator));
+    fetch::remember(&path, &serde_json::to_vec(&observed).unwrap_or_default());
+    Ok(observed)
+}
+
+/// Shapes can depend on the inputs' values too, as after a NonZero or in a Loop.
+fn cache_key(workload: &Workload) -> Result<String> {
+    let mut text = format!("{} {}", report::SCHEMA_VERSION, workload.model.sha256);
+    for tensor in &workload.inputs.tensors {
+        let digest =
+            File::open(&tensor.path).and_then(fetch::sha256).map_err(|e| Error::unreadable(&tensor.path, e))?;
+        text += &format!(" {:?} {digest}", tensor.shape);
+    }
+    Ok(fetch::key(text))
+}
+
+fn run_once(environment: &Environment, workload: &Arc<Workload>) -> Result<Profile> {
+    let plugin = environment.plugins.usable.iter().find(|plugin| plugin.manifest.can(Capability::Unoptimized));
+    let plugin = plugin.ok_or_else(|| Error::unavailable("the CPU provider's plugin is not installed"))?;
+    let variant = Variant {
+        label: "inner shapes".into(),
+        ..Variant::new(workload, &ExecutionProvider::new(plugin, DeviceKind::Cpu))
+    };
+    let scratch = Scratch::new()?;
+    let raw_dir = scratch.folder("raw")?;
+    session::run(environment, &variant, &Pass { raw_dir: Some(raw_dir.clone()), unoptimized: true, ..Pass::once() })?;
+    Importer::new(environment, import::Options::default())?.read_run(plugin, &raw_dir)
+}
+
+/// A row has the shapes of its costliest calls. They are those of all its calls if the table by shape counts as many.
+fn has_steady_shapes(profile: &Profile, operator: &Operator) -> bool {
+    let is_alike = |op_type: &String, inputs: &Vec<_>| *op_type == operator.op_type && *inputs == operator.inputs;
+    let in_rows = || profile.operators.iter().filter(|row| is_alike(&row.op_type, &row.inputs)).map(|row| row.calls);
+    let in_table = || profile.shapes.iter().filter(|row| is_alike(&row.op_type, &row.inputs)).map(|row| row.calls);
+    operator.calls == 1 || in_rows().sum::<u64>() == in_table().sum::<u64>()
+}

@@ -1,0 +1,186 @@
+//! One session: a fresh worker opens a variant, and runs it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::judge::live;
+use wmk_analysis::report::Disturbance;
+use wmk_analysis::{stats, units};
+use wmk_plugin_api::{Capability, Open, Opened, Runtimes};
+
+use super::{Environment, Variant, Workload};
+use crate::store::compiled::{Description, Entry};
+use crate::store::fetch;
+use crate::store::plugins::Plugin;
+use crate::store::run_note::RunNote;
+use crate::system::cleanup::Scratch;
+use crate::system::{console, staged};
+use crate::worker::{Launch, MeasureTask, Measured, Plan, Task, Update, Worker};
+
+/// What a session is to do.
+#[derive(Clone, Debug)]
+pub struct Pass {
+    pub plan: Plan,
+    /// Profiles into this folder, which it empties first.
+    pub raw_dir: Option<PathBuf>,
+    /// Writes the last run's outputs here.
+    pub outputs_dir: Option<PathBuf>,
+    /// Runs the graph node for node as written.
+    pub unoptimized: bool,
+}
+
+impl Pass {
+    /// A pass whose times count, so that it watches for other work on the machine.
+    pub fn timed(warmup: Option<u32>, iterations: Option<u32>) -> Self {
+        const MOST_ITERATIONS: u32 = 1000;
+        // Test suites run many wmk at once, and would each find the machine busy.
+        let watches_load = std::env::var_os("WMK_ASSUME_QUIET").is_none_or(|value| value.is_empty() || value == "0");
+        let plan = Plan { warmup, iterations, most_iterations: MOST_ITERATIONS, passes: 1, watches_load };
+        Self { plan, raw_dir: None, outputs_dir: None, unoptimized: false }
+    }
+
+    /// One run, for its outputs or its shapes.
+    pub fn once() -> Self {
+        let pass = Self::timed(Some(0), Some(1));
+        Self { plan: Plan { watches_load: false, ..pass.plan }, ..pass }
+    }
+}
+
+/// What a session gave.
+pub struct Session {
+    pub opened: Opened,
+    pub measured: Measured,
+    /// None where nothing was watched, or the times mean nothing anyway.
+    pub disturbance: Option<Disturbance>,
+}
+
+impl Session {
+    pub fn median_ns(&self) -> f64 {
+        stats::median(&mut self.measured.samples_ns.clone()).unwrap_or_default()
+    }
+
+    /// The mean time from one run's end to the next. With several requests in flight, that is less than their latency.
+    pub fn interval_ns(&self) -> f64 {
+        let is_pipelined = self.opened.requests_in_flight.is_some_and(|count| count > 1);
+        let total =
+            if is_pipelined { self.measured.wall_ns } else { stats::sum(self.measured.samples_ns.iter().copied()) };
+        total as f64 / self.measured.samples_ns.len().max(1) as f64
+    }
+
+    pub fn is_disturbed(&self) -> bool {
+        self.disturbance.as_ref().is_some_and(|it| it.is_disturbed)
+    }
+}
+
+pub fn run(environment: &Environment, variant: &Variant, pass: &Pass) -> Result<Session> {
+    let _span =
+        if pass.raw_dir.is_some() { tracing::info_span!("profiled pass") } else { tracing::info_span!("latency pass") }
+            .entered();
+    let session = environment.with_sound_runtimes(variant.provider.plugin, || attempt(environment, variant, pass));
+    session.map_err(|error| variant.workload.explain(error))
+}
+
+/// How to start a worker for a variant, and the request that opens it. The caller fills in the folders.
+pub fn open_request(environment: &Environment, Variant { workload, provider, .. }: &Variant) -> Result<(Launch, Open)> {
+    let (launch, machine) = environment.prepare(provider.plugin)?;
+    let mut open = Open::default();
+    (open.runtimes, open.hardware) = (machine.runtimes, machine.hardware);
+    (open.model, open.device, open.options) = (workload.model.path.clone(), provider.device, provider.options.clone());
+    (open.inputs, open.dims) = (workload.inputs.tensors.clone(), workload.inputs.named_dims());
+    open.shared_buffers = workload.shared_buffers.clone();
+    Ok((launch, open))
+}
+
+fn attempt(environment: &Environment, variant: &Variant, pass: &Pass) -> Result<Session> {
+    let (launch, mut open) = open_request(environment, variant)?;
+    let unused = Scratch::new()?;
+    (open.profile, open.unoptimized) = (pass.raw_dir.is_some(), pass.unoptimized);
+    open.raw_dir = pass.raw_dir.clone().unwrap_or_else(|| unused.path().to_owned());
+    if let Some(folder) = &pass.raw_dir {
+        let _ = std::fs::remove_dir_all(folder);
+        std::fs::create_dir_all(folder).map_err(|error| Error::unwritable(folder, error))?;
+    }
+    let Variant { workload, provider, label } = variant;
+    let may_cache =
+        provider.plugin.manifest.can(Capability::CompileCache) && provider.device != wmk_plugin_api::DeviceKind::Cpu;
+    let cache = may_cache
+        .then(|| {
+            cache_entry(environment, workload, provider.plugin, &provider.label, &provider.options, &open.runtimes)
+        })
+        .flatten();
+    open.cache_dir = cache.as_ref().map(|entry| entry.path().to_owned());
+
+    let activity = if open.profile { "profiling" } else { "measuring latency" };
+    tracing::info!("{label}: {activity}");
+    let mut worker = Worker::start(&launch, environment.timeout, |work_dir| {
+        open.work_dir = work_dir.to_owned();
+        Task::Measure(MeasureTask { open, plan: pass.plan, outputs_dir: pass.outputs_dir.clone() })
+    })?;
+    let (opened, measured) =
+        follow(&mut worker, variant, activity, || cache.into_iter().for_each(|it| it.commit(&environment.home)))?;
+    if let Some(raw_dir) = &pass.raw_dir {
+        worker.wait();
+        RunNote { provider: label.clone(), warmup: measured.warmup_ns.len() as u32, dims: workload.dims() }
+            .write(raw_dir)?;
+        if let output @ [_, ..] = worker.vendor_output().as_bytes() {
+            staged::write(&raw_dir.join(RunNote::LOG_FILE), |out| out.write_all(output))?;
+        }
+    }
+    let load = measured.load;
+    let disturbance = (pass.plan.watches_load && !opened.device.emulated)
+        .then(|| live::assess(load.cores, load.other_cores, load.stolen_cores, &measured.samples_ns));
+    let session = Session { opened, measured, disturbance };
+    tracing::info!("{label}: {} runs, median {}", session.measured.samples_ns.len(), units::time(session.median_ns()));
+    tracing::debug!("{label}: {:?}", session.disturbance);
+    Ok(session)
+}
+
+/// The place for what this plugin compiles from a workload. None if the cache is off, or can't be written.
+pub fn cache_entry(
+    environment: &Environment,
+    workload: &Workload,
+    plugin: &Plugin,
+    compiled_for: &str,
+    options: &BTreeMap<String, String>,
+    runtimes: &Runtimes,
+) -> Option<Entry> {
+    let digests = workload.model.files().map(|file| fetch::cached_sha256(&file, &environment.home.cache()).ok());
+    let digests: Vec<String> = environment.uses_cache.then(|| digests.collect::<Option<_>>())??;
+    let shapes: Vec<_> = workload.inputs.tensors.iter().map(|it| (&it.name, it.element_type, &it.shape)).collect();
+    // A fetched runtime's folder is named after its digest. The user's own may be updated in place, as may a plugin.
+    let stamp = |path: &PathBuf| path.metadata().and_then(|file| file.modified()).ok();
+    let versions: Vec<_> = runtimes.values().chain([&plugin.library]).map(|path| (path, stamp(path))).collect();
+    let identity = format!("{:?}", (digests, shapes, &workload.shared_buffers, compiled_for, options, versions));
+    let description = Description { model: workload.model.name.clone(), compiled_for: compiled_for.to_owned() };
+    Entry::open(&environment.home, &identity, description).inspect_err(|error| tracing::info!("{error}")).ok()
+}
+
+fn follow(
+    worker: &mut Worker,
+    variant: &Variant,
+    activity: &str,
+    once_open: impl FnOnce(),
+) -> Result<(Opened, Measured)> {
+    let (label, device) = (&variant.label, variant.provider.device);
+    let bar = console::progress(format!("{label}: compiling"));
+    let (mut opened, mut measured, mut once_open) = (None, None, Some(once_open));
+    loop {
+        let stage = if opened.is_none() { "loading the model" } else { activity };
+        match worker.next().map_err(|error| error.during(stage))? {
+            Some(Update::Opened(answer)) if answer.device.kind != Some(device) => {
+                let other = answer.device.kind.map_or_else(|| "an unnamed device".to_owned(), |kind| kind.to_string());
+                return Err(Error::failed(format!("the plugin opened the model on {other}, not on {device}")));
+            }
+            Some(Update::Opened(answer)) => {
+                bar.set_message(format!("{label}: {activity}"));
+                once_open.take().into_iter().for_each(|step| step());
+                opened = Some(answer);
+            }
+            Some(Update::Progress { done, expected }) => console::advance(&bar, done.into(), expected.into()),
+            Some(Update::Measured(answer)) => measured = Some(answer),
+            Some(_) => {}
+            None => return opened.zip(measured).ok_or_else(|| Error::failed("the worker ended without results")),
+        }
+    }
+}

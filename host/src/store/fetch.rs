@@ -1,0 +1,147 @@
+//! What downloads of models and of runtimes share: a lock, a staging folder, digests and progress on standard error.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use sha2::{Digest, Sha256};
+use tempfile::TempDir;
+
+use crate::system::{console, staged};
+
+/// The right to fill one cache entry. Its files are made in `path()` and renamed into place, so an entry is whole
+/// or absent. The system releases the lock however the process ends.
+pub struct Staging {
+    // Declared first, so that it is removed while the lock is still held.
+    folder: TempDir,
+    _lock: File,
+}
+
+impl Staging {
+    /// Waits for any other process that is filling `entry` in `parent`, then clears what interrupted ones left.
+    pub fn begin(parent: &Path, entry: &str) -> io::Result<Self> {
+        clear_abandoned(parent);
+        let area = std::path::absolute(parent)?.join(".partial").join(entry);
+        fs::create_dir_all(&area)?;
+        let lock = File::options().create(true).append(true).read(true).open(area.join("lock"))?;
+        // Where the file system has no locks, a folder of one's own and the final rename still keep the entry whole.
+        let locked = match lock.try_lock() {
+            Ok(()) => true,
+            Err(TryLockError::WouldBlock) => {
+                console::note(&format!("Waiting for another wmk, which is fetching {entry}"));
+                lock.lock().is_ok()
+            }
+            Err(TryLockError::Error(_)) => false,
+        };
+        for leftover in fs::read_dir(&area)?.flatten().filter(|item| locked && item.path().is_dir()) {
+            let _ = fs::remove_dir_all(leftover.path());
+        }
+        Ok(Self { folder: TempDir::new_in(&area)?, _lock: lock })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+}
+
+/// Deletes the half-made entries that killed runs left under `parent`.
+pub fn clear_abandoned(parent: &Path) {
+    for area in parent.join(".partial").read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if let Some(_lock) = File::open(area.join("lock")).ok().filter(|lock| lock.try_lock().is_ok()) {
+            area.read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .for_each(|leftover| _ = fs::remove_dir_all(leftover.path()));
+        }
+    }
+}
+
+/// A bar that shows only on a terminal, and clears itself when dropped.
+pub fn progress(total_bytes: Option<u64>) -> ProgressBar {
+    let (bar, template) = match total_bytes {
+        Some(total) => (ProgressBar::new(total), "  {bar:40} {decimal_bytes} of {decimal_total_bytes}, {eta} left"),
+        None => (ProgressBar::no_length(), "  {decimal_bytes}"),
+    };
+    bar.with_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
+
+/// The SHA-256 of what `source` holds, in lower-case hexadecimal.
+pub fn sha256(mut source: impl Read) -> io::Result<String> {
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 1 << 18];
+    loop {
+        match source.read(&mut buffer)? {
+            0 => return Ok(hex(&hasher.finalize())),
+            count => hasher.update(&buffer[..count]),
+        }
+    }
+}
+
+/// A short file name that stands for `text`.
+pub fn key(text: impl AsRef<[u8]>) -> String {
+    hex(&Sha256::digest(text)[..16])
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A file's SHA-256, remembered in `cache` for as long as its path, size and modification time stay the same.
+pub fn cached_sha256(path: &Path, cache: &Path) -> io::Result<String> {
+    let file = File::open(path)?;
+    let (length, modified) = file.metadata().map(|metadata| (metadata.len(), metadata.modified()))?;
+    // A second write soon after the first can leave the time unchanged, so a fresh file is not remembered.
+    let settled = modified.ok().filter(|time| time.elapsed().is_ok_and(|age| age.as_secs() >= 2));
+    let Some(modified) = settled else { return sha256(file) };
+    let note = cache.join("hashes").join(key(dunce::canonicalize(path)?.as_os_str().as_encoded_bytes()));
+    let stamp = format!("{length} {modified:?} ");
+    let known = fs::read_to_string(&note).unwrap_or_default();
+    if let Some(digest) = known.strip_prefix(&stamp).filter(|digest| digest.len() == 64) {
+        return Ok(digest.to_owned());
+    }
+    let digest = sha256(file)?;
+    remember(&note, (stamp + &digest).as_bytes());
+    Ok(digest)
+}
+
+/// Writes a cache file whole or not at all. A cache that cannot be written only costs time, so failure is logged.
+pub fn remember(path: &Path, contents: &[u8]) {
+    if let Err(error) = staged::write(path, |file| file.write_all(contents)) {
+        tracing::debug!("{error}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, SystemTime};
+
+    use super::*;
+
+    #[test]
+    fn a_digest_is_remembered_until_the_size_or_time_changes() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("model");
+        let digest_of = |contents: &str, age: u64| {
+            fs::write(&path, contents).unwrap();
+            let time = SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000 - age);
+            File::options().write(true).open(&path).unwrap().set_modified(time).unwrap();
+            cached_sha256(&path, folder.path()).unwrap()
+        };
+        let abc = digest_of("abc", 10);
+        assert_eq!(abc, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+        assert_eq!(digest_of("xyz", 10), abc, "the file was not read again");
+        assert_eq!(digest_of("xyz", 9), sha256(&b"xyz"[..]).unwrap());
+        assert_eq!(digest_of("wxyz", 9), sha256(&b"wxyz"[..]).unwrap());
+    }
+
+    #[test]
+    fn staging_clears_what_an_interrupted_fetch_left() {
+        let folder = tempfile::tempdir().unwrap();
+        let leftover = folder.path().join(".partial/entry/old");
+        fs::create_dir_all(&leftover).unwrap();
+        let _staging = Staging::begin(folder.path(), "entry").unwrap();
+        assert!(!leftover.exists());
+    }
+}

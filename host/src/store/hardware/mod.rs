@@ -1,0 +1,62 @@
+//! Which devices this machine has, as ids that plugins' manifests match. No vendor code runs.
+
+mod sysfs;
+#[cfg(any(windows, test))]
+mod windows;
+
+use std::path::Path;
+
+use wildmatch::WildMatch;
+use wmk_plugin_api::Hardware;
+
+/// Names a folder shaped like `/sys` to read instead of the machine, on any platform.
+const DEVICE_TREE: &str = "WMK_DEVICE_TREE";
+
+/// This machine's ids in lower case, sorted, such as `pci:1022:17f0:10:118000`, `acpi:qcom0d0a` and `driver:amdxdna`.
+pub fn scan() -> Vec<String> {
+    let mut ids = match std::env::var_os(DEVICE_TREE).filter(|root| !root.is_empty()) {
+        Some(root) => sysfs::scan(Path::new(&root)),
+        #[cfg(windows)]
+        None => windows::scan(),
+        #[cfg(not(windows))]
+        None => sysfs::scan(Path::new("/sys")),
+    };
+    ids.iter_mut().for_each(|id| id.make_ascii_lowercase());
+    ids.sort_unstable();
+    ids.dedup();
+    ids
+}
+
+/// Whether any of `ids` is a device of this family.
+pub fn matches(hardware: &Hardware, ids: &[String]) -> bool {
+    any_matches(&hardware.ids, ids)
+}
+
+/// Whether the machine has such a device, or looks like one that does.
+pub fn probably_matches(hardware: &Hardware, ids: &[String]) -> bool {
+    matches(hardware, ids) || any_matches(&hardware.likely_ids, ids)
+}
+
+fn any_matches(patterns: &[String], ids: &[String]) -> bool {
+    let mut patterns = patterns.iter().map(|pattern| WildMatch::new_case_insensitive(pattern));
+    patterns.any(|pattern| ids.iter().any(|id| pattern.matches(id)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_match_whole_ids_in_any_letter_case() {
+        let ids = ["pci:1022:17f0:10:118000".to_owned()];
+        let is_found = |pattern: &str| {
+            let mut hardware = Hardware::default();
+            hardware.ids = vec!["acpi:other".to_owned(), pattern.to_owned()];
+            matches(&hardware, &ids)
+        };
+        assert!(is_found("PCI:1022:17F?:*"));
+        assert!(!is_found("pci:1022:17f0"));
+        assert!(!is_found("pci:1022:17f0:20:*"));
+        assert!(!matches(&Hardware::default(), &ids));
+    }
+}

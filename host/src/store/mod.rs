@@ -1,0 +1,14 @@
+//! What is on this machine, and fetching what isn't: plugins, runtimes, models, caches, reports and hardware.
+//! Nothing here starts a worker.
+
+pub mod artifacts;
+pub mod compiled;
+pub mod derived;
+pub mod fetch;
+pub mod hardware;
+pub mod home;
+pub mod model;
+pub mod plugins;
+pub mod reports;
+pub mod run_note;
+pub mod runtime;

@@ -1,0 +1,51 @@
+//! The facts about this machine that bear on a measurement. None of them identifies it.
+
+use wmk_analysis::report::Machine;
+
+pub fn describe() -> Machine {
+    let logical_cores = std::thread::available_parallelism().ok().map(|cores| cores.get() as u64);
+    let (os, arch) = (std::env::consts::OS.to_owned(), std::env::consts::ARCH.to_owned());
+    with_details(Machine { os, arch, logical_cores, ..Machine::default() })
+}
+
+fn power_source(is_on_mains: bool) -> String {
+    if is_on_mains { "mains" } else { "battery" }.to_owned()
+}
+
+#[cfg(not(windows))]
+fn with_details(machine: Machine) -> Machine {
+    use std::path::Path;
+
+    let read = |path: &Path| std::fs::read_to_string(path).ok().map(|text| text.trim_matches(['\0', '\n']).to_owned());
+    let field = |path: &str, key: &str, separator: char| {
+        let text = read(path.as_ref())?;
+        let (_, value) =
+            text.lines().filter_map(|line| line.split_once(separator)).find(|(name, _)| name.trim() == key)?;
+        Some(value.trim().trim_matches('"').to_owned())
+    };
+    let supplies = Path::new("/sys/class/power_supply").read_dir().into_iter().flatten().flatten();
+    // A mouse's battery has the scope `Device`.
+    let supplies =
+        supplies.map(|entry| entry.path()).filter(|supply| read(&supply.join("scope")).as_deref() != Some("Device"));
+    let is_draining: Vec<bool> =
+        supplies.map(|supply| read(&supply.join("status")).as_deref() == Some("Discharging")).collect();
+    let profiles = ["/sys/firmware/acpi/platform_profile", "/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"];
+    Machine {
+        os_version: field("/etc/os-release", "PRETTY_NAME", '='),
+        cpu: field("/proc/cpuinfo", "model name", ':').or_else(|| read("/proc/device-tree/model".as_ref())),
+        power_source: (!is_draining.is_empty()).then(|| power_source(!is_draining.contains(&true))),
+        power_profile: profiles.into_iter().find_map(|path| read(path.as_ref())),
+        ..machine
+    }
+}
+
+#[cfg(windows)]
+fn with_details(machine: Machine) -> Machine {
+    let power = crate::system::os::power_status();
+    Machine {
+        cpu: std::env::var("PROCESSOR_IDENTIFIER").ok(),
+        power_source: power.map(|(is_on_mains, _)| power_source(is_on_mains)),
+        power_profile: power.and_then(|(_, is_saving)| is_saving.then(|| "battery saver".to_owned())),
+        ..machine
+    }
+}

@@ -1,0 +1,13 @@
+//! The operating system: files that appear whole, clean-up, the console and the log. It uses no other folder.
+
+pub mod cleanup;
+pub mod console;
+pub mod load;
+pub mod logging;
+pub mod machine;
+pub mod os;
+pub mod staged;
+pub mod text;
+pub mod unpack;
+#[cfg(windows)]
+mod windows;
