@@ -5,7 +5,7 @@ use wmk_ort_session::{KnownOptions, Values};
 const LARGEST: u64 = u32::MAX as u64;
 
 pub const KNOWN_OPTIONS: KnownOptions = KnownOptions {
-    owner: "the QNN provider",
+    owner: "The QNN provider",
     is_partial: false,
     keys: &[
         ("backend_path", Values::Any),
@@ -48,7 +48,7 @@ pub const KNOWN_OPTIONS: KnownOptions = KnownOptions {
         ("qnn_saver_path", Values::Any),
         ("rpc_control_latency", Values::Range(0, LARGEST)),
         ("soc_model", Values::Any),
-        // 0 is all that the chip has, and the compiler takes more than that in silence. The largest have 8 MB a core.
+        // 0 is all that the chip has, and the compiler takes more than that in silence. No target here has over 8 MB.
         ("vtcm_mb", Values::Range(0, 8)),
     ],
 };

@@ -30,7 +30,7 @@ buffer_size=2304K
 
 /// From the documentation of SDK 1.8.
 pub(super) const KNOWN_OPTIONS: KnownOptions = KnownOptions {
-    owner: "the VitisAI provider",
+    owner: "The VitisAI provider",
     is_partial: true,
     keys: &[
         (ANALYZER, Values::Any),

@@ -30,7 +30,7 @@ impl Values {
 /// The options of a provider, or the configuration entries of a session.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct KnownOptions {
-    /// Names whoever reads them, for people.
+    /// Names whoever reads them, to start a sentence.
     pub owner: &'static str,
     /// Each key, and its values.
     pub keys: &'static [(&'static str, Values)],
@@ -96,7 +96,7 @@ impl KnownOptions {
             }
             let advice = match nearest {
                 Some(nearest) => format!("Did you mean `{nearest}`?"),
-                None => format!("Check its spelling in the documentation of {owner}."),
+                None => "Check its spelling in the vendor's documentation.".to_owned(),
             };
             return Some(Ignored::Key(finding(format!("{owner} has no option `{key}`, and ignores it."), advice)));
         };
@@ -108,7 +108,10 @@ impl KnownOptions {
             Values::NoEffect(reason) => format!("Leave it out: {reason}."),
             _ => return None,
         };
-        Some(Ignored::Value(finding(format!("{owner} ignores `{key}={value}`, so the default applies."), advice)))
+        Some(Ignored::Value(finding(
+            format!("{owner} has no use for `{key}={value}`, so the default applies."),
+            advice,
+        )))
     }
 }
 

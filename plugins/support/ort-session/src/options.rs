@@ -219,7 +219,7 @@ mod tests {
         for (key, value, advice) in [
             ("performance_mod", "burst", "Did you mean `performance_mode`?"),
             ("thread", "2", "Did you mean `threads`?"),
-            ("colour", "red", "documentation of Acme"),
+            ("colour", "red", "its spelling"),
             ("level", "7", "from 0 to 3"),
             ("session.set_denormals_as_zero", "1", "`session.set_denormal_as_zero`"),
             ("session.set_denormal_as_zero", "true", "one of 0, 1"),
