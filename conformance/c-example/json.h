@@ -27,8 +27,10 @@ static const char *json_next(const char *at) {
     return at;
 }
 
-/* The first element of an array, or the first key of an object. */
-static const char *json_first(const char *at) { return at + 1 + strspn(at + 1, JSON_SEPARATORS); }
+/* The first element of an array, or the first key of an object. Any other value, such as null, has none. */
+static const char *json_first(const char *at) {
+    return *at == '[' || *at == '{' ? at + 1 + strspn(at + 1, JSON_SEPARATORS) : "]";
+}
 
 /* Whether the value at `at` is the string `text`, which needs no escapes. */
 static bool json_is(const char *at, const char *text) {
@@ -43,9 +45,12 @@ static const char *json_get(const char *object, const char *key, const char *fal
     return fallback;
 }
 
-/* Copies the string at `at` into `out`. False if it doesn't fit. The host writes \u only for control characters. */
+/* Copies the string at `at` into `out`. False if it doesn't fit, or if the value is no string: the host sends null
+ * for an optional field such as `outputs_dir`. The host writes \u only for control characters. */
 static bool json_string(const char *at, char *out, size_t size) {
     static const char letters[] = "bfnrt", controls[] = "\b\f\n\r\t";
+    *out = '\0';
+    if (*at != '"') return false;
     for (at++; *at != '"' && size > 1; at++, out++, size--) {
         *out = *at;
         if (*at != '\\') continue;

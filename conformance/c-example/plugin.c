@@ -23,6 +23,9 @@ static const char SAMPLE[] = MAGIC "\n"
                                    "0 stem Conv 91000\n0 act Relu 4100\n0 head Gemm 22500\n"
                                    "1 stem Conv 88000\n1 act Relu 3900\n1 head Gemm 21500\n";
 
+/* What SAMPLE holds, added up from its lines and not by this plugin. `wmk conformance` holds the reader to it. */
+#define SAMPLE_ANSWERS "{\"sample.log\":{\"runs\":2,\"calls\":6,\"time_ns\":231000,\"top_operator\":\"stem\"}}"
+
 typedef struct {
     char name[128], type[64];
 } operator_name;
@@ -74,7 +77,7 @@ static void samples(const wmk_host *host, const char *request) {
     FILE *file = fits ? open_file(strcat(path, "/sample.log"), true) : NULL;
     bool written = file && fputs(SAMPLE, file) >= 0;
     if (file && fclose(file) == 0 && written)
-        send_message(host, &(json_text){0}, "{\"reply\":{}}");
+        send_message(host, &(json_text){0}, "{\"reply\":{\"answers\":" SAMPLE_ANSWERS "}}");
     else
         fail(host, "failed", path, " cannot be written");
 }

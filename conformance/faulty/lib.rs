@@ -4,7 +4,10 @@
 //! runs nothing and writes made-up times. This file has the faults of the ABI and the protocol.
 #![allow(unsafe_code)]
 
+mod compiler;
 mod plugin;
+mod records;
+mod stand_in;
 
 use std::ffi::c_void;
 use std::io::Write;
@@ -15,8 +18,9 @@ use wmk_plugin_api::{Record, Sample, Subject};
 
 static SOUND: PluginTable = wmk_plugin_api::serve::table::<plugin::Faulty>();
 
+/// `WMK_FAULT` may name several, joined by `+`.
 fn fault(name: &str) -> bool {
-    std::env::var("WMK_FAULT").is_ok_and(|fault| fault == name)
+    std::env::var("WMK_FAULT").is_ok_and(|faults| faults.split('+').any(|fault| fault == name))
 }
 
 #[unsafe(no_mangle)]
@@ -76,7 +80,9 @@ fn misbehave(request: &Value, host: &Host) -> bool {
         ("later-major", "describe") => manifest["protocol"] = json!("2.0.0"),
         ("later-minor", "describe") => {
             manifest["protocol"] = json!("1.7.0");
-            manifest["capabilities"] = json!(["import", "live", "unoptimized", "power"]);
+            if let Some(capabilities) = manifest["capabilities"].as_array_mut() {
+                capabilities.push(json!("power"));
+            }
             manifest["monitors"] = json!([{"name": "power"}]);
         }
         ("no-capabilities", "describe") => manifest["capabilities"] = json!([]),
@@ -120,6 +126,8 @@ fn break_the_call(fault: &str, verb: &str, request: &Value, host: &Host) -> bool
         ("endless-console", "import") => loop {
             let _ = std::io::stdout().write_all(&[b'.'; 4096]);
         },
+        ("needs-attributes", "import") if request["attributes"] == false => std::process::abort(),
+        ("reads-null-outputs-dir", "finish") if request["outputs_dir"].is_null() => std::process::abort(),
         ("no-samples", "samples") | ("accepts-any-verb", "calibrate") => host.send(json!({"reply": {}})),
         ("strict-fields", _) if request.get("added").is_some() => {
             host.send(json!({"error": {"kind": "invalid", "message": "unknown field `added`"}}));

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tempfile::TempDir;
 use walkdir::WalkDir;
-use wmk_plugin_api::{Envelope, Error, Import, LogLevel, Probe, Probed, Request};
+use wmk_plugin_api::{Envelope, Error, Import, LogLevel, Probe, Probed, Request, WorkerEnvironment};
 
 use crate::check::{CHECKS, Check};
 use crate::{Answer, Harness, Outcome, Process, Status, Transcript};
@@ -32,6 +32,8 @@ const HOME_VARIABLES: [&str; 8] = [
 
 pub struct Bench<'a> {
     pub harness: &'a dyn Harness,
+    /// The environment of each process that loads a runtime.
+    pub environment: WorkerEnvironment,
     timeout: Duration,
     _folder: TempDir,
     root: PathBuf,
@@ -47,7 +49,15 @@ impl<'a> Bench<'a> {
         for name in ["home", "temp", "cwd", "work"] {
             std::fs::create_dir_all(root.join(name))?;
         }
-        Ok(Self { harness, timeout, _folder: folder, root, folders: 0, results: BTreeMap::new() })
+        Ok(Self {
+            harness,
+            environment: WorkerEnvironment::default(),
+            timeout,
+            _folder: folder,
+            root,
+            folders: 0,
+            results: BTreeMap::new(),
+        })
     }
 
     /// A new empty folder.
@@ -89,6 +99,10 @@ impl<'a> Bench<'a> {
         }
     }
 
+    pub fn skip_one(&mut self, check: Check, reason: &str) {
+        self.skip(check..=check, reason);
+    }
+
     pub fn into_outcomes(mut self) -> Vec<Outcome> {
         let outcome = |&(check, id, rule): &(Check, &str, &str)| {
             let blocked = || (Status::Skipped, Some("an earlier check failed".to_owned()));
@@ -116,7 +130,13 @@ impl<'a> Bench<'a> {
         let homes = HOME_VARIABLES.map(|name| (name, "home"));
         let temps = ["TMPDIR", "TEMP", "TMP"].map(|name| (name, "temp"));
         let env = homes.iter().chain(&temps).map(|&(name, folder)| (name.to_owned(), self.root.join(folder)));
-        Process { requests, dir: self.root.join("cwd"), env: env.collect(), timeout: self.timeout }
+        Process {
+            requests,
+            dir: self.root.join("cwd"),
+            env: env.collect(),
+            environment: WorkerEnvironment::default(),
+            timeout: self.timeout,
+        }
     }
 
     /// One call in a process of its own, which may write in the work folder and in `writable`.
@@ -130,7 +150,21 @@ impl<'a> Bench<'a> {
         let requests = requests.into_iter().map(encode).collect();
         // Compiling for an NPU takes far longer than reading a file.
         let timeout = self.timeout.saturating_mul(5);
-        self.watch(&Process { requests, dir: self.work_dir(), env: Vec::new(), timeout }, writable)
+        self.watch(
+            &Process {
+                requests,
+                dir: self.work_dir(),
+                env: Vec::new(),
+                environment: self.environment.clone(),
+                timeout,
+            },
+            writable,
+        )
+    }
+
+    /// A [`session`](Self::session) of one call.
+    pub fn call_with_runtime(&mut self, request: Request, writable: &[&Path]) -> Verdict<Answer> {
+        self.session(vec![request], writable)?.pop().ok_or_else(|| "the call was not made".to_owned())
     }
 
     pub fn probe(&mut self, files: &[PathBuf]) -> Verdict<Probed> {

@@ -1,12 +1,13 @@
 //! How the suite reaches a plugin.
 
-use std::hash::{DefaultHasher, Hasher};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use wmk_plugin_api::{Capture, Collector, Devices, Error, Manifest, Profile, Transport, Violation, validate};
+use wmk_plugin_api::{Collector, Devices, Error, Manifest, Transport, WorkerEnvironment};
+
+use crate::seen::Seen;
 
 /// More than this in one call is taken for endless output.
 const MAX_PROFILES: usize = 10_000;
@@ -36,6 +37,9 @@ pub struct Process {
     pub dir: PathBuf,
     /// Environment variables to set.
     pub env: Vec<(String, PathBuf)>,
+    /// What the plugin asked for in its manifest and in its answer to `environment`. It is applied as the host does.
+    #[serde(default)]
+    pub environment: WorkerEnvironment,
     /// When to kill it.
     pub timeout: Duration,
 }
@@ -50,13 +54,16 @@ impl Process {
                 count += 1;
                 profiles.extend((count <= MAX_PROFILES).then(|| Seen::new(capture)));
             });
-            call(request.to_string().as_bytes(), &mut collector);
+            let json = request.to_string();
+            let started = Instant::now();
+            call(json.as_bytes(), &mut collector);
+            let run_time = (request["verb"] == "run").then(|| started.elapsed());
             let mut outcome = collector.finish();
             if count > MAX_PROFILES {
                 (outcome, profiles) = (Err(format!("one call sent {count} profiles")), Vec::new());
             }
             let succeeded = matches!(outcome, Ok(Ok(_)));
-            answers.push(Answer { outcome, profiles });
+            answers.push(Answer { outcome, profiles, run_time });
             if !succeeded {
                 break;
             }
@@ -98,35 +105,6 @@ pub struct Answer {
     /// The outer error is a breach of the protocol.
     pub(crate) outcome: Result<Result<Value, Error>, String>,
     pub(crate) profiles: Vec<Seen>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Seen {
-    pub profile: Profile,
-    pub violations: Vec<Violation>,
-    /// How often each operator was called.
-    pub calls: Vec<u64>,
-    pub events_digest: u64,
-}
-
-impl Seen {
-    fn new(capture: Capture) -> Self {
-        let violations = validate(&capture);
-        let Capture { profile, events, .. } = capture;
-        let totals = profile.operators.iter().map(|operator| operator.totals.as_ref());
-        let mut calls: Vec<u64> = totals.map(|totals| totals.map_or(0, |totals| totals.calls)).collect();
-        let spans = events.spans.iter().filter(|span| !span.is_echo()).map(|span| span.subject);
-        for subject in spans.chain(events.samples.iter().map(|sample| sample.subject)) {
-            if let Some(count) = subject.as_operator().and_then(|index| calls.get_mut(index)) {
-                *count = count.saturating_add(1);
-            }
-        }
-        let mut digest = DefaultHasher::new();
-        digest.write(bytemuck::cast_slice(&events.spans));
-        digest.write(bytemuck::cast_slice(&events.samples));
-        digest.write(bytemuck::cast_slice(&events.flows));
-        digest.write(bytemuck::cast_slice(&events.attributes));
-        digest.write(bytemuck::cast_slice(&events.counters));
-        Self { profile, violations, calls, events_digest: digest.finish() }
-    }
+    /// How long a `run` took by the host's clock. Other verbs have none, so that their answers can be compared.
+    pub(crate) run_time: Option<Duration>,
 }

@@ -30,6 +30,7 @@ mod bench;
 mod check;
 mod harness;
 mod report;
+mod seen;
 mod suite;
 
 use std::path::PathBuf;
@@ -56,7 +57,9 @@ pub struct Options {
     pub manifest: Option<PathBuf>,
     /// Files or folders to read besides the plugin's own samples. The suite works on copies.
     pub captures: Vec<PathBuf>,
-    /// Whether to run a model on each device that the plugin finds.
+    /// Models in the plugin's own formats, for the `inspect` check.
+    pub models: Vec<PathBuf>,
+    /// Whether to load the vendor's runtimes: to compile a model, and run it on each device that the plugin finds.
     pub live: bool,
     /// How long one process may take. One that runs a model gets five times as long.
     pub timeout: Duration,
@@ -67,8 +70,15 @@ pub struct Options {
 impl Options {
     /// Checks a bare library on its own samples, and allows a minute a process.
     pub fn new(library: impl Into<PathBuf>) -> Self {
-        let (timeout, temp_dir) = (Duration::from_secs(60), std::env::temp_dir());
-        Self { library: library.into(), manifest: None, captures: Vec::new(), live: false, timeout, temp_dir }
+        Self {
+            library: library.into(),
+            manifest: None,
+            captures: Vec::new(),
+            models: Vec::new(),
+            live: false,
+            timeout: Duration::from_secs(60),
+            temp_dir: std::env::temp_dir(),
+        }
     }
 }
 

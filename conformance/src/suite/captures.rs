@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::Value;
-use wmk_plugin_api::{Claim, Imported, Manifest, Request, Rule, Samples};
+use wmk_plugin_api::{Claim, Imported, Manifest, Request, Rule, Samples, SamplesWritten};
 
+use super::answers;
 use crate::Answer;
 use crate::bench::{Bench, Verdict, encode, files_under, require};
 use crate::check::Check;
@@ -30,7 +31,8 @@ pub struct Read {
 }
 
 pub fn check(bench: &mut Bench, manifest: &Manifest, given: &[PathBuf]) -> io::Result<Vec<Read>> {
-    let mut captures = samples(bench, !given.is_empty())?;
+    let (samples, stated) = samples(bench, !given.is_empty())?;
+    let mut captures = samples.clone();
     for path in given {
         captures.push(copy(path, &bench.folder("capture")?)?);
     }
@@ -47,30 +49,51 @@ pub fn check(bench: &mut Bench, manifest: &Manifest, given: &[PathBuf]) -> io::R
             let Some(answer) = bench.record(Check::Import, answer.map_err(about(&capture))) else { continue };
             let again = bench.import(&claim.files, Some(&claim.format)).and_then(|again| same(&answer, &again));
             bench.record(Check::Deterministic, again.map_err(about(&capture)));
+            let verdict = without_attributes(bench, &claim, &answer);
+            bench.record(Check::Import, verdict.map_err(about(&capture)));
             all.push(Read { capture: capture.clone(), claim, answer });
         }
     }
+    answers::check(bench, &samples, &stated.answers, &all);
     Ok(all)
+}
+
+/// The host asks for attributes only when it writes a timeline.
+fn without_attributes(bench: &mut Bench, claim: &Claim, with_attributes: &Answer) -> Verdict {
+    // Output that changes by itself says nothing about the field.
+    if bench.has_failed(Check::Deterministic) {
+        return Ok(());
+    }
+    let mut import = bench.import_request(&claim.files, Some(&claim.format));
+    import.attributes = false;
+    let costs = |answer: &Answer| answer.profiles.iter().map(|seen| seen.costs.clone()).collect::<Vec<_>>();
+    let verdict = bench.call(encode(Request::Import(import)), &[]).and_then(|answer| {
+        answer.reply::<Imported>()?;
+        same(&costs(with_attributes), &costs(&answer))
+    });
+    verdict.map_err(|detail| format!("with `attributes` false: {detail}"))
 }
 
 pub fn about(capture: &Path) -> impl Fn(String) -> String {
     move |detail| format!("{}: {detail}", capture.file_name().unwrap_or_default().display())
 }
 
-fn samples(bench: &mut Bench, has_others: bool) -> io::Result<Vec<PathBuf>> {
+fn samples(bench: &mut Bench, has_others: bool) -> io::Result<(Vec<PathBuf>, SamplesWritten)> {
     let dir = bench.folder("samples")?;
     let mut request = Samples::default();
     request.dir = dir.clone();
-    let reply = bench.call(encode(Request::Samples(request)), &[&dir]).and_then(|answer| answer.reply::<Value>());
+    let reply =
+        bench.call(encode(Request::Samples(request)), &[&dir]).and_then(|answer| answer.reply::<SamplesWritten>());
+    let stated = reply.clone().unwrap_or_default();
     let mut captures = dir.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     captures.sort();
     if reply.is_ok() && captures.is_empty() && has_others {
-        bench.skip(Check::Samples..=Check::Samples, "the plugin has none, so only --capture was read");
+        bench.skip_one(Check::Samples, "the plugin has none, so only --capture was read");
     } else {
         let none = || "none was written; add some, or give --capture".to_owned();
         bench.record(Check::Samples, reply.and_then(|_| require(!captures.is_empty(), none)));
     }
-    Ok(captures)
+    Ok((captures, stated))
 }
 
 /// A faulty plugin must not be able to harm the user's only copy.
@@ -123,7 +146,19 @@ pub fn profiles(bench: &mut Bench, manifest: &Manifest, answer: Answer, capture:
                 bench.record(check, detail.map(about(capture)).map_or(Ok(()), Err));
             }
         }
+        if let Some(faults) = &seen.record_faults {
+            for (check, fault) in [
+                (Check::CostsNotZero, &faults.zero_costs),
+                (Check::CallsSentOnce, &faults.repeated_calls),
+                (Check::NestingDeclared, &faults.missing_parents),
+            ] {
+                bench.record(check, fault.clone().map(about(capture)).map_or(Ok(()), Err));
+            }
+        }
         declared(manifest, &seen.profile.format)?;
+    }
+    if answer.profiles.windows(2).any(|pair| pair[0] == pair[1]) {
+        bench.record::<()>(Check::CallsSentOnce, Err(about(capture)("a whole profile is sent twice".to_owned())));
     }
     Ok(answer)
 }

@@ -23,6 +23,8 @@ const FOREIGN: [(&str, &[u8]); 7] = [
 
 /// Where files are cut, in thousandths of their length.
 const CUTS: [usize; 5] = [20, 170, 500, 730, 960];
+/// How far a cut is moved back, in bytes: past a line's end, and past its last field.
+const NUDGES: [usize; 3] = [0, 3, 13];
 /// How many of a claim's files are damaged one by one, the largest first.
 const FILES: usize = 4;
 
@@ -78,26 +80,43 @@ impl Copy<'_> {
 
         let mut largest: Vec<_> = self.files.iter().zip(&self.contents).collect();
         largest.sort_by_key(|(_, content)| std::cmp::Reverse(content.len()));
-        let (mut is_lost, mut is_told) = (false, false);
         for (file, content) in largest.into_iter().take(FILES) {
             let name = file.file_name().unwrap_or_default().display();
-            for length in CUTS.map(|cut| content.len() * cut / 1000) {
-                std::fs::write(file, &content[..length])?;
-                let how = format!("with {name} cut to {length} bytes");
-                if let Some(answer) = self.try_out(bench, Check::CutOffInput, &how, refused_or_sound) {
-                    is_lost |= calls(&answer) != calls(&self.read.answer);
-                    is_told |= tells_of_loss(&answer, &self.read.answer);
-                }
-            }
+            self.cut_off(bench, file, content)?;
             let kept = content.len() / 2;
             std::fs::write(file, [&content[..kept], &noise((content.len() - kept).min(1 << 20))].concat())?;
             let how = format!("with random bytes in {name} from byte {kept}");
             self.try_out(bench, Check::GarbageInput, &how, refused_or_sound);
             std::fs::write(file, content)?;
         }
-        // One cut may fall where no reader could tell, as between two rows, but not all of them.
-        let silent = || "calls were lost, and no cut gave an error, a count in `health` or a finding".to_owned();
-        bench.record(Check::CutOffInput, require(is_told || !is_lost, silent).map_err(about(&self.read.capture)));
+        Ok(())
+    }
+
+    /// A cut may fall where no reader could tell, as between two rows. So a plugin fails only if it reports none of
+    /// the cuts that it reads past, and one of them is still silent when moved into the row or record before.
+    fn cut_off(&self, bench: &mut Bench, file: &Path, content: &[u8]) -> io::Result<()> {
+        let name = file.file_name().unwrap_or_default().display();
+        let (mut silent_cut, mut is_reported) = (None, false);
+        for length in CUTS.map(|cut| content.len() * cut / 1000) {
+            let mut is_silent = true;
+            for length in NUDGES.map(|nudge| length.saturating_sub(nudge)) {
+                std::fs::write(file, &content[..length])?;
+                let how = format!("with {name} cut to {length} bytes");
+                let answer = self.try_out(bench, Check::CutOffInput, &how, refused_or_sound);
+                let read = answer.filter(|answer| matches!(answer.error(), Ok(None)));
+                is_reported |= read.as_ref().is_some_and(|read| signs_of_loss(read) > signs_of_loss(&self.read.answer));
+                is_silent = !is_reported && read.is_some_and(|read| calls(&read) != calls(&self.read.answer));
+                if !is_silent {
+                    break;
+                }
+            }
+            silent_cut = silent_cut.or(is_silent.then_some(length));
+        }
+        if let Some(length) = silent_cut.filter(|_| !is_reported) {
+            let detail =
+                format!("with {name} cut to {length} bytes, calls were lost, with no count in `health` and no finding");
+            bench.record::<()>(Check::CutOffInput, Err(about(&self.read.capture)(detail)));
+        }
         Ok(())
     }
 
@@ -119,9 +138,9 @@ impl Copy<'_> {
     }
 }
 
-fn refused(answer: &Answer) -> Verdict {
+pub fn refused(answer: &Answer) -> Verdict {
     use ErrorKind::*;
-    let error = answer.error()?.ok_or("the import succeeded")?;
+    let error = answer.error()?.ok_or("the call succeeded")?;
     let is_typed = matches!(error.kind, NotMine | Broken | NeedsConversion | Limit | Invalid | Empty);
     require(is_typed, || format!("{} doesn't say that the input is at fault", describe(error)))?;
     require(!error.message.trim().is_empty(), || "the error has no message".to_owned())
@@ -137,23 +156,21 @@ fn refused_or_sound(answer: &Answer) -> Verdict {
 }
 
 fn calls(answer: &Answer) -> u64 {
-    answer.profiles.iter().flat_map(|seen| &seen.calls).fold(0, |sum, calls| sum.saturating_add(*calls))
+    answer.profiles.iter().flat_map(|seen| &seen.costs).fold(0, |sum, cost| sum.saturating_add(cost.calls))
 }
 
-fn tells_of_loss(cut: &Answer, whole: &Answer) -> bool {
-    let signs = |answer: &Answer| {
-        let findings = answer.reply::<Imported>().map_or(0, |imported| imported.findings.len());
-        answer.profiles.iter().map(|seen| &seen.profile).fold(findings as u128, |sum, profile| {
-            let health = &profile.health;
-            let counts = [health.skipped, health.invalid, health.truncated.into(), profile.findings.len() as u64];
-            sum + counts.map(u128::from).iter().sum::<u128>()
-        })
-    };
-    matches!(cut.error(), Ok(Some(_))) || signs(cut) > signs(whole)
+/// How many findings and counted losses an import has.
+fn signs_of_loss(answer: &Answer) -> u128 {
+    let findings = answer.reply::<Imported>().map_or(0, |imported| imported.findings.len());
+    answer.profiles.iter().map(|seen| &seen.profile).fold(findings as u128, |sum, profile| {
+        let health = &profile.health;
+        let counts = [health.skipped, health.invalid, health.truncated.into(), profile.findings.len() as u64];
+        sum + counts.map(u128::from).iter().sum::<u128>()
+    })
 }
 
 /// The same bytes each time, so that a failure can be repeated.
-fn noise(length: usize) -> Vec<u8> {
+pub fn noise(length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     fastrand::Rng::with_seed(1).fill(&mut bytes);
     bytes

@@ -16,7 +16,7 @@ pub fn check(bench: &mut Bench, options: &Options) -> Option<Manifest> {
         Transcript::Refused(reason) => Err(reason),
     });
     match bench.record(Check::Abi, loaded)? {
-        Layout::Absent => bench.skip(Check::Layout..=Check::Layout, "the library exports no layout, as is usual in C"),
+        Layout::Absent => bench.skip_one(Check::Layout, "the library exports no layout, as is usual in C"),
         Layout::Matches => bench.record(Check::Layout, Ok(()))?,
         Layout::Differs(how) => bench.record(Check::Layout, Err(how))?,
     }
@@ -24,7 +24,7 @@ pub fn check(bench: &mut Bench, options: &Options) -> Option<Manifest> {
     let manifest = bench.record(Check::Handshake, greeting)?;
     match &options.manifest {
         Some(path) => drop(bench.record(Check::Manifest, compare(path, &manifest))),
-        None => bench.skip(Check::Manifest..=Check::Manifest, "the library has no plugin.json with it"),
+        None => bench.skip_one(Check::Manifest, "the library has no plugin.json with it"),
     }
     bench.record(Check::Declarations, declarations(&manifest, &options.library));
     Some(manifest)
@@ -73,6 +73,17 @@ fn declarations(manifest: &Manifest, library: &Path) -> Verdict {
     require(provider.is_some() == manifest.can(Capability::Live), || {
         "`live` and a `provider` with a name and devices must be declared together".to_owned()
     })?;
+    require(manifest.targets.is_empty() != manifest.can(Capability::Compile), || {
+        "`compile` and `targets` must be declared together".to_owned()
+    })?;
+    require(manifest.model_formats.is_empty() != manifest.can(Capability::Inspect), || {
+        "`inspect` and `model_formats` must be declared together".to_owned()
+    })?;
+    for capability in [Capability::CompileCache, Capability::RunTensors, Capability::SharedBuffers] {
+        require(!manifest.can(capability) || manifest.can(Capability::Live), || {
+            format!("{} is declared without `live`", serde_json::json!(capability))
+        })?;
+    }
     for wheel in manifest.runtimes.iter().flat_map(|runtime| runtime.wheels.values()) {
         let is_digest = wheel.sha256.len() == 64 && wheel.sha256.bytes().all(|digit| digit.is_ascii_hexdigit());
         require(is_digest && wheel.size > 0 && wheel.file.ends_with(".whl"), || {

@@ -1,9 +1,10 @@
 //! The checks, in groups that each build on the one before.
 
+mod answers;
 mod captures;
 mod damage;
 mod identity;
-mod live;
+mod runtime;
 mod tolerance;
 
 use std::io;
@@ -24,11 +25,7 @@ pub fn run(bench: &mut Bench, options: &Options) -> io::Result<Option<Manifest>>
             damage::check(bench, &claims)?;
         }
         tolerance::check(bench, manifest, claims.first());
-        match (manifest.can(Capability::Live), options.live) {
-            (false, _) => bench.skip(Check::LiveDevices.., "the plugin doesn't declare `live`"),
-            (true, false) => bench.skip(Check::LiveDevices.., "needs --live"),
-            (true, true) => live::check(bench, manifest)?,
-        }
+        runtime::check(bench, manifest, options)?;
     }
     // Nothing else fails for a plugin that declares nothing.
     if !bench.has_result(Check::Profile) {

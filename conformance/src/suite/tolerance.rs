@@ -1,7 +1,7 @@
 //! Whether the plugin will work with a later host.
 
 use serde_json::{Value, json};
-use wmk_plugin_api::{Capability, Devices, ErrorKind, Manifest, Open, PROTOCOL, Probe, Request};
+use wmk_plugin_api::{Capability, ErrorKind, Manifest, PROTOCOL, Probe, Request};
 
 use super::captures::{Read, same};
 use crate::bench::{Bench, Verdict, describe, encode, require};
@@ -9,9 +9,16 @@ use crate::check::Check;
 
 pub fn check(bench: &mut Bench, manifest: &Manifest, read: Option<&Read>) {
     let mut unknown = vec![json!({"protocol": PROTOCOL, "verb": "calibrate"})];
-    if !manifest.can(Capability::Live) {
-        unknown.extend([Request::Devices(Devices::default()), Request::Open(Open::default())].map(encode));
-    }
+    let optional = [
+        (Capability::Live, Request::Devices(Default::default())),
+        (Capability::Live, Request::Open(Default::default())),
+        (Capability::Compile, Request::Targets(Default::default())),
+        (Capability::Compile, Request::Compile(Default::default())),
+        (Capability::Environment, Request::Environment(Default::default())),
+        (Capability::Inspect, Request::Inspect(Default::default())),
+    ];
+    let undeclared = optional.into_iter().filter(|(capability, _)| !manifest.can(*capability));
+    unknown.extend(undeclared.map(|(_, request)| encode(request)));
     let verdict = unknown.into_iter().try_for_each(|request| unsupported(bench, request));
     bench.record(Check::UnknownVerbs, verdict);
 

@@ -22,6 +22,9 @@ wmk_plugin_api::export_plugin!(TimingLogs);
 impl Plugin for TimingLogs {
     const MANIFEST: &str = include_str!("../plugin.json");
     const SAMPLES: &[(&str, &[u8])] = &[("sample.log", include_bytes!("../samples/sample.log"))];
+    // Added up from the sample's lines, and not by this plugin. `wmk conformance` holds the reader to it.
+    const SAMPLE_ANSWERS: &str =
+        r#"{"sample.log": {"runs": 2, "calls": 6, "time_ns": 231000, "top_operator": "stem"}}"#;
 
     // Goes by content, and reads only the beginning: wmk offers every file of a folder to every plugin.
     fn probe(&self, files: &[PathBuf]) -> Result<Vec<Claim>> {

@@ -32,9 +32,12 @@ pub struct Arguments {
     /// Also check the plugin on this file or folder; may be repeated
     #[arg(long, value_name = "PATH")]
     capture: Vec<PathBuf>,
-    /// Also run a small model on each device that the plugin finds
+    /// Also load the vendor's runtime: compile a small model, and run it on each device that the plugin finds
     #[arg(long)]
     live: bool,
+    /// With --live, also inspect this model in the vendor's own format; may be repeated
+    #[arg(long, value_name = "FILE", requires = "live")]
+    model: Vec<PathBuf>,
     /// What goes to standard output
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -59,13 +62,14 @@ enum Format {
 
 /// `environment` is only made for a name, so that checking one library never runs another.
 pub fn run(arguments: &Arguments, environment: impl FnOnce() -> Result<Environment>) -> Result<()> {
-    for capture in &arguments.capture {
-        capture.metadata().map_err(|error| Error::unreadable(capture, error))?;
+    for path in arguments.capture.iter().chain(&arguments.model) {
+        path.metadata().map_err(|error| Error::unreadable(path, error))?;
     }
     arguments.junit.as_deref().map(staged::check_writable).transpose()?;
     let mut options = locate(&arguments.plugin, environment)?;
     let scratch = Scratch::new()?;
-    (options.captures, options.live) = (arguments.capture.clone(), arguments.live);
+    (options.captures, options.models) = (arguments.capture.clone(), arguments.model.clone());
+    options.live = arguments.live;
     (options.timeout, options.temp_dir) = (arguments.timeout, scratch.path().to_owned());
 
     let workers = Workers { library: &options.library, home: &Home::locate()?, offline: arguments.offline };

@@ -7,7 +7,7 @@ use wmk_conformance::{Harness, Layout, Process, Transcript};
 use wmk_plugin_api::{Devices, Manifest};
 
 use super::loader::Loaded;
-use super::{Task, Update, Worker};
+use super::{Launch, Task, Update, Worker};
 use crate::store::home::Home;
 use crate::store::{hardware, runtime};
 
@@ -20,10 +20,10 @@ pub struct Workers<'a> {
 impl Workers<'_> {
     fn transcript(&self, process: &Process) -> Result<Option<Transcript>> {
         let task = |_: &Path| Task::Conformance(process.clone());
-        let mut worker =
-            Worker::start_with(&super::Launch::of_library(self.library), process.timeout, task, |command| {
-                command.current_dir(&process.dir).envs(process.env.iter().cloned());
-            })?;
+        let launch = Launch::of_library(self.library).with(process.environment.clone());
+        let mut worker = Worker::start_with(&launch, process.timeout, task, |command| {
+            command.current_dir(&process.dir).envs(process.env.iter().cloned());
+        })?;
         let mut transcript = None;
         while let Some(update) = worker.next()? {
             if let Update::Transcript(sent) = update {

@@ -2,16 +2,27 @@ use wmk_testkit::{Outcome, items, sandbox};
 
 use super::{checkout, checks, frozen, library_name};
 
+const OPENVINO_IR: &str = r#"<net name="identity" version="11"><layers>
+<layer id="0" name="x" type="Parameter" version="opset1"><data shape="1,4" element_type="f32"/>
+<output><port id="0" precision="FP32" names="x"><dim>1</dim><dim>4</dim></port></output></layer>
+<layer id="1" name="y" type="Result" version="opset1"><input><port id="0"><dim>1</dim><dim>4</dim></port></input></layer>
+</layers><edges><edge from-layer="0" from-port="0" to-layer="1" to-port="0"/></edges></net>"#;
+
 /// Checks a first-party plugin as it is shipped: in a folder, with its manifest.
 fn passes(name: &str, is_live: bool) {
     let sandbox = sandbox!();
     sandbox.write("shipped/plugin.json", std::fs::read(checkout(&format!("plugins/{name}/plugin.json"))).unwrap());
     std::fs::copy(sandbox.library(name), sandbox.path("shipped").join(library_name(name))).unwrap();
+    sandbox.write("identity.xml", OPENVINO_IR);
+    let model = if name == "openvino" { "--model identity.xml" } else { "" };
     let live = if is_live { "--live" } else { "" };
-    let report = sandbox.run(&format!("conformance ./shipped --format json --timeout 120 {live}")).exits(0).json();
-    let mut skipped = checks(&report, "skipped");
-    skipped.retain(|id| *id != "live-unoptimized" && (is_live || !id.starts_with("live-")));
-    assert!(skipped.is_empty(), "{report:#}");
+    let line = format!("conformance ./shipped --format json --timeout 120 {live} {model}");
+    let report = sandbox.run(&line).exits(0).json();
+    // What this machine can't check: it has no accelerator, and Intel's compiler is for Windows.
+    let excuses = ["doesn't declare", "needs --live", "have cycles", "nothing was cached", "no target has a compiler"];
+    for check in items(&report["checks"]).iter().filter(|check| check["status"] == "skipped") {
+        assert!(excuses.iter().any(|excuse| check["detail"].as_str().unwrap().contains(excuse)), "{check:#}");
+    }
 }
 
 macro_rules! first_party {
@@ -29,6 +40,7 @@ first_party! {
     qnn_passes_live: "qnn", true;
     ascend_passes: "ascend", false;
     iree_passes: "iree", false;
+    pytorch_passes: "pytorch", false;
     rocm_passes: "rocm", false;
     ryzenai_passes: "ryzenai", false;
     taichi_passes: "taichi", false;
@@ -39,7 +51,8 @@ fn the_frozen_plugin_of_protocol_1_still_passes_and_is_read_right() {
     let sandbox = sandbox!();
     frozen(&sandbox, "plugins");
     let report = sandbox.run("--plugin-dir plugins conformance frozen --format json").exits(0).json();
-    assert_eq!(checks(&report, "skipped")[..3], ["layout", "manifest", "live-devices"]);
+    assert_eq!(checks(&report, "skipped")[..4], ["layout", "manifest", "sample-answers", "environment"]);
+    sandbox.run("--plugin-dir plugins conformance frozen").exits(0).prints("unchecked: no answer is stated");
 
     sandbox.write("times.txt", "frozen v1\n9000\n7000\nend\n");
     let report = sandbox.run("--plugin-dir plugins analyze times.txt --format json --trace t.json").exits(0).json();
@@ -82,4 +95,5 @@ fn what_is_not_there_is_bad_usage() {
     sandbox.run("conformance ./nothing.so").exits(2).says("nothing.so");
     sandbox.run("conformance .").exits(2).says("no plugin.json");
     sandbox.run("conformance onnxruntime --capture gone").exits(2).says("gone");
+    sandbox.run("conformance openvino --live --model gone.xml").exits(2).says("gone.xml");
 }

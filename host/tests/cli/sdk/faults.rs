@@ -10,7 +10,8 @@ use wmk_testkit::{Outcome, Sandbox, items, sandbox};
 
 use super::{checkout, checks, compile, entry, frozen, library_name};
 
-const LOG: &str = "faulty log\nconv relu\nend\n";
+const LOG: &str = "faulty log\nconv=100 relu=100\nend\n";
+const LIVE: &str = "--live --model net.faulty";
 
 /// Each fault, the check that must catch it, and part of what that must say.
 const FAULTS: &[(&str, &str, &str)] = &[
@@ -41,10 +42,21 @@ const FAULTS: &[(&str, &str, &str)] = &[
     ("undeclared-metric", "units-declared", "watts"),
     ("child-outside-parent", "children-within-parents", "not within"),
     ("parts-exceed-whole", "totals-add-up", "500"),
-    ("unrepeatable", "deterministic", "events_digest"),
+    ("needs-attributes", "import", "`attributes` false"),
+    ("times-zero", "costs-not-zero", "cost is 0"),
+    ("calls-twice", "calls-sent-once", "12 of 12 spans"),
+    ("calls-twice+samples-only", "calls-sent-once", "equal pairs"),
+    ("span-and-sample", "calls-sent-once", "both as spans and as samples"),
+    ("spans-and-totals", "calls-sent-once", "both as spans and as totals"),
+    ("no-parents", "nesting-declared", "`conv` at 0 lies inside `run`"),
+    ("times-too-large", "sample-answers", "should be 30000, and the plugin read 30000000"),
+    ("times-too-small", "sample-answers", "should be 30000, and the plugin read 30"),
+    ("drops-half", "sample-answers", "`calls` should be 6, and the plugin read 3"),
+    ("unrepeatable", "deterministic", "in two calls"),
     ("claims-all", "other-formats", "notes.txt"),
     ("accepts-empty", "empty-input", "succeeded"),
     ("hides-cut", "cut-off-input", "calls were lost"),
+    ("keeps-whole-lines", "cut-off-input", "calls were lost"),
     ("untyped-error", "cut-off-input", "something went wrong"),
     ("panics-on-garbage", "garbage-input", "panicked"),
     ("accepts-any-verb", "unknown-verbs", "calibrate"),
@@ -54,6 +66,26 @@ const FAULTS: &[(&str, &str, &str)] = &[
     ("writes-in-current-dir", "work-folder", "cwd"),
     ("writes-in-temp", "work-folder", "temp"),
     ("writes-in-home", "work-folder", "home"),
+];
+
+/// The same, for the checks that need `--live`.
+const LIVE_FAULTS: &[(&str, &str, &str)] = &[
+    ("relative-library-path", "environment", "not absolute"),
+    ("inspects-garbage", "inspect", "succeeded"),
+    ("nameless-input", "inspect", "a name of its own"),
+    ("unexplained-target", "compile-targets", "faulty-2"),
+    ("no-placement", "compile", "neither"),
+    ("compiles-any-target", "compile", "unknown target"),
+    ("measured-schedule", "compile", "`simulated`"),
+    ("reads-null-outputs-dir", "live-session", "null `outputs_dir`"),
+    ("elapsed-too-large", "live-clock", "`elapsed_ns` says"),
+    ("elapsed-too-small", "live-clock", "`elapsed_ns` says"),
+    ("times-too-large", "live-totals", "operators of one run"),
+    ("times-too-small", "live-totals", "operators of one run"),
+    ("never-reads-cache", "live-compile-cache", "is false"),
+    ("cache-loses-operator", "live-compile-cache", "profiling with a filled cache"),
+    ("ignores-new-inputs", "live-run-tensors", "old ones"),
+    ("copies-shared-buffer", "live-shared-buffers", "gave 3 and not 7"),
     ("unexplained-device", "live-devices", "npu"),
     ("falls-back", "live-no-fallback", "succeeded"),
     ("wrong-device", "live-session", "Cpu"),
@@ -79,6 +111,7 @@ fn with_faulty() -> Sandbox {
     sandbox.write("plugins/faulty/plugin.json", std::fs::read(checkout("conformance/faulty/plugin.json")).unwrap());
     std::fs::copy(&*LIBRARY, sandbox.path("plugins/faulty").join(library_name("faulty"))).unwrap();
     sandbox.write("run.log", LOG);
+    sandbox.write("net.faulty", "faulty model\nimage\n");
     sandbox
 }
 
@@ -89,18 +122,31 @@ fn run(sandbox: &Sandbox, fault: &str, line: &str) -> Outcome {
 
 #[test]
 fn with_no_fault_every_check_passes_and_every_check_has_a_fault() {
-    let report = run(&with_faulty(), "", "conformance plugins/faulty --live --format json").exits(0).json();
+    let report = run(&with_faulty(), "", &format!("conformance plugins/faulty --format json {LIVE}")).exits(0).json();
     let passed: BTreeSet<_> = checks(&report, "passed").into_iter().collect();
     assert_eq!(passed.len(), items(&report["checks"]).len());
-    assert_eq!(passed, FAULTS.iter().map(|(_, check, _)| *check).collect());
+    assert_eq!(passed, FAULTS.iter().chain(LIVE_FAULTS).map(|(_, check, _)| *check).collect());
 }
 
 #[test]
 fn each_fault_fails_its_check() {
+    assert_caught(FAULTS, "");
+}
+
+#[test]
+fn each_fault_of_a_runtime_fails_its_check() {
+    assert_caught(LIVE_FAULTS, LIVE);
+}
+
+#[test]
+fn sending_samples_and_no_spans_is_no_fault() {
+    run(&with_faulty(), "samples-only", "conformance plugins/faulty").exits(0).prints("pass  sample-answers");
+}
+
+fn assert_caught(faults: &[(&str, &str, &str)], flags: &str) {
     let sandbox = with_faulty();
-    for (fault, id, words) in FAULTS {
-        let live = if id.starts_with("live-") { "--live" } else { "" };
-        let report = run(&sandbox, fault, &format!("conformance plugins/faulty --format json {live}")).json();
+    for (fault, id, words) in faults {
+        let report = run(&sandbox, fault, &format!("conformance plugins/faulty --format json {flags}")).json();
         let check = items(&report["checks"]).iter().find(|check| check["id"] == *id).unwrap();
         let is_caught = check["status"] == "failed" && check["detail"].as_str().unwrap().contains(words);
         assert!(is_caught && report["passed"] == false, "{fault}: {check:#}");
