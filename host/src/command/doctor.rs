@@ -84,7 +84,10 @@ fn write_text(survey: &Survey, out: &mut dyn Write) -> io::Result<()> {
 fn lines(entry: &Entry) -> Vec<(Mark, String)> {
     let mut lines: Vec<_> = entry.present_hardware().iter().map(|name| (Mark::Here, format!("found {name}"))).collect();
     if !entry.installed {
-        lines.push((Mark::Absent, format!("{}: `wmk plugin install {}`", entry.description, entry.name)));
+        lines.push((
+            Mark::Absent,
+            format!("{}: `{}`", entry.description, crate::store::plugins::install_command(&entry.name)),
+        ));
         return lines;
     }
     match &entry.error {

@@ -191,7 +191,7 @@ impl<'a> Chooser<'a> {
             catalogue::all().iter().filter(|it| self.0.plugins.get(&it.name).is_none() && it.can(Capability::Live));
         let name = &absent.find(|manifest| self.probably_has_npu(manifest))?.name;
         let message = "This machine probably has an NPU, and its plugin is not installed.";
-        Some(codes::UNUSED_NPU.raise(message, format!("Run `wmk plugin install {name}`.")))
+        Some(codes::UNUSED_NPU.raise(message, format!("Run `{}`.", crate::store::plugins::install_command(name))))
     }
 
     fn has_hardware(&self, manifest: &Manifest, kind: DeviceKind) -> bool {

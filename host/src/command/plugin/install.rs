@@ -65,6 +65,10 @@ pub fn remove(names: &[String], environment: &Environment) -> Result<()> {
         match (install::remove(&name, &environment.home)?, elsewhere.map(|plugin| plugin.library.display())) {
             (Some(path), None) => say(&format!("Removed {name} from {}", path.display())),
             (Some(path), Some(other)) => say(&format!("Removed {name} from {}; {other} remains", path.display())),
+            (None, Some(_)) if elsewhere.is_some_and(|plugin| plugin.place == Place::Pip) => Err(Error::usage(
+                format!("pip installed `{name}`"),
+            )
+            .advise(format!("run `pip uninstall wmk-plugin-{name}`; the CPU plugin is part of wmk-profiler itself"))),
             (None, Some(other)) => {
                 Err(Error::usage(format!("`{name}` was not installed by wmk; to remove it, delete {other}")))
             }

@@ -11,7 +11,7 @@ use wmk_analysis::units;
 
 use crate::run::Environment;
 use crate::run::survey::{Entry, RuntimeState, Survey};
-use crate::store::plugins::Place;
+use crate::store::plugins::{Place, install_command, pip};
 use crate::system::console;
 
 #[derive(Debug, clap::Args)]
@@ -52,6 +52,7 @@ pub fn origin(place: Option<Place>) -> &'static str {
     match place {
         Some(Place::PluginPath) => "plugin path",
         Some(Place::BesideExecutable) => "beside wmk",
+        Some(Place::Pip) => "pip",
         Some(Place::Installed) => "installed",
         None => "not installed",
     }
@@ -67,9 +68,10 @@ fn write_text(survey: &Survey, out: &mut dyn Write) -> io::Result<()> {
     let absent = || survey.plugins.iter().filter(|entry| !entry.installed);
     let wanted: Vec<_> = absent().filter(|entry| entry.recommended).map(|entry| &*entry.name).collect();
     if !wanted.is_empty() {
-        writeln!(out, "\n`wmk plugin install --detected` gets what suits this machine: {}.", wanted.join(", "))?;
+        let command = pip::install_command(&wanted.join(",")).unwrap_or("wmk plugin install --detected".to_owned());
+        writeln!(out, "\n`{command}` gets what suits this machine: {}.", wanted.join(", "))?;
     } else if absent().next().is_some() {
-        writeln!(out, "\n`wmk plugin install NAME` gets a plugin; reading its captures needs no hardware.")?;
+        writeln!(out, "\n`{}` gets a plugin; reading its captures needs no hardware.", install_command("NAME"))?;
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::{MANIFEST_FILE, Manifest, PROTOCOL, platform};
 
-use super::{Broken, LIBRARY_STEM, Place, Plugin, Plugins, library_name};
+use super::{Broken, LIBRARY_STEM, Place, Plugin, Plugins, library_name, pip};
 use crate::store::home::Home;
 use crate::system::staged;
 
@@ -20,7 +20,7 @@ pub type Describe = fn(&Path) -> Result<serde_json::Value>;
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 
 impl Plugins {
-    /// Looks in `plugin_dirs`, `WMK_PLUGIN_PATH`, beside the executable, then in the data folder.
+    /// Looks in `plugin_dirs`, `WMK_PLUGIN_PATH`, beside the executable, where pip puts them, then in the data folder.
     pub fn discover(plugin_dirs: &[PathBuf], home: &Home, ask: Describe) -> Result<Self> {
         let _span = tracing::info_span!("find plugins").entered();
         if let Some(missing) = plugin_dirs.iter().find(|dir| !dir.is_dir()) {
@@ -33,6 +33,9 @@ impl Plugins {
         let beside = std::env::current_exe().ok().and_then(|exe| Some(exe.parent()?.to_owned()));
         let beside = beside.into_iter().flat_map(|dir| [dir.clone(), dir.join("plugins")]);
         let places = named.chain(beside.map(|dir| (dir, Place::BesideExecutable)));
+        // After `pip install --user` on Linux, pip's folder is the data folder.
+        let of_pip = pip::plugin_folder().filter(|dir| *dir != home.plugins());
+        let places = places.chain(of_pip.map(|dir| (dir, Place::Pip)));
 
         let mut plugins = Self::default();
         for (dir, place) in places.chain([(home.plugins(), Place::Installed)]) {

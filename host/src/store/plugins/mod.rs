@@ -3,6 +3,7 @@
 pub mod catalogue;
 mod discovery;
 pub mod install;
+pub mod pip;
 pub mod project;
 pub mod scaffold;
 
@@ -28,6 +29,8 @@ pub enum Place {
     /// `--plugin-dir` or `WMK_PLUGIN_PATH`.
     PluginPath,
     BesideExecutable,
+    /// The Python environment that pip installed wmk in.
+    Pip,
     /// The user's data folder.
     Installed,
 }
@@ -84,8 +87,13 @@ impl Plugins {
             return Some(Error::unavailable(&broken.reason));
         }
         let name = &catalogue::all().iter().find(|known| known.name.eq_ignore_ascii_case(name))?.name;
-        Some(Error::unavailable(format!("the `{name}` plugin is not installed; run `wmk plugin install {name}`")))
+        Some(Error::unavailable(format!("the `{name}` plugin is not installed; run `{}`", install_command(name))))
     }
+}
+
+/// The command that gets a first-party plugin.
+pub fn install_command(name: &str) -> String {
+    pip::install_command(name).unwrap_or_else(|| format!("wmk plugin install {name}"))
 }
 
 pub fn list_or_none(names: &[impl AsRef<str>]) -> String {

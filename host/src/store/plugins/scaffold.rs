@@ -10,8 +10,11 @@ pub enum Language {
     C,
 }
 
+const BUILD_WHEEL: (&str, &str) = ("build_wheel.py", include_str!("../../../scaffold/build_wheel.py"));
+
 // A file called Cargo.toml would make `cargo package` leave its folder out.
-const RUST: [(&str, &str); 8] = [
+const RUST: [(&str, &str); 9] = [
+    BUILD_WHEEL,
     ("Cargo.toml", include_str!("../../../scaffold/rust/Cargo.toml.in")),
     ("src/lib.rs", include_str!("../../../scaffold/rust/lib.rs")),
     ("plugin.json", include_str!("../../../scaffold/rust/plugin.json")),
@@ -19,13 +22,14 @@ const RUST: [(&str, &str); 8] = [
     ("README.md", include_str!("../../../scaffold/rust/README.md")),
     ("vendor/wmk-plugin-api/Cargo.toml", include_str!("../../../scaffold/rust/api.toml.in")),
     ("rustfmt.toml", "max_width = 120\nuse_small_heuristics = \"Max\"\n"),
-    (".gitignore", "/target\n"),
+    (".gitignore", "/dist\n/target\n"),
 ];
 
-const C: [(&str, &str); 3] = [
+const C: [(&str, &str); 4] = [
+    BUILD_WHEEL,
     ("samples/sample.log", include_str!("../../../scaffold/rust/sample.log")),
     ("README.md", include_str!("../../../scaffold/c/README.md")),
-    (".gitignore", "*.so\n*.dll\n*.dylib\nmanifest.inc\n"),
+    (".gitignore", "/dist\n*.so\n*.dll\n*.dylib\nmanifest.inc\n"),
 ];
 
 /// Each file's path within the project, and its text.

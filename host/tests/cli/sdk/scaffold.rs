@@ -3,7 +3,7 @@ use std::process::Command;
 
 use wmk_testkit::{Outcome, Sandbox, sandbox};
 
-use super::{checkout, checks};
+use super::{checkout, checks, entry, library_name};
 
 /// Follows the new project's README, from inside the project.
 fn works(sandbox: &Sandbox, project: &Path, target: &Path) {
@@ -12,7 +12,7 @@ fn works(sandbox: &Sandbox, project: &Path, target: &Path) {
     };
     let report = wmk("conformance . --format json").json();
     let skipped = checks(&report, "skipped");
-    assert!(skipped.iter().all(|id| id.starts_with("live-") || *id == "layout"), "{skipped:?}");
+    assert_eq!(skipped.iter().find(|id| **id != "layout"), Some(&"environment"), "{skipped:?}");
     wmk("plugin install .").prints("Installed my-npu 0.1.0");
     let report = wmk("analyze samples/sample.log --format json").json();
     let (profile, slowest) = (&report["profiles"][0], &report["profiles"][0]["operators"][0]);
@@ -34,6 +34,52 @@ fn a_new_c_plugin_builds_reads_its_sample_and_passes_conformance() {
     let project = folder.path().join("my-npu");
     Outcome::of(Command::new("make").arg("CFLAGS=-O2 -Wall -Wextra -Wpedantic -Werror").current_dir(&project)).exits(0);
     works(&sandbox, &project, Path::new("unused"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_new_plugins_wheel_is_found_by_a_wmk_that_pip_installed() {
+    let sandbox = sandbox!();
+    let folder = new(&sandbox, "c");
+    let (project, prefix) = (folder.path().join("my-npu"), sandbox.path("environment"));
+    let run = |program: &Path, line: &str| {
+        let mut command = Command::new(program);
+        command.args(line.split_whitespace()).current_dir(&project);
+        Outcome::of(command.env("WMK_HOME", sandbox.home()).env_remove("WMK_PLUGIN_PATH"))
+    };
+    let [pip, wmk] = ["bin/pip", "bin/wmk"].map(|program| prefix.join(program));
+    run("make".as_ref(), "").exits(0);
+    run("python3".as_ref(), "build_wheel.py plugin.c").exits(1).says("wmk_plugin_my_npu");
+    run("python3".as_ref(), &format!("build_wheel.py {}", library_name("my_npu"))).exits(0);
+    Outcome::of(Command::new("python3").args(["-m", "venv"]).arg(&prefix)).exits(0);
+    run(&pip, "install --no-index --find-links dist wmk-plugin-my-npu").exits(0);
+
+    // These two files stand in for the wmk-profiler wheel, which tools/release/test installs.
+    let marker = "share/wmk/installed-by-pip.txt";
+    std::fs::hard_link(sandbox.executable(), &wmk).unwrap();
+    std::fs::copy(checkout("python/wmk_profiler.data/data").join(marker), prefix.join(marker)).unwrap();
+    assert_eq!(entry(&run(&wmk, "plugin list --format json").json(), "my-npu")["origin"], "pip");
+    run(&wmk, "analyze samples/sample.log").exits(0).prints("stem");
+    run(&wmk, "analyze samples/sample.log --plugin rocm").exits(3).says("wmk-profiler[rocm]");
+    run(&wmk, "plugin remove my-npu").exits(2).says("pip uninstall wmk-plugin-my-npu");
+    run(&pip, "uninstall --yes wmk-plugin-my-npu").exits(0);
+    assert!(entry(&run(&wmk, "plugin list --format json").json(), "my-npu").is_null());
+}
+
+#[test]
+fn the_c_scaffolds_reader_takes_null_for_no_string_and_no_array() {
+    let sandbox = sandbox!();
+    let source = r#"#include "json.h"
+        int main(void) {
+            const char *request = "{\"files\":null,\"outputs_dir\":null,\"verb\":\"finish\"}";
+            char text[64] = "stale";
+            bool is_string = json_string(json_get(request, "outputs_dir", "null"), text, sizeof text);
+            printf("%d [%s] %c", is_string, text, *json_first(json_get(request, "files", "[]")));
+        }"#;
+    let (source, program) = (sandbox.write("null.c", source), sandbox.path("null"));
+    let mut compiler = Command::new(std::env::var_os("CC").unwrap_or("cc".into()));
+    Outcome::of(compiler.arg("-I").arg(checkout("conformance/c-example")).arg("-o").arg(&program).arg(source)).exits(0);
+    assert_eq!(Outcome::of(&mut Command::new(program)).exits(0).stdout, "0 [] ]");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::{MANIFEST_FILE, platform};
 
 use super::Source;
-use crate::store::plugins::{Place, Plugins, library_name, project};
+use crate::store::plugins::{Place, Plugins, library_name, pip, project};
 
 /// Looks in `from` if it is given. Otherwise: among the plugins found outside the data folder, for an archive beside
 /// wmk or its folder, then in the source that wmk was built from.
@@ -25,6 +25,10 @@ pub fn find(name: &str, from: Option<&Path>, plugins: &Plugins) -> Result<Source
     let executable = std::env::current_exe().unwrap_or_default();
     let beside = executable.ancestors().skip(1).take(2).find_map(|folder| newest_archive(folder, name));
     beside.map(Source::Path).or_else(|| within(checkout()?, name)).ok_or_else(|| {
+        if let Some(command) = pip::install_command(name) {
+            return Error::unavailable(format!("pip installed this wmk, so the `{name}` plugin comes as a wheel"))
+                .advise(format!("run `{command}`"));
+        }
         let why = match checkout() {
             Some(folder) => format!("the source that wmk was built from is no longer in {}", folder.display()),
             None => "its archive is not beside wmk".to_owned(),

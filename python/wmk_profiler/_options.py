@@ -1,0 +1,139 @@
+"""Keyword arguments, and the flags that they become. Each is named after its flag, with `_` for `-`."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypedDict
+
+from ._errors import UsageError
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+StrPath = str | os.PathLike[str]
+Value = str | int | float
+
+
+class CommonOptions(TypedDict, total=False):
+    output: StrPath
+    """Where to keep the JSON, and the raw files beside it. By default they last as long as the result."""
+    html: StrPath
+    tag: Mapping[str, Value]
+    batch_size: int
+    dim: Mapping[str, int]
+    revision: str
+    timeout: float
+    offline: bool
+    plugin_dir: StrPath | Sequence[StrPath]
+    verbose: bool
+
+
+class ModelOptions(CommonOptions, total=False):
+    inputs: Mapping[str, ArrayLike]
+    """An array for each input by name, in place of seeded values."""
+    input_data: StrPath
+    input: Mapping[str, Value]
+    export: bool
+    precision: Literal["fp16", "int8", "w8a16"]
+    ep_options: Mapping[str, Value]
+    llm: bool
+    prompt_tokens: int
+    context: int
+
+
+class RunOptions(ModelOptions, total=False):
+    ep: str | Sequence[str]
+    device: Literal["npu", "gpu", "cpu", "emulator"]
+    iterations: int
+    warmup: int
+
+
+class ViewOptions(TypedDict, total=False):
+    top: int
+    by: Literal["operator", "type", "module", "shape", "track", "scope"]
+    filter: str
+    rank_by: str
+    show: str | Sequence[str]
+    fold: bool
+    depth: int
+    explain: bool
+    threshold: Mapping[str, float]
+    trace: StrPath
+
+
+class PerfOptions(RunOptions, ViewOptions, total=False):
+    profile: bool
+    accuracy: bool
+    require_accelerator: bool
+    clock_mhz: float
+
+
+class CheckOptions(ModelOptions, ViewOptions, total=False):
+    target: str | Sequence[str]
+    require_accelerator: bool
+
+
+class AnalyzeOptions(CommonOptions, ViewOptions, total=False):
+    model: StrPath
+    plugin: str
+    warmup: int
+    clock_mhz: float
+
+
+class DiffOptions(RunOptions, total=False):
+    model: StrPath
+    rounds: int
+    top: int
+    accuracy: bool
+    fail_over: float
+    min_sqnr: float
+    fail_on: str | Sequence[str]
+
+
+class SweepOptions(RunOptions, total=False):
+    accuracy: bool
+
+
+def text(value: object) -> str:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    # Runtimes and inputs spell a truth value as 0 or 1.
+    return str(int(value) if isinstance(value, bool) else value)
+
+
+def items(value: object) -> Iterable[object]:
+    """The members of a list, range or array; any other value stands alone."""
+    return value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def flags(options: Mapping[str, object]) -> list[str]:
+    """A list repeats its flag, and a mapping repeats it with `KEY=VALUE`. wmk judges the names and the values."""
+    arguments = []
+    for name, value in options.items():
+        flag = "--" + name.replace("_", "-")
+        if value is True:
+            arguments.append(flag)
+        elif isinstance(value, Mapping):
+            arguments += [f"{flag}={key}={','.join(map(text, items(item)))}" for key, item in value.items()]
+        elif value is not None and value is not False:
+            arguments += [f"{flag}={text(item)}" for item in items(value)]
+    return arguments
+
+
+def write_npz(inputs: object, path: Path) -> Path:
+    if not isinstance(inputs, Mapping):
+        raise UsageError("`inputs` must map each input's name to its array, as in inputs={'image': array}")
+    import numpy
+
+    # `numpy.savez` takes names as keywords, so it would mistake an input called `file` for its own argument.
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, values in inputs.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                try:
+                    numpy.save(entry, numpy.asarray(values, order="C"), allow_pickle=False)
+                except ValueError as error:
+                    raise UsageError(f"the input `{name}` is not an array of numbers: {error}") from error
+    return path
