@@ -1,0 +1,116 @@
+import gc
+import html
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy
+import pytest
+import wmk_profiler as wmk
+from conftest import CHECKOUT, write_model
+
+CAPTURE = CHECKOUT / "plugins/onnxruntime/samples/control_flow.json"
+
+
+def test_perf_gives_operators_as_a_frame_and_leaves_no_files(model: Path, working_directory: Path) -> None:
+    report = wmk.perf(model, profile=True, ep="cpu", iterations=5, tag={"commit": "a=b"})
+    frame = report.operators()
+    [profile] = report.data["profiles"]
+    assert list(frame["time_ns.total"]) == [operator["time_ns"]["total"] for operator in profile["operators"]]
+    assert set(frame["calls"]) == {5} and not frame["emulated"].any()
+    assert "/conv.1/Conv" in frame["source_nodes"].sum()
+    assert report.profiles[0].latency_ns == profile["latency_ns"]["p50"]
+    assert report.data["tags"] == {"commit": "a=b"}
+    assert "/conv.1/Conv" in str(report)
+
+    folder = report.path.parent
+    del report
+    gc.collect()
+    assert not folder.exists() and not list(working_directory.iterdir())
+
+
+def test_arrays_are_the_models_inputs_whatever_their_layout(model: Path) -> None:
+    transposed = numpy.ones((32, 32, 16, 3), numpy.float32).T
+    report = wmk.perf(model, ep="cpu", iterations=2, inputs={"file": transposed})
+    assert report.data["model"]["inputs"][0]["shape"] == [3, 16, 32, 32]
+    with pytest.raises(wmk.UsageError, match="file"):
+        wmk.perf(model, ep="cpu", inputs={"file": numpy.ones((1, 2), numpy.float32)})
+    with pytest.raises(wmk.UsageError, match="not an array of numbers"):
+        wmk.perf(model, ep="cpu", inputs={"file": [[1.0], [1.0, 2.0]]})
+
+
+def test_check_names_the_node_that_falls_back_and_its_gate_keeps_the_report(tmp_path: Path) -> None:
+    model = write_model(tmp_path / "split.onnx", layers=1, fallback=True)
+    with pytest.raises(wmk.GateFailed) as failure:
+        wmk.check(model, target="snapdragon-x-elite", require_accelerator=True)
+    assert isinstance(failure.value.result, wmk.Report)
+    placement = failure.value.result.profiles[0].placement
+    assert placement is not None and placement["causes"][0]["roots"] == ["/head"]
+
+
+def test_diff_takes_reports_and_finds_the_added_layers(model: Path, tmp_path: Path) -> None:
+    deeper = write_model(tmp_path / "deeper.onnx", layers=4)
+    before, after = (wmk.perf(it, profile=True, ep="cpu", iterations=5, output="same.json") for it in (model, deeper))
+    changes = wmk.diff(before, after).operators()
+    assert "added" in set(changes["status"]) and "removed" not in set(changes["status"])
+    assert len(changes["after.operators"].sum()) == len(before.operators()) + 2
+
+
+def test_a_notebook_gets_the_whole_page_in_a_frame() -> None:
+    shutil.copy(CAPTURE, "-dash.json")
+    report = wmk.analyze("-dash.json")
+    frame = report._repr_html_()
+    assert frame is not None and html.unescape(frame.split('"')[1]) == report.html
+    assert report.html.startswith("<!doctype html>")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_saved_report_loads_and_draws_its_page(encoding: str) -> None:
+    report = wmk.analyze(CAPTURE)
+    Path("saved.json").write_text(json.dumps(report.data), encoding=encoding)
+    loaded = wmk.load("saved.json")
+    assert isinstance(loaded, wmk.Report) and loaded.operators().equals(report.operators())
+    loaded.save("page.html")
+    assert Path("page.html").read_text(encoding="utf-8").startswith("<!doctype html>")
+
+
+def test_a_result_outlives_pickling() -> None:
+    copy = pickle.loads(pickle.dumps(wmk.analyze(CAPTURE)))
+    gc.collect()
+    wmk.diff(copy, copy).save("diff.json")
+    assert isinstance(wmk.load("diff.json"), wmk.Diff)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"", "not JSON"),
+        (b"\x1f\x8b\x08\x00\xff\xfe", "not JSON"),
+        (b"[1]", "not written by wmk"),
+        (b'{"wmk_version": "9", "schema_version": "2.0.0", "profiles": []}', "Update"),
+    ],
+)
+def test_load_says_why_a_file_is_no_result(content: bytes, words: str) -> None:
+    Path("file.json").write_bytes(content)
+    with pytest.raises(wmk.UsageError, match=words):
+        wmk.load("file.json")
+
+
+def test_each_exit_status_has_its_exception(model: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    wmk.analyze(CAPTURE, output="earlier.json")
+    with pytest.raises(wmk.UsageError, match=r"gone\.onnx") as failure:
+        wmk.perf("gone.onnx", ep="cpu", output="earlier.json")
+    assert failure.value.result is None
+    with pytest.raises(wmk.UsageError, match="--iteration"):
+        wmk.perf(model, iteration=3)  # type: ignore[call-arg]
+    with pytest.raises(wmk.RunFailed, match="timed out"):
+        wmk.perf(model, ep="cpu", timeout=0.0001)
+    monkeypatch.setenv("WMK_HOME", "empty")
+    with pytest.raises(wmk.Unavailable, match="onnxruntime"):
+        wmk.perf(model, ep="cpu", offline=True)
+    with pytest.raises(wmk.WmkError, match="offline"):
+        wmk.perf("some-org/some-model", ep="cpu", offline=True)
+    monkeypatch.setenv("WMK_EXECUTABLE", "gone")
+    with pytest.raises(wmk.Unavailable, match="WMK_EXECUTABLE"):
+        wmk.analyze(CAPTURE)

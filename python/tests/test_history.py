@@ -1,0 +1,66 @@
+"""Runs the SQL of docs/ci.md over 10,000 runs, generated from the rows of one real run."""
+
+import json
+import random
+import re
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pytest
+import wmk_profiler as wmk
+from conftest import CHECKOUT
+
+LAYER, CULPRIT = "/encoder/layer.3/attention/MatMul", "9f3c2e1"
+COMMITS, CULPRIT_INDEX = 2500, 1777
+SLOWNESS = {"desktop": 1.0, "laptop": 1.5, "runner": 2.0, "tablet": 4.0}
+LAYER_NS, OTHER_LAYER_NS, LATENCY_NS = 1e6, 3e6, 20e6
+
+
+def real_rows(model: Path) -> list[dict[str, Any]]:
+    flags = "--profile --ep cpu --iterations 3 --tag commit=first --tag machine=here --format jsonl"
+    lines = subprocess.check_output([wmk.executable(), "perf", "-m", model, *flags.split()], encoding="utf-8")
+    Path("history/real.jsonl").write_text(lines, encoding="utf-8")
+    return [json.loads(line) for line in lines.splitlines()]
+
+
+def write_history(real: list[dict[str, Any]]) -> None:
+    """Times vary by 3%, one run in 50 is twice as slow, and from the culprit on one layer is 40% slower."""
+    profile, operator = (next(row for row in real if row["type"] == kind) for kind in ("profile", "operator"))
+    noise = random.Random(1)
+    for index in range(COMMITS):
+        for machine, slowness in SLOWNESS.items():
+            commit = CULPRIT if index == CULPRIT_INDEX else f"{index:07x}"
+            run = {"run_id": f"{commit}-{machine}", "created": 1_700_000_000 + 600 * index}
+            run["tags"] = {"commit": commit, "machine": machine}
+            scale = slowness * (2 if index % 50 == 10 else 1)
+            layers = {LAYER: LAYER_NS * (1.4 if index >= CULPRIT_INDEX else 1), "/pooler/Gemm": OTHER_LAYER_NS}
+            rows = [profile | {"latency_ns": {"p50": LATENCY_NS * scale * noise.uniform(0.97, 1.03)}}]
+            for name, time_ns in layers.items():
+                cost = operator["time_ns"] | {"per_run": time_ns * scale * noise.uniform(0.97, 1.03)}
+                rows.append(operator | {"name": name, "time_ns": cost})
+            text = "".join(json.dumps(row | run) + "\n" for row in rows)
+            Path(f"history/{commit}-{machine}.jsonl").write_text(text, encoding="utf-8")
+
+
+def test_the_manuals_queries_find_the_commit_and_the_layer(model: Path) -> None:
+    Path("history").mkdir()
+    write_history(real_rows(model))
+    manual = (CHECKOUT / "docs/ci.md").read_text(encoding="utf-8")
+    load, which_commit, which_layers, fleet = re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)
+    database = duckdb.connect()
+    database.execute(load)
+    assert database.sql("SELECT count(DISTINCT run_id) FROM history").fetchall() == [(10_001,)]
+
+    steps = database.sql(which_commit).df()
+    assert sorted(steps["machine"]) == sorted(SLOWNESS) and set(steps["commit"]) == {CULPRIT}
+    assert list(steps["percent"]) == pytest.approx([40] * 4, abs=8)
+
+    assert list(database.sql(which_layers).df()["name"][:4]) == [LAYER] * 4
+
+    machines = database.sql(fleet).df().set_index("machine")
+    assert set(machines["model_name"]) == {"net.onnx"} and set(machines["provider"]) == {"cpu"}
+    assert machines["median_ms"]["here"] > 0
+    expected = {machine: LATENCY_NS / 1e6 * slowness for machine, slowness in SLOWNESS.items()}
+    assert machines["median_ms"].drop("here").to_dict() == pytest.approx(expected, rel=0.01)
