@@ -16,8 +16,9 @@ use super::child::send;
 use super::loader::Loaded;
 use super::{Update, breach};
 
-/// The events kept for the timelines of a task's first profiles. Later ones get none, to keep the report small.
+/// The events kept for the timelines of a task's first profiles. Later ones get fewer, to keep the report small.
 const WINDOWS: [usize; 8] = [5000, 1500, 1500, 1500, 1500, 1500, 1500, 1500];
+const LATER_WINDOW: usize = 400;
 const MAX_PROFILES: usize = 100_000;
 
 #[derive(Serialize, Deserialize)]
@@ -88,7 +89,7 @@ fn take(capture: Capture, reading: &Reading, task: &ImportTask, index: usize) ->
         append_trace(part, &capture, index, &label).map_err(|error| Error::unwritable(part, error))?;
     }
 
-    let window = WINDOWS.get(index).copied().unwrap_or(0);
+    let window = WINDOWS.get(index).copied().unwrap_or(LATER_WINDOW);
     let options =
         reduce::Options { warmup: request.warmup, live: reading.provider.is_some(), window, event: task.event };
     let mut reduced = tracing::info_span!("reduce").in_scope(|| reduce::reduce(capture, &options));

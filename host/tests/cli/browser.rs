@@ -1,8 +1,15 @@
 //! The page in headless Chromium, used with a mouse and a keyboard. Each figure shown is held to the JSON.
 
+mod address;
+mod answers;
+mod figures;
+mod looks;
+mod reach;
+
 use std::path::Path;
 
 use serde_json::Value;
+use wmk_analysis::render::html;
 use wmk_testkit::{Outcome, Sandbox, items, sandbox};
 
 use crate::chromium::{self, Browser};
@@ -15,6 +22,49 @@ const HOSTILE: &str = "</script><img src=\"pixel.png\" onerror='alert(1)'><!-- \
 fn analyze(sandbox: &Sandbox, capture: &Path) -> Value {
     let mut command = sandbox.command(["analyze", "--format", "json", "--html", "page.html"]);
     Outcome::of(command.arg(capture)).exits(0).json()
+}
+
+fn plugin_sample(path: &str) -> std::path::PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../plugins").join(path)
+}
+
+/// Writes `page.html` for a report, a diff or a sweep, for figures that no run here would give for certain.
+fn draw(sandbox: &Sandbox, data: Value) -> std::path::PathBuf {
+    let mut page = Vec::new();
+    if data.get("comparisons").is_some() {
+        html::write_diff(&serde_json::from_value(data).unwrap(), &mut page).unwrap();
+    } else if data.get("varied").is_some() {
+        html::write_sweep(&serde_json::from_value(data).unwrap(), &mut page).unwrap();
+    } else {
+        let mut report = serde_json::from_value(data).unwrap();
+        wmk_analysis::rebuild(&mut report);
+        html::write_report(&report, &mut page).unwrap();
+    }
+    sandbox.write("page.html", page)
+}
+
+/// An operator that is called once, for this many microseconds.
+fn operator(id: u32, name: &str, op_type: &str, microseconds: u64) -> Value {
+    let ns = microseconds * 1000;
+    let cost = serde_json::json!({"total": ns, "mean": ns, "per_run": ns});
+    serde_json::json!({"id": id, "order": id, "name": name, "op_type": op_type, "calls": 1, "time_ns": cost})
+}
+
+/// Writes a rocprofv3 kernel trace of `(queue, name, start, duration)`, and returns its path.
+fn kernel_trace(
+    sandbox: &Sandbox,
+    file: &str,
+    kernels: impl Iterator<Item = (u64, String, u64, u64)>,
+) -> std::path::PathBuf {
+    let header = "Kind,Agent_Id,Queue_Id,Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp\n".to_owned();
+    let row = |(index, (queue, name, start, duration)): (usize, (u64, String, u64, u64))| {
+        format!("KERNEL_DISPATCH,1,{queue},{name},{},{start},{}\n", index + 1, start + duration)
+    };
+    sandbox.write(file, header + &kernels.enumerate().map(row).collect::<String>())
+}
+
+fn table_names(page: &mut Browser) -> Vec<String> {
+    page.texts(".clickable tbody .wide .name")
 }
 
 /// Asserts that `shown`, such as `≈ 12.3 ms` or `41.0%`, is `expected` to the digits that it has.
@@ -34,10 +84,14 @@ fn strings(rows: &Value, key: &str) -> Vec<String> {
     items(rows).iter().map(|row| row[key].as_str().unwrap().to_owned()).collect()
 }
 
+fn shown_name(operator: &Value) -> &str {
+    operator["label"].as_str().or(operator["name"].as_str()).unwrap()
+}
+
 #[track_caller]
 fn assert_top_matches(page: &mut Browser, profile: &Value) {
-    let names = page.texts("#top .bar .name");
-    assert_eq!(Value::from(names), profile["top"]["names"]);
+    let top = &items(&profile["operators"])[..items(&profile["top"]["names"]).len()];
+    assert_eq!(page.texts("#top .bar .name"), Vec::from_iter(top.iter().map(shown_name)));
     let (costs, shares) = (page.texts("#top .bar .number:not(.share)"), page.texts("#top .bar .share"));
     for ((cost, share), operator) in costs.iter().zip(shares).zip(items(&profile["operators"])) {
         assert_shows(cost, &operator[operator["measure"].as_str().unwrap()]["per_run"]);
@@ -75,15 +129,15 @@ fn a_live_run_can_be_sorted_searched_grouped_and_opened() {
     );
     assert_eq!(page.texts("#banner, #ranks, #queues"), [""; 0]);
 
-    let names = |page: &mut Browser| page.texts("#operators tbody .wide");
-    assert_eq!(names(&mut page), strings(operators, "name"));
+    let names = table_names;
+    assert_eq!(names(&mut page), Vec::from_iter(items(operators).iter().map(shown_name)));
     page.click("#operators [data-key=per_run] button");
     page.click("#operators [data-key=per_run] button");
-    assert_eq!(names(&mut page).last(), strings(operators, "name").first());
+    assert_eq!(names(&mut page).last().unwrap(), shown_name(&operators[0]));
     page.press("/");
     page.type_text("HEAVY");
     let heavy = items(operators).iter().find(|it| it["source_nodes"][0] == wmk_onnx::samples::HEAVY_NODE).unwrap();
-    assert_eq!(names(&mut page), [heavy["name"].as_str().unwrap()]);
+    assert_eq!(names(&mut page), [shown_name(heavy)]);
 
     page.click("#operators tbody tr");
     assert_eq!(Value::from(page.texts("#detail .names bdi")), heavy["source_nodes"]);
@@ -100,20 +154,25 @@ fn a_live_run_can_be_sorted_searched_grouped_and_opened() {
 
     page.click("#picker [data-value='1']");
     assert_top_matches(&mut page, &report["profiles"][1]);
-    page.click("#operators [data-value=type]");
+    assert_eq!(names(&mut page), ["body/heavy"], "another provider keeps the search and the grouping");
+    page.click("#operators tbody tr");
+    page.click("#detail .table button");
+    assert!(page.text("#detail").contains("Shapes"), "OpenVINO gives no shapes, but the model does");
+    page.reload_at("profile=1&by=type");
     assert_eq!(names(&mut page), strings(&report["profiles"][1]["op_types"], "name"));
 
-    let background = |page: &mut Browser| page.eval("getComputedStyle(document.body).backgroundColor");
-    let first_theme = background(&mut page);
-    page.click(".theme");
-    assert_ne!(background(&mut page), first_theme);
+    page.click("#providers .table:last-child .wide button");
+    assert_eq!(page.text("#detail h2"), report["side_by_side"]["layers"][0]["name"]);
+    assert_eq!(page.texts("#detail .part > h3"), strings(&report["profiles"], "label"));
+    page.press("Escape");
+    page.resize(800, 900);
     assert_eq!(page.eval("document.documentElement.scrollWidth <= innerWidth"), true);
 }
 
 #[test]
 fn qnn_captures_show_cycles_caveats_and_the_split() {
     let Some(chromium) = chromium::find() else { return };
-    let (sandbox, samples) = (sandbox!(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../plugins/qnn/samples"));
+    let (sandbox, samples) = (sandbox!(), plugin_sample("qnn/samples"));
     let report = analyze(&sandbox, &samples.join("npu.csv"));
     let mut page = Browser::open(&chromium, &sandbox.path("page.html"));
     assert_top_matches(&mut page, &report["profiles"][0]);
@@ -126,11 +185,11 @@ fn qnn_captures_show_cycles_caveats_and_the_split() {
     assert_eq!(page.texts("#banner b"), ["Emulated"]);
     assert_eq!(page.texts("#order .labels b"), ["Emulator", "CPU"]);
     assert!(page.text("#order .note").ends_with("2 changes of device"), "the fallback lies between the partitions");
-    assert!(page.text("#advice").contains("Hardmax"));
+    assert!(page.text("#placement").contains("Hardmax"));
     page.eval("document.querySelector('#order canvas').focus()");
     ["Home", "Enter"].into_iter().for_each(|key| page.press(key));
     let first = items(&report["profiles"][0]["operators"]).iter().min_by_key(|it| it["order"].as_u64()).unwrap();
-    assert_eq!(page.text("#detail h2"), first["name"]);
+    assert_eq!(page.text("#detail h2"), shown_name(first));
 }
 
 #[test]
@@ -161,7 +220,7 @@ fn a_rocm_timeline_zooms_and_links_launches_and_names_stay_text() {
 
     // `gemm` runs from 10 to 50 µs of the 100 in view.
     let queue = page.texts("#timeline .labels > div").iter().position(|name| name.contains("queue")).unwrap();
-    let [left, _, width, _] = page.bounds("#timeline canvas");
+    let [left, _, width, _] = page.bounds("#timeline .tracks");
     let [_, top, _, _] = page.bounds(&format!("#timeline .labels > :nth-child({})", queue + 1));
     page.drag([left + width * 0.3, top + 14.0], 0.0);
     assert_eq!((page.text(".event h3 .name"), page.text(".event dd")), ("gemm".to_owned(), "40.0 µs".to_owned()));
@@ -177,7 +236,7 @@ fn a_rocm_timeline_zooms_and_links_launches_and_names_stay_text() {
     page.click("#timeline [aria-label='Zoom in']");
     let [zoomed_from, zoomed_to] = timeline_range(&mut page);
     assert!(((to - from) / (zoomed_to - zoomed_from) - 2.0).abs() < 1e-6);
-    let [left, top, width, _] = page.bounds("#timeline canvas");
+    let [left, top, width, _] = page.bounds("#timeline .tracks");
     page.drag([left + 100.0, top + 10.0], width / 10.0);
     let moved = zoomed_from - timeline_range(&mut page)[0];
     assert!((moved / (zoomed_to - zoomed_from) - 0.1).abs() < 0.005, "a drag moved the view by {moved}");
@@ -214,6 +273,7 @@ fn ascend_ranks_stand_side_by_side() {
     assert_eq!(page.texts("#top, #operators, #hierarchy, #order, #timeline"), [""; 0]);
     page.click("#ranks tr:nth-child(3) button");
     assert_eq!(page.text("#picker [aria-pressed=true]"), report["profiles"][2]["label"]);
+    assert_eq!(page.text("#summary .verdict .value"), "Host-bound");
     assert_eq!(page.texts("#findings [data-code=host_bound]").len(), 1);
 }
 
@@ -241,12 +301,8 @@ fn a_diff_shows_its_verdict_and_bars_of_change() {
 fn a_large_capture_opens_from_compressed_data_and_says_that_its_timeline_is_a_window() {
     let Some(chromium) = chromium::find() else { return };
     let sandbox = sandbox!();
-    let header = "Kind,Agent_Id,Queue_Id,Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp\n".to_owned();
-    let row = |index: u64| {
-        let start = 1000 + index * 9000;
-        format!("KERNEL_DISPATCH,1,1,kernel_{},{},{start},{}\n", index % 6000, index + 1, start + 100 + index % 6000)
-    };
-    let capture = sandbox.write("1_kernel_trace.csv", header + &(0..30_000).map(row).collect::<String>());
+    let kernel = |index: u64| (1, format!("kernel_{}", index % 6000), 1000 + index * 9000, 100 + index % 6000);
+    let capture = kernel_trace(&sandbox, "1_kernel_trace.csv", (0..30_000).map(kernel));
     let report = analyze(&sandbox, &capture);
     let mut page = Browser::open(&chromium, &sandbox.path("page.html"));
     assert_eq!(page.eval("document.getElementById('data').dataset.encoding"), "gzip+base64");

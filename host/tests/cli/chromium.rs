@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -75,19 +75,63 @@ impl Browser {
             Self { process, commands, messages, folder, session: None, sent: 0, complaints: Vec::new(), _turn };
 
         let target = browser.call("Target.createTarget", json!({"url": "about:blank"}));
+        let downloads = browser.folder.path().join("downloads");
+        browser.call("Browser.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": downloads}));
         let session = browser.call("Target.attachToTarget", json!({"targetId": target["targetId"], "flatten": true}));
         browser.session = session["sessionId"].as_str().map(str::to_owned);
         for domain in ["Runtime", "Log", "Network"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
         let path = page.display().to_string().replace('%', "%25").replace('#', "%23").replace('?', "%3F");
-        browser.call("Page.navigate", json!({"url": format!("file://{path}")}));
-        let started = std::time::Instant::now();
-        while browser.eval("document.body?.dataset.readyMs == null") == true {
-            assert!(started.elapsed() < PATIENCE, "the page was never drawn");
+        browser.visit(&format!("file://{path}"));
+        browser
+    }
+
+    /// Loads an address afresh, as someone who was sent it would.
+    pub fn visit(&mut self, address: &str) {
+        for url in ["about:blank", address] {
+            self.call("Page.navigate", json!({"url": url}));
+        }
+        self.wait_until("document.body?.dataset.readyMs != null");
+    }
+
+    /// Loads the page again from its file, at an address that ends in `#` and `state`.
+    pub fn reload_at(&mut self, state: &str) {
+        let file = self.eval("location.href.split('#')[0]");
+        self.visit(&format!("{}#{state}", file.as_str().unwrap()));
+    }
+
+    #[track_caller]
+    pub fn wait_until(&mut self, condition: &str) {
+        let started = Instant::now();
+        while self.eval(condition) != true {
+            assert!(started.elapsed() < PATIENCE, "this never became true: {condition}");
             std::thread::sleep(Duration::from_millis(50));
         }
-        browser
+    }
+
+    pub fn back(&mut self) {
+        self.eval(
+            "new Promise((done) => { addEventListener('popstate', () => done(), { once: true }); history.back() })",
+        );
+    }
+
+    pub fn resize(&mut self, width: u32, height: u32) {
+        let size = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", size);
+        self.wait_until(&format!("innerWidth == {width}"));
+    }
+
+    /// The text of a file that the page has saved.
+    pub fn download(&mut self, name: &str) -> String {
+        let (path, started) = (self.folder.path().join("downloads").join(name), Instant::now());
+        loop {
+            match std::fs::read_to_string(&path) {
+                Ok(text) if !text.is_empty() => return text,
+                _ => assert!(started.elapsed() < PATIENCE, "{name} was never saved"),
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
     }
 
     /// The value of an expression. Like every step, it fails if the page has complained or asked the network.
@@ -145,8 +189,18 @@ impl Browser {
     /// A character, or a key's name such as `Enter`.
     pub fn press(&mut self, key: &str) {
         let text = if key == "Enter" { Some("\r") } else { Some(key).filter(|key| key.chars().count() == 1) };
-        self.call("Input.dispatchKeyEvent", json!({"type": "keyDown", "key": key, "text": text.unwrap_or_default()}));
+        // Chromium moves the focus by the key's code, not by its name.
+        let code = if key == "Tab" { 9 } else { 0 };
+        let down =
+            json!({"type": "keyDown", "key": key, "text": text.unwrap_or_default(), "windowsVirtualKeyCode": code});
+        self.call("Input.dispatchKeyEvent", down);
         self.call("Input.dispatchKeyEvent", json!({"type": "keyUp", "key": key}));
+    }
+
+    /// Types in the table's search box, in place of what it holds.
+    pub fn search(&mut self, text: &str) {
+        self.eval("((box) => { box.focus(); box.select() })(document.querySelector('input[type=search]'))");
+        self.type_text(text);
     }
 
     pub fn type_text(&mut self, text: &str) {

@@ -1,6 +1,8 @@
 // Axes, scales and canvases.
 
 import { h, onWidth, plain, svg } from "./dom.js";
+import { shorten } from "./format.js";
+import { hideTip, showTip } from "./widgets.js";
 
 /** Round values from `low` to `high`, about `wanted` of them. */
 export function ticks(low, high, wanted, smallest = 0) {
@@ -12,8 +14,8 @@ export function ticks(low, high, wanted, smallest = 0) {
   return { step, values: Array.from({ length }, (_, index) => (first + index) * step) };
 }
 
-export function linearAxis(low, high, wanted, formatFor) {
-  const { step, values } = ticks(low, high, wanted, 1);
+export function linearAxis(low, high, wanted, formatFor, smallestStep = 1) {
+  const { step, values } = ticks(low, high, wanted, smallestStep);
   return { at: (value) => (value - low) / (high - low || 1), values, format: formatFor(step, high) };
 }
 
@@ -29,14 +31,14 @@ export function logAxis(low, high) {
 
 /** A chart with a grid, as wide as its place. `marks(x, y)` draws with the two functions from values to pixels. */
 export function plot({ description, height = 210, across, up, acrossTitle, upTitle, marks }) {
-  const holder = h("div.plot", { style: { height: `${height}px` } });
+  const holder = h("div.plot", { tabindex: -1, style: { height: `${height}px` } });
   return onWidth(holder, (full) => {
     const [left, right, top, bottom] = [60, full - 24, 24, height - 40];
     const x = (value) => left + across.at(value) * (right - left);
     const y = (value) => bottom - up.at(value) * (bottom - top);
     const picture = svg(
       "svg",
-      { width: full, height, role: "img", "aria-label": description },
+      { width: full, height, role: "group", "aria-label": description },
       up.values.map((value) => [
         svg("line.grid", { x1: left, x2: right, y1: y(value), y2: y(value) }),
         svg("text.end", { x: left - 8, y: y(value) + 4 }, up.format(value)),
@@ -52,6 +54,31 @@ export function plot({ description, height = 210, across, up, acrossTitle, upTit
     );
     holder.replaceChildren(picture);
   });
+}
+
+/** Shapes in a chart that show `tip`, a title and lines, and that a click or Enter opens. */
+export function clickableMark(tip, open, ...shapes) {
+  function activate(event) {
+    // The detail changes the page's width, which replaces the marks, so the chart is what takes the focus back.
+    event.target.closest(".plot").focus({ preventScroll: true });
+    open();
+  }
+  const attributes = {
+    tabindex: 0,
+    role: "button",
+    "aria-label": tip.join(", "),
+    onclick: activate,
+    onkeydown: (event) => event.key === "Enter" && activate(event),
+    onpointermove: (event) => showTip(event, ...tip),
+    onpointerleave: hideTip,
+  };
+  return svg("g.target", attributes, shapes);
+}
+
+const painters = new WeakMap();
+
+export function repaintCanvases() {
+  for (const canvas of document.querySelectorAll("canvas")) painters.get(canvas)?.();
 }
 
 /**
@@ -70,9 +97,7 @@ export function surface(height, attributes, paint) {
     Object.assign(context, { font: `11px ${style.fontFamily}`, textBaseline: "middle" });
     paint({ context, full, ...palette(context, style) });
   }
-  const forget = new AbortController();
-  const onTheme = () => (canvas.isConnected ? repaint() : forget.abort());
-  addEventListener("themechange", onTheme, { signal: forget.signal });
+  painters.set(canvas, repaint);
   return { canvas: onWidth(canvas, repaint), repaint };
 }
 
@@ -98,9 +123,9 @@ function palette(context, style) {
 
 /** Writes as much of a text as fits in `room` pixels. */
 export function fitText(context, text, x, y, room) {
-  const full = plain(text.slice(0, 200));
+  const full = plain(shorten(text, 200));
   const needed = context.measureText(full).width;
-  const length = Math.floor((full.length * room) / needed) - 2;
+  const length = Math.floor((full.length * room) / needed) - 1;
   if (needed <= room) context.fillText(full, x, y);
-  else if (length > 2) context.fillText(`${full.slice(0, length)}…`, x, y, room);
+  else if (length > 3) context.fillText(shorten(full, length), x, y, room);
 }

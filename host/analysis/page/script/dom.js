@@ -57,8 +57,27 @@ export function fill(element, ...children) {
   return append(element, children);
 }
 
-/** A name from a model or capture, on one line. */
-export const label = (text) => h("bdi.name", { title: text, dir: "ltr" }, text || "(unnamed)");
+/** A name up to this long is cut, if at all, at its end. */
+const SHORT_NAME = 24;
+/** A numbered block, such as `layer.3/`, and a name's last levels. */
+const [NUMBERED_LEVEL, LAST_LEVELS] = [/(?<=[/.])[a-z_]{1,12}[./]\d{1,4}[./]/i, /(?:(?<=[/.:_ ]).{10,22}|.{1,14})$/su];
+
+/**
+ * A name from a model or capture, on one line. Layers differ in their block's number and in their last levels, so a
+ * name that doesn't fit loses the rest first: `/enc…layer.3/att…dense/MatMul`.
+ */
+export function label(text) {
+  const name = (pieces) => h("bdi.name", { title: text, dir: "ltr" }, pieces);
+  if (text.length <= SHORT_NAME) return name(text || "(unnamed)");
+  const [tail] = LAST_LEVELS.exec(text.slice(-SHORT_NAME));
+  const head = text.slice(0, -tail.length);
+  const block = NUMBERED_LEVEL.exec(head);
+  const pieces = block ? [head.slice(0, block.index), block[0], head.slice(block.index + block[0].length)] : [head];
+  const spans = pieces.map(
+    (piece, index) => piece && h(index === 1 || piece.length < 4 ? "span.kept" : "span.cut", piece),
+  );
+  return name(h("span.pieces", spans, h("span.tail", h("bdi", { dir: "ltr" }, tail))));
+}
 
 export const width = (fraction) => ({ width: `${Math.max(0, Math.min(1, fraction || 0)) * 100}%` });
 

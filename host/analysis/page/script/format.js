@@ -31,7 +31,28 @@ export const cost = (value, measure) => (measure === "cycles" ? cycles(value) : 
 export const plural = (number, noun) => `${exact(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const signed = known((value, format) => (value < 0 ? "−" : value > 0 ? "+" : "") + format(Math.abs(value)));
 export const words = (code) => code.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
+export const title = (code) => words(code).replace(/\b(cpu|dram|npu|kv|io)\b/gi, (word) => word.toUpperCase());
 export const deviceName = (kind) => (kind === "emulator" || kind === "other" ? words(kind) : kind?.toUpperCase());
+
+/** The report's SQNR for identical tensors. Its negative stands for NaN or infinities. */
+export const IDENTICAL_DB = 200;
+export const decibels = known((db) =>
+  Math.abs(db) < IDENTICAL_DB ? `${db.toFixed(1).replace("-", "−")} dB` : db > 0 ? "identical" : "NaN or infinite",
+);
+
+/** A point in time with every digit, since neighbouring events differ only in the last ones. */
+export function moment(value, measure) {
+  return measure === "cycles" ? `${exact(value)} cyc` : tickFormat(1, value)(value);
+}
+
+/** At most `length` characters: the start, and more of the end. */
+export function shorten(text, length) {
+  const letters = [...text];
+  const start = Math.floor((length - 1) / 3);
+  return letters.length <= length
+    ? text
+    : `${letters.slice(0, start).join("")}…${letters.slice(start + 1 - length).join("")}`;
+}
 
 export function metric(value, unit) {
   const formats = { ns: time, cycles, bytes, count, ratio: percent, percent: (part) => percent(part / 100) };

@@ -1,5 +1,7 @@
 // The bar at the top of every page: its title, links to its views, and the theme.
 
+import { remember, scrollToView } from "./address.js";
+import { repaintCanvases } from "./chart.js";
 import { fill, h, label, plain } from "./dom.js";
 
 const LINKS = {
@@ -7,11 +9,14 @@ const LINKS = {
   providers: "Providers",
   ranks: "Ranks",
   changes: "Changes",
+  placement: "Placement",
+  accuracy: "Accuracy",
   top: "Operators",
   order: "Order",
   hierarchy: "Hierarchy",
   timeline: "Timeline",
   latency: "Latency",
+  settings: "Settings",
   efficiency: "Efficiency",
   findings: "Findings",
   setup: "Set-up",
@@ -26,7 +31,7 @@ function themeButton() {
   function setTheme(isDark) {
     document.documentElement.dataset.theme = isDark ? "dark" : "light";
     fill(button, isDark ? "Light" : "Dark").ariaLabel = `Use the ${isDark ? "light" : "dark"} theme`;
-    dispatchEvent(new Event("themechange"));
+    repaintCanvases();
   }
   system.addEventListener("change", () => setTheme(system.matches));
   setTheme(system.matches);
@@ -35,10 +40,22 @@ function themeButton() {
 
 export function updateLinks() {
   const present = Object.entries(LINKS).filter(([id]) => document.getElementById(id));
-  fill(
-    links,
-    present.map(([id, title]) => h("a", { href: `#${id}` }, title)),
-  );
+  function link([id, title]) {
+    // Following the link itself would drop the rest of the address.
+    function onclick(event) {
+      event.preventDefault();
+      remember({ at: id });
+      scrollToView(id);
+    }
+    return h("a", { href: `#${id}`, onclick }, title);
+  }
+  fill(links, present.map(link));
+}
+
+export function writtenBy({ wmk_version, created, tags = {} }) {
+  const style = { dateStyle: "medium", timeStyle: "short" };
+  const date = created == null ? "" : ` on ${new Date(created * 1000).toLocaleString(undefined, style)}`;
+  return [`Written by wmk ${wmk_version}${date}`, ...Object.entries(tags).map((tag) => tag.join("="))].join(" · ");
 }
 
 export function showPage(title, version, ...content) {

@@ -2,9 +2,10 @@
 
 import { showDiff } from "./diff-page.js";
 import { h } from "./dom.js";
+import { closeDetail } from "./panel.js";
 import { showReport } from "./report-page.js";
+import { showSweep } from "./sweep-page.js";
 import { hideTip } from "./widgets.js";
-import { closeDetail } from "./views/detail.js";
 
 async function readData({ textContent, dataset }) {
   if (dataset.encoding !== "gzip+base64") return JSON.parse(textContent);
@@ -29,7 +30,8 @@ addEventListener("scroll", hideTip, { passive: true });
 
 try {
   const source = document.getElementById("data");
-  (source.dataset.kind === "diff" ? showDiff : showReport)(await readData(source));
+  const show = { report: showReport, diff: showDiff, sweep: showSweep }[source.dataset.kind];
+  show(await readData(source));
   // Charts are drawn in the frame after they are laid out.
   for (let frame = 0; frame < 2; frame++) await new Promise(requestAnimationFrame);
   document.body.dataset.readyMs = Math.round(performance.now());

@@ -1,17 +1,22 @@
-// The page of `wmk perf` and `wmk analyze`: all profiles together, then one of them in depth.
+// The page of `wmk perf`, `wmk check` and `wmk analyze`: all profiles together, then one of them in depth.
 
+import { followAddress, navigate, recall } from "./address.js";
 import { fill, h, label } from "./dom.js";
 import { plural } from "./format.js";
-import { showPage, updateLinks } from "./frame.js";
-import { choice } from "./widgets.js";
-import { closeDetail } from "./views/detail.js";
-import { communicationView, queuesView } from "./views/device.js";
+import { showPage, updateLinks, writtenBy } from "./frame.js";
+import { syncDetail } from "./panel.js";
+import { accuracyView, defineAccuracyDetails } from "./views/accuracy.js";
+import { reportBanner } from "./views/banner.js";
+import { defineOperatorDetails } from "./views/detail.js";
+import { communicationView, gapsView, queuesView } from "./views/device.js";
 import { efficiencyView } from "./views/efficiency.js";
-import { banner, findingsOf, findingsView, topAdvice } from "./views/findings.js";
+import { findingsOf, findingsView, gatesView, topAdvice } from "./views/findings.js";
 import { icicleView } from "./views/icicle.js";
 import { latencyViews } from "./views/latency.js";
-import { isCluster, overview } from "./views/overview.js";
-import { providersView } from "./views/providers.js";
+import { llmView } from "./views/llm.js";
+import { isCluster, overview, ownSummary } from "./views/overview.js";
+import { defineCauseDetails, isSaidByCauses, placementView } from "./views/placement.js";
+import { defineLayerDetails, providersView } from "./views/providers.js";
 import { ranksView } from "./views/ranks.js";
 import { fileName, setupView } from "./views/setup.js";
 import { stripView } from "./views/strip.js";
@@ -19,73 +24,94 @@ import { operatorTable } from "./views/table.js";
 import { timelineView } from "./views/timeline.js";
 import { topViews } from "./views/top.js";
 
-const MAX_BUTTONS = 8;
+/** More profiles, or longer labels, are picked from a list. */
+const [MAX_BUTTONS, MAX_BUTTON_LETTERS] = [8, 90];
 
 function profileViews(report, profile) {
   const isNew = ({ code }) => !profile.findings.some((finding) => finding.code === code);
+  const own = findingsOf(profile).filter((finding) => !isSaidByCauses(profile, finding));
   return [
+    ownSummary(report, profile),
+    placementView(profile),
+    accuracyView(profile),
     topViews(profile, report.settings),
     stripView(profile),
     operatorTable(profile),
     icicleView(profile),
     timelineView(profile),
+    gapsView(profile),
     queuesView(profile),
     communicationView(profile),
     latencyViews(profile),
     efficiencyView(profile),
-    findingsView("findings", "Findings", [...findingsOf(profile), ...report.overall.findings.filter(isNew)]),
+    findingsView([...own, ...report.overall.findings.filter(isNew)], profile),
     setupView(report, profile),
   ];
 }
 
-/** Returns the picker, and a function that sets it. */
-export function profilePicker(profiles, show) {
-  const framed = (control) => control && h("div.picker", { id: "picker" }, h("span.caption", "In depth"), control);
-  if (profiles.length <= MAX_BUTTONS) {
-    const buttons = choice(
-      "Profile",
-      profiles.map((profile, index) => [index, label(profile.label)]),
-      show,
-    );
-    return [framed(buttons), (index) => buttons.children[index].click()];
+/** The search, grouping and sort carry over to the other profile. */
+export const openProfile = (index, at) =>
+  navigate({ profile: index || null, open: null, range: null, cycles: null, at });
+
+/** A picker of profiles or comparisons, above the views of the one that the address names. Follow it with `draw`. */
+export function inDepth(items, labelOf, viewsOf) {
+  const labels = items.map(labelOf);
+  const button = (text, index) => h("button", { "data-value": index, onclick: () => openProfile(index) }, label(text));
+  const onchange = () => openProfile(control.selectedIndex);
+  const control =
+    labels.length <= MAX_BUTTONS && labels.join("").length <= MAX_BUTTON_LETTERS
+      ? h("div.choice", { role: "group", "aria-label": "Profile" }, labels.map(button))
+      : h(
+          "select",
+          { "aria-label": "Profile", onchange },
+          labels.map((text) => h("option", text)),
+        );
+  const picker = items.length > 1 && h("div.picker", { id: "picker" }, h("span.caption", "In depth"), control);
+  const views = h("div.profile");
+  function draw() {
+    const chosen = items[Number(recall("profile"))] ?? items[0];
+    if (control.options) control.selectedIndex = items.indexOf(chosen);
+    else items.forEach((item, index) => control.children[index].setAttribute("aria-pressed", item === chosen));
+    fill(views, chosen && viewsOf(chosen));
+    updateLinks();
+    syncDetail();
   }
-  const options = profiles.map((profile) => h("option", profile.label));
-  const list = h("select", { "aria-label": "Profile", onchange: () => show(list.selectedIndex) }, options);
-  show(0);
-  return [framed(list), (index) => show((list.selectedIndex = index))];
+  return { element: h("div", { id: "depth" }, picker, views), draw };
 }
 
 function titleOf(report) {
-  const { model, profiles } = report;
-  if (model?.name) return fileName(model.name);
+  const { profiles } = report;
+  const models = new Set([report.model, ...profiles.map((profile) => profile.model)].flatMap((it) => it?.name ?? []));
+  if (report.model?.name || models.size === 1) return fileName([...models][0]);
+  if (profiles.some((profile) => profile.component))
+    return [...new Set(profiles.flatMap((profile) => profile.component ?? []))].join(" + ");
   const files = profiles[0]?.source?.files ?? [];
   if (profiles.length === 1) return files.length === 1 ? fileName(files[0]) : profiles[0].label;
   return plural(profiles.length, isCluster(report) ? "rank" : "profile");
 }
 
 export function showReport(report) {
-  const { profiles, created } = report;
-  const views = h("div.profile");
-  function show(index) {
-    closeDetail();
-    fill(views, profileViews(report, profiles[index]));
-    updateLinks();
-  }
-  const [picker, pick] = profiles.length > 0 ? profilePicker(profiles, show) : [];
-  function openProfile(profile) {
-    pick(profiles.indexOf(profile));
-    views.scrollIntoView();
-  }
-  const date =
-    created == null
-      ? ""
-      : ` on ${new Date(created * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" })}`;
+  const { profiles } = report;
+  profiles.forEach((profile, index) => (profile.index = index));
+  defineOperatorDetails(profiles);
+  defineCauseDetails(profiles);
+  defineAccuracyDetails(profiles);
+  defineLayerDetails(report);
+  const showInDepth = (profile) => openProfile(profile.index, "depth");
+  const depth = inDepth(
+    profiles,
+    (profile) => profile.label,
+    (profile) => profileViews(report, profile),
+  );
   const summary = [
-    banner(report),
-    overview(report),
+    reportBanner(report),
+    gatesView(report.gates),
+    llmView(report),
+    overview(report, showInDepth),
     topAdvice(report),
-    providersView(report, openProfile),
-    ranksView(report, openProfile),
+    providersView(report, showInDepth),
+    ranksView(report, showInDepth),
   ];
-  showPage(titleOf(report), `Written by wmk ${report.wmk_version}${date}`, summary, h("div", picker, views));
+  showPage(titleOf(report), writtenBy(report), summary, depth.element);
+  followAddress(depth.draw);
 }

@@ -2,6 +2,9 @@
 
 import { UNKNOWN, cost, deviceName, metric } from "./format.js";
 
+/** The host's lists of finding codes: `trust` says how far to trust the figures, and `placement` repeats the causes. */
+export const CODES = JSON.parse(document.getElementById("data").dataset.codes);
+
 export const sum = (items, of) => items.reduce((total, item) => total + (of(item) ?? 0), 0);
 export const most = (items, of) => items.reduce((best, item) => Math.max(best, of(item) ?? 0), 0);
 
@@ -15,15 +18,49 @@ export function costText(row, figure = "per_run") {
   return (row.measure === "time_ns" && row.time_basis === "estimated" ? "≈ " : "") + cost(value, row.measure);
 }
 
+export const shownName = (row) => row.label ?? row.name;
+
+/** What a row's times are worth. */
+export function timesAre({ device }, row) {
+  if (device.emulated || device.simulated) return device.emulated ? "emulated" : "simulated";
+  return row.time_basis ?? (row.measure && "measured");
+}
+
+/** The vendor's metric that `--rank-by` named, if it did. */
+export const rankingMetric = (profile) => profile.metrics.find(({ name }) => name === profile.ranked_by);
+
+/** Whether rows are ranked by a metric's sum over calls. Their shares are then shares of that metric. */
+const isRankedBySum = (profile) => ["ns", "cycles", "bytes", "count"].includes(rankingMetric(profile)?.unit);
+
+export const rankingTitle = (profile) => `${profile.ranked_by}, ${isRankedBySum(profile) ? "all calls" : "mean call"}`;
+
+export function rankedValue(profile, row) {
+  const mean = row.metrics?.[profile.ranked_by];
+  return mean == null ? null : mean * (isRankedBySum(profile) ? Math.max(row.calls, 1) : 1);
+}
+
 /** What the row was ranked by: its cost, or a vendor's metric. */
 export function rankText(profile, row) {
-  const declared = profile.metrics.find(({ name }) => name === profile.ranked_by);
-  if (declared) return metric(row.metrics?.[declared.name], declared.unit);
-  return profile.ranked_by === "cycles" && row.cycles ? cost(row.cycles.per_run, "cycles") : costText(row);
+  const declared = rankingMetric(profile);
+  return declared ? metric(rankedValue(profile, row), declared.unit) : costText(row);
 }
 
 /** Whether time and cycles are ranked apart, each with shares of its own. */
-export const isMixed = (profile) => new Set(profile.operators.map((row) => row.measure).filter(Boolean)).size > 1;
+export const isMixed = (profile) =>
+  !isRankedBySum(profile) && new Set(profile.operators.map((row) => row.measure).filter(Boolean)).size > 1;
+
+/** What a row's `share` is a share of. */
+export function wholeName(profile, { measure } = profile.operators[0]) {
+  return isRankedBySum(profile) ? profile.ranked_by : `operator ${measure === "cycles" ? "cycles" : "time"}`;
+}
+
+/** The operators in the measure that most of the ranking is in, whatever metric ranks them. */
+export function costedAlike({ operators, ranked_by }) {
+  const costed = operators.filter(costOf);
+  const isLeading = (row) => row.measure === ranked_by;
+  const { measure } = costed.find(isLeading) ?? costed.find((row) => row.measure === "cycles") ?? costed[0] ?? {};
+  return costed.filter((row) => row.measure === measure);
+}
 
 export const perRunTitle = (profile) => (profile.runs.measured ? "Per run" : "Total");
 
@@ -47,7 +84,7 @@ export function deviceText({ device }) {
 export const typicalLatency = (profile) => profile.latency_ns?.p50 ?? profile.latency_ns?.mean;
 
 export function operatorsById(profile) {
-  return new Map(profile.operators.map((operator) => [operator.id, operator]));
+  return (profile.byId ??= new Map(profile.operators.map((operator) => [operator.id, operator])));
 }
 
 export function groupBy(items, keyOf) {
@@ -60,14 +97,14 @@ export function groupBy(items, keyOf) {
   return groups;
 }
 
-/** An operator's place in the model's hierarchy, by the same rule as `--by module`. */
-export function moduleOf({ module, source_nodes, name }) {
-  const path = source_nodes[0] ?? name;
-  const levels = module?.split("/") ?? (/[<(]/.test(path) ? [] : path.split("/").slice(0, -1));
-  return levels.filter(Boolean);
+/** An operator's cost in each module that it runs in. Most run in one. */
+export function moduleParts(operator) {
+  const { measure, module, module_group, calls, share, module_costs = [] } = operator;
+  if (module_costs.length === 0)
+    return [{ operator, measure, module, module_group, calls, share, [measure]: costOf(operator) }];
+  const shareOf = (part) => (share * (part[measure]?.total ?? 0)) / (costOf(operator)?.total || 1);
+  return module_costs.map((part) => ({ ...part, operator, measure, share: shareOf(part) }));
 }
 
-export const hasModules = ({ operators }) => {
-  const isInside = (operator) => moduleOf(operator).length > 0;
-  return operators.findIndex(isInside) !== operators.findLastIndex(isInside);
-};
+export const hasModules = ({ operators }) =>
+  operators.filter((row) => row.module).length > 1 || operators.some((row) => row.module_costs?.length > 0);

@@ -1,5 +1,6 @@
 // The pieces that views are made of.
 
+import { recall, remember } from "./address.js";
 import { fill, h, width } from "./dom.js";
 import { exact, percent } from "./format.js";
 import { sum } from "./report.js";
@@ -16,17 +17,30 @@ export function pair(...cards) {
   return present.length > 1 ? h("div.pair", present) : present[0];
 }
 
+export const part = (title, ...content) => content.flat().some(Boolean) && h("div.part", h("h3", title), content);
+
+/** A large figure, with a caption above it and a note below. */
+export function figure(kind, caption, value, detail) {
+  return h(`div.figure.${kind}`, h("div.caption", caption), h("div.value", value), h("div.note", detail));
+}
+
+/** Names in full, each with `noteOf(name, index)` beside it. */
+export function nameList(names = [], noteOf = () => null) {
+  const entry = (name, index) => h("li", h("bdi", name), noteOf(name, index) && h("span.note", noteOf(name, index)));
+  return names.length > 0 && h("ul.names", names.map(entry));
+}
+
 export const meter = (fraction, tone = "work") => h("span.meter", h(`span.fill.${tone}`, { style: width(fraction) }));
 
-/** One bar of `{ title, tone, share }` parts, each labelled where it has room. */
+/** One bar of `{ title, tone, share }` parts, each labelled where it has room: with its `text`, or else its share. */
 export function stackedBar(parts) {
   const whole = sum(parts, (part) => part.share) || 1;
-  const describe = (part) => `${part.title} ${percent(part.share)}`;
+  const describe = (part) => `${part.title} ${part.text ?? percent(part.share)}`;
   const segment = (part) =>
     h(
       `div.fill.${part.tone}`,
       { style: { flexGrow: part.share / whole }, title: describe(part) },
-      h("span", h("span.long", `${part.title} `), percent(part.share)),
+      h("span", h("span.long", `${part.title} `), part.text ?? percent(part.share)),
     );
   const shown = parts.filter((part) => part.share > 0);
   return h("div.stack", { role: "img", "aria-label": parts.map(describe).join(", ") }, shown.map(segment));
@@ -51,16 +65,25 @@ export function facts(entries) {
   );
 }
 
-/** Buttons of which one is pressed. `choices` are `[value, title]`, and the first is chosen at once. */
-export function choice(name, choices, choose) {
+/** Buttons of which one is pressed: the one that the address has under `key`, or the first. `choices` are `[value, title]`. */
+export function choice(name, choices, choose, key) {
+  function onclick(index) {
+    remember({ [key]: index > 0 ? choices[index][0] : null, at: buttons[index].closest("section").id });
+    press(index);
+  }
   const buttons = choices.map(([value, title], index) =>
-    h("button", { "data-value": value, onclick: () => press(index) }, title),
+    h("button", { "data-value": value, onclick: () => onclick(index) }, title),
   );
   function press(chosen) {
     buttons.forEach((button, index) => button.setAttribute("aria-pressed", index === chosen));
     choose(choices[chosen][0]);
   }
-  press(0);
+  press(
+    Math.max(
+      0,
+      choices.findIndex(([value]) => value === recall(key)),
+    ),
+  );
   return choices.length > 1 && h("div.choice", { role: "group", "aria-label": name }, buttons);
 }
 

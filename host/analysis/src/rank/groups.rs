@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use wmk_plugin_api::{Metric, MetricRole, Shape};
 
+use super::ranking::Ranked;
 use crate::report::{Cost, Group, Measure, Operator, Profile};
 use crate::stats;
 
@@ -21,10 +22,13 @@ pub fn by_type(profile: &Profile) -> Vec<Group> {
 /// Groups by type and input shapes, for operators that got their shapes from the model and not from the capture.
 pub fn by_shape(profile: &Profile) -> Vec<Group> {
     let name_of = |row: &Operator| shape_name(&row.op_type, &row.inputs);
-    let examples: BTreeMap<String, &Operator> = profile.operators.iter().map(|row| (name_of(row), row)).collect();
+    let mut alike = BTreeMap::<String, Vec<&Operator>>::new();
+    profile.operators.iter().for_each(|row| alike.entry(name_of(row)).or_default().push(row));
     let described = |group: Group| {
-        let Operator { op_type, inputs, .. } = examples[&group.name];
-        Group { op_type: op_type.clone(), inputs: inputs.clone(), ..group }
+        let rows = &alike[&group.name];
+        let is_member = |row: &&&Operator| row.measure.is_none_or(|measure| group.cost(measure).is_some());
+        let members = rows.iter().filter(is_member).map(|row| row.id).collect();
+        Group { op_type: rows[0].op_type.clone(), inputs: rows[0].inputs.clone(), members, ..group }
     };
     by_name(profile, &profile.operators, name_of).into_iter().map(described).collect()
 }

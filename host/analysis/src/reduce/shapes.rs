@@ -40,11 +40,14 @@ fn group(view: &View, costs: &Costs, members: &[usize]) -> Group {
         let macs: f64 = [product.batch, product.m, product.n, product.k].iter().map(|&size| size as f64).product();
         stats::ratio(2.0 * macs, time.mean)
     });
+    let mut rows: Vec<_> = members.iter().map(|&member| view.numbering.row_of[member]).collect();
+    rows.dedup();
     Group {
         name: shape_name(&first.op_type, &first.inputs),
         op_type: first.op_type.clone(),
         class: first.class,
-        operators: members.chunk_by(|&a, &b| view.numbering.row_of[a] == view.numbering.row_of[b]).count() as u64,
+        operators: rows.len() as u64,
+        members: rows,
         calls: stats::sum(members.iter().map(|&member| costs.calls_of(view, member))),
         time_ns,
         cycles,

@@ -9,7 +9,9 @@ use flate2::write::GzEncoder;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::report::{Diff, Report};
+use crate::codes::Code;
+use crate::judge::{PLACEMENT_CODES, TRUST_CODES};
+use crate::report::{Diff, Report, Sweep};
 
 /// Larger data is compressed, so that the page can still be sent by mail.
 const MAX_PLAIN_BYTES: usize = 3_000_000;
@@ -26,11 +28,14 @@ const STYLES: &[&str] = sources!["style":
 
 /// Each after those whose constants it needs while loading.
 const SCRIPTS: &[&str] = sources!["script":
-    "dom.js", "format.js", "report.js", "widgets.js", "chart.js", "frame.js",
-    "views/findings.js", "views/overview.js", "views/detail.js", "views/top.js", "views/table.js",
-    "views/icicle.js", "views/strip.js", "views/timeline-layout.js", "views/timeline-paint.js", "views/timeline.js",
-    "views/latency.js", "views/efficiency.js", "views/device.js", "views/ranks.js", "views/setup.js",
-    "views/providers.js", "views/changes.js", "report-page.js", "diff-page.js", "main.js",
+    "dom.js", "format.js", "address.js", "report.js", "widgets.js", "chart.js", "search.js", "csv.js", "data-table.js",
+    "groups.js", "panel.js", "frame.js",
+    "views/findings.js", "views/banner.js", "views/placement.js", "views/overview.js", "views/llm.js",
+    "views/detail.js", "views/top.js", "views/table.js", "views/icicle.js", "views/strip.js",
+    "views/timeline-layout.js", "views/timeline-paint.js", "views/timeline.js", "views/latency.js",
+    "views/efficiency.js", "views/device.js", "views/ranks.js", "views/setup.js", "views/providers.js",
+    "views/accuracy.js", "views/changes.js", "views/comparison.js", "views/sweep-chart.js",
+    "report-page.js", "diff-page.js", "sweep-page.js", "main.js",
 ];
 
 pub fn write_report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
@@ -41,9 +46,15 @@ pub fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     write_page("diff", diff, out)
 }
 
+pub fn write_sweep(sweep: &Sweep, out: &mut dyn Write) -> io::Result<()> {
+    write_page("sweep", sweep, out)
+}
+
 fn write_page(kind: &str, data: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     let (style, script) = (STYLES.concat(), script());
     let (encoding, data) = encode(data)?;
+    let names = |codes: &[Code]| Vec::from_iter(codes.iter().map(|code| code.name));
+    let codes = serde_json::json!({"trust": names(&TRUST_CODES), "placement": names(&PLACEMENT_CODES)});
     // The policy lets this one script run, and lets nothing be fetched.
     let hash = BASE64_STANDARD.encode(Sha256::digest(&script));
     write!(
@@ -61,7 +72,7 @@ fn write_page(kind: &str, data: &impl Serialize, out: &mut dyn Write) -> io::Res
 </head>
 <body>
 <noscript>This page draws its figures with a script of its own, and scripts are switched off.</noscript>
-<script type="application/json" id="data" data-kind="{kind}" data-encoding="{encoding}">{data}</script>
+<script type="application/json" id="data" data-kind="{kind}" data-codes='{codes}' data-encoding="{encoding}">{data}</script>
 <script type="module">{script}</script>
 </body>
 </html>

@@ -266,6 +266,9 @@ pub struct Group {
     pub class: Class,
     /// How many it holds.
     pub operators: u64,
+    /// For a group of `shapes`, the `id`s of its operators. One that is called with several shapes is in several groups.
+    #[serde(skip_serializing_if = "is_default")]
+    pub members: Vec<u32>,
     pub calls: u64,
     /// Its part of all operators' cost in the same `measure`, or of the metric that ranks them, from 0 to 1.
     pub share: f64,

@@ -1,160 +1,181 @@
-// The views of one comparison: the verdict with its interval, bars of change, the rounds and the set-up.
+// How each operator's cost changed between the two sides of a comparison.
 
-import { linearAxis, plot } from "../chart.js";
-import { fill, h, label, svg } from "../dom.js";
-import { UNKNOWN, cost, deviceName, exact, percent, plural, signed, tickFormat, time, words } from "../format.js";
-import { most, sum } from "../report.js";
-import { choice, facts, meter, section, simpleTable } from "../widgets.js";
-import { nameList, openDetail, part } from "./detail.js";
-import { figure } from "./overview.js";
-import { partCost } from "./providers.js";
+import { recall } from "../address.js";
+import { dataTable, nameColumn, numberColumn } from "../data-table.js";
+import { fill, h, label } from "../dom.js";
+import { UNKNOWN, cost, deviceName, exact, percent, signed } from "../format.js";
+import { defineDetail, openDetail } from "../panel.js";
+import { groupBy, most, sum } from "../report.js";
+import { choice, facts, meter, nameList, part, section, simpleTable } from "../widgets.js";
+import { partCost, partFacts } from "./providers.js";
 
-const QUANTITIES = { profiled_latency: "Latency with profiling on", step: "Median step", operators: "All operators" };
-const OUTCOME_MARKS = { slower: "▲", faster: "▼", unchanged: "=", inconclusive: "?" };
+const CHANGE_FILTERS = {
+  All: () => true,
+  Added: (row) => row.status === "added",
+  Removed: (row) => row.status === "removed",
+  Moved: (row) => row.changed_device,
+};
+const CHANGE_GROUPS = { type: (row) => changedType(row) || "[untyped]", module: (row) => row.module ?? "[top level]" };
 
-const signedPercent = (value) => signed(value, (size) => `${size.toFixed(1)}%`);
-
-/** The interval on an axis with no change in its middle. */
-function intervalBar({ percent: change, low_percent: low, high_percent: high }, threshold) {
-  const reach = 1.2 * Math.max(Math.abs(low), Math.abs(high), threshold ?? 0, 5);
-  const at = (value) => `${50 + (50 * value) / reach}%`;
-  const band = { left: at(low), width: `${(50 * (high - low)) / reach}%` };
-  const tone = low > 0 ? "fallback" : high < 0 ? "work" : "grey";
-  const marks = [
-    h(`span.band.fill.${tone}`, { style: band }),
-    h("span.zero", { style: { left: at(0) } }),
-    threshold != null && h("span.limit", { style: { left: at(threshold) } }),
-    h("span.point", { style: { left: at(change) } }),
-  ];
-  const ends = [
-    h("span", "← faster"),
-    h("span", "0"),
-    h("span", `${threshold == null ? "" : `dashed: the gate, ${threshold}% · `}slower →`),
-  ];
-  return h(
-    "div.division",
-    h("div.caption", `95% interval: ${signedPercent(low)} to ${signedPercent(high)}`),
-    h("div.interval", { "aria-hidden": "true" }, marks),
-    h("div.ends.note", { "aria-hidden": "true" }, ends),
-  );
-}
-
-export function comparisonRow({ before, after, verdict, change, rounds_ns }, gate) {
-  const name = before.label === after.label ? after.label : `${before.label} → ${after.label}`;
-  const who = h("div.who", h("h3", label(name)));
-  const method = !change
-    ? "no figure in common"
-    : change.drift_measured
-      ? plural(rounds_ns.length, "interleaved round")
-      : "drift not measured";
-  const outcome = figure(
-    "verdict",
-    "Verdict",
-    h(`span.${verdict}`, `${OUTCOME_MARKS[verdict]} ${words(verdict)}`),
-    method,
-  );
-  if (!change) return h("div.summary", who, outcome);
-  const costs = `${cost(change.before, change.measure)} → ${cost(change.after, change.measure)}`;
-  const headline = figure("change", QUANTITIES[change.of] ?? "Latency", signedPercent(change.percent), costs);
-  return h("div.summary", who, headline, intervalBar(change, gate?.threshold_percent), outcome);
-}
-
+const changedType = (row) => row.after?.op_type || row.before?.op_type;
 const devicesOf = ({ devices }) => devices.map(deviceName).join("+");
 
-function remark({ status, changed_device, before, after }) {
+/** Costs where both sides count alike, and else shares. */
+function changeScale({ operators_in: measure }) {
+  const points = (size) => `${(size * 100).toFixed(1)} points`;
+  return {
+    changeOf: (row) => (measure ? row.change : row.share_change),
+    sideOf: (side) => (measure ? side?.cost : side?.share),
+    sideText: (side) => (measure || side?.share == null ? partCost(side) : percent(side.share)),
+    spell: (value) => signed(value, (size) => (measure ? cost(size, measure) : points(size))),
+  };
+}
+
+function remark({ status, changed_device, before, after, within_noise, members }) {
+  if (members) return within_noise ? "within noise" : null;
   if (status !== "aligned") return status;
   if (changed_device) return `${devicesOf(before)} → ${devicesOf(after)}`;
-  return (
-    before.operators.length + after.operators.length > 2 &&
-    `${before.operators.length} → ${after.operators.length} kernels`
-  );
+  if (before.operators.length !== after.operators.length)
+    return `${before.operators.length} → ${after.operators.length} kernels`;
+  return within_noise ? "within noise" : null;
 }
 
-function showChange(row) {
-  const about = (it) => [
-    ["Cost", partCost(it)],
-    ["Share", percent(it.share)],
-    ["Type", it.op_type],
-    ["Device", devicesOf(it)],
-  ];
-  const side = (title, it) => it && part(title, facts(about(it)), nameList(it.operators));
-  openDetail(row.name, [remark(row)], side("Before", row.before), side("After", row.after));
+/** Sums of rows, the largest change first. A sum is within the noise if each of its rows is. */
+function changeGroups(comparison, rows, by) {
+  const { operators_in: measure } = comparison;
+  const known = (items, of) => (items.some((item) => of(item) != null) ? sum(items, of) : null);
+  const side = (parts) => ({
+    measure,
+    cost: known(parts, (it) => (measure && it?.measure === measure ? it.cost : null)),
+    share: known(parts, (it) => it?.share),
+    estimated: parts.some((it) => it?.estimated),
+  });
+  const group = ([name, members]) => ({
+    name,
+    members,
+    before: side(members.map((row) => row.before)),
+    after: side(members.map((row) => row.after)),
+    change: known(members, (row) => row.change),
+    share_change: known(members, (row) => row.share_change),
+    within_noise: members.every((row) => row.within_noise),
+  });
+  const size = (row) => Math.abs(changeScale(comparison).changeOf(row));
+  return [...groupBy(rows, CHANGE_GROUPS[by])]
+    .map(group)
+    .sort((a, b) => a.within_noise - b.within_noise || size(b) - size(a));
 }
 
-export function changesView({ operators, operators_in: measure, before, after }) {
-  if (operators.length === 0) return null;
-  const changeOf = (row) => (measure ? row.change : row.share_change);
-  const spell = (value) =>
-    signed(value, (size) => (measure ? cost(size, measure) : `${(size * 100).toFixed(1)} points`));
-  const side = (it) => (measure || it?.share == null ? partCost(it) : percent(it.share));
-  const largest = most(operators, (row) => Math.abs(changeOf(row))) || 1;
+function changeColumns(comparison, rows, by) {
+  const { changeOf, sideOf, sideText, spell } = changeScale(comparison);
+  const largest = most(rows, (row) => Math.abs(changeOf(row))) || 1;
   const bars = (row) => {
     const length = changeOf(row) / largest;
-    return h(
-      "div.diverging",
-      h("span", length < 0 && meter(-length)),
-      h("span", length > 0 && meter(length, "fallback")),
-    );
+    const bar = (tone) => meter(Math.abs(length), row.within_noise ? "grey" : tone);
+    return h("div.diverging", h("span", length < 0 && bar("work")), h("span", length > 0 && bar("fallback")));
   };
-  const columns = [
-    ["Operator", (row) => h("button.link", { onclick: () => showChange(row) }, label(row.name)), "wide"],
-    operators.some(remark) && ["", (row) => remark(row) && h("span.chip", remark(row)), "text"],
-    ["Type", (row) => label(row.after?.op_type || row.before?.op_type || UNKNOWN), "text"],
-    ["Before", (row) => side(row.before), "number"],
-    ["After", (row) => side(row.after), "number"],
-    [h("div.diverging", h("span", "less"), h("span", "more")), bars],
-    ["Change", (row) => h("b", spell(changeOf(row))), "number"],
-  ];
-  const filters = {
-    All: operators,
-    Added: operators.filter((row) => row.status === "added"),
-    Removed: operators.filter((row) => row.status === "removed"),
-    Moved: operators.filter((row) => row.changed_device),
-  };
-  const holder = h("div");
-  const aligned = `Aligned: ${percent(before.aligned_share)} of the cost before, ${percent(after.aligned_share)} after`;
-  function show(name) {
-    const total = measure && h("span.note", `${name} together: ${spell(sum(filters[name], changeOf))}`);
-    fill(holder, simpleTable(columns.filter(Boolean), filters[name], 15), h("footer", h("span.note", aligned), total));
-  }
-  const offered = Object.entries(filters).filter(([, rows]) => rows.length > 0);
-  const picker = choice(
-    "Operators",
-    offered.map(([name, rows]) => [name, `${name} ${exact(rows.length)}`]),
-    show,
-  );
-  const note = measure ? "Self cost, largest change first" : "Shares of each side's cost, largest change first";
-  return section("changes", "Changes", note, picker && h("div.tools", picker), holder);
-}
-
-export function roundsView({ rounds_ns: rounds }) {
-  if (rounds.length === 0) return null;
-  const series = (x, y, side) => [
-    svg(side ? "polyline.series.after" : "polyline.series", {
-      points: rounds.map((it, index) => `${x(index + 1)},${y(it[side])}`).join(" "),
-    }),
-    rounds.map((it, index) => {
-      const box = { x: x(index + 1) - 3, y: y(it[side]) - 3, width: 6, height: 6, rx: side ? 0 : 3 };
-      return svg(side ? "rect.dot.after" : "rect.dot", box, svg("title", time(it[side])));
-    }),
-  ];
-  const chart = plot({
-    description: "Both sides' median latency in each round",
-    across: linearAxis(0.5, rounds.length + 0.5, 8, () => exact),
-    up: linearAxis(0, most(rounds.flat(), (median) => median) * 1.08, 4, tickFormat),
-    acrossTitle: "round",
-    marks: (x, y) => [series(x, y, 0), series(x, y, 1)],
+  const side = (key, title) => ({
+    ...numberColumn(key, title, (row) => sideOf(row[key])),
+    cell: (row) => sideText(row[key]),
   });
-  const key = [h("span.key", "● before"), h("span.key.after", "■ after"), "the median of a fresh process each"];
-  return section("latency", "Rounds", key, chart);
+  return [
+    nameColumn("Name", (row) => row.name),
+    {
+      key: "remark",
+      title: "Remark",
+      kind: "text",
+      value: remark,
+      cell: (row) => remark(row) && h("span.chip", remark(row)),
+    },
+    by === "operator" && { key: "type", title: "Type", kind: "text", value: (row) => changedType(row) || null },
+    numberColumn("operators", "Operators", (row) => row.members?.length, exact),
+    side("before", "Before"),
+    side("after", "After"),
+    { key: "size", title: "less | more", kind: "centre", value: (row) => Math.abs(changeOf(row)), cell: bars },
+    numberColumn("change", "Change", changeOf, (value) => h("b", spell(value))),
+    { key: "measure", value: () => comparison.operators_in ?? "share" },
+  ];
 }
 
-export function differencesView({ setup }) {
-  const value = (key) => (difference) => label(difference[key] ?? UNKNOWN);
-  const columns = [
-    ["Differs in", value("name"), "text"],
-    ["Before", value("before"), "half"],
-    ["After", value("after"), "half"],
-  ];
-  return setup.length > 0 && section("setup", "Set-up", null, simpleTable(columns, setup));
+const showChange = (comparison, row) =>
+  openDetail("change", comparison.index, comparison.operators.indexOf(row.original ?? row));
+
+export function changesView(comparison) {
+  const { operators, operators_in: measure, before, after } = comparison;
+  if (operators.length === 0) return null;
+  const { changeOf, spell } = changeScale(comparison);
+  const holder = h("div");
+  function show(filter) {
+    const rows = operators.filter(CHANGE_FILTERS[filter]);
+    const marked = (some) => some.map((row) => ({ ...row, original: row, isMinor: row.within_noise }));
+    const grouping = (by) =>
+      new Set(operators.map(CHANGE_GROUPS[by])).size > 1 && {
+        rows: () => marked(changeGroups(comparison, rows, by)),
+        open: (group) => openDetail(by, comparison.index, group.name),
+      };
+    const table = dataTable({
+      file: "changes",
+      groupings: {
+        operator: { rows: () => marked(rows), open: (row) => showChange(comparison, row) },
+        type: grouping("type"),
+        module: grouping("module"),
+      },
+      columnsOf: (some, by) => changeColumns(comparison, some, by),
+      textsOf: (row) =>
+        [
+          row.name,
+          changedType(row),
+          row.module,
+          row.module?.replaceAll("/", "."),
+          row.before?.operators,
+          row.after?.operators,
+        ].flat(),
+      totalOf: (some) => measure && `together ${spell(sum(some, changeOf))}`,
+    });
+    fill(holder, table);
+  }
+  const counts = Object.entries(CHANGE_FILTERS).map(([name, passes]) => [name, operators.filter(passes).length]);
+  const offered = counts.filter(([, count]) => count > 0).map(([name, count]) => [name, `${name} ${exact(count)}`]);
+  const picker = choice("Operators", offered, show, "only");
+  const aligned = `Aligned: ${percent(before.aligned_share)} of the cost before, ${percent(after.aligned_share)} after`;
+  const note = measure ? "Self cost, largest change first" : "Shares of each side's cost";
+  return section("changes", "Changes", note, holder, h("footer", h("span.note", aligned), picker));
+}
+
+export function defineChangeDetails(comparisons) {
+  defineDetail("change", (index, place) => {
+    const row = comparisons[index]?.operators[Number(place)];
+    const side = (title, it) => it && part(title, partFacts(it), nameList(it.operators));
+    return (
+      row && {
+        title: row.name,
+        chips: [remark(row), row.module],
+        parts: [side("Before", row.before), side("After", row.after)],
+      }
+    );
+  });
+  for (const by of Object.keys(CHANGE_GROUPS))
+    defineDetail(by, (index, name) => {
+      const comparison = comparisons[index];
+      const rows = comparison?.operators.filter(CHANGE_FILTERS[recall("only")] ?? CHANGE_FILTERS.All) ?? [];
+      const group = rows.length > 0 && changeGroups(comparison, rows, by).find((it) => it.name === name);
+      if (!group) return null;
+      const { changeOf, sideText, spell } = changeScale(comparison);
+      const columns = [
+        [
+          "Operator",
+          (row) => h("button.link", { onclick: () => showChange(comparison, row) }, label(row.name)),
+          "wide",
+        ],
+        ["Change", (row) => spell(changeOf(row)) ?? UNKNOWN, "number"],
+      ];
+      const sides = facts([
+        ["Before", sideText(group.before)],
+        ["After", sideText(group.after)],
+      ]);
+      return {
+        title: name,
+        chips: [remark(group)],
+        parts: [part("Together", sides), part("Operators", simpleTable(columns, group.members))],
+      };
+    });
 }

@@ -1,63 +1,51 @@
-// The panel that a click on an operator or a group opens.
+// The detail of an operator or a group.
 
-import { fill, h, label } from "../dom.js";
+import { h, label } from "../dom.js";
 import { bytes, cost, count, decimal, deviceName, exact, metric, percent, shape, words } from "../format.js";
-import { costOf, costText, moduleOf, perRunTitle } from "../report.js";
-import { facts, hideTip, simpleTable } from "../widgets.js";
+import { GROUPINGS, groupsOf } from "../groups.js";
+import { defineDetail, openDetail } from "../panel.js";
+import {
+  costOf,
+  costText,
+  moduleParts,
+  operatorsById,
+  perRunTitle,
+  shownName,
+  timesAre,
+  wholeName,
+} from "../report.js";
+import { facts, nameList, part, simpleTable } from "../widgets.js";
 import { findingCard, findingsOf } from "./findings.js";
 
-const panel = h("aside.detail", { id: "detail", role: "dialog", "aria-labelledby": "detail-title", tabindex: -1 });
-let opener = null;
+export const showOperator = (profile, operator) => openDetail("operator", profile.index, operator.id);
 
-export function closeDetail() {
-  if (!panel.isConnected) return;
-  const hadFocus = panel.contains(document.activeElement);
-  panel.remove();
-  if (hadFocus) opener?.focus({ preventScroll: true });
-}
-
-export function openDetail(title, chips, ...parts) {
-  if (!panel.contains(document.activeElement)) opener = document.activeElement;
-  const close = h("button.close", { "aria-label": "Close", onclick: closeDetail }, "×");
-  const heading = h(
-    "header",
-    h(
-      "h2",
-      { id: "detail-title" },
-      h(
-        "bdi",
-        { dir: "ltr" },
-        title.split(/(?<=[/_])/).map((piece) => [piece, h("wbr")]),
-      ),
-    ),
-    close,
-  );
-  const tags = h(
-    "div.chips",
-    chips.filter(Boolean).map((chip) => h("span.chip", chip)),
-  );
-  document.body.append(fill(panel, heading, tags, parts));
-  panel.scrollTop = 0;
-  panel.focus({ preventScroll: true });
-  hideTip();
-}
-
-export const part = (title, ...content) => content.flat().some(Boolean) && h("div.part", h("h3", title), content);
-
-export const nameList = (names) =>
-  names?.length > 0 &&
-  h(
-    "ul.names",
-    names.map((name) => h("li", h("bdi", name))),
-  );
+/** `group` is one of `groupsOf(profile, by)`. */
+export const showGroup = (profile, by, group) => openDetail(by, profile.index, group.key);
 
 export function operatorButton(profile, operator) {
-  return h("button.link", { onclick: () => showOperator(profile, operator) }, label(operator.name));
+  return h("button.link", { onclick: () => showOperator(profile, operator) }, label(shownName(operator)));
+}
+
+export function defineOperatorDetails(profiles) {
+  // Among several profiles, the panel may show one that is not in depth.
+  const chipsOf = ({ label: name, device }) => [
+    profiles.length > 1 && name,
+    device.emulated && "emulated",
+    device.simulated && "simulated",
+  ];
+  const define = (kind, find, describe) =>
+    defineDetail(kind, (index, name) => {
+      const row = profiles[index] && find(profiles[index], name);
+      return row && describe(profiles[index], row, chipsOf(profiles[index]));
+    });
+  define("operator", (profile, id) => operatorsById(profile).get(Number(id)), describeOperator);
+  for (const by of Object.keys(GROUPINGS))
+    define(by, (profile, key) => groupsOf(profile, by).find((group) => group.key === key), describeGroup);
 }
 
 function headline(profile, row) {
   const tile = (caption, value) => h("div", h("div.caption", caption), h("div.value", value));
-  const tiles = [tile(perRunTitle(profile), costText(row)), tile("Share", percent(row.share))];
+  const tiles = [tile(perRunTitle(profile), costText(row)), tile(`Of ${wholeName(profile, row)}`, percent(row.share))];
   return h("div.tiles", tiles, tile("Calls", exact(row.calls)));
 }
 
@@ -112,7 +100,8 @@ function shapes({ inputs = [], outputs = [] }) {
   );
 }
 
-function findingsAbout(profile, { id, name }) {
+function findingsAbout(profile, operator) {
+  const [id, name] = [operator.id, shownName(operator)];
   // A short name would turn up in sentences that aren't about it.
   const isAbout = ({ operators, message }) => operators?.includes(id) ?? (name.length > 8 && message.includes(name));
   return findingsOf(profile)
@@ -120,62 +109,71 @@ function findingsAbout(profile, { id, name }) {
     .map((finding) => findingCard(finding));
 }
 
-function sourceNodes({ source_nodes, matched_by = [] }) {
-  const entry = (node, index) =>
-    h("li", h("bdi", node), matched_by[index] && h("span.note", `by ${matched_by[index].replace("_", " ")}`));
-  return source_nodes.length > 0 && h("ul.names", source_nodes.map(entry));
+function sourceCode({ module, code }) {
+  const place = code?.file && [code.file, code.line].filter((it) => it != null).join(":");
+  return facts([
+    ["Module", module],
+    ["Class", code?.class],
+    ["Code", place],
+  ]);
 }
 
-export function showOperator(profile, operator) {
-  const { op_type, device, role, time_basis, inserted, graph_level } = operator;
+function describeOperator(profile, operator, chips) {
+  const { op_type, device, role, precision, inserted, graph_level, matched_by = [] } = operator;
   const fallback = profile.placement?.fallbacks.find(({ name }) => name === operator.name);
-  const chips = [op_type, deviceName(device), operator.class !== "compute" && operator.class, role];
-  openDetail(
-    operator.name,
-    [
-      ...chips,
-      profile.device.emulated && "emulated",
-      inserted && "inserted by the runtime",
-      graph_level && "whole graph",
+  const matchOf = (_, index) => matched_by[index] && `by ${matched_by[index].replace("_", " ")}`;
+  const modules = moduleParts(operator).toSorted((a, b) => b.share - a.share);
+  const moduleColumns = [
+    ["Module", (it) => label(it.module || "[top level]"), "wide"],
+    [perRunTitle(profile), (it) => costText({ ...it, time_basis: operator.time_basis }), "number"],
+  ];
+  const about = facts([
+    ["The vendor's name", operator.label && operator.name],
+    ["Kernel", operator.implementation],
+    ["Time", operator.time_ns && timesAre(profile, operator)],
+  ]);
+  const kinds = [op_type, deviceName(device), precision, operator.class !== "compute" && operator.class, role];
+  return {
+    title: shownName(operator),
+    chips: [...kinds, inserted && "inserted by the runtime", graph_level && "whole graph", ...chips],
+    parts: [
+      headline(profile, operator),
+      part("Findings", findingsAbout(profile, operator)),
+      part("Why it is on the CPU", fallback && h("p", fallback.reason ?? words(fallback.cause))),
+      part("Source nodes", nameList(operator.source_nodes, matchOf)),
+      part("In the model's code", sourceCode(operator), modules.length > 1 && simpleTable(moduleColumns, modules, 6)),
+      shapes(operator),
+      distribution(operator),
+      part("Work", work(operator)),
+      part("Vendor metrics", metricFacts(profile, operator.metrics)),
+      part("About", about),
     ],
-    headline(profile, operator),
-    part("Findings", findingsAbout(profile, operator)),
-    part("Why it is on the CPU", fallback && h("p", fallback.reason ?? words(fallback.cause))),
-    part("Source nodes", sourceNodes(operator)),
-    shapes(operator),
-    distribution(operator),
-    part("Work", work(operator)),
-    part("Vendor metrics", metricFacts(profile, operator.metrics)),
-    part(
-      "About",
-      facts([
-        ["Module", moduleOf(operator).join("/")],
-        ["Kernel", operator.implementation],
-        ["Time", time_basis],
-      ]),
-    ),
-  );
+  };
 }
 
-export function showGroup(profile, group, members) {
+function describeGroup(profile, group, chips) {
+  // An operator that is called with several shapes, or from several modules, is only partly in the group.
+  const isPartial = group.members.reduce((calls, operator) => calls + operator.calls, 0) > group.calls;
   const columns = [
     ["Operator", (operator) => operatorButton(profile, operator), "wide"],
-    [perRunTitle(profile), (operator) => costText(operator), "number"],
+    [isPartial ? "With its calls elsewhere" : perRunTitle(profile), (operator) => costText(operator), "number"],
   ];
   const rate = group.gflops != null && `${decimal(group.gflops)} GFLOP/s`;
-  openDetail(
-    group.name || "(no type)",
-    [profile.device.emulated && "emulated"],
-    headline(profile, group),
-    shapes(group),
-    part(
-      "Work",
-      facts([
-        ["Rate", rate],
-        ["Busiest pipe", group.busiest_pipe],
-      ]),
-    ),
-    part("Vendor metrics", metricFacts(profile, group.metrics)),
-    part("Operators", simpleTable(columns, members)),
-  );
+  return {
+    title: group.name,
+    chips,
+    parts: [
+      headline(profile, group),
+      shapes(group),
+      part(
+        "Work",
+        facts([
+          ["Rate", rate],
+          ["Busiest pipe", group.busiest_pipe],
+        ]),
+      ),
+      part("Vendor metrics", metricFacts(profile, group.metrics)),
+      part("Operators", simpleTable(columns, group.members)),
+    ],
+  };
 }

@@ -1,8 +1,12 @@
 // What kept a device from computing: gaps in its queues, and traffic with other ranks.
 
+import { navigate } from "../address.js";
 import { h, label } from "../dom.js";
 import { bytes, decimal, exact, percent, time } from "../format.js";
 import { meter, section, simpleTable } from "../widgets.js";
+
+/** A call that covers less of a gap than this doesn't explain it. */
+const EXPLAINS_A_GAP = 0.1;
 
 export const gauge = (fraction, text, tone) => [meter(fraction, tone), h("span", text)];
 
@@ -13,24 +17,38 @@ export function queuesView({ queues, host }) {
     ["Dispatches", (queue) => exact(queue.dispatches), "number"],
     ["Gaps", (queue) => exact(queue.gaps), "number"],
     ["Idle", (queue) => time(queue.gap_ns), "number"],
-    ["Longest gap", (queue) => time(queue.max_gap_ns), "number"],
+    ["Its longest gap", (queue) => time(queue.max_gap_ns), "number"],
     ["Busy", (queue) => gauge(busy(queue), percent(busy(queue))), "gauge"],
-  ];
-  const gaps = host?.gaps ?? [];
-  const gapColumns = [
-    ["Longest gaps", (gap) => time(gap.duration_ns), "text"],
-    ["After", (gap) => label(gap.before), "half"],
-    ["Before", (gap) => label(gap.after), "half"],
-    gaps.some((gap) => gap.host_calls.length) && [
-      "The host was in",
-      ({ host_calls: [call] }) => call && label(call.name),
-      "text",
-    ],
   ];
   const delay =
     host?.launches && `A dispatch starts ${time(host.launches.delay_p50_ns)} after its launch, at the median`;
-  const tables = [simpleTable(queueColumns, queues, 6), simpleTable(gapColumns.filter(Boolean), gaps, 5)];
-  return tables.some(Boolean) && section("queues", "Queues", delay, tables);
+  return queues.length > 0 && section("queues", "Queues", delay, simpleTable(queueColumns, queues, 6));
+}
+
+function hostActivity({ host_calls: [call], duration_ns }) {
+  const share = call ? call.overlap_ns / duration_ns : 0;
+  if (share < EXPLAINS_A_GAP) return h("span.note", "no recorded call covers a tenth of it");
+  return h("span.covering", label(call.name), h("span.note", `for ${percent(share)} of the gap`));
+}
+
+/** The stretches in which no queue ran anything. A queue's own gaps can be longer, while another one works. */
+export function gapsView({ host, timeline }) {
+  const gaps = host?.gaps ?? [];
+  const kept = new Set(gaps.length > 0 ? timeline?.events.map((event) => event.id) : []);
+  function length({ start_ns: start, duration_ns: duration, before_event, after_event }) {
+    if (!kept.has(before_event) || !kept.has(after_event)) return time(duration);
+    const range = [Math.floor(start - duration / 4), Math.ceil(start + duration * 1.25)].join();
+    const attributes = { title: "Show it in the timeline", onclick: () => navigate({ range, at: "timeline" }) };
+    return h("button.link.linked", attributes, time(duration));
+  }
+  const columns = [
+    ["Idle for", length, "text"],
+    ["After", (gap) => label(gap.before), "half"],
+    ["Before", (gap) => label(gap.after), "half"],
+    gaps.some((gap) => gap.host_calls.length) && ["The host was in", hostActivity, "text"],
+  ];
+  const table = simpleTable(columns.filter(Boolean), gaps, 5);
+  return table && section("gaps", "Longest gaps", "When no queue of any device ran anything", table);
 }
 
 export function communicationView({ communication }) {

@@ -3,22 +3,24 @@
 import { logAxis, plot } from "../chart.js";
 import { h, svg } from "../dom.js";
 import { decimal, deviceName, exact, percent } from "../format.js";
-import { costText, deviceTone, groupBy, most } from "../report.js";
+import { costText, deviceTone, groupBy, most, shownName } from "../report.js";
 import { hideTip, section, showTip, simpleTable } from "../widgets.js";
 import { operatorButton, showOperator } from "./detail.js";
 
 const MAX_MARKS = 1000;
 const LISTED = 8;
 
+const timeSpent = (operator) => operator.time_ns?.per_run ?? 0;
+
 function scatter(profile, rated) {
   const axis = (key) => {
     const values = rated.map((operator) => operator.efficiency[key]);
     return logAxis(Math.min(...values), Math.max(...values));
   };
-  const largest = most(rated, (operator) => operator.share) || 1;
+  const largest = most(rated, timeSpent) || 1;
   function mark(x, y, operator) {
     const { intensity, gflops } = operator.efficiency;
-    const [tone, radius] = [deviceTone(profile, operator.device), 3 + 11 * Math.sqrt(operator.share / largest)];
+    const [tone, radius] = [deviceTone(profile, operator.device), 3 + 11 * Math.sqrt(timeSpent(operator) / largest)];
     const about = `${decimal(gflops)} GFLOP/s · ${decimal(intensity)} FLOP/B · ${costText(operator)}`;
     // Fallbacks are square, so that they differ in more than colour.
     return svg(`rect.bubble.${tone}`, {
@@ -28,7 +30,7 @@ function scatter(profile, rated) {
       height: 2 * radius,
       rx: tone === "work" ? radius : 0,
       onclick: () => showOperator(profile, operator),
-      onpointermove: (event) => showTip(event, operator.name, about),
+      onpointermove: (event) => showTip(event, shownName(operator), about),
       onpointerleave: hideTip,
     });
   }
@@ -55,7 +57,7 @@ function scatter(profile, rated) {
 export function efficiencyView(profile) {
   const all = profile.operators.filter(({ efficiency }) => efficiency?.gflops > 0 && efficiency.intensity > 0);
   if (all.length < 2) return null;
-  const room = (operator) => operator.share * (1 - (operator.efficiency.share_of_best ?? 1));
+  const room = (operator) => timeSpent(operator) * (1 - (operator.efficiency.share_of_best ?? 1));
   const columns = [
     ["Most time below the best rate", (operator) => operatorButton(profile, operator), "wide"],
     ["GFLOP/s", (operator) => decimal(operator.efficiency.gflops), "number"],
@@ -72,6 +74,10 @@ export function efficiencyView(profile) {
     "efficiency",
     "Efficiency",
     note,
-    h("div.pair.inner", scatter(profile, all.slice(0, MAX_MARKS)), table),
+    h(
+      "div.pair.inner",
+      scatter(profile, all.toSorted((a, b) => timeSpent(b) - timeSpent(a)).slice(0, MAX_MARKS)),
+      table,
+    ),
   );
 }

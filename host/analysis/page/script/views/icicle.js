@@ -2,7 +2,7 @@
 
 import { fill, h, label } from "../dom.js";
 import { cost, percent, plural } from "../format.js";
-import { costOf, groupBy, hasModules, isMixed, moduleOf, operatorTone, operatorsById, sum } from "../report.js";
+import { costOf, groupBy, hasModules, moduleParts, operatorTone, operatorsById, shownName, sum } from "../report.js";
 import { choice, hideTip, section, showTip } from "../widgets.js";
 import { showOperator } from "./detail.js";
 
@@ -10,29 +10,34 @@ const ROW_PIXELS = 27;
 const MAX_LEVELS = 12;
 /** Narrower boxes are merged, as a share of the full width. */
 const THINNEST = 0.004;
+/** A part may exceed its whole by this factor through the rounding of timestamps alone. */
+const ROUNDING = 1.0005;
 const UNACCOUNTED = "[unaccounted]";
 
 const treeNode = (name, value, measure, more) => ({ name, value, measure, tone: "frame", children: [], ...more });
 
-function moduleTree(profile, operators) {
+function moduleTree(profile, operators, isOneOfTwo) {
   const { measure } = operators[0];
-  const root = treeNode(isMixed(profile) ? `Model (${measure === "cycles" ? "cycles" : "time"})` : "Model", 0, measure);
+  const unit = measure === "cycles" ? "cycles" : "time";
+  const root = treeNode(isOneOfTwo ? `Model (${unit})` : "Model", 0, measure, { whole: `operator ${unit}` });
   const modules = new Map();
-  for (const operator of operators) {
-    const value = costOf(operator).per_run;
+  for (const part of operators.flatMap(moduleParts).filter(costOf)) {
+    const { operator, module } = part;
+    const value = costOf(part).per_run;
     let [holder, path] = [root, ""];
     root.value += value;
-    for (const name of operator.inserted ? ["[inserted]"] : moduleOf(operator)) {
+    for (const name of module ? module.split("/") : operator.inserted ? ["[inserted]"] : []) {
       path += `/${name}`;
       if (!modules.has(path)) holder.children.push(modules.set(path, treeNode(name, 0, measure)).get(path));
       holder = modules.get(path);
       holder.value += value;
     }
-    const name = operator.name.split("/").at(-1) || operator.name;
+    const name = shownName(operator).split("/").at(-1) || shownName(operator);
     holder.children.push(treeNode(name, value, measure, { operator, tone: operatorTone(profile, operator) }));
   }
   const rest = (profile.budget?.total_ns ?? 0) / (profile.runs.measured || 1) - root.value;
-  if (rest > 0 && measure === "time_ns" && !isMixed(profile)) {
+  if (rest > 0 && measure === "time_ns" && !isOneOfTwo) {
+    root.whole = profile.runs.measured ? "a profiled run" : "the capture";
     root.rest = treeNode(UNACCOUNTED, rest, measure, { tone: "idle" });
     root.value += rest;
   }
@@ -42,7 +47,8 @@ function moduleTree(profile, operators) {
 function moduleTrees(profile) {
   const timed = profile.operators.filter(costOf).toSorted((a, b) => a.order - b.order);
   if (!hasModules(profile)) return [];
-  return [...groupBy(timed, (operator) => operator.measure).values()].map((alike) => moduleTree(profile, alike));
+  const byMeasure = groupBy(timed, (operator) => operator.measure);
+  return [...byMeasure.values()].map((alike) => moduleTree(profile, alike, byMeasure.size > 1));
 }
 
 /** Children in another unit than their parent's can't be drawn to its scale, so they form a tree of their own. */
@@ -52,7 +58,10 @@ function scopeTrees(profile, isLoad) {
   const [tops, path] = [[], []];
   for (const scope of profile.scopes.filter(({ is_load }) => is_load === isLoad)) {
     const operator = byId.get(scope.operator);
-    const node = treeNode(scope.name, scope.total / runs, scope.measure, { operator, overlap: scope.overlap / runs });
+    const node = treeNode(operator?.label ?? scope.name, scope.total / runs, scope.measure, {
+      operator,
+      overlap: scope.overlap / runs,
+    });
     if (operator) node.tone = operatorTone(profile, operator);
     if (scope.unaccounted > 0)
       node.rest = treeNode(UNACCOUNTED, scope.unaccounted / runs, scope.measure, { tone: "idle" });
@@ -65,7 +74,7 @@ function scopeTrees(profile, isLoad) {
       "Sum of the top level",
       sum(alike, (node) => node.value),
       alike[0].measure,
-      { children: alike },
+      { children: alike, whole: "the sum" },
     );
   const trees = [...groupBy(tops, (node) => node.measure).values()].map((alike) =>
     alike[1] ? joined(alike) : alike[0],
@@ -109,7 +118,12 @@ function icicle(profile, root) {
 
   function box(trail, level, left, extent) {
     const node = trail.at(-1);
-    const figures = `${cost(node.value, node.measure)} · ${percent(node.value / root.value)}`;
+    // Calls that ran side by side add up to more than the time that they took, so they have no share of it.
+    const isSum = trail.some((it, index) => it.value > (trail[index - 1] ?? it).value * ROUNDING);
+    const share = isSum
+      ? "summed over parallel calls"
+      : node !== root && `${percent(node.value / root.value)} of ${root.whole ?? root.name}`;
+    const figures = [cost(node.value, node.measure), share].filter(Boolean).join(" · ");
     const overlap = node.overlap > 0 && `its parts overlap by ${cost(node.overlap, node.measure)}`;
     const zoomOut = level === 0 && trail.length > 1;
     const activate = () => {
@@ -124,10 +138,10 @@ function icicle(profile, root) {
       // Deeper boxes are reached by zooming in, which keeps the tab stops few.
       tabindex: level <= 1 ? 0 : -1,
       onclick: activate,
-      onpointermove: (event) => showTip(event, node.operator?.name ?? node.name, figures, overlap),
+      onpointermove: (event) => showTip(event, node.operator ? shownName(node.operator) : node.name, figures, overlap),
       onpointerleave: hideTip,
     };
-    return h(`button.fill.${node.tone}`, attributes, extent > 0.025 && h("span", h("bdi", node.name), h("i", figures)));
+    return h(`button.fill.${node.tone}`, attributes, extent > 0.025 && h("span", label(node.name), h("i", figures)));
   }
 
   function zoom(trail, takesFocus) {
@@ -170,6 +184,7 @@ export function icicleView(profile) {
     "Tree",
     kinds.map((kind) => [kind, kind]),
     show,
+    "tree",
   );
   const note = `${picker ? "Width" : `${kinds[0]}: width`} is cost; click a box to zoom in`;
   return section("hierarchy", "Hierarchy", note, picker && h("div.tools", picker), holder);

@@ -62,9 +62,14 @@ function histogram({ samples, min, max, p50 }) {
   });
 }
 
+export function overheadText(live) {
+  if (live?.profiling_overhead == null) return null;
+  return live.overhead_within_noise ? "nothing beyond the noise" : percent(live.profiling_overhead);
+}
+
 export function latencyViews({ latency_ns: latency, live }) {
   if (!(latency?.samples.length > 1)) return null;
-  const overhead = live?.profiling_overhead > 0 ? `; profiling adds ${percent(live.profiling_overhead)}` : "";
+  const overhead = overheadText(live) ? `; profiling adds ${overheadText(live)}` : "";
   const figures = ["min", "p50", "p99", "max"].map((key) => `${key} ${time(latency[key])}`).join(" · ");
   return pair(
     section("latency", "Latency", live ? `Without profiling${overhead}` : "With profiling on", byRun(latency)),

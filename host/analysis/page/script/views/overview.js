@@ -1,9 +1,24 @@
 // The first screen: each profile's latency, where its time goes, and the verdict.
 
-import { h, label } from "../dom.js";
-import { cost, deviceName, percent, plural, time, words } from "../format.js";
-import { costOf, deviceText, groupBy, isAccelerated, most, operatorTone, sum, typicalLatency } from "../report.js";
-import { legend, section, stackedBar } from "../widgets.js";
+import { fill, h, label } from "../dom.js";
+import { cost, decimal, deviceName, percent, plural, time, title, words } from "../format.js";
+import {
+  costOf,
+  costedAlike,
+  deviceText,
+  groupBy,
+  isAccelerated,
+  most,
+  operatorTone,
+  rankText,
+  rankingMetric,
+  shownName,
+  sum,
+  typicalLatency,
+  wholeName,
+} from "../report.js";
+import { figure, legend, section, stackedBar } from "../widgets.js";
+import { fitCell } from "./placement.js";
 
 const BUDGET = {
   accelerator_operators: ["Accelerator", "work"],
@@ -13,15 +28,17 @@ const BUDGET = {
   communication: ["Communication", "communication"],
   dispatch_overhead: ["Dispatch", "dispatch"],
   waiting: ["Waiting", "waiting"],
+  profiling: ["Profiling", "grey"],
   unaccounted: ["[unaccounted]", "idle"],
 };
 const VERDICTS = {
   host_bound: ["Host-bound", ({ free }) => `idle ${free}% of the time`],
   compute_bound: ["Compute-bound", ({ computing }) => `computing ${computing}% of the time`],
   communication_bound: ["Communication-bound", ({ communication }) => `${communication}% is not hidden by compute`],
+  transfer_bound: ["Transfer-bound", ({ computing }) => `busy ${computing}% of the time, mostly copying`],
   none: ["No bottleneck", () => "no share is over its threshold"],
 };
-const PROFILES_SHOWN = 5;
+const PROFILES_SHOWN = 8;
 const SMALLEST_PIECE = 0.16;
 
 export const verdictName = (verdict) => VERDICTS[verdict]?.[0];
@@ -34,22 +51,33 @@ export function shareParts({ computing, communication, free }) {
   ];
 }
 
-/** Cuts a part that is most of its bar by type, or by name where the operators are all of one type. */
-function piecesOf(operators, share, weightOf) {
+/**
+ * Cuts a part that is most of its bar by type, or by name where the operators are all of one type. A piece shows its
+ * cost, so that a type has one share on the page: that of all operators.
+ */
+function piecesOf(operators, share, measure) {
+  const costIn = (some) => sum(some, (operator) => operator[measure]?.per_run);
   const byType = groupBy(operators, (operator) => operator.op_type);
-  const groups = byType.size > 1 ? byType : groupBy(operators, (operator) => operator.name);
-  const scale = share / sum(operators, weightOf);
-  const all = [...groups].map(([title, alike]) => ({ title, tone: "work", share: scale * sum(alike, weightOf) }));
-  const named = all.filter((piece) => piece.title && piece.share >= SMALLEST_PIECE).sort((a, b) => b.share - a.share);
-  const rest = { title: "Others", tone: "work", share: share - sum(named, (piece) => piece.share) };
+  const groups = byType.size > 1 ? byType : groupBy(operators, shownName);
+  const whole = costIn(operators);
+  const piece = (title, value) => ({
+    title,
+    value,
+    tone: "work",
+    share: (share * value) / whole,
+    text: cost(value, measure),
+  });
+  const all = [...groups].map(([title, alike]) => piece(title, costIn(alike)));
+  const named = all.filter((it) => it.title && it.share >= SMALLEST_PIECE).sort((a, b) => b.share - a.share);
+  const rest = piece("Others", whole - sum(named, (it) => it.value));
   return share > 0.5 && named.length > 0 ? [...named, ...(named.length < all.length ? [rest] : [])] : null;
 }
 
 /** The operators' part of a budget can be cut only where their own times add up to it. */
 function budgetPieces(profile, partNs, share) {
-  const timeOf = (operator) => operator.time_ns?.total;
   const work = profile.operators.filter((operator) => operatorTone(profile, operator) === "work");
-  return Math.abs(sum(work, timeOf) - partNs) <= partNs / 1000 ? piecesOf(work, share, timeOf) : null;
+  const workNs = sum(work, (operator) => operator.time_ns?.total);
+  return Math.abs(workNs - partNs) <= partNs / 1000 ? piecesOf(work, share, "time_ns") : null;
 }
 
 function budgetParts(profile) {
@@ -60,7 +88,8 @@ function budgetParts(profile) {
       title,
       tone,
       share,
-      detail: time(time_ns / runs),
+      text: time(time_ns / runs),
+      detail: `${time(time_ns / runs)} (${percent(share)})`,
       pieces: tone === "work" ? budgetPieces(profile, time_ns, share) : null,
     };
   });
@@ -68,7 +97,7 @@ function budgetParts(profile) {
 
 /** For a capture that has operators but no whole to hold them against. */
 function classParts(profile) {
-  const alike = profile.operators.filter((row) => row.measure === profile.operators[0].measure && costOf(row));
+  const alike = costedAlike(profile);
   const kindOf = (row) =>
     ({ transfer: "transfers", communication: "communication" })[row.class] ??
     (row.device === "cpu" && isAccelerated(profile) ? "cpu_fallback" : "operators");
@@ -76,8 +105,9 @@ function classParts(profile) {
   return [...groupBy(alike, kindOf)].map(([kind, rows]) => {
     const part = sum(rows, (row) => costOf(row).per_run);
     const [[title, tone], share] = [BUDGET[kind], part / whole];
-    const pieces = tone === "work" ? piecesOf(rows, share, (row) => costOf(row).per_run) : null;
-    return { title, tone, share, detail: cost(part, rows[0].measure), pieces };
+    const pieces = tone === "work" ? piecesOf(rows, share, rows[0].measure) : null;
+    const text = cost(part, rows[0].measure);
+    return { title, tone, share, text, detail: `${text} (${percent(share)})`, pieces };
   });
 }
 
@@ -86,11 +116,16 @@ function division(profile) {
     const { total_ns, overlap_ns } = profile.budget;
     const runs = profile.runs.measured || 1;
     const overlap = overlap_ns > 0 && { title: "less overlap", detail: time(overlap_ns / runs) };
-    const title = `Time budget of ${profile.runs.measured ? "a profiled run" : "the capture"}, ${time(total_ns / runs)}`;
+    const whole = profile.device.simulated
+      ? "the simulated run"
+      : profile.runs.measured
+        ? "a profiled run"
+        : "the capture";
+    const title = `Time budget of ${whole}, ${time(total_ns / runs)}`;
     return { title, parts: budgetParts(profile), overlap };
   }
   if (profile.shares) return { title: "The device's time", parts: shareParts(profile.shares) };
-  return { title: "The operators' cost", parts: classParts(profile) };
+  return { title: `The ${profile.unlisted_share ? "listed " : ""}operators' cost`, parts: classParts(profile) };
 }
 
 function divisionCell({ title, parts, overlap }) {
@@ -105,50 +140,89 @@ function divisionCell({ title, parts, overlap }) {
   return parts.length > 0 && h("div.division", content);
 }
 
-export function figure(kind, caption, value, detail) {
-  return h(`div.figure.${kind}`, h("div.caption", caption), h("div.value", value), h("div.note", detail));
+function rateText({ tokens_per_s, live, device }) {
+  if (device.emulated) return null;
+  if (tokens_per_s != null) return `${decimal(tokens_per_s)} tokens/s`;
+  return live?.samples_per_s != null && `${decimal(live.samples_per_s)} samples/s`;
 }
 
 function latencyCell(profile) {
-  const latency = profile.latency_ns;
-  if (typicalLatency(profile) == null) return costCell(profile);
-  const caption = `${latency.p50 == null ? "Mean" : "Median"} latency${profile.device.emulated ? ", emulated" : ""}`;
+  const { latency_ns: latency, device } = profile;
+  if (typicalLatency(profile) == null) return !profile.compiled && costCell(profile);
+  if (device.simulated)
+    return figure(
+      "latency",
+      "Estimated latency",
+      `≈ ${time(typicalLatency(profile))}`,
+      rateText(profile) || "by the vendor's cost model",
+    );
+  const caption = `${latency.p50 == null ? "Mean" : "Median"} latency${device.emulated ? ", emulated" : ""}`;
   const runs = latency.samples.length;
   const detail = [runs > 1 && `p90 ${time(latency.p90)}`, runs ? plural(runs, "run") : "the vendor's summary"];
-  return figure("latency", caption, time(typicalLatency(profile)), detail.filter(Boolean).join(" · "));
+  const notes = [detail.filter(Boolean).join(" · "), h("div.rate", rateText(profile))];
+  return figure("latency", caption, time(typicalLatency(profile)), notes);
 }
 
-function costCell({ operators, runs, steps }) {
-  const measure = operators[0]?.measure;
-  if (measure) {
+function costCell(profile) {
+  const { runs, steps } = profile;
+  const alike = costedAlike(profile);
+  if (alike.length > 0) {
     const total = cost(
-      sum(operators, (row) => (row.measure === measure ? costOf(row).per_run : 0)),
-      measure,
+      sum(alike, (row) => costOf(row).per_run),
+      alike[0].measure,
     );
-    return figure("total", runs.measured ? "Operators, per run" : "All operators", total, "no latency recorded");
+    const caption = profile.unlisted_share
+      ? "The listed operators"
+      : runs.measured
+        ? "Operators, per run"
+        : "All operators";
+    return figure("total", caption, total, "no latency recorded");
   }
   const stepTime = sum(steps, (step) => step.computing_ns + step.communication_ns + step.free_ns) / steps.length;
   return steps.length > 0 && figure("total", "Mean step", time(stepTime), plural(steps.length, "step"));
 }
 
-function verdictCell({ verdict, shares, op_types = [], operators = [] }) {
-  if (verdict) {
-    const [title, reason] = VERDICTS[verdict] ?? [words(verdict), () => ""];
-    return figure("verdict", "Verdict", title, reason(shares));
-  }
-  const [caption, [first]] = op_types.length > 1 ? ["Costliest type", op_types] : ["Costliest operator", operators];
-  const of = first?.measure === "cycles" ? "cycles" : "time";
-  return first?.name && figure("verdict", caption, label(first.name), `${percent(first.share)} of operator ${of}`);
+/** For a profile, or for all of them together. */
+function verdictCell({ verdict, verdict_note, shares }) {
+  const [name, reason] = VERDICTS[verdict] ?? [words(verdict), () => ""];
+  return figure("verdict", "Verdict", name, [reason(shares), verdict_note && h("p.aside", verdict_note)]);
 }
 
-function profileRow(profile, _, { length }) {
+function firstRowCell(profile) {
+  const [noun, [first]] = profile.op_types.length > 1 ? ["type", profile.op_types] : ["operator", profile.operators];
+  if (!first?.name) return null;
+  const metric = rankingMetric(profile);
+  const caption = metric ? `The ${noun} highest in ${metric.name}` : `Costliest ${noun}`;
+  const note = metric ? rankText(profile, first) : `${percent(first.share)} of ${wholeName(profile, first)}`;
+  return figure("verdict", caption, label(shownName(first)), note);
+}
+
+/** What `wmk check` has to show in place of times: the largest cause, if anything keeps nodes off the chip. */
+function causeCell({ placement }) {
+  const [cause, ...others] = placement?.causes ?? [];
+  const more = others.length > 0 ? `; ${plural(others.length, "more cause")}` : "";
+  return cause && figure("division", "Largest cause", title(cause.code), `${plural(cause.nodes, "node")}${more}`);
+}
+
+function profileRow(profile, showInDepth) {
   // A lone capture's label is the page's title already.
-  const names =
-    length > 1 || profile.live
+  const [name, device] =
+    showInDepth || profile.live || profile.compiled
       ? [profile.label, deviceText(profile)]
       : [deviceName(profile.device.kind) ?? "Capture", profile.device.name];
-  const who = h("div.who", h("h3", label(names[0])), h("div.note", names[1] || profile.plugin));
-  return h("div.summary", who, latencyCell(profile), divisionCell(division(profile)), verdictCell(profile));
+  const heading = showInDepth ? h("button.link", { onclick: () => showInDepth(profile) }, label(name)) : label(name);
+  const note = [device || profile.plugin, profile.precision].filter(Boolean).join(" · ");
+  const who = h("div.who", h("h3", heading), h("div.note", note));
+  if (profile.compiled)
+    return h(
+      "div.summary.target",
+      who,
+      fitCell(profile),
+      causeCell(profile) || divisionCell(division(profile)),
+      latencyCell(profile),
+    );
+  const verdict = profile.verdict ? verdictCell(profile) : firstRowCell(profile);
+  return h("div.summary", who, latencyCell(profile), divisionCell(division(profile)), verdict);
 }
 
 function overallRow({ overall, profiles }) {
@@ -169,12 +243,24 @@ function overallRow({ overall, profiles }) {
 
 export const isCluster = ({ profiles }) => profiles.length > 1 && profiles.every((profile) => profile.rank != null);
 
-export function overview(report) {
-  const { profiles, overall } = report;
-  const others = profiles.length - PROFILES_SHOWN;
-  const rows =
-    isCluster(report) && overall.shares
-      ? overallRow(report)
-      : [profiles.slice(0, PROFILES_SHOWN).map(profileRow), others > 0 && h("p.note", `and ${others} more, below`)];
-  return profiles.length > 0 && section("overview", "Overview", null, rows);
+const isAveraged = (report) => isCluster(report) && report.overall.shares;
+
+export function overview(report, showInDepth) {
+  const { profiles } = report;
+  if (profiles.length === 0) return null;
+  if (isAveraged(report)) return section("overview", "Overview", null, overallRow(report));
+  const rowsOf = (some) => some.map((profile) => profileRow(profile, profiles.length > 1 && showInDepth));
+  const others = profiles.slice(PROFILES_SHOWN);
+  const rest = h(
+    "div.others",
+    h("button.more", { onclick: () => fill(rest, rowsOf(others)) }, `Show ${others.length} more`),
+  );
+  return section("overview", "Overview", null, rowsOf(profiles.slice(0, PROFILES_SHOWN)), others.length > 0 && rest);
+}
+
+/** The summary of the profile in depth, where the overview doesn't have it. */
+export function ownSummary(report, profile) {
+  return (
+    (isAveraged(report) || profile.index >= PROFILES_SHOWN) && section("summary", "Summary", null, profileRow(profile))
+  );
 }

@@ -1,11 +1,23 @@
 // The providers of one run side by side: their latency, their outputs, and who wins which layer.
 
 import { h, label } from "../dom.js";
-import { UNKNOWN, cost, exact, plural, time } from "../format.js";
+import { UNKNOWN, cost, deviceName, exact, percent, plural, time } from "../format.js";
+import { defineDetail, openDetail } from "../panel.js";
 import { most, typicalLatency } from "../report.js";
-import { meter, section, simpleTable } from "../widgets.js";
+import { facts, meter, part, section, simpleTable } from "../widgets.js";
+import { operatorButton } from "./detail.js";
 
 export const partCost = (part) => (part ? (part.estimated ? "≈ " : "") + cost(part.cost, part.measure) : UNKNOWN);
+
+export function partFacts(side) {
+  return facts([
+    ["Cost", partCost(side)],
+    ["Varies by", side.spread != null && cost(side.spread, side.measure)],
+    ["Of its side's operator cost", percent(side.share)],
+    ["Type", side.op_type],
+    ["Device", side.devices.map(deviceName).join("+")],
+  ]);
+}
 
 function outputText({ label: name, outputs }, reference) {
   if (name === reference) return "the reference";
@@ -47,15 +59,32 @@ function layerTable({ providers, layers }) {
     return [provider.label, cell, "contest"];
   };
   const winner = layers.some((layer) => layer.winner) && ["Winner", (layer) => layer.winner ?? UNKNOWN, "text"];
-  const columns = [["Layer", (layer) => label(layer.name), "wide"], ...providers.map(column), winner];
+  const name = (layer) =>
+    h("button.link", { onclick: () => openDetail("layer", layers.indexOf(layer), "") }, label(layer.name));
+  const columns = [["Layer", name, "wide"], ...providers.map(column), winner];
   return simpleTable(columns.filter(Boolean), layers, 10);
+}
+
+export function defineLayerDetails({ side_by_side: table, profiles }) {
+  defineDetail("layer", (index) => {
+    const layer = table?.layers[index];
+    const side = (piece, place) => {
+      const profile = profiles.find((it) => it.label === table.providers[place].label);
+      if (!piece || !profile) return null;
+      const operators = profile.operators.filter((operator) => piece.operators.includes(operator.name));
+      const links = operators.map((operator) => h("li", operatorButton(profile, operator)));
+      return part(profile.label, partFacts(piece), h("ul.names", links));
+    };
+    return (
+      layer && { title: layer.name, chips: [layer.winner && `${layer.winner} wins`], parts: layer.parts.map(side) }
+    );
+  });
 }
 
 export function providersView({ side_by_side: table, profiles }, openProfile) {
   const profileOf = (provider) => profiles.find((profile) => profile.label === provider.label);
   if (!table?.providers.every(profileOf)) return null;
-  const note =
-    table.layers.length > 0 && "Operators are aligned through the model's nodes; a win is a lead of 10% or more";
+  const note = table.layers.length > 0 && "Operators are aligned through the model's nodes; only a clear lead is a win";
   return section(
     "providers",
     "Providers side by side",

@@ -3,32 +3,43 @@
 import { h } from "../dom.js";
 import { bytes, count, decimal, exact, time } from "../format.js";
 import { deviceText } from "../report.js";
-import { facts, section } from "../widgets.js";
-import { metricFacts, part } from "./detail.js";
+import { facts, part, section } from "../widgets.js";
+import { metricFacts } from "./detail.js";
+import { overheadText } from "./latency.js";
+import { compilationFacts } from "./placement.js";
 
 export const fileName = (path) => path.split(/[\\/]/).filter(Boolean).at(-1) ?? path;
 
 const optional = (value, format) => value != null && format(value);
 
-function modelFacts(model) {
-  const inputs = model.inputs.map((input) => h("div", `${input.name} ${input.element_type}[${input.shape.join("×")}]`));
+export function modelFacts(model) {
+  const inputs = model.inputs.map(({ name, element_type, shape, value }) =>
+    h("div", `${name} ${element_type}[${shape.join("×")}]`, value != null && ` = ${value}`),
+  );
   return facts([
     ["File", fileName(model.name)],
     ["SHA-256", model.sha256.slice(0, 16)],
+    ["Revision", model.revision?.slice(0, 12)],
+    ["Weights", [optional(model.weight_bytes, bytes), model.precision].filter(Boolean).join(", ")],
     ["Nodes", exact(model.nodes)],
     ["Multiply-accumulates", optional(model.macs, count)],
-    ["Inputs", inputs.length > 0 && inputs],
+    ["Inputs", inputs.length > 0 && h("div.names", inputs)],
   ]);
 }
 
-function sessionFacts(live) {
+function sessionFacts({ live, precision }) {
+  const cores = (value) => optional(value, (number) => `${number.toFixed(2)} of ${live.disturbance.cores} cores`);
   return facts([
     ["Load", optional(live.load_ns, time)],
-    ["Compile", optional(live.compile_ns, time)],
+    ["Compile", optional(live.compile_ns, (ns) => time(ns) + (live.compile_cached ? ", from the cache" : ""))],
     ["First run", time(live.first_run_ns)],
-    ["Throughput", optional(live.throughput_per_s, (rate) => `${decimal(rate)} /s`)],
+    ["Runs a second", optional(live.throughput_per_s, decimal)],
+    ["Samples a second", optional(live.samples_per_s, decimal)],
+    ["Requests in flight", live.requests_in_flight],
+    ["Profiling adds", overheadText(live)],
+    ["Other processes took", cores(live.disturbance?.other_cores)],
     ["Peak memory", optional(live.peak_memory_bytes, bytes)],
-    ["Precision", live.precision],
+    ["Precision", precision ?? live.precision],
     ...Object.entries(live.options),
   ]);
 }
@@ -52,7 +63,7 @@ function captureFacts(profile) {
   ]);
 }
 
-function machineFacts({ cpu, logical_cores, os, arch, power_source, power_profile }) {
+export function machineFacts({ cpu, logical_cores, os, arch, power_source, power_profile }) {
   const power = [power_source, power_profile].filter(Boolean).join(", ");
   return facts([
     ["CPU", cpu],
@@ -62,10 +73,12 @@ function machineFacts({ cpu, logical_cores, os, arch, power_source, power_profil
   ]);
 }
 
-export function setupView({ model, machine }, profile) {
+export function setupView(report, profile) {
+  const [model, machine] = [profile.model ?? report.model, report.machine];
   const parts = [
     part("Source", captureFacts(profile)),
-    part("Session", profile.live && sessionFacts(profile.live)),
+    part("Session", profile.live && sessionFacts(profile)),
+    part("Compilation", profile.compiled && compilationFacts(profile.compiled)),
     part("Vendor figures", metricFacts(profile, profile.figures)),
     part("Model", model && modelFacts(model)),
     part("Machine", machine && machineFacts(machine)),

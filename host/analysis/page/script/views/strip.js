@@ -2,10 +2,11 @@
 
 import { fitText, surface } from "../chart.js";
 import { h } from "../dom.js";
-import { deviceName, percent, plural } from "../format.js";
-import { costOf, costText, deviceTone, groupBy, most, operatorTone } from "../report.js";
+import { deviceName, plural } from "../format.js";
+import { costOf, costText, costedAlike, deviceTone, groupBy, most, operatorTone, shownName } from "../report.js";
 import { hideTip, section, showTip } from "../widgets.js";
 import { showOperator } from "./detail.js";
+import { unplannedFallbacks } from "./placement.js";
 
 const [LANE_PIXELS, BAND_PIXELS] = [66, 16];
 /** On one device, fewer than these make no picture. */
@@ -21,9 +22,32 @@ function stretchesOf(ordered) {
   return stretches;
 }
 
-export function stripView(profile) {
+/**
+ * The operators in order, with a stand-in for each node on the CPU that the capture has no operator for. Such a node
+ * goes before the upload of its result, which is named after it. The rest are `unplaced`.
+ */
+function withUntimedFallbacks(profile) {
   const ordered = profile.operators.toSorted((a, b) => a.order - b.order);
-  const byDevice = groupBy(ordered, (operator) => operator.device);
+  if (ordered.some((operator) => operator.device === "cpu")) return { ordered, unplaced: [] };
+  const uploads = ordered.filter((operator) => operator.role === "input");
+  const uploadOf = ({ name }) => uploads.find((upload) => upload.name.startsWith(name));
+  const untimed = unplannedFallbacks(profile).map(({ name, op_type }) => ({
+    name,
+    op_type,
+    device: "cpu",
+    source_nodes: [],
+  }));
+  const known = [...new Set(untimed.map(uploadOf).filter(Boolean))];
+  // Two partitions have one cut, so once one node shows where it is, the others belong there too.
+  const onlyCut = profile.placement?.partitions === 2 && known.length === 1 ? known[0] : undefined;
+  const before = groupBy(untimed, (node) => uploadOf(node) ?? onlyCut);
+  return { ordered: ordered.flatMap((it) => [...(before.get(it) ?? []), it]), unplaced: before.get(undefined) ?? [] };
+}
+
+export function stripView(profile) {
+  if (profile.operators.length === 0) return null;
+  const { ordered, unplaced } = withUntimedFallbacks(profile);
+  const byDevice = groupBy([...ordered, ...unplaced], (operator) => operator.device);
   // A table of totals may be sorted in any way, so its order says nothing.
   const hasOrder = ordered.some(
     (it) => costOf(it)?.p50 != null || it.time_basis === "averaged" || it.source_nodes.length > 0,
@@ -31,9 +55,10 @@ export function stripView(profile) {
   if (byDevice.size < 2 && (ordered.length < FEWEST_OPERATORS || !hasOrder)) return null;
   const lanes = [...byDevice.keys()].sort((a, b) => (a === "cpu") - (b === "cpu"));
   const stretches = stretchesOf(ordered);
-  const { measure } = profile.operators[0];
-  const shareOf = (operator) => (operator.measure === measure ? operator.share : 0);
-  const tallest = most(ordered, shareOf) || 1;
+  const measure = costedAlike(profile)[0]?.measure;
+  const sizeOf = (operator) => (measure && operator.measure === measure ? costOf(operator).per_run : 0);
+  const tallest = most(ordered, sizeOf) || 1;
+  const open = (operator) => operator.id != null && showOperator(profile, operator);
   const bandTop = (device) => (lanes.indexOf(device) + 1) * LANE_PIXELS - BAND_PIXELS - 2;
   let current = null;
 
@@ -51,8 +76,11 @@ export function stripView(profile) {
       if (lanes.length > 1 && extent > (length === 1 ? 40 : 90))
         fitText(context, title, left + 6, bandTop(device) + 8.5, extent - 8);
     }
+    context.fillStyle = colour("faint");
+    const untold = `${plural(unplaced.length, "node")} ran here, and the capture doesn't say when or for how long`;
+    if (unplaced.length > 0) fitText(context, untold, 6, bandTop("cpu") - 12, full - 12);
     ordered.forEach((operator, index) => {
-      const height = Math.max(1, (shareOf(operator) / tallest) * (LANE_PIXELS - BAND_PIXELS - 10));
+      const height = Math.max(1, (sizeOf(operator) / tallest) * (LANE_PIXELS - BAND_PIXELS - 10));
       context.fillStyle = colour(index === current ? "text" : operatorTone(profile, operator));
       context.fillRect(index * step, bandTop(operator.device) - 2 - height, Math.max(step - 1, 1), height);
     });
@@ -64,10 +92,10 @@ export function stripView(profile) {
     if (current == null) return hideTip();
     const [operator, frame] = [ordered[current], canvas.getBoundingClientRect()];
     const clientX = frame.left + ((current + 0.5) / ordered.length) * frame.width;
-    const about = [operator.op_type, deviceName(operator.device), costText(operator), percent(operator.share)];
+    const about = [operator.op_type, deviceName(operator.device), costOf(operator) ? costText(operator) : "not timed"];
     showTip(
       { clientX, clientY: frame.top + bandTop(operator.device) },
-      operator.name,
+      shownName(operator),
       about.filter(Boolean).join(" · "),
     );
   }
@@ -82,7 +110,7 @@ export function stripView(profile) {
       Home: 0,
       End: ordered.length,
     };
-    if (event.key === "Enter" && current != null) showOperator(profile, ordered[current]);
+    if (event.key === "Enter" && current != null) open(ordered[current]);
     else if (event.key in moves) point(moves[event.key]);
     else return;
     event.preventDefault();
@@ -94,7 +122,7 @@ export function stripView(profile) {
     onpointermove: (event) => point(under(event)),
     onpointerleave: () => point(null),
     onblur: () => point(null),
-    onclick: (event) => showOperator(profile, ordered[Math.min(under(event), ordered.length - 1)]),
+    onclick: (event) => open(ordered[Math.min(under(event), ordered.length - 1)]),
     onkeydown,
   };
   const { canvas, repaint } = surface(lanes.length * LANE_PIXELS, handlers, paint);
@@ -103,9 +131,14 @@ export function stripView(profile) {
       "div",
       { style: { height: `${LANE_PIXELS}px` } },
       h("b", deviceName(device) ?? "Unnamed device"),
-      h("span.note", plural(byDevice.get(device).length, "operator")),
+      h(
+        "span.note",
+        plural(byDevice.get(device).length, byDevice.get(device)[0].id == null ? "untimed node" : "operator"),
+      ),
     );
   const changes = stretches.length > 1 ? `; ${plural(stretches.length - 1, "change")} of device` : "";
-  const note = `First to last; height is ${measure === "cycles" ? "cycles" : "time"}${changes}`;
+  const { partitions } = profile.placement ?? {};
+  const split = partitions > 1 ? `; ${plural(partitions, "partition")}` : "";
+  const note = `First to last; height is ${measure === "cycles" ? "cycles" : "time"}${split}${changes}`;
   return section("order", "Execution order", note, h("div.lanes.strip", h("div.labels", lanes.map(laneLabel)), canvas));
 }

@@ -19,15 +19,31 @@ function stackRows(events, limit) {
   return ends.length;
 }
 
-/** The stretches between a track's operators in which none of them ran. */
-function gapsOf(events) {
+/** The stretches between a track's operators in which none of them ran. `isIdle` knows if events were left out there. */
+function gapsOf(events, isIdle) {
   const gaps = [];
   let last = null;
   for (const event of events.filter(({ operator }) => operator)) {
-    if (last && event.start > last.end) gaps.push({ start: last.end, end: event.start, row: event.row, after: last });
+    if (last && event.start > last.end && isIdle(last, event))
+      gaps.push({ start: last.end, end: event.start, row: event.row, after: last });
     if (!last || event.end > last.end) last = event;
   }
   return gaps;
+}
+
+/**
+ * Numbers the pieces of a capture that the report kept, and returns the stretches between them. Ids number the spans
+ * in order of start, so a jump in ids is where events were left out.
+ */
+function omissionsOf(events, spans) {
+  const omissions = [];
+  const byId = events.toSorted((a, b) => a.id - b.id);
+  byId.forEach((event, index) => {
+    const next = byId[index + 1];
+    event.piece = omissions.length;
+    if (event.id + 1 < (next?.id ?? spans)) omissions.push({ start: event.start, end: next?.start ?? Infinity });
+  });
+  return omissions;
 }
 
 function eventsOf(profile) {
@@ -36,7 +52,14 @@ function eventsOf(profile) {
   const drawn = events.map((event) => {
     const operator = byId.get(event.operator);
     const tone = operator ? operatorTone(profile, operator) : "frame";
-    return { ...event, name: names[event.name] ?? "", end: event.start + event.duration, operator, tone, links: [] };
+    return {
+      ...event,
+      name: operator?.label ?? names[event.name] ?? "",
+      end: event.start + event.duration,
+      operator,
+      tone,
+      links: [],
+    };
   });
   const eventsById = new Map(drawn.map((event) => [event.id, event]));
   for (const [launch, dispatch] of profile.timeline.flows.map((ids) => ids.map((id) => eventsById.get(id)))) {
@@ -53,27 +76,30 @@ function extentOf(stretches) {
   return [from, Math.max(to, from + 1)];
 }
 
-/** What to show first: one run, or else the operators without the loading before them. */
-function openingView(events, [first, last]) {
+/** What to show first: one run, or the largest piece of a long capture, or the operators without the loading. */
+function openingView(all, [first, last]) {
+  const pieces = [...groupBy(all, (event) => event.piece).values()];
+  const events = pieces.reduce((largest, piece) => (piece.length > largest.length ? piece : largest), []);
   const runs = groupBy(
     events.filter((event) => event.run != null),
     (event) => event.run,
   );
   if (runs.size > 1) return { title: "One run", extent: extentOf([...runs.values()][runs.size > 2 ? 1 : 0]) };
+  if (pieces.length > 1) return { title: "Window", extent: extentOf(events) };
   const work = events.filter((event) => event.operator);
   const [from, to] = extentOf(work);
   return work.length > 0 && to - from < (last - first) / 2 ? { title: "Operators", extent: [from, to] } : null;
 }
 
-function arrange(measure, all) {
+function arrange(measure, all, isIdle) {
   const size = (track) => track.events.length + track.points.length;
   const busiest = new Set(all.toSorted((a, b) => size(b) - size(a)).slice(0, MAX_TRACKS));
   const tracks = all.filter((track) => busiest.has(track));
-  let height = RULER_PIXELS;
+  let height = 0;
   for (const track of tracks) {
     const rows = track.points.length ? COUNTER_ROWS : stackRows(track.events, MAX_ROWS);
     Object.assign(track, { top: height, height: rows * EVENT_PIXELS + 2 * TRACK_PADDING });
-    track.gaps = track.timebase === "host" ? [] : gapsOf(track.events);
+    track.gaps = track.timebase === "host" ? [] : gapsOf(track.events, isIdle);
     for (const item of [...track.events, ...track.gaps]) {
       Object.assign(item, { lane: track, top: height + TRACK_PADDING + item.row * EVENT_PIXELS });
     }
@@ -92,24 +118,23 @@ function arrange(measure, all) {
   };
 }
 
-/** Where the window stops, if the capture goes on. Ids number the spans in order of start. */
-function windowEnd({ timeline, tracks }) {
-  const last = timeline.events.at(-1);
-  return last?.id + 1 < sum(tracks, (track) => (track.kind === "counter" ? 0 : track.events))
-    ? last.start + last.duration
-    : null;
-}
-
 /** One layout for the tracks in nanoseconds and one for those in cycles, which share no axis. */
 export function timelineLayouts(profile) {
-  const byTrack = groupBy(eventsOf(profile), (event) => event.track);
+  const events = eventsOf(profile);
+  const spans = sum(profile.tracks, (track) => (track.kind === "counter" ? 0 : track.events));
+  const omissions = omissionsOf(events, spans);
+  const longGaps = profile.host?.gaps ?? [];
+  const isIdle = (before, after) =>
+    before.piece === after.piece ||
+    longGaps.some((gap) => gap.before_event === before.id && gap.after_event === after.id);
+  const byTrack = groupBy(events, (event) => event.track);
   const counters = new Map(profile.timeline.counters.map(({ track, points }) => [track, points]));
   const tracks = profile.tracks
     .map((track, index) => ({ ...track, events: byTrack.get(index) ?? [], points: counters.get(index) ?? [] }))
     .filter((track) => track.events.length + track.points.length > 0);
   const byClock = groupBy(tracks, (track) => (track.timebase === "cycles" ? "cycles" : "time_ns"));
   return [...byClock].map(([measure, alike]) => ({
-    ...arrange(measure, alike),
-    cut: byClock.size > 1 ? null : windowEnd(profile),
+    ...arrange(measure, alike, isIdle),
+    omissions: byClock.size > 1 ? [] : omissions,
   }));
 }

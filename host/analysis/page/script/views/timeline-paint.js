@@ -16,36 +16,46 @@ export function paintTimeline(pen, layout, { from, to, selected }) {
   };
   const view = { ...pen, x, box, from, to, measure: layout.measure };
   const isVisible = ({ start, end }) => end >= from && start <= to;
-  paintRuler(view, layout);
+  for (const value of rulerTicks(pen, { from, to }).values) {
+    pen.context.fillStyle = pen.colour("line");
+    pen.context.fillRect(Math.round(x(value)), 0, 1, layout.height);
+  }
+  for (const track of layout.tracks) if (track.points.length) paintCounter(view, track);
+  paintOmissions(view, layout.omissions.filter(isVisible), layout.height);
   for (const track of layout.tracks) {
     pen.context.fillStyle = pen.colour("line");
     pen.context.fillRect(0, track.top, pen.full, 1);
     paintGaps(view, track.gaps.filter(isVisible));
     paintEvents(view, track.events.filter(isVisible));
-    if (track.points.length) paintCounter(view, track);
   }
-  if (layout.cut != null && layout.cut < to) paintBeyond(view, layout);
   if (selected) paintSelection(view, selected);
 }
 
-function paintRuler({ context, colour, full, x, from, to }, { height, measure }) {
-  const { step, values } = ticks(Math.max(from, 0), to, full / 130, 1);
+const rulerTicks = ({ full }, { from, to }) => ticks(Math.max(from, 0), to, full / 130, 1);
+
+export function paintRuler(pen, measure, { from, to }) {
+  const { context, colour, full } = pen;
+  const { step, values } = rulerTicks(pen, { from, to });
   const format = tickFormat(step, to, measure);
   for (const value of values) {
+    const left = ((value - from) / (to - from)) * full;
     context.fillStyle = colour("line");
-    context.fillRect(Math.round(x(value)), 4, 1, height);
+    context.fillRect(Math.round(left), 4, 1, RULER_PIXELS);
     context.fillStyle = colour("faint");
-    if (x(value) < full - 60) context.fillText(format(value), x(value) + 5, RULER_PIXELS / 2);
+    if (left + 5 + context.measureText(format(value)).width < full)
+      context.fillText(format(value), left + 5, RULER_PIXELS / 2);
   }
 }
 
-/** Veils what lies after the window, where an empty track doesn't mean an idle one. */
-function paintBeyond({ context, colour, full, x }, { cut, height }) {
-  const left = Math.max(x(cut), 0);
-  Object.assign(context, { fillStyle: colour("wash"), globalAlpha: 0.9 });
-  context.fillRect(left, RULER_PIXELS, full - left, height);
-  Object.assign(context, { fillStyle: colour("faint"), globalAlpha: 1 });
-  fitText(context, "the window ends here", left + 8, (height + RULER_PIXELS) / 2, full - left - 8);
+/** Shades where the report left events out, so that an empty track doesn't pass for an idle one. */
+function paintOmissions({ context, colour, box }, omissions, height) {
+  for (const omission of omissions) {
+    const [left, extent] = box(omission);
+    context.fillStyle = colour("muted");
+    context.fillRect(left, 0, extent, height);
+    context.fillStyle = colour("faint");
+    if (extent > 110) context.fillText("events left out", left + extent / 2 - 38, TRACK_PADDING + 9.5);
+  }
 }
 
 function paintGaps({ context, colour, fillOf, box, measure }, gaps) {
@@ -70,14 +80,7 @@ function paintEvents({ context, colour, fillOf, box }, events) {
     context.fillRect(left, event.top, Math.max(extent > 3 ? extent - 1 : extent, 1), BOX_PIXELS);
     if (extent < 36) continue;
     context.fillStyle = colour(event.operator ? "on-fill" : "text");
-    // Of a path, the end says the most.
-    fitText(
-      context,
-      event.name.startsWith("/") && extent < 300 ? event.name.split("/").slice(-3).join("/") : event.name,
-      Math.max(left, 0) + 4,
-      event.top + 9.5,
-      extent - 10,
-    );
+    fitText(context, event.name, Math.max(left, 0) + 4, event.top + 9.5, extent - 10);
   }
 }
 

@@ -1,14 +1,15 @@
 // The timeline: zoom, pan, and the detail of one event.
 
+import { recall, remember } from "../address.js";
 import { surface } from "../chart.js";
 import { fill, h, label } from "../dom.js";
-import { cost, exact, plural } from "../format.js";
+import { cost, exact, moment, plural } from "../format.js";
 import { sum } from "../report.js";
 import { facts, hideTip, legend, section, showTip } from "../widgets.js";
 import { showOperator } from "./detail.js";
 import { prose } from "./findings.js";
 import { EVENT_PIXELS, RULER_PIXELS, timelineLayouts } from "./timeline-layout.js";
-import { paintTimeline } from "./timeline-paint.js";
+import { paintRuler, paintTimeline } from "./timeline-paint.js";
 import { toneLegend } from "./top.js";
 
 const HINT = "Drag to pan · Ctrl + wheel or + − to zoom · arrow keys step through events";
@@ -46,7 +47,7 @@ function eventDetail(profile, event, measure, select) {
     h("h3", label(event.name), operator && h("button", { onclick: () => showOperator(profile, operator) }, "Operator")),
     facts([
       ["Duration", cost(event.duration, measure)],
-      ["Start", cost(event.start, measure)],
+      ["Start", moment(event.start, measure)],
       ["Track", label(event.lane.name)],
       ["Run", event.run],
       ...event.links.slice(0, 4).map(link),
@@ -75,13 +76,13 @@ function pointerHandlers(layout, view, select) {
   let drag = null;
   const share = (event) => event.offsetX / event.target.clientWidth;
   function under(event) {
-    const [moment, slop] = [view.at(share(event)), ((view.to - view.from) / event.target.clientWidth) * SLOP];
+    const [instant, slop] = [view.at(share(event)), ((view.to - view.from) / event.target.clientWidth) * SLOP];
     const track = layout.tracks.findLast(({ top }) => top <= event.offsetY);
     const holds = (room) => (item) =>
       event.offsetY >= item.top &&
       event.offsetY < item.top + EVENT_PIXELS &&
-      moment >= item.start - room &&
-      moment <= item.end + room;
+      instant >= item.start - room &&
+      instant <= item.end + room;
     return track && (track.events.findLast(holds(0)) ?? track.events.find(holds(slop)) ?? track.gaps.find(holds(0)));
   }
   return {
@@ -120,11 +121,15 @@ function pointerHandlers(layout, view, select) {
 
 function timeline(profile, layout) {
   const { measure, extent, opening, tracks } = layout;
+  const key = measure === "cycles" ? "cycles" : "range";
   const [range, detail] = [h("span.note.range"), h("div.event", { role: "status" })];
   const view = viewport(layout, () => {
     fill(range, `${cost(view.to - view.from, measure)} in view`);
     Object.assign(range.dataset, { from: view.from, to: view.to });
     repaint();
+    ruler.repaint();
+    if (!canvas.isConnected) return;
+    remember({ [key]: `${Math.round(view.from)},${Math.round(view.to)}`, at: "timeline" }, { isGesture: true });
   });
 
   function select(event) {
@@ -132,7 +137,8 @@ function timeline(profile, layout) {
     if (detail.contains(document.activeElement)) canvas.focus({ preventScroll: true });
     fill(detail, event && eventDetail(profile, event, measure, select));
     const isOutside = event && (event.end < view.from || event.start > view.to);
-    view.pan(isOutside ? (event.start - view.at(0.5)) / (view.to - view.from) : 0);
+    if (isOutside) view.pan((event.start - view.at(0.5)) / (view.to - view.from));
+    else repaint();
   }
 
   const zoom = (factor) => view.zoom(factor, view.selected ? (view.selected.start + view.selected.end) / 2 : undefined);
@@ -155,9 +161,18 @@ function timeline(profile, layout) {
     event.preventDefault();
   }
 
-  const handlers = { "aria-label": `Timeline. ${HINT}`, onkeydown, ...pointerHandlers(layout, view, select) };
+  const handlers = {
+    class: "tracks",
+    "aria-label": `Timeline. ${HINT}`,
+    onkeydown,
+    ...pointerHandlers(layout, view, select),
+  };
   const { canvas, repaint } = surface(layout.height, handlers, (pen) => paintTimeline(pen, layout, view));
-  view.fit(...(opening?.extent ?? extent));
+  const inert = { class: "ruler", tabindex: null, role: null, "aria-hidden": "true" };
+  const ruler = surface(RULER_PIXELS, inert, (pen) => paintRuler(pen, measure, view));
+  const [from, to] = (recall(key) ?? "").split(",").map(Number);
+  if (Number.isFinite(to - from) && to > from) view.show(from, to);
+  else view.fit(...(opening?.extent ?? extent));
 
   const action = (name, text, onclick) => h("button", { "aria-label": name, onclick }, text);
   const buttons = h(
@@ -168,30 +183,38 @@ function timeline(profile, layout) {
     action(null, "All", () => view.fit(...extent)),
   );
   const names = tracks.map((track) => h("div", { style: { height: `${track.height}px` } }, label(track.name)));
-  const lanes = h("div.lanes", h("div.labels", { style: { paddingTop: `${RULER_PIXELS}px` } }, names), canvas);
+  const lanes = h("div.lanes", h("div.corner"), ruler.canvas, h("div.labels", names), canvas);
   const tones = tracks.flatMap((track) => [...new Set(track.events.map((event) => event.tone))]);
   const keys = [
     tones.includes("frame") && { tone: "frame", title: "Scope, task or host call" },
     tracks.some((track) => track.gaps.length) && { tone: "idle", title: "Idle" },
+    layout.omissions.length > 0 && { tone: "muted", title: "Events left out" },
   ];
-  const key = h("div.keys", toneLegend(tones, true), legend(keys.filter(Boolean)));
+  const legends = h("div.keys", toneLegend(tones, true), legend(keys.filter(Boolean)));
   const omitted = layout.omitted > 0 && h("p.note", `${plural(layout.omitted, "quieter track")} not drawn.`);
   return h(
     "div.timeline",
     h("div.tools", range, buttons),
     lanes,
     omitted,
-    h("footer", key, h("span.note", HINT)),
+    h("footer", legends, h("span.note", HINT)),
     detail,
   );
 }
 
 export function timelineView(profile) {
   const layouts = profile.timeline ? timelineLayouts(profile) : [];
+  const isLeftOut = !profile.timeline && profile.tracks.some((track) => track.events > 0);
+  if (isLeftOut)
+    return section(
+      "timeline",
+      "Timeline",
+      prose("The report holds none of this profile's events; `--trace` exports them all"),
+    );
   if (layouts.length === 0) return null;
   const { events, counters, total_events } = profile.timeline;
   const shown = events.length + sum(counters, (counter) => counter.points.length);
-  const part = `A window of ${exact(shown)} of the capture's ${exact(total_events)} events; \`--trace\` exports them all`;
+  const part = `${exact(shown)} of the capture's ${exact(total_events)} events; \`--trace\` exports them all`;
   const note = total_events > shown ? part : plural(shown, "event");
   return section(
     "timeline",

@@ -2,7 +2,20 @@
 
 import { h, label } from "../dom.js";
 import { percent, plural } from "../format.js";
-import { groupBy, isMixed, most, operatorTone, rankText, sum } from "../report.js";
+import { groupsOf } from "../groups.js";
+import {
+  groupBy,
+  isMixed,
+  most,
+  operatorTone,
+  rankText,
+  rankedValue,
+  rankingMetric,
+  rankingTitle,
+  shownName,
+  sum,
+  wholeName,
+} from "../report.js";
 import { legend, meter, pair, section } from "../widgets.js";
 import { showGroup, showOperator } from "./detail.js";
 
@@ -14,21 +27,20 @@ export function toneLegend(tones, isAlwaysShown = false) {
   return isNeeded && legend(present.map((tone) => ({ tone, title: TONE_TITLES[tone] })));
 }
 
-export const ofType = (profile, group) =>
-  profile.operators.filter((row) => row.op_type === group.op_type && row.measure === group.measure);
-
 function barList(profile, { shown, all, noun, open, filter }) {
+  const metric = rankingMetric(profile);
   const mixed = isMixed(profile);
+  const sizeOf = (row) => (metric ? rankedValue(profile, row) : row.share);
   const keyOf = (row) => (mixed ? row.measure : null);
   const lists = [...groupBy(all, keyOf)].map(([measure, alike]) => {
     const ranked = shown.filter((row) => keyOf(row) === measure);
     // A CPU fallback is ranked after every operator in cycles, and would never be seen.
     const rows = ranked.length === 0 && mixed && !filter ? alike.slice(0, 3) : ranked;
-    const longest = most(rows, (row) => row.share);
+    const longest = most(rows, sizeOf);
     const bar = (row) => {
       const figures = [h("span.number", rankText(profile, row)), h("span.number.share", percent(row.share))];
-      const length = meter(row.share / longest, operatorTone(profile, row));
-      return h("li", h("button.bar", { onclick: () => open(row) }, label(row.name), length, figures));
+      const length = meter(sizeOf(row) / longest, operatorTone(profile, row));
+      return h("li", h("button.bar", { onclick: () => open(row) }, label(shownName(row)), length, figures));
     };
     const others = alike.length - rows.length;
     const rest = sum(alike, (row) => row.share) - sum(rows, (row) => row.share);
@@ -36,11 +48,15 @@ function barList(profile, { shown, all, noun, open, filter }) {
       h("span", plural(others, rows.length ? `other ${noun}` : noun)),
       h("span.number", percent(rest)),
     ];
-    const heading = { cycles: "By cycles", time_ns: "By time" }[measure] ?? "Untimed";
-    return [mixed && h("h3.caption", heading), h("ol.bars", rows.map(bar), others > 0 && h("li.rest", remainder))];
+    const heading = mixed && ({ cycles: "Counted in cycles", time_ns: "Timed" }[measure] ?? "Untimed");
+    const whole = (measure || !mixed) && `share of ${wholeName(profile, alike[0])}`;
+    return [
+      h("h3.caption.heads", h("span", heading), h("span", whole)),
+      h("ol.bars", rows.map(bar), others > 0 && h("li.rest", remainder)),
+    ];
   });
   const unlisted =
-    profile.unlisted_share > 0 && h("p.note", `${percent(profile.unlisted_share)} is not in the capture.`);
+    profile.unlisted_share > 0 && h("p.note", `${percent(profile.unlisted_share)} of the cost is not in the capture.`);
   return [lists, unlisted, toneLegend((mixed ? all : shown).map((row) => operatorTone(profile, row)))];
 }
 
@@ -54,19 +70,27 @@ function topOperators({ operators, top }) {
 export function topViews(profile, settings) {
   const { operators, op_types } = profile;
   if (operators.length === 0) return null;
+  const metric = rankingMetric(profile);
   const note = [
-    profile.runs.measured ? "Self cost per run" : "Self cost",
+    metric ? rankingTitle(profile) : profile.runs.measured ? "Self cost per run" : "Self cost",
     settings.filter && `matching ${settings.filter}`,
   ];
   const onAccelerator = new Set(operators.filter((row) => row.device !== "cpu").map((row) => row.op_type));
-  const placed = op_types.map((group) => (onAccelerator.has(group.op_type) ? group : { ...group, device: "cpu" }));
+  const placed = groupsOf(profile, "type").map((group) =>
+    onAccelerator.has(group.op_type) ? group : { ...group, device: "cpu" },
+  );
   const slowest = { shown: topOperators(profile), all: operators, noun: "operator", filter: settings.filter };
   const types = { shown: placed.slice(0, Math.max(settings.top, 1)), all: placed, noun: "type" };
   slowest.open = (operator) => showOperator(profile, operator);
-  types.open = (group) => showGroup(profile, group, ofType(profile, group));
+  types.open = (group) => showGroup(profile, "type", group);
   const hasTypes = op_types.length > 1 && op_types.length < operators.length;
   return pair(
-    section("top", "Slowest operators", note.filter(Boolean).join(", "), barList(profile, slowest)),
+    section(
+      "top",
+      metric ? `Highest in ${metric.name}` : "Slowest operators",
+      note.filter(Boolean).join(", "),
+      barList(profile, slowest),
+    ),
     hasTypes && section("types", "By type", null, barList(profile, types)),
   );
 }

@@ -43,6 +43,23 @@ fn a_window_smaller_than_a_run_is_still_bounded() {
 }
 
 #[test]
+fn a_gap_outside_the_window_keeps_its_edges_and_the_call_that_covers_it() {
+    let mut sketch = Sketch::default();
+    let (queue, thread, kernel) = (sketch.queue("queue"), sketch.thread(), sketch.operator("kernel"));
+    let wait = sketch.scope("wait", ScopeKind::Wait);
+    sketch.add(Span::new(wait, thread, 9000, 5600));
+    for index in 0..1000 {
+        sketch.add(Span::new(kernel, queue, index * 10 + if index < 950 { 0 } else { 5000 }, 10));
+    }
+    let profile = sketch.reduced(&Options { window: 100, ..Options::default() }).profile;
+    let (gap, events) = (&profile.host.unwrap().gaps[0], profile.timeline.unwrap().events);
+    assert!(events.len() <= 100 && events.is_sorted_by(|a, b| a.id < b.id));
+    let has = |id: u64| events.iter().any(|event| event.id == id);
+    assert!([500, gap.before_event - 1, gap.before_event, gap.after_event, gap.after_event + 1].into_iter().all(has));
+    assert!(events.iter().any(|event| event.duration == 5600) && !has(800));
+}
+
+#[test]
 fn an_event_has_its_arguments_and_links() {
     let mut sketch = session(1);
     let key = sketch.profile.add_string("grid");

@@ -1,0 +1,118 @@
+// How much of the model the accelerator takes, and the root causes that keep the rest off it.
+
+import { h, label } from "../dom.js";
+import { bytes, deviceName, exact, percent, plural, time, title } from "../format.js";
+import { defineDetail, openDetail } from "../panel.js";
+import { CODES, most, sum } from "../report.js";
+import { facts, figure, nameList, part, section } from "../widgets.js";
+import { prose, savingOf } from "./findings.js";
+
+const NAMES_IN_A_CELL = 3;
+
+/** Whether the view of placement says what a finding does. */
+export const isSaidByCauses = ({ placement, compiled }, { code }) =>
+  CODES.placement.includes(code) && (placement?.causes?.length > 0 || Boolean(compiled?.refusal));
+
+/** The nodes on the CPU, less those that only convert the model's inputs and outputs. */
+export const unplannedFallbacks = ({ placement }) => placement?.fallbacks.filter((it) => it.cause !== "boundary") ?? [];
+
+const acceleratorNodes = ({ placement }) =>
+  sum(placement?.devices ?? [], (used) => (used.device === "cpu" ? 0 : used.nodes));
+
+const partitionsText = ({ placement }) => placement?.partitions > 0 && plural(placement.partitions, "partition");
+
+/** The answer of `wmk check` for one target. */
+export function fitCell(profile) {
+  const { fit } = profile.compiled;
+  const [device, taken] = [deviceName(profile.device.kind) ?? "NPU", acceleratorNodes(profile)];
+  const [verdict, nodes] = {
+    whole: [`✓ Whole on the ${device}`, taken > 0 && `all ${plural(taken, "node")}`],
+    split: ["◐ Split", `${plural(unplannedFallbacks(profile).length, "node")} on the CPU`],
+  }[fit] ?? ["✕ Refused", `no node on the ${device}`];
+  return figure("fit", "Fit", h(`span.${fit}`, verdict), [nodes, partitionsText(profile)].filter(Boolean).join(", "));
+}
+
+export function compilationFacts({ compile_ns, cached, binary_bytes, spill_bytes, precision, options }) {
+  return facts([
+    ["Compile", compile_ns != null && time(compile_ns) + (cached ? ", in an earlier check" : "")],
+    ["Compiled size", binary_bytes != null && bytes(binary_bytes)],
+    ["Spill buffer", spill_bytes != null && bytes(spill_bytes)],
+    ["Floats run as", precision],
+    ...Object.entries(options ?? {}),
+  ]);
+}
+
+function firstFew(names = []) {
+  const others = names.length - NAMES_IN_A_CELL;
+  return [names.slice(0, NAMES_IN_A_CELL).map(label), others > 0 && h("span.note", `and ${exact(others)} more`)];
+}
+
+function causesTable(profile, causes) {
+  const causeCell = (cause, index) => [
+    h("button.link", { onclick: () => openDetail("cause", profile.index, index) }, h("b", title(cause.code))),
+    h("p", prose(cause.message)),
+    cause.advice && h("p.advice", prose(cause.advice)),
+  ];
+  const columns = [
+    ["Cause", causeCell, "cause"],
+    causes.some((it) => it.op_types?.length) && ["Types", (it) => firstFew(it.op_types), "text"],
+    ["Nodes", (it) => exact(it.nodes), "number"],
+    causes.some((it) => it.macs_share != null) && ["Of the model's MACs", (it) => percent(it.macs_share), "number"],
+    causes.some((it) => it.modules?.length) && ["Modules", (it) => firstFew(it.modules), "text"],
+  ].filter(Boolean);
+  const head = columns.map(([heading, , kind]) => h(`th.${kind}`, heading));
+  const line = (cause, index) =>
+    h(
+      "tr",
+      columns.map(([, cell, kind]) => h(`td.${kind}`, cell(cause, index))),
+    );
+  return h("div.scroll", h("table.causes", h("thead", h("tr", head)), h("tbody", causes.map(line))));
+}
+
+function cutAdvice({ tensors, is_after, node, macs_share }) {
+  const piece = `the part ${is_after ? "from" : "up to"} ${node} holds ${percent(macs_share)} of the model's MACs`;
+  return part(
+    "Where to cut",
+    h("p", `Cut the model at these tensors: ${piece}, and should fit whole.`),
+    nameList(tensors),
+  );
+}
+
+export function placementView(profile) {
+  const { causes = [], cut } = profile.placement ?? {};
+  const refusal = profile.compiled?.refusal;
+  if (causes.length === 0 && !refusal) return null;
+  const [taken, left] = [acceleratorNodes(profile), unplannedFallbacks(profile).length];
+  const counts = [taken > 0 && `${plural(taken, "node")} on the accelerator`, partitionsText(profile)];
+  const gains = profile.advice.filter((it) => CODES.placement.includes(it.code));
+  const gain = most(gains, (it) => it.recoverable_ns);
+  return section(
+    "placement",
+    "Why nodes are off the accelerator",
+    [
+      [...counts, left > 0 && `${plural(left, "node")} on the CPU`].filter(Boolean).join(", "),
+      " ",
+      savingOf({ recoverable_ns: gain || null }),
+    ],
+    causes.length > 0 && causesTable(profile, causes),
+    part("The compiler's words", refusal && h("p.lines.refusal", refusal)),
+    cut && cutAdvice(cut),
+  );
+}
+
+export function defineCauseDetails(profiles) {
+  defineDetail("cause", (index, place) => {
+    const cause = profiles[index]?.placement?.causes?.[Number(place)];
+    if (!cause) return null;
+    const fallbacks = new Map(profiles[index].placement.fallbacks.map((fallback) => [fallback.name, fallback]));
+    const typeOf = (name) => fallbacks.get(name)?.op_type;
+    const parts = [
+      part("What was seen", h("p", prose(cause.message))),
+      part("What to do", cause.advice && h("p", prose(cause.advice))),
+      part("Where it starts", nameList(cause.roots, typeOf)),
+      part("Nodes that it keeps off", nameList(cause.members, typeOf)),
+      part("Modules", nameList(cause.modules)),
+    ];
+    return { title: title(cause.code), chips: [profiles[index].label, plural(cause.nodes, "node")], parts };
+  });
+}
