@@ -32,7 +32,7 @@ def write_history(real: list[dict[str, Any]]) -> None:
     for index in range(COMMITS):
         for machine, slowness in SLOWNESS.items():
             commit = CULPRIT if index == CULPRIT_INDEX else f"{index:07x}"
-            run = {"run_id": f"{commit}-{machine}", "created": 1_700_000_000 + 600 * index}
+            run: dict[str, Any] = {"run_id": f"{commit}-{machine}", "created": 1_700_000_000 + 600 * index}
             run["tags"] = {"commit": commit, "machine": machine}
             scale = slowness * (2 if index % 50 == 10 else 1)
             layers = {LAYER: LAYER_NS * (1.4 if index >= CULPRIT_INDEX else 1), "/pooler/Gemm": OTHER_LAYER_NS}

@@ -42,7 +42,7 @@ def output_of(*command: str | Path, cwd: Path = ROOT) -> bytes:
 
 def build_plugins(build: Build) -> list[Plugin]:
     """The executable is left to maturin."""
-    command = ["cargo", "build", *build.flags(), "--workspace", "--exclude=wmk-cli"]
+    command = ["cargo", "build", *build.flags(), "--package=wmk-plugin-*"]
     libraries = {}
     for message in map(json.loads, output_of(*command, "--message-format=json-render-diagnostics").splitlines()):
         if message["reason"] == "compiler-artifact" and "cdylib" in message["target"]["kind"]:
