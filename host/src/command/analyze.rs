@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use wmk_analysis::error::Result;
+use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::InputOptions;
 use wmk_analysis::report::{Failure, Report, write_json};
 
@@ -12,6 +12,7 @@ use super::parse_positive;
 use crate::run::captured::Captured;
 use crate::run::import::{self, Importer};
 use crate::run::{Environment, models};
+use crate::store::model::Precision;
 use crate::system::staged::Staged;
 
 #[derive(Debug, clap::Args)]
@@ -50,6 +51,10 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     let (environment, Arguments { paths, output, .. }) = (&arguments.limits.apply(environment), arguments);
     output.check_paths(paths.iter().chain(&arguments.model).cloned())?;
+    if arguments.source.options().precision != Precision::Original {
+        return Err(Error::usage("--precision makes a model to run, and `analyze` runs none")
+            .advise("Give --model the file that was profiled. The run that made it printed its path."));
+    }
     let model = arguments
         .model
         .as_ref()

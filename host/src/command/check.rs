@@ -73,8 +73,15 @@ fn jobs<'a>(
 ) -> Result<Vec<Job<'a>>> {
     let models = models::open(environment, model, &arguments.source.options())?;
     arguments.output.check_paths(models.iter().flat_map(|model| model.files()))?;
-    let (mut workloads, mut jobs) = (Workloads::new(&models, arguments.inputs.options()), Vec::new());
+    let mut workloads = Workloads::new(environment, &models, arguments.source.options(), arguments.inputs.options());
+    let refusal = |chip: &Chip| models::check_format(environment, &models, &chip.plugin.manifest).err();
+    let may_skip = arguments.target.is_empty() && chips.iter().any(|chip| refusal(chip).is_none());
+    let mut jobs = Vec::new();
     for chip in chips {
+        if let Some(refusal) = refusal(chip).filter(|_| may_skip) {
+            crate::system::console::note(&format!("Left out {}: {}", chip.target.name, refusal.message));
+            continue;
+        }
         jobs.extend(
             workloads
                 .for_plugin(&chip.plugin.manifest)?

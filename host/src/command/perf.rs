@@ -1,6 +1,7 @@
 //! `wmk perf`.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::judge::gates::require_accelerator;
@@ -13,6 +14,7 @@ use crate::run::import::{self, Importer};
 use crate::run::workload::Workloads;
 use crate::run::{Environment, ExecutionProvider, measure, models, providers};
 use crate::store::artifacts::{Artifacts, DEFAULT_REPORT};
+use crate::store::model::Model;
 use crate::system::console;
 
 #[derive(Debug, clap::Args)]
@@ -56,7 +58,9 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     output.check_paths([&arguments.model].into_iter().chain(&arguments.inputs.input_data).cloned())?;
     let models = models::open(environment, &arguments.model, &arguments.source.options())?;
     output.check_paths(models.iter().flat_map(|model| model.files()))?;
-    let variants = Workloads::new(&models, arguments.inputs.options()).on(&providers)?;
+    let providers = able_to_load(&models, providers, arguments, environment, &mut report)?;
+    let variants =
+        Workloads::new(environment, &models, arguments.source.options(), arguments.inputs.options()).on(&providers)?;
 
     let report_path = output.output.as_deref().unwrap_or(Path::new(DEFAULT_REPORT));
     let artifacts = Artifacts::begin(report_path, report.created.unwrap_or_default(), arguments.profile)?;
@@ -93,4 +97,27 @@ fn usable_providers<'a>(
         None => {}
     }
     Ok(usable)
+}
+
+/// A model in a plugin's own format goes to that plugin, unless `--ep` names providers. Those that can't load it fail.
+fn able_to_load<'a>(
+    models: &[Arc<Model>],
+    chosen: Vec<ExecutionProvider<'a>>,
+    arguments: &Arguments,
+    environment: &'a Environment,
+    report: &mut Report,
+) -> Result<Vec<ExecutionProvider<'a>>> {
+    let mut wanted = arguments.run.providers();
+    if let Some(owner) = models::only_provider(environment, models).filter(|_| wanted.providers.is_empty()) {
+        wanted.providers.push(owner.to_owned());
+        return providers::choose_all(environment, &wanted);
+    }
+    let mut able = Vec::new();
+    for provider in chosen {
+        match models::check_format(environment, models, &provider.plugin.manifest) {
+            Ok(()) => able.push(provider),
+            Err(error) => measure::fail(report, provider.label, error),
+        }
+    }
+    failure_of(&report.failures).filter(|_| able.is_empty()).map_or(Ok(able), Err)
 }

@@ -46,7 +46,7 @@ pub fn check(input: &[u8]) {
 pub(super) fn model(bytes: &[u8]) -> Option<Model> {
     let onnx = wmk_onnx::read_from(Cursor::new(bytes)).ok()?;
     let (name, path, sha256) = Default::default();
-    Some(Model { name, path, sha256, onnx, component: None })
+    Some(Model { name, path, sha256, onnx, ..Model::default() })
 }
 
 fn make_inputs(model: &Model) {

@@ -1,26 +1,167 @@
-//! From what the user names to models on this machine.
+//! From what the user names to models on this machine, in the form that a plugin is to run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use wmk_analysis::error::Result;
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::inputs::InputOptions;
+use wmk_analysis::prose::listed;
+use wmk_onnx::{Dim, Value};
+use wmk_plugin_api::{ElementType, Inspect, Inspected, Manifest, ModelFormat, ModelInput, Quantization, Request};
 
 use super::Environment;
-use crate::store::model::Model;
+use crate::store::model::precision::{self, Derivation};
+use crate::store::model::{Model, Precision, Search, inputs};
+use crate::system::cleanup::Scratch;
+use crate::worker;
 
 /// How to get a model, beyond its name.
 #[derive(Clone, Debug, Default)]
-pub struct ModelOptions {}
+pub struct ModelOptions {
+    /// Export a checkpoint without asking.
+    pub export: bool,
+    pub precision: Precision,
+    /// For a repository that is named without one.
+    pub revision: Option<String>,
+    /// The user's own Python, for exports and variants.
+    pub python: Option<PathBuf>,
+}
 
-/// The model that `spec` names, or each component of a pipeline.
+/// The model that `spec` names, or each component of a pipeline, as it was given.
 pub fn open(environment: &Environment, spec: &Path, options: &ModelOptions) -> Result<Vec<Arc<Model>>> {
-    open_one(environment, spec, options).map(|model| vec![model])
+    let _span = tracing::info_span!("open model").entered();
+    let formats = environment.plugins.known_manifests().flat_map(|manifest| manifest.model_formats.clone());
+    let models = search(environment, options, &formats.collect::<Vec<_>>()).open(spec)?;
+    let finish = |mut model: Model| {
+        if let Some(format) = &model.format {
+            model.onnx.graph.inputs = inspect(environment, &model, format)?;
+        }
+        tracing::info!("model {}: {} nodes, in {}", model.name, model.onnx.graph.nodes.len(), model.path.display());
+        Ok(Arc::new(model))
+    };
+    models.into_iter().map(finish).collect()
 }
 
 /// For a command that takes one model, and no pipeline.
-pub fn open_one(environment: &Environment, spec: &Path, _options: &ModelOptions) -> Result<Arc<Model>> {
-    let _span = tracing::info_span!("open model").entered();
-    let model = Model::open(spec, &environment.home, environment.offline)?;
-    tracing::info!("model {}: {} nodes, in {}", model.name, model.onnx.graph.nodes.len(), model.path.display());
-    Ok(Arc::new(model))
+pub fn open_one(environment: &Environment, spec: &Path, options: &ModelOptions) -> Result<Arc<Model>> {
+    match &open(environment, spec, options)?[..] {
+        [model] => Ok(model.clone()),
+        components => {
+            let names: Vec<_> = components.iter().map(|model| &model.name).collect();
+            Err(Error::usage(format!("{} is a pipeline, and this command takes one model", spec.display()))
+                .advise(format!("Name one: {}", listed(&names))))
+        }
+    }
+}
+
+/// `models` at the precision of `options`, in the form that the plugin of `manifest` asks for.
+pub fn for_plugin(
+    environment: &Environment,
+    models: &[Arc<Model>],
+    options: &ModelOptions,
+    inputs: &InputOptions,
+    manifest: &Manifest,
+) -> Result<Vec<Arc<Model>>> {
+    let derive = |model: &Arc<Model>| {
+        if !precision::needs_conversion(model, options.precision)? {
+            return Ok(model.clone());
+        }
+        let _span = tracing::info_span!("derive variant").entered();
+        let folder = Scratch::new()?;
+        let samples = [inputs::prepare(model, inputs, folder.path())?.tensors];
+        let derivation = Derivation {
+            precision: options.precision,
+            form: &quantization(manifest),
+            samples: &samples,
+            is_seeded: inputs.data.is_none(),
+            python: search(environment, options, &[]).python(),
+        };
+        derivation.derive(model).map(Arc::new)
+    };
+    models.iter().map(derive).collect()
+}
+
+pub fn quantization(manifest: &Manifest) -> Quantization {
+    manifest.provider.as_ref().map(|provider| provider.quantization.clone()).unwrap_or_default()
+}
+
+/// Refuses a model in another plugin's own format.
+pub fn check_format(environment: &Environment, models: &[Arc<Model>], manifest: &Manifest) -> Result<()> {
+    let Some((model, format)) = own_format(models).filter(|(_, format)| !reads(manifest, format)) else {
+        return Ok(());
+    };
+    let (provider, owner) = (provider_name(manifest), provider_name(owner(environment, format)?));
+    Err(Error::unavailable(format!(
+        "{provider} can't load {}: it is {}, which only {owner} reads",
+        model.name, format.title
+    ))
+    .advise(format!("Use --ep {owner} or one of its targets, or give the ONNX model that it was converted from.")))
+}
+
+/// The only provider that can run `models`, if they are in its own format.
+pub fn only_provider<'a>(environment: &'a Environment, models: &[Arc<Model>]) -> Option<&'a str> {
+    owner(environment, own_format(models)?.1).ok().map(provider_name)
+}
+
+fn own_format(models: &[Arc<Model>]) -> Option<(&Model, &ModelFormat)> {
+    models.iter().find_map(|model| Some((&**model, model.format.as_ref()?)))
+}
+
+fn search<'a>(environment: &'a Environment, options: &'a ModelOptions, formats: &'a [ModelFormat]) -> Search<'a> {
+    let Environment { home, offline, timeout, .. } = environment;
+    let (revision, python) = (options.revision.as_deref(), options.python.as_deref());
+    Search { home, formats, revision, export: options.export, python, offline: *offline, timeout: *timeout }
+}
+
+fn reads(manifest: &Manifest, format: &ModelFormat) -> bool {
+    manifest.model_formats.iter().any(|own| own.extension == format.extension)
+}
+
+/// The plugin whose own format it is, whether or not it is installed.
+fn owner<'a>(environment: &'a Environment, format: &ModelFormat) -> Result<&'a Manifest> {
+    let owner = environment.plugins.known_manifests().find(|manifest| reads(manifest, format));
+    owner.ok_or_else(|| Error::unavailable(format!("no plugin reads {}", format.title)))
+}
+
+fn provider_name(manifest: &Manifest) -> &str {
+    manifest.provider.as_ref().map_or(&manifest.name, |provider| &provider.name)
+}
+
+/// Asks the format's plugin for the model's inputs.
+fn inspect(environment: &Environment, model: &Model, format: &ModelFormat) -> Result<Vec<Value>> {
+    let failed = |error: Error| error.during(format!("cannot read {} as {}", model.name, format.title));
+    let plugin = environment.plugins.require(&owner(environment, format)?.name).map_err(failed)?;
+    model.check_weights()?;
+    let inspected: Inspected = environment.with_sound_runtimes(plugin, || {
+        let (launch, machine) = environment.prepare(plugin)?;
+        let mut request = Inspect::default();
+        (request.model, request.runtimes) = (model.path.clone(), machine.runtimes);
+        worker::call(&launch, Request::Inspect(request), environment.timeout).map_err(failed)
+    })?;
+    Ok(inspected.inputs.into_iter().map(as_value).collect())
+}
+
+fn as_value(input: ModelInput) -> Value {
+    use wmk_onnx::ElementType as Onnx;
+    let element = match input.element_type {
+        ElementType::F32 => Onnx::F32,
+        ElementType::F16 => Onnx::F16,
+        ElementType::Bf16 => Onnx::BF16,
+        ElementType::F64 => Onnx::F64,
+        ElementType::I8 => Onnx::I8,
+        ElementType::I16 => Onnx::I16,
+        ElementType::I32 => Onnx::I32,
+        ElementType::I64 => Onnx::I64,
+        ElementType::U8 => Onnx::U8,
+        ElementType::U16 => Onnx::U16,
+        ElementType::U32 => Onnx::U32,
+        ElementType::U64 => Onnx::U64,
+        ElementType::Bool => Onnx::BOOL,
+        _ => Onnx::UNDEFINED,
+    };
+    let mut value = Value::default();
+    (value.name, value.element) = (input.name, element);
+    value.shape =
+        input.shape.map(|shape| shape.into_iter().map(|size| size.map_or(Dim::Unknown, Dim::Fixed)).collect());
+    value
 }

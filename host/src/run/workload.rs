@@ -7,9 +7,10 @@ use wmk_analysis::error::Result;
 use wmk_analysis::inputs::InputOptions;
 use wmk_analysis::prose::word;
 use wmk_analysis::report::{self, Phase};
-use wmk_plugin_api::{Finding, Manifest, Tensor};
+use wmk_plugin_api::{Finding, Manifest, Quantization, Tensor};
 
-use super::{ExecutionProvider, Variant};
+use super::models::{self, ModelOptions};
+use super::{Environment, ExecutionProvider, Variant};
 use crate::store::model::Model;
 use crate::store::model::inputs::{self, Inputs};
 use crate::system::cleanup::Scratch;
@@ -29,14 +30,22 @@ pub struct Workload {
 
 /// Makes the workloads of some models for each provider or target, and each only once.
 pub struct Workloads<'a> {
+    environment: &'a Environment,
     models: &'a [Arc<Model>],
+    source: ModelOptions,
     options: InputOptions,
-    made: Option<Vec<Arc<Workload>>>,
+    /// By the form of quantisation, where that matters.
+    made: Vec<(Option<Quantization>, Vec<Arc<Workload>>)>,
 }
 
 impl<'a> Workloads<'a> {
-    pub fn new(models: &'a [Arc<Model>], options: InputOptions) -> Self {
-        Self { models, options, made: None }
+    pub fn new(
+        environment: &'a Environment,
+        models: &'a [Arc<Model>],
+        source: ModelOptions,
+        options: InputOptions,
+    ) -> Self {
+        Self { environment, models, source, options, made: Vec::new() }
     }
 
     /// Every workload on each of `providers`.
@@ -51,12 +60,16 @@ impl<'a> Workloads<'a> {
     }
 
     /// What to run with the plugin of this manifest. Plugins that can run the same get the same.
-    pub fn for_plugin(&mut self, _manifest: &Manifest) -> Result<Vec<Arc<Workload>>> {
-        if self.made.is_none() {
-            self.made =
-                Some(self.models.iter().map(|model| Workload::new(model, &self.options)).collect::<Result<_>>()?);
+    pub fn for_plugin(&mut self, manifest: &Manifest) -> Result<Vec<Arc<Workload>>> {
+        models::check_format(self.environment, self.models, manifest)?;
+        let form = self.source.precision.is_quantized().then(|| models::quantization(manifest));
+        if let Some((_, made)) = self.made.iter().find(|(known, _)| *known == form) {
+            return Ok(made.clone());
         }
-        Ok(self.made.clone().unwrap_or_default())
+        let models = models::for_plugin(self.environment, self.models, &self.source, &self.options, manifest)?;
+        let made: Vec<_> = models.iter().map(|model| Workload::new(model, &self.options)).collect::<Result<_>>()?;
+        self.made.push((form, made.clone()));
+        Ok(made)
     }
 }
 
@@ -67,7 +80,7 @@ impl Workload {
         let inputs = inputs::prepare(model, options, folder.path())?;
         inputs.notes.iter().for_each(|note| console::warn(note));
         inputs.tensors.iter().for_each(|it| tracing::debug!("input {}: {:?} {:?}", it.name, it.element_type, it.shape));
-        let (shared_buffers, findings) = Default::default();
+        let (shared_buffers, findings) = (BTreeMap::new(), model.findings.clone());
         Ok(Arc::new(Self { model: model.clone(), inputs, phase: None, shared_buffers, findings, _folder: folder }))
     }
 

@@ -43,6 +43,11 @@ impl Staging {
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
+
+    /// Files directly in here outlast the process, for the next holder of the lock to go on with.
+    pub fn lasting_folder(&self) -> &Path {
+        self.folder.path().parent().unwrap_or(self.folder.path())
+    }
 }
 
 /// Deletes the half-made entries that killed runs left under `parent`.

@@ -9,6 +9,7 @@ pub mod hardware;
 pub mod home;
 pub mod model;
 pub mod plugins;
+pub mod python;
 pub mod reports;
 pub mod run_note;
 pub mod runtime;

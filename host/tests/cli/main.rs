@@ -8,9 +8,11 @@ mod compatibility;
 mod diff;
 mod formats;
 mod limits;
+mod models;
 mod onnxruntime;
 mod openvino;
 mod perf;
+mod precision;
 #[cfg(target_arch = "x86_64")]
 mod qnn;
 mod resilience;

@@ -1,13 +1,35 @@
 //! How to get the model that is named.
 
+use std::path::PathBuf;
+
 use crate::run::models::ModelOptions;
+use crate::store::model::Precision;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Model")]
-pub struct ModelArguments {}
+pub struct ModelArguments {
+    /// Export a Transformers or timm checkpoint that has no ONNX file, without asking first
+    #[arg(long)]
+    export: bool,
+    /// Convert the fp32 model first: fp16, int8 or w8a16. Quantisation is calibrated on --input-data
+    #[arg(long, value_name = "PRECISION")]
+    precision: Option<Precision>,
+    /// The branch, tag or commit of a Hugging Face repository, like OWNER/NAME@REV [default: main]
+    #[arg(long, value_name = "REV")]
+    revision: Option<String>,
+    /// Use this Python for --export and --precision, instead of installing one. wmk doesn't change it [env: WMK_PYTHON]
+    #[arg(long, value_name = "PATH")]
+    python: Option<PathBuf>,
+}
 
 impl ModelArguments {
     pub fn options(&self) -> ModelOptions {
-        ModelOptions {}
+        let from_variable = || std::env::var_os("WMK_PYTHON").filter(|path| !path.is_empty()).map(PathBuf::from);
+        ModelOptions {
+            export: self.export,
+            precision: self.precision.unwrap_or_default(),
+            revision: self.revision.clone(),
+            python: self.python.clone().or_else(from_variable),
+        }
     }
 }

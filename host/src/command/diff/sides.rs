@@ -128,7 +128,7 @@ impl<'a> Sides<'a> {
             // A model is often held against its own export with fixed shapes.
             let mut options = self.arguments.inputs.options();
             options.dims.retain(|(name, _)| has_dimension(sides[side], name) || !has_dimension(sides[1 - side], name));
-            Workloads::new(sides[side], options)
+            Workloads::new(self.environment, sides[side], self.arguments.source.options(), options)
         });
         let (counts, accuracy) = (self.arguments.run.counts(self.arguments.rounds), self.arguments.accuracy);
         let mut compared = Compared::default();
@@ -168,7 +168,8 @@ impl<'a> Sides<'a> {
             options.dims.extend(open.filter_map(|dim| Some((dim.name.clone(), *earlier.dims.get(&dim.name)?))));
         }
         let providers = providers::choose_all(self.environment, &wanted)?;
-        let variants = Workloads::new(models, options).on(&providers)?;
+        let variants =
+            Workloads::new(self.environment, models, self.arguments.source.options(), options).on(&providers)?;
         let (scratch, mut report) = (Scratch::new()?, Report::new());
         let request = measure::Request {
             counts: self.arguments.run.counts(None),

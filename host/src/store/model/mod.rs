@@ -1,143 +1,145 @@
-//! The model that `-m` names: a file, a folder that holds one, or a Hugging Face repository.
+//! The model that `-m` names: a file, a folder or a Hugging Face repository, and the variants derived from it.
 
-mod http;
+mod choice;
+mod export;
 mod hub;
 pub mod inputs;
+mod locate;
+pub mod precision;
 #[cfg(test)]
 mod tests;
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::prose::listed;
 use wmk_analysis::{graph, report};
+use wmk_plugin_api::{Finding, ModelFormat};
 
-use self::hub::{Hub, HubFile};
+use self::locate::Found;
+pub use self::locate::Search;
+pub use self::precision::Precision;
 use crate::store::fetch;
 use crate::store::home::Home;
 
-/// Where a repository or an export folder usually keeps its model.
-const USUAL_FILES: [&str; 2] = ["onnx/model.onnx", "model.onnx"];
+/// The files beside a model that give its dimensions and its session's options.
+const CONFIG_FILES: [&str; 2] = ["config.json", "genai_config.json"];
 
 /// A model on this machine, with its graph and without its weights.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Model {
     /// For reports: the file's name, or `REPO:FILE`. Never a folder of this machine.
     pub name: String,
     /// Absolute. External data lies beside it.
     pub path: PathBuf,
-    /// Of the ONNX file alone.
+    /// Of the main file alone.
     pub sha256: String,
+    /// For a model in a plugin's format, this has inputs and nothing else.
     pub onnx: wmk_onnx::Model,
+    /// `None` for ONNX.
+    pub format: Option<ModelFormat>,
     /// For one model of a pipeline, what to call it.
     pub component: Option<String>,
+    /// The commit of its repository.
+    pub revision: Option<String>,
+    /// The model that `--precision` made it from.
+    pub derived_from: Option<Arc<Model>>,
+    /// What the user should know of how it was made.
+    pub findings: Vec<Finding>,
 }
 
 impl Model {
-    /// Finds, and if need be downloads, the model that `spec` names. A model that is cached needs no network.
-    pub fn open(spec: impl AsRef<Path>, home: &Home, offline: bool) -> Result<Self> {
-        Self::open_with(spec.as_ref(), home, &Hub::from_environment(offline))
-    }
-
     /// What a report records of it, whatever the inputs.
     pub fn describe(&self) -> report::Model {
-        let nodes = self.onnx.graph.nodes.len() as u64;
-        let (precision, weight_bytes) = graph::describe_weights(&graph::Topology::new(&self.onnx));
+        let (precision, weight_bytes) = match self.format {
+            None => graph::describe_weights(&graph::Topology::new(&self.onnx)),
+            Some(_) => (None, None),
+        };
         report::Model {
             name: self.name.clone(),
             sha256: self.sha256.clone(),
-            nodes,
+            revision: self.revision.clone(),
+            nodes: self.onnx.graph.nodes.len() as u64,
             precision,
             weight_bytes,
             ..report::Model::default()
         }
     }
 
-    /// The ONNX file, and those of its external data.
+    /// The files of its weights, then the main file.
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
-        let external = self.onnx.external_files().into_keys().map(|location| self.path.with_file_name(location));
-        external.chain([self.path.clone()])
+        self.parts().into_iter().map(|(path, _)| path).chain([self.path.clone()])
     }
 
-    /// Refuses a model whose external data is not all there. Its graph can be read without, but it cannot run.
+    /// Refuses a model whose weights are not all there. Its graph can be read without, but it cannot run.
     pub fn check_weights(&self) -> Result<()> {
-        for (location, needed) in self.onnx.external_files() {
-            let path = self.path.with_file_name(location);
+        for (path, needed) in self.parts() {
             let fault = match path.metadata() {
                 Ok(metadata) if metadata.len() >= needed => continue,
                 Ok(metadata) => format!("has only {} of {needed} bytes", metadata.len()),
                 Err(error) => format!("cannot be opened: {error}"),
             };
-            let (name, path) = (&self.name, path.display());
-            return Err(Error::usage(format!(
-                "{name} keeps its weights in {path}, which {fault}. Copy that file together with the model."
-            )));
+            return Err(Error::usage(format!("{} keeps its weights in {}, which {fault}", self.name, path.display()))
+                .advise("Copy that file together with the model."));
         }
         Ok(())
     }
 
-    fn open_with(spec: &Path, home: &Home, hub: &Hub) -> Result<Self> {
-        let (path, hub_name) = match HubFile::parse(spec)? {
-            Some(wanted) => hub.get(&wanted, home).map(|(path, name)| (path, Some(name)))?,
-            None if spec.is_dir() => (file_in_folder(spec)?, None),
-            None => (spec.to_owned(), None),
-        };
-        let name = hub_name.unwrap_or_else(|| path.file_name().unwrap_or_default().to_string_lossy().into_owned());
-        let onnx = read_graph(&path, &path.display().to_string())?;
-        let unreadable = |error| Error::usage(format!("cannot read the model {}: {error}", path.display()));
-        let sha256 = fetch::cached_sha256(&path, &home.cache()).map_err(unreadable)?;
+    /// Each file of its weights, with the least size that it must have.
+    fn parts(&self) -> Vec<(PathBuf, u64)> {
+        let external = self.onnx.external_files().into_iter();
+        let companions = self.format.iter().flat_map(|format| &format.companions);
+        let companions = companions.map(|extension| (self.path.with_extension(extension), 0));
+        external.map(|(location, size)| (self.path.with_file_name(location), size)).chain(companions).collect()
+    }
+
+    fn read(path: &Path, name: String, formats: &[ModelFormat], home: &Home) -> Result<Self> {
+        let shown = path.display().to_string();
+        // Opening a named pipe would wait for ever, and runtimes read the model again by its path.
+        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return Err(Error::usage(format!("cannot read the model {shown}: it is not a regular file")));
+        }
+        let format = choice::format_of(&shown, formats).cloned();
+        let onnx = if format.is_some() { wmk_onnx::Model::default() } else { read_graph(path, &shown)? };
+        let unreadable = |error| Error::usage(format!("cannot read the model {shown}: {error}"));
+        let sha256 = fetch::cached_sha256(path, &home.cache()).map_err(unreadable)?;
         // Links stay unresolved: in Hugging Face's own cache, external data lies beside the link.
-        let path = std::path::absolute(&path).map_err(unreadable)?;
-        Ok(Self { name, path, sha256, onnx, component: None })
+        let path = std::path::absolute(path).map_err(unreadable)?;
+        Ok(Self { name, path, sha256, onnx, format, ..Self::default() })
     }
 }
 
+/// The other files of the model at `path`, whose name in its repository is `file`: their names there, and least sizes.
+fn parts_of(path: &Path, file: &str, shown: &str, formats: &[ModelFormat]) -> Result<Vec<(String, u64)>> {
+    if let Some(format) = choice::format_of(file, formats) {
+        return Ok(choice::companions(file, format).into_iter().map(|part| (part, 0)).collect());
+    }
+    let beside = |location: &str| format!("{}{}", choice::folder_of(file), location.trim_start_matches("./"));
+    Ok(read_graph(path, shown)?.external_files().into_iter().map(|(location, size)| (beside(location), size)).collect())
+}
+
 fn read_graph(path: &Path, shown: &str) -> Result<wmk_onnx::Model> {
-    // Opening a named pipe would wait for ever, and runtimes read the model again by its path.
-    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return Err(Error::usage(format!("cannot read the model {shown}: it is not a regular file")));
-    }
     let onnx = wmk_onnx::read(path).map_err(|error| {
-        let next = match error {
-            wmk_onnx::Error::LfsPointer => " Run `git lfs pull` in its repository.",
-            wmk_onnx::Error::OtherFormat(_) => " Export the model to ONNX first.",
-            wmk_onnx::Error::Io(_) | wmk_onnx::Error::Limit(_) => "",
-            _ => " Download or export it again.",
-        };
-        Error::usage(format!("cannot read the model {shown}: {error}.{next}"))
+        let failure = Error::usage(format!("cannot read the model {shown}: {error}"));
+        match error {
+            wmk_onnx::Error::LfsPointer => failure.advise("Run `git lfs pull` in its repository."),
+            wmk_onnx::Error::OtherFormat(_) => failure.advise(
+                "Export the model to ONNX first. For a Transformers checkpoint, name its folder with --export.",
+            ),
+            wmk_onnx::Error::Io(_) | wmk_onnx::Error::Limit(_) => failure,
+            _ => failure.advise("Download or export it again."),
+        }
     })?;
-    let outside = onnx.external_files().into_keys().find(|location| !stays_inside(location));
-    match outside {
-        Some(location) => Err(Error::usage(format!(
-            "{shown} names the external data `{location}`, which is outside its folder. Save it again with a relative location."
-        ))),
-        None => Ok(onnx),
+    if let Some(location) = onnx.external_files().into_keys().find(|location| !stays_inside(location)) {
+        return Err(Error::usage(format!("{shown} names the external data `{location}`, which is outside its folder"))
+            .advise("Save it again with a relative location."));
     }
+    Ok(onnx)
 }
 
 /// Whether a relative path can only lead downwards, on any system.
 fn stays_inside(path: &str) -> bool {
     let downwards = |part| matches!(part, Component::Normal(_) | Component::CurDir);
     Path::new(path).file_name().is_some() && Path::new(&path.replace('\\', "/")).components().all(downwards)
-}
-
-fn file_in_folder(folder: &Path) -> Result<PathBuf> {
-    let files = walkdir::WalkDir::new(folder).max_depth(2).sort_by_file_name().into_iter().flatten();
-    let names = files.filter_map(|file| Some(file.path().strip_prefix(folder).ok()?.to_str()?.replace('\\', "/")));
-    let names: Vec<String> = names.filter(|name| is_onnx(name)).collect();
-    match (choose(&names), folder.display()) {
-        (Some(name), _) => Ok(folder.join(name)),
-        (None, folder) if names.is_empty() => Err(Error::usage(format!("the folder {folder} holds no .onnx file"))),
-        (None, folder) => Err(Error::usage(format!("{folder} holds several models; name one: {}", listed(&names)))),
-    }
-}
-
-fn is_onnx(name: &str) -> bool {
-    name.to_ascii_lowercase().ends_with(".onnx")
-}
-
-/// The usual one of several ONNX files, or the only one.
-fn choose(files: &[String]) -> Option<&str> {
-    let usual = USUAL_FILES.into_iter().find(|usual| files.iter().any(|file| file == usual));
-    usual.or(if let [only] = files { Some(only) } else { None })
 }

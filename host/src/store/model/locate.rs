@@ -1,0 +1,102 @@
+//! From a model's name to its files on this machine.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use wmk_analysis::error::{Error, Result};
+use wmk_plugin_api::ModelFormat;
+
+use super::export::{self, Export};
+use super::hub::{self, Hub, HubSpec};
+use super::{Model, choice};
+use crate::store::home::Home;
+use crate::store::python::Python;
+use crate::system::console;
+
+/// Where to look for a model, and what may be done to get it.
+pub struct Search<'a> {
+    pub home: &'a Home,
+    /// The formats that plugins take beside ONNX.
+    pub formats: &'a [ModelFormat],
+    /// `--revision`
+    pub revision: Option<&'a str>,
+    /// `--export`
+    pub export: bool,
+    /// `--python`
+    pub python: Option<&'a Path>,
+    pub offline: bool,
+    pub timeout: Duration,
+}
+
+/// A model's main file, or that of each component of a pipeline.
+#[derive(Debug)]
+pub(super) struct Found {
+    pub folder: PathBuf,
+    /// Relative to `folder`, with `/` between their parts.
+    pub files: Vec<String>,
+    /// The repository or the checkpoint that they came from.
+    pub origin: Option<String>,
+    pub revision: Option<String>,
+}
+
+impl<'a> Search<'a> {
+    /// Finds, and if need be downloads or exports, the model that `spec` names, or each component of a pipeline.
+    pub fn open(&self, spec: &Path) -> Result<Vec<Model>> {
+        self.open_with(spec, &Hub::from_environment(self.offline, self.timeout))
+    }
+
+    pub(super) fn open_with(&self, spec: &Path, hub: &Hub) -> Result<Vec<Model>> {
+        let wanted = HubSpec::parse(spec, self.revision)?;
+        if wanted.is_none() && self.revision.is_some() {
+            console::warn(&format!("--revision is for a repository, and {} is a path", spec.display()));
+        }
+        let found = match wanted {
+            Some(wanted) => hub::find(hub, &wanted, self)?,
+            None if spec.is_dir() => self.in_folder(spec)?,
+            None => return Ok(vec![Model::read(spec, file_name(spec), self.formats, self.home)?]),
+        };
+        let read = |file: &String| {
+            let (path, is_pipeline) = (found.folder.join(file), found.files.len() > 1);
+            let name = match &found.origin {
+                Some(origin) => format!("{origin}:{file}"),
+                None if is_pipeline => file.clone(),
+                None => file_name(&path),
+            };
+            let component = is_pipeline.then(|| choice::component(file).to_owned());
+            Ok(Model {
+                component,
+                revision: found.revision.clone(),
+                ..Model::read(&path, name, self.formats, self.home)?
+            })
+        };
+        found.files.iter().map(read).collect()
+    }
+
+    pub fn python(&self) -> Python<'a> {
+        Python { home: self.home, named: self.python, offline: self.offline, timeout: self.timeout }
+    }
+
+    fn in_folder(&self, folder: &Path) -> Result<Found> {
+        let (files, place) = (choice::files_in(folder), folder.display().to_string());
+        let models = choice::models_among(&files, self.formats);
+        if !models.is_empty() {
+            let files = choice::choose(&models, &place)?;
+            return Ok(Found { folder: folder.to_owned(), files, origin: None, revision: None });
+        }
+        let checkpoint = export::checkpoint_among(&files).ok_or_else(|| {
+            Error::usage(format!("the folder {place} holds no .onnx file"))
+                .advise("Name a model, or a folder with a checkpoint (config.json and its weights) for --export.")
+        })?;
+        let (export, exported) = (Export { name: &place, search: self }, export::folder_for(folder, &checkpoint, self));
+        if !export::is_done(&exported) {
+            export.ask(|| None)?;
+            export.run(folder, &exported)?;
+        }
+        let origin = dunce::canonicalize(folder).ok().map(|folder| file_name(&folder));
+        Ok(Found { files: export.models(&exported, None)?, folder: exported, origin, revision: None })
+    }
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}

@@ -1,0 +1,83 @@
+//! Runs one of the scripts in `host/python`, which the executable carries. `exchange.py` describes their side.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use wmk_analysis::error::{Error, Result};
+
+use super::supervise::supervise;
+use super::{Python, Tool};
+use crate::store::fetch;
+
+const SCRIPTS: [(&str, &str); 6] = [
+    ("calibration.py", include_str!("../../../python/calibration.py")),
+    ("exchange.py", include_str!("../../../python/exchange.py")),
+    ("export.py", include_str!("../../../python/export.py")),
+    ("masks.py", include_str!("../../../python/masks.py")),
+    ("outliers.py", include_str!("../../../python/outliers.py")),
+    ("precision.py", include_str!("../../../python/precision.py")),
+];
+
+/// wmk does all the downloading, so the libraries need no network.
+const VARIABLES: [(&str, &str); 4] =
+    [("HF_HUB_OFFLINE", "1"), ("HF_HUB_DISABLE_TELEMETRY", "1"), ("ORT_DISABLE_TELEMETRY", "1"), ("PYTHONUTF8", "1")];
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Answer<T> {
+    Done(T),
+    Refused {
+        message: String,
+        advice: String,
+    },
+    /// An import failed.
+    Missing(String),
+    Failed(String),
+}
+
+/// Changes whenever the scripts or their pins do, and with it the key of what they made.
+pub fn fingerprint(tool: Tool) -> String {
+    fetch::key([SCRIPTS.map(|(_, source)| source).concat(), tool.requirements().concat()].concat())
+}
+
+impl Python<'_> {
+    /// Runs `tool`'s script on `request`, in the empty `folder`.
+    pub fn run<T: DeserializeOwned>(&self, tool: Tool, request: &serde_json::Value, folder: &Path) -> Result<T> {
+        let interpreter = self.interpreter(tool)?;
+        for (name, text) in SCRIPTS.into_iter().chain([("request.json", &*request.to_string())]) {
+            fs::write(folder.join(name), text).map_err(|error| Error::unwritable(folder, error))?;
+        }
+        let mut command = Command::new(&interpreter);
+        // Not even byte code is written into the user's environment, and wmk's own ignores the user's packages.
+        command.args(if self.named.is_some() { ["-B"].as_slice() } else { &["-E", "-s"] });
+        command.arg("-c").arg(format!("import exchange; exchange.serve('{}')", tool.name()));
+        command.envs(VARIABLES).env_remove("PYTHONSAFEPATH");
+        let ending = supervise(&mut command, folder, "Starting Python", self.timeout).map_err(|error| {
+            Error::unavailable(format!("cannot start the Python {}: {error}", interpreter.display()))
+                .advise("Check --python and WMK_PYTHON.")
+        })?;
+        let answer = fs::read(folder.join("answer.json")).ok().and_then(|text| serde_json::from_slice(&text).ok());
+        match answer {
+            Some(Answer::Done(answer)) => Ok(answer),
+            Some(Answer::Refused { message, advice }) => Err(Error::usage(message).advise(advice)),
+            Some(Answer::Missing(cause)) => Err(self.lacks_package(tool, &interpreter, &cause)),
+            Some(Answer::Failed(cause)) => {
+                Err(Error::failed(format!("{cause:.1000}")).advise("-vv shows Python's whole output."))
+            }
+            None => Err(Error::failed(format!("Python {}", ending.describe())).advise(ending.last_lines())),
+        }
+    }
+
+    fn lacks_package(&self, tool: Tool, interpreter: &Path, cause: &str) -> Error {
+        let pins = tool.requirements().join(" ");
+        Error::unavailable(format!("{} lacks a package: {cause:.500}", interpreter.display())).advise(
+            match self.named {
+                Some(_) => format!("wmk doesn't change your environment. Leave out --python, or install: {pins}"),
+                None => "Name an environment that has it with --python.".to_owned(),
+            },
+        )
+    }
+}

@@ -1,0 +1,79 @@
+//! Runs Python or an installer to its end, shows its progress, and keeps its output for an error message.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use wmk_analysis::prose::harmless;
+
+use crate::system::cleanup::Process;
+use crate::system::console;
+
+/// How a script of wmk's announces a step.
+const STEP_PREFIX: &str = "wmk-step: ";
+/// How pip and uv announce theirs.
+const INSTALLER_STEPS: [&str; 2] = ["Downloading ", "Installing "];
+
+pub struct Ending {
+    /// `None` if it was stopped for its silence.
+    status: Option<ExitStatus>,
+    output: String,
+}
+
+impl Ending {
+    pub fn succeeded(&self) -> bool {
+        self.status.is_some_and(|status| status.success())
+    }
+
+    /// Completes a sentence about the step.
+    pub fn describe(&self) -> String {
+        match self.status {
+            Some(status) => format!("failed ({status})"),
+            None => "was silent for longer than --timeout".to_owned(),
+        }
+    }
+
+    pub fn last_lines(&self) -> String {
+        const SHOWN: usize = 5;
+        let lines: Vec<&str> = self.output.lines().filter(|line| !line.trim().is_empty()).collect();
+        let shown = lines[lines.len().saturating_sub(SHOWN)..].iter().map(|line| format!("| {line:.300}"));
+        if lines.is_empty() { "It printed nothing.".to_owned() } else { shown.collect::<Vec<_>>().join("\n") }
+    }
+}
+
+/// Runs `command` in `folder`, which also takes its temporary files. `python -m` and `-c` import from the working
+/// directory, so that must not be the user's.
+pub fn supervise(command: &mut Command, folder: &Path, title: &str, timeout: Duration) -> io::Result<Ending> {
+    let log_path = folder.join("output.log");
+    let log = File::create(&log_path)?;
+    command.current_dir(folder).envs(["TMPDIR", "TEMP", "TMP"].map(|name| (name, folder)));
+    let process = Process::spawn(command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log))?;
+    let (mut log, mut output, mut shown) = (File::open(&log_path)?, Vec::new(), 0);
+    let (spinner, mut last_heard) = (console::progress(title.to_owned()), Instant::now());
+    loop {
+        let status = process.status();
+        if log.read_to_end(&mut output)? > 0 {
+            last_heard = Instant::now();
+        }
+        let whole_lines = output.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+        for line in String::from_utf8_lossy(&output[shown..whole_lines]).lines().map(str::trim) {
+            tracing::debug!("{line}");
+            match line.strip_prefix(STEP_PREFIX) {
+                // Without a terminal there is no spinner, and a log should still show where the minutes went.
+                Some(step) if spinner.is_hidden() => console::note(&format!("  {step}")),
+                Some(step) => spinner.set_message(harmless(step).into_owned()),
+                None if INSTALLER_STEPS.iter().any(|start| line.starts_with(start)) => {
+                    spinner.set_message(format!("{:.70}", harmless(line)));
+                }
+                None => {}
+            }
+        }
+        shown = whole_lines;
+        if status.is_some() || last_heard.elapsed() > timeout {
+            return Ok(Ending { status, output: String::from_utf8_lossy(&output).into_owned() });
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}

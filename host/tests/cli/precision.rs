@@ -1,0 +1,146 @@
+//! `--precision`, with ONNX Runtime's real tools in the Python environment that wmk installs.
+
+use std::io::{Cursor, Write};
+use std::path::PathBuf;
+
+use serde_json::Value;
+use wmk_onnx::samples::conv_net;
+use wmk_onnx::{Builder, ElementType, dims};
+use wmk_testkit::{Outcome, Sandbox, finding, items, sandbox};
+use zip::write::SimpleFileOptions;
+
+const QUICK: &str = "--iterations 2 --warmup 1 --format json";
+const TOKENS: usize = 16;
+
+/// All sandboxes share the environment, as they do the runtimes.
+fn with_python() -> Sandbox {
+    let sandbox = sandbox!();
+    std::fs::create_dir_all(sandbox.shared().join("home/python")).unwrap();
+    #[cfg(unix)]
+    std::os::unix::fs::symlink(sandbox.shared().join("home/python"), sandbox.home().join("python")).unwrap();
+    sandbox
+}
+
+/// The file that a run says it made.
+fn variant(outcome: &Outcome) -> PathBuf {
+    let line = outcome.stderr.lines().find(|line| line.contains(" as ") && line.ends_with(".onnx"));
+    line.unwrap_or_else(|| panic!("{}", outcome.stderr)).rsplit_once(": ").unwrap().1.into()
+}
+
+/// One layer of self-attention, masked as Transformers' exports are.
+fn attention() -> Builder {
+    let mut net = Builder::new("attention");
+    let x = net.input("x", ElementType::F32, dims![1, TOKENS as u64, 32]);
+    let mask = net.input("attention_mask", ElementType::F32, dims![1, TOKENS as u64]);
+    let [query, key, value] = ["query", "key", "value"].map(|name| {
+        let weights = net.weights(&format!("{name}.weight"), &[32, 32]);
+        net.node("MatMul", name, &[&x, &weights])
+    });
+    let key = net.node_with("Transpose", "transpose", &[&key], [("perm", [0, 2, 1].into())]);
+    let scores = net.node("MatMul", "scores", &[&query, &key]);
+    let (one, lowest) = (net.floats("one", &[], &[1.0]), net.floats("lowest", &[], &[f32::MIN]));
+    let hidden = net.node("Sub", "hidden", &[&one, &mask]);
+    let bias = net.node("Mul", "bias", &[&hidden, &lowest]);
+    let masked = net.node("Add", "masked", &[&scores, &bias]);
+    let weights = net.node("Softmax", "softmax", &[&masked]);
+    let context = net.node("MatMul", "context", &[&weights, &value]);
+    net.output(&context, ElementType::F32, dims![1, TOKENS as u64, 32]);
+    net
+}
+
+/// Inputs for [`attention`] from `-scale` to `scale`, with only the first `visible` tokens unmasked.
+fn sample(scale: f32, visible: usize) -> Vec<u8> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let x: Vec<f32> = (0..TOKENS * 32).map(|_| (random.f32() * 2.0 - 1.0) * scale).collect();
+    let mask: Vec<f32> = (0..TOKENS).map(|token| f32::from(token < visible)).collect();
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, shape, values) in
+        [("x", format!("1, {TOKENS}, 32"), x), ("attention_mask", format!("1, {TOKENS}"), mask)]
+    {
+        let header = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({shape}), }}\n");
+        archive.start_file(format!("{name}.npy"), SimpleFileOptions::default()).unwrap();
+        archive
+            .write_all(&[b"\x93NUMPY\x01\0".as_slice(), &[header.len() as u8, 0], header.as_bytes()].concat())
+            .unwrap();
+        values.iter().for_each(|value| archive.write_all(&value.to_le_bytes()).unwrap());
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+/// Holds the variant that `making` makes against `net.onnx`, on `padded.npz`.
+fn assert_sound(sandbox: &Sandbox, making: &str) {
+    std::fs::copy(variant(&sandbox.run(making).exits(0)), sandbox.path("variant.onnx")).unwrap();
+    let diff = sandbox.run(&format!("diff net.onnx variant.onnx --ep cpu --input-data padded.npz {QUICK}")).json();
+    let sqnr_db = &diff["comparisons"][0]["accuracy"]["outputs"][0]["sqnr_db"];
+    // A mask that leaks, or that flattens the scores, leaves under 6 dB.
+    assert!(sqnr_db.as_f64().is_some_and(|sqnr_db| sqnr_db > 20.0), "{making}: {sqnr_db}");
+}
+
+#[test]
+fn each_precision_is_made_once_and_seeded_calibration_is_flagged() {
+    let sandbox = with_python();
+    conv_net().save_with_external_data(sandbox.path("net.onnx"), "net.data").unwrap();
+    sandbox.write("config.json", "{}");
+    for precision in ["fp16", "int8", "w8a16"] {
+        let line = format!("perf -m net.onnx --ep cpu --precision {precision} {QUICK}");
+        let outcome = sandbox.run(&line).exits(0).says("Making net.onnx");
+        let report: Value = outcome.json();
+        assert_eq!(report["model"]["precision"], precision);
+        assert_eq!(finding(&report["profiles"][0], "seeded_calibration").is_some(), precision != "fp16");
+        assert!(variant(&outcome).with_file_name("config.json").is_file());
+        assert!(!sandbox.run(&format!("{line} --offline")).exits(0).stderr.contains("Making"));
+        std::fs::copy(variant(&outcome), sandbox.path("variant.onnx")).unwrap();
+    }
+    sandbox.run("perf -m variant.onnx --ep cpu --precision int8").exits(2).says("it is w8a16 already");
+}
+
+#[test]
+fn attention_calibrated_without_padding_still_masks() {
+    let sandbox = with_python();
+    attention().save(sandbox.path("net.onnx")).unwrap();
+    sandbox.write("full.npz", sample(4.0, TOKENS));
+    sandbox.write("padded.npz", sample(4.0, 4));
+    for precision in ["fp16", "int8"] {
+        assert_sound(
+            &sandbox,
+            &format!("perf -m net.onnx --ep cpu --input-data full.npz --precision {precision} {QUICK}"),
+        );
+    }
+    // QNN's form quantises the mask and the Softmax too.
+    #[cfg(target_arch = "x86_64")]
+    assert_sound(
+        &sandbox,
+        "check -m net.onnx --target qcs6490 --require-accelerator --input-data full.npz --precision int8",
+    );
+}
+
+#[test]
+fn a_pipeline_gets_a_variant_of_each_component() {
+    let sandbox = with_python();
+    sandbox.write("parts/encoder.onnx", conv_net().to_bytes());
+    sandbox.write("parts/decoder.onnx", attention().to_bytes());
+    let report = sandbox.run(&format!("perf -m parts --ep cpu --precision fp16 {QUICK}")).exits(0).json();
+    let described = |profile: &Value| format!("{} {}", profile["component"], profile["model"]["precision"]);
+    let profiles: Vec<_> = items(&report["profiles"]).iter().map(described).collect();
+    assert_eq!(profiles, [r#""encoder" "fp16""#, r#""decoder" "fp16""#]);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_missing_python_or_package_is_explained_and_leaves_nothing() {
+    let sandbox = sandbox!();
+    conv_net().save(sandbox.path("net.onnx")).unwrap();
+    let line = "perf -m net.onnx --ep cpu --precision int8";
+    sandbox.run("perf -m net.onnx --ep cpu --iterations 1").exits(0);
+    let with = |name, value| Outcome::of(sandbox.command(line.split(' ')).env(name, value));
+    sandbox.run(&format!("{line} --offline")).exits(3).says("--offline forbids");
+    with("PATH", "").exits(3).says("needs Python 3.11");
+    with("WMK_PYTHON", "absent/python").exits(3).says("there is no Python at");
+    let installs = walkdir::WalkDir::new(sandbox.home().join("python")).into_iter().flatten();
+    assert!(installs.filter(|entry| entry.file_type().is_file()).all(|entry| entry.file_name() == "lock"));
+
+    let venv =
+        std::process::Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(sandbox.path("bare")).status();
+    assert!(venv.unwrap().success());
+    sandbox.run(&format!("{line} --python bare")).exits(3).says("No module named").says("onnxruntime==");
+}
