@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import masks
 import numpy as np
-import onnx
+from exchange import Json, step
 from onnxruntime.quantization import create_calibrator
 from onnxruntime.quantization.calibrate import TensorData
 
-import masks
-from exchange import Json, step
+import onnx
 
 Sample = dict[str, np.ndarray]
 

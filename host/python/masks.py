@@ -8,6 +8,7 @@ the real ones, so the constant is made smaller, and the ranges are cut to the sc
 from collections.abc import Iterator
 
 import numpy as np
+
 import onnx
 from onnx import numpy_helper
 

@@ -4,11 +4,11 @@ A few channels of its residual stream are far larger than the rest, and one 8-bi
 below are the SQNR of all-MiniLM-L6-v2's output. With every tensor in 8 bits, it is 2 dB.
 """
 
-import onnx
-from onnxruntime.quantization import QuantType
-
 from exchange import Json
 from masks import producers_of
+from onnxruntime.quantization import QuantType
+
+import onnx
 
 MATRIX_PRODUCTS = {"MatMul", "Gemm"}
 CONVOLUTIONS = {"Conv", "ConvTranspose"}

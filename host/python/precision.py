@@ -8,17 +8,17 @@ import importlib
 from pathlib import Path
 from typing import Any
 
+import masks
 import numpy as np
-import onnx
 import onnxruntime
+import outliers
+from calibration import Reader, Sample, calibrate, read_sample
+from exchange import Json, Refusal, step
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-import masks
-import outliers
-from calibration import Reader, Sample, calibrate, read_sample
-from exchange import Json, Refusal, step
+import onnx
 
 # The first opset with LayerNormalization. Per-channel scales need 13.
 LEAST_OPSET = 17
