@@ -13,10 +13,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+import npu_models
+
 ROOT = Path(__file__).resolve().parent.parent
 MANIFESTS = {path.parent.name: json.loads(path.read_text()) for path in sorted(ROOT.glob("plugins/*/plugin.json"))}
 LIVE = ["onnxruntime", "qnn", "openvino"]
 HEAVY_NODE = "/body/heavy/Conv"
+MODEL = "modèle un.onnx"
 COMPILER = "x86_64-w64-mingw32-gcc"
 
 
@@ -82,7 +85,7 @@ def check_installing(wmk: Wmk) -> None:
 
 
 def check_profiling(wmk: Wmk) -> None:
-    model = windows_path(wmk.folder / "modèle un.onnx")
+    model = windows_path(wmk.folder / MODEL)
     subprocess.run(["wine64", wmk.built / "examples/write_sample.exe", model], check=True)
     providers = ["--ep", "cpu", "--ep", "qnn:emulator", "--ep", "openvino:cpu"]
     cpu, qnn, openvino = wmk.json("perf", "--profile", "-m", model, "--iterations", "5", *providers)["profiles"]
@@ -100,6 +103,52 @@ def check_profiling(wmk: Wmk) -> None:
     without = wmk.env["WINEDLLOVERRIDES"] + ";msvcp140=d"
     message = wmk.run("perf", "-m", model, "--ep", "cpu", status=3, WINEDLLOVERRIDES=without).stderr
     require("Visual C++" in message, "a missing Visual C++ runtime is named", message)
+
+
+def codes(profile: dict[str, Any]) -> set[str]:
+    return {finding["code"] for finding in profile["findings"]}
+
+
+def check_npu_estimates(wmk: Wmk) -> None:
+    """Intel's real NPU compiler, which only the Windows wheel has."""
+    targets = [target["name"] for target in MANIFESTS["openvino"]["targets"]]
+    named = [word for target in targets for word in ("--target", target)]
+    profiles = wmk.json("check", "-m", MODEL, "--require-accelerator", *named)["profiles"]
+    require([profile["target"] for profile in profiles] == targets, "check gives a profile for each chip", profiles)
+    for profile in profiles:
+        slowest, budget = profile["operators"][0], profile["budget"]
+        is_estimate = profile["device"]["simulated"] and slowest["time_basis"] == "estimated"
+        is_heavy = HEAVY_NODE in slowest["source_nodes"] and slowest["precision"] == "fp16"
+        require(is_estimate and is_heavy, f"{profile['target']}'s estimate ranks the heavy node first", slowest)
+        unaccounted = sum(part["share"] for part in budget["parts"] if part["kind"] == "unaccounted")
+        require(budget["overlap_ns"] == 0 and unaccounted < 0.01, "its layers add up to its latency", budget)
+
+    [one_tile] = wmk.json("check", "-m", MODEL, "--target", "4000", "--ep-options", "NPU_TILES=1")["profiles"]
+    on_one, on_all = (profile["budget"]["total_ns"] for profile in (one_tile, profiles[targets.index("lunar-lake")]))
+    require(on_one > on_all, "an option reaches the compiler: one tile is slower than four", (on_one, on_all))
+
+    [lookup] = wmk.json("check", "-m", "lookup.onnx", "--target", "lunar-lake")["profiles"]
+    names = [operator["name"] for operator in lookup["operators"]]
+    require(npu_models.ODD_NAME in names, "a name that breaks the compiler's JSON is read whole", names)
+    require("lookup_overestimated" in codes(lookup), "a look-up's estimate is flagged", lookup["findings"])
+
+
+def check_npu_takes_ir(wmk: Wmk) -> None:
+    [ir] = wmk.json("check", "-m", "tanh.xml", "--target", "lunar-lake")["profiles"]
+    require(any(row["op_type"] == "Tanh" for row in ir["operators"]), "OpenVINO IR with a dynamic batch compiles", ir)
+
+
+def check_npu_refusals(wmk: Wmk) -> None:
+    for model, cause in [("unique.onnx", "index_element_type"), ("det.onnx", "No conversion rule")]:
+        check = ["check", "-m", model, "--target", "lunar-lake"]
+        [profile] = wmk.json(*check)["profiles"]
+        roots = [root for found in profile["placement"]["causes"] for root in found["roots"]]
+        is_refused = cause in profile["compiled"]["refusal"]
+        require(is_refused and roots == ["culprit"], f"{model} is refused, for its one node", profile)
+        wmk.run(*check, "--require-accelerator", status=1)
+    option = ["--ep-options", "NPU_COMPILATION_MODE_PARAMS=no-such-pass=1"]
+    message = wmk.run("check", "-m", MODEL, "--target", "lunar-lake", *option, status=2).stderr
+    require("no-such-pass" in message, "a bad option is named from the compiler's log, and is no refusal", message)
 
 
 def check_faults(wmk: Wmk) -> None:
@@ -140,8 +189,12 @@ def main() -> None:
         wmk = Wmk(built, Path(folder), variables)
         check_installing(wmk)
         check_profiling(wmk)
+        npu_models.write_all(wmk.folder)
+        check_npu_estimates(wmk)
+        check_npu_refusals(wmk)
         check_faults(wmk)
         check_conformance(wmk)
+        check_npu_takes_ir(wmk)
 
 
 if __name__ == "__main__":
