@@ -57,7 +57,7 @@ export function fill(element, ...children) {
   return append(element, children);
 }
 
-/** A name up to this long is cut, if at all, at its end. */
+/** A name up to this long is cut, if at all, at its end or before the number that it ends in. */
 const SHORT_NAME = 24;
 /** A numbered block, such as `layer.3/`, and a name's last levels. */
 const [NUMBERED_LEVEL, LAST_LEVELS] = [/(?<=[/.])[a-z_]{1,12}[./]\d{1,4}[./]/i, /(?:(?<=[/.:_ ]).{10,22}|.{1,14})$/su];
@@ -68,7 +68,12 @@ const [NUMBERED_LEVEL, LAST_LEVELS] = [/(?<=[/.])[a-z_]{1,12}[./]\d{1,4}[./]/i, 
  */
 export function label(text) {
   const name = (pieces) => h("bdi.name", { title: text, dir: "ltr" }, pieces);
-  if (text.length <= SHORT_NAME) return name(text || "(unnamed)");
+  // A C++ signature ends in its arguments' types, which say less than its start.
+  if (text.endsWith(")")) return name(text);
+  if (text.length <= SHORT_NAME) {
+    const [, word, number] = /^(.{3,}\D)(\d+)$/su.exec(text) ?? [];
+    return name(number ? h("span.pieces", h("span", word), h("span.kept", number)) : text || "(unnamed)");
+  }
   const [tail] = LAST_LEVELS.exec(text.slice(-SHORT_NAME));
   const head = text.slice(0, -tail.length);
   const block = NUMBERED_LEVEL.exec(head);

@@ -1,6 +1,6 @@
 // Questions that several views ask of a report.
 
-import { UNKNOWN, cost, deviceName, metric } from "./format.js";
+import { UNKNOWN, cost, deviceName, metric, percent } from "./format.js";
 
 /** The host's lists of finding codes: `trust` says how far to trust the figures, and `placement` repeats the causes. */
 export const CODES = JSON.parse(document.getElementById("data").dataset.codes);
@@ -61,6 +61,13 @@ export function costedAlike({ operators, ranked_by }) {
   const { measure } = costed.find(isLeading) ?? costed.find((row) => row.measure === "cycles") ?? costed[0] ?? {};
   return costed.filter((row) => row.measure === measure);
 }
+
+/** What the time budget divides. */
+export const runName = ({ device, runs }) =>
+  device.simulated ? "the simulated run" : runs.measured ? "a profiled run" : "the capture";
+
+/** A row without a cost has no share, which is not a share of zero. */
+export const shareText = (row) => (row.measure || row.share > 0 ? percent(row.share) : UNKNOWN);
 
 export const perRunTitle = (profile) => (profile.runs.measured ? "Per run" : "Total");
 

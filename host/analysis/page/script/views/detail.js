@@ -10,6 +10,7 @@ import {
   moduleParts,
   operatorsById,
   perRunTitle,
+  shareText,
   shownName,
   timesAre,
   wholeName,
@@ -45,7 +46,7 @@ export function defineOperatorDetails(profiles) {
 
 function headline(profile, row) {
   const tile = (caption, value) => h("div", h("div.caption", caption), h("div.value", value));
-  const tiles = [tile(perRunTitle(profile), costText(row)), tile(`Of ${wholeName(profile, row)}`, percent(row.share))];
+  const tiles = [tile(perRunTitle(profile), costText(row)), tile(`Of ${wholeName(profile, row)}`, shareText(row))];
   return h("div.tiles", tiles, tile("Calls", exact(row.calls)));
 }
 

@@ -2,7 +2,17 @@
 
 import { fill, h, label } from "../dom.js";
 import { cost, percent, plural } from "../format.js";
-import { costOf, groupBy, hasModules, moduleParts, operatorTone, operatorsById, shownName, sum } from "../report.js";
+import {
+  costOf,
+  groupBy,
+  hasModules,
+  moduleParts,
+  operatorTone,
+  operatorsById,
+  runName,
+  shownName,
+  sum,
+} from "../report.js";
 import { choice, hideTip, section, showTip } from "../widgets.js";
 import { showOperator } from "./detail.js";
 
@@ -37,7 +47,7 @@ function moduleTree(profile, operators, isOneOfTwo) {
   }
   const rest = (profile.budget?.total_ns ?? 0) / (profile.runs.measured || 1) - root.value;
   if (rest > 0 && measure === "time_ns" && !isOneOfTwo) {
-    root.whole = profile.runs.measured ? "a profiled run" : "the capture";
+    root.whole = runName(profile);
     root.rest = treeNode(UNACCOUNTED, rest, measure, { tone: "idle" });
     root.value += rest;
   }

@@ -12,6 +12,7 @@ import {
   operatorTone,
   rankText,
   rankingMetric,
+  runName,
   shownName,
   sum,
   typicalLatency,
@@ -116,12 +117,7 @@ function division(profile) {
     const { total_ns, overlap_ns } = profile.budget;
     const runs = profile.runs.measured || 1;
     const overlap = overlap_ns > 0 && { title: "less overlap", detail: time(overlap_ns / runs) };
-    const whole = profile.device.simulated
-      ? "the simulated run"
-      : profile.runs.measured
-        ? "a profiled run"
-        : "the capture";
-    const title = `Time budget of ${whole}, ${time(total_ns / runs)}`;
+    const title = `Time budget of ${runName(profile)}, ${time(total_ns / runs)}`;
     return { title, parts: budgetParts(profile), overlap };
   }
   if (profile.shares) return { title: "The device's time", parts: shareParts(profile.shares) };

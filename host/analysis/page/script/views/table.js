@@ -14,6 +14,7 @@ import {
   rankedValue,
   rankingMetric,
   rankingTitle,
+  shareText,
   shownName,
   sum,
   timesAre,
@@ -26,7 +27,8 @@ function operatorColumns(profile, rows, by) {
   const longest = most(rows, (row) => row.share);
   const costColumn = (key, title) => ({
     ...numberColumn(key, title, (row) => costOf(row)?.[key]),
-    cell: (row) => costText(row, key),
+    cell: (row) =>
+      key === "per_run" && !row.measure && profile.device.simulated ? "not estimated" : costText(row, key),
     inMeasure: true,
   });
   const ranking = rankingMetric(profile);
@@ -39,8 +41,8 @@ function operatorColumns(profile, rows, by) {
     { key: "precision", title: varies("precision") ? "Precision" : null, kind: "text", value: (row) => row.precision },
     numberColumn("operators", "Operators", (row) => row.operators, exact),
     numberColumn("calls", "Calls", (row) => row.calls, exact),
-    costColumn("mean", "Mean call"),
-    costColumn("p90", "p90"),
+    { ...costColumn("mean", "Mean call"), kind: "number.secondary" },
+    { ...costColumn("p90", "p90"), kind: "number.secondary" },
     numberColumn("gflops", "GFLOP/s", (row) => row.efficiency?.gflops ?? row.gflops, decimal),
     costColumn("per_run", perRunTitle(profile)),
     ranking && numberColumn(ranking.name, rankingTitle(profile), ranked, (value) => metric(value, ranking.unit)),
@@ -49,7 +51,7 @@ function operatorColumns(profile, rows, by) {
       title: isMixed(profile) ? "Share of its measure" : `Share of ${wholeName(profile)}`,
       kind: "gauge",
       value: (row) => row.share,
-      cell: (row) => [meter(row.share / longest, operatorTone(profile, row)), h("span", percent(row.share))],
+      cell: (row) => [meter(row.share / longest, operatorTone(profile, row)), h("span", shareText(row))],
       inMeasure: isMixed(profile),
     },
     { key: "measure", value: (row) => row.measure },

@@ -12,6 +12,7 @@ import {
   rankedValue,
   rankingMetric,
   rankingTitle,
+  shareText,
   shownName,
   sum,
   wholeName,
@@ -38,7 +39,7 @@ function barList(profile, { shown, all, noun, open, filter }) {
     const rows = ranked.length === 0 && mixed && !filter ? alike.slice(0, 3) : ranked;
     const longest = most(rows, sizeOf);
     const bar = (row) => {
-      const figures = [h("span.number", rankText(profile, row)), h("span.number.share", percent(row.share))];
+      const figures = [h("span.number", rankText(profile, row)), h("span.number.share", shareText(row))];
       const length = meter(sizeOf(row) / longest, operatorTone(profile, row));
       return h("li", h("button.bar", { onclick: () => open(row) }, label(shownName(row)), length, figures));
     };
@@ -75,10 +76,8 @@ export function topViews(profile, settings) {
     metric ? rankingTitle(profile) : profile.runs.measured ? "Self cost per run" : "Self cost",
     settings.filter && `matching ${settings.filter}`,
   ];
-  const onAccelerator = new Set(operators.filter((row) => row.device !== "cpu").map((row) => row.op_type));
-  const placed = groupsOf(profile, "type").map((group) =>
-    onAccelerator.has(group.op_type) ? group : { ...group, device: "cpu" },
-  );
+  const isOnCpu = ({ members }) => members.every((row) => row.device === "cpu");
+  const placed = groupsOf(profile, "type").map((group) => (isOnCpu(group) ? { ...group, device: "cpu" } : group));
   const slowest = { shown: topOperators(profile), all: operators, noun: "operator", filter: settings.filter };
   const types = { shown: placed.slice(0, Math.max(settings.top, 1)), all: placed, noun: "type" };
   slowest.open = (operator) => showOperator(profile, operator);
