@@ -154,8 +154,15 @@ impl Model {
     pub fn has_ambiguous_nodes(&self) -> bool {
         let mut names: HashSet<&str> = self.graph.nodes.iter().map(|node| node.name.as_str()).collect();
         let mut nested = self.graph.with_subgraphs().into_iter().skip(1).flat_map(|graph| &graph.nodes);
-        !self.functions.is_empty() || nested.any(|node| node.name.is_empty() || !names.insert(&node.name))
+        self.functions.iter().any(|function| !has_kernels(&function.domain))
+            || nested.any(|node| node.name.is_empty() || !names.insert(&node.name))
     }
+}
+
+/// Whether runtimes have kernels of their own for this domain. A function there is only a fallback, so inlining it would
+/// change what runs.
+pub(crate) fn has_kernels(domain: &str) -> bool {
+    matches!(domain, "" | "ai.onnx" | "ai.onnx.ml" | "com.microsoft")
 }
 
 impl Graph {

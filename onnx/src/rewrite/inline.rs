@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::tree::{Kind, OPSET_DOMAIN, Payload, Tree, VALUE_NAME, attribute, function, graph, model, node, tensor};
 use crate::Error;
+use crate::model::has_kernels;
 
 /// Functions may not call themselves, and exporters nest them about as deep as a network's modules.
 const MAX_DEPTH: usize = 64;
@@ -18,8 +19,15 @@ pub fn inline_functions(tree: &mut Tree) -> Result<(), Error> {
     let opsets = functions.iter().flat_map(|defined| defined.children(function::OPSET));
     tree.add(model::OPSET, opsets.filter(|opset| domains.insert(opset.text(OPSET_DOMAIN))).cloned());
 
+    let is_fallback = |defined: &Tree| has_kernels(&defined.text(function::DOMAIN));
+    // A fallback stays a function, and may call any of the others.
+    if functions.iter().any(is_fallback) {
+        tree.add(model::FUNCTION, functions.clone());
+    }
+
     let key = |defined: &Tree| [function::DOMAIN, function::NAME, function::OVERLOAD].map(|field| defined.text(field));
-    let functions = functions.into_iter().map(|defined| (key(&defined), defined)).collect();
+    let functions =
+        functions.into_iter().filter(|defined| !is_fallback(defined)).map(|defined| (key(&defined), defined)).collect();
     let mut inliner = Inliner { functions, calls: 0, fields: 0 };
     tree.children_mut(model::GRAPH).try_for_each(|main| inliner.inline_graph(main, 0))
 }

@@ -1,7 +1,8 @@
 //! Gives every node a name of its own, so that a runtime's profile can be tied back to it.
 //!
 //! The third node of the main graph, an unnamed Relu, becomes `Relu_2`, as ONNX Runtime would call it. In the body of
-//! the node `loop` it becomes `loop/body/Relu_2`. A second `act` in that body becomes `loop/body/act`.
+//! the node `loop` it becomes `loop/body/Relu_2`. A second `/fc/Add` in that body becomes `/fc/Add.body`, which keeps
+//! the module in its name.
 
 use std::collections::HashSet;
 
@@ -11,7 +12,7 @@ pub fn name_nodes(tree: &mut Tree) {
     let mut names = Names::default();
     for main in tree.children_mut(model::GRAPH) {
         main.walk(&mut |message| names.taken.extend((message.kind == Kind::Node).then(|| message.text(node::NAME))));
-        names.name_graph(main, "");
+        names.name_graph(main, "", "");
     }
 }
 
@@ -26,22 +27,25 @@ struct Names {
 }
 
 impl Names {
-    fn name_graph(&mut self, body: &mut Tree, scope: &str) {
-        for (index, member) in body.children_mut(graph::NODE).enumerate() {
-            let name = member.text(node::NAME);
+    fn name_graph(&mut self, body: &mut Tree, prefix: &str, suffix: &str) {
+        let mut operators = 0;
+        for member in body.children_mut(graph::NODE) {
+            let (name, op_type, index) = (member.text(node::NAME), member.text(node::OP_TYPE), operators);
+            // Runtimes turn constants into weights before they number the nodes.
+            operators += usize::from(op_type != "Constant");
             let wanted = match name.as_str() {
-                "" => format!("{scope}{}_{index}", member.text(node::OP_TYPE)),
+                "" => format!("{prefix}{op_type}_{index}"),
                 _ if self.kept.insert(name.clone()) => continue,
-                _ if scope.is_empty() => name,
-                _ => format!("{scope}{}", name.trim_start_matches('/')),
+                _ => format!("{name}{suffix}"),
             };
             member.set_text(node::NAME, &self.unused(&wanted));
         }
         for member in body.children_mut(graph::NODE) {
             let owner = member.text(node::NAME);
             for branch in member.children_mut(node::ATTRIBUTE) {
-                let scope = format!("{owner}/{}/", branch.text(attribute::NAME));
-                branch.children_mut(attribute::GRAPH).for_each(|inner| self.name_graph(inner, &scope));
+                let role = branch.text(attribute::NAME);
+                let (prefix, suffix) = (format!("{owner}/{role}/"), format!(".{role}"));
+                branch.children_mut(attribute::GRAPH).for_each(|inner| self.name_graph(inner, &prefix, &suffix));
             }
         }
     }

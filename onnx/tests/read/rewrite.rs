@@ -71,7 +71,7 @@ fn nested_nodes_get_names_of_their_own() {
 
     let model = edited(&net, &named());
     let names: Vec<_> = model.graph.with_subgraphs().iter().flat_map(|g| &g.nodes).map(|n| n.name.as_str()).collect();
-    assert_eq!(names, ["Loop_0", "act", "Loop_0/body/Relu_0", "Loop_0/body/act", "unique"]);
+    assert_eq!(names, ["Loop_0", "act", "Loop_0/body/Relu_0", "act.body", "unique"]);
     assert!(!model.has_ambiguous_nodes());
 }
 
@@ -102,4 +102,15 @@ fn a_function_that_calls_itself_is_refused() {
     net.function("local", "Endless", endless);
     call(&mut net, "Endless", "start", "x");
     assert!(matches!(rewritten(&net, &named()), Err(Error::Limit(_))));
+}
+
+#[test]
+fn a_fallback_for_a_runtimes_own_operator_stays_a_function() {
+    let mut net = samples::split_net();
+    net.function("com.microsoft", "FastGelu", Builder::new("fallback"));
+    net.node("FastGelu", "gelu", &["features"]);
+    net.graph_mut().nodes.last_mut().unwrap().domain = "com.microsoft".into();
+    let model = edited(&net, &named());
+    assert_eq!((model.functions.len(), &*model.graph.nodes.last().unwrap().op_type), (1, "FastGelu"));
+    assert!(!model.has_ambiguous_nodes());
 }
