@@ -30,12 +30,13 @@ use crate::report::Report;
 ///
 /// It reads no view option. [`rank::apply_view`] comes after it, and only for showing.
 pub fn rebuild(report: &mut Report) {
-    let Report { profiles, settings, overall, model, side_by_side, .. } = report;
+    let Report { profiles, settings, overall, model, side_by_side, llm, .. } = report;
     for profile in profiles.iter_mut() {
         let model = profile.model.clone().or(model.clone());
         rank::natural(profile);
         judge::profile(profile, model.as_ref(), &settings.thresholds);
     }
+    llm.iter_mut().for_each(|llm| judge::llm::summarize(llm, profiles));
     judge::overall(overall, profiles, &settings.thresholds);
     *side_by_side = side_by_side.take().and_then(|earlier| compare::side_by_side::rebuild(profiles, earlier));
 }

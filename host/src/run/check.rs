@@ -67,7 +67,8 @@ pub fn profile(environment: &Environment, job: &Job, raw_dir: &Path, importer: &
     let _span = tracing::info_span!("check").entered();
     let Job { workload, chip } = job;
     let (answer, cached) = cached_or_compiled(environment, job, raw_dir).map_err(|error| workload.explain(error))?;
-    RunNote { provider: job.label(), warmup: 0, dims: workload.dims() }.write(raw_dir)?;
+    RunNote { provider: job.label(), warmup: 0, dims: workload.dims(), values: workload.inputs.values.clone() }
+        .write(raw_dir)?;
     let mut profile = match answer.has_schedule && answer.refusal.is_none() {
         true => importer.read_run(chip.plugin, raw_dir)?,
         false => Profile::default(),

@@ -99,6 +99,7 @@ pub fn describe_models(environment: &Environment, workloads: &[&Arc<Workload>], 
             (0..workloads.len()).filter(|&index| is_its(index)).for_each(|index| models[index] = Some(model.clone()));
         }
     }
+    super::llm::describe(workloads, report);
     report.model = models.first().cloned().flatten();
     if models.iter().any(|model| *model != report.model) {
         report.profiles.iter_mut().zip(models).for_each(|(profile, model)| profile.model = model);

@@ -8,6 +8,7 @@ pub mod check;
 pub mod contest;
 mod environment;
 pub mod import;
+pub mod llm;
 pub mod measure;
 pub mod models;
 mod profile;

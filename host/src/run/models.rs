@@ -68,7 +68,9 @@ pub fn for_plugin(
         }
         let _span = tracing::info_span!("derive variant").entered();
         let folder = Scratch::new()?;
-        let samples = [inputs::prepare(model, inputs, folder.path())?.tensors];
+        let inputs = inputs::for_component(model, models, inputs);
+        let samples: Vec<_> =
+            inputs::samples(model, &inputs, folder.path())?.into_iter().map(|it| it.tensors).collect();
         let derivation = Derivation {
             precision: options.precision,
             form: &quantization(manifest),

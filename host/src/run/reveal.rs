@@ -82,7 +82,9 @@ fn observe(environment: &Environment, workload: &Arc<Workload>, topology: &Topol
 
 /// Shapes can depend on the inputs' values too, as after a NonZero or in a Loop.
 fn cache_key(workload: &Workload) -> Result<String> {
-    let mut text = format!("{} {}", report::SCHEMA_VERSION, workload.model.sha256);
+    // A copy with named nodes has the digest of its original, and other nodes.
+    let is_unnamed = workload.model.onnx.has_ambiguous_nodes();
+    let mut text = format!("{} {} {is_unnamed}", report::SCHEMA_VERSION, workload.model.sha256);
     for tensor in &workload.inputs.tensors {
         let digest =
             File::open(&tensor.path).and_then(fetch::sha256).map_err(|e| Error::unreadable(&tensor.path, e))?;

@@ -121,8 +121,13 @@ fn attempt(environment: &Environment, variant: &Variant, pass: &Pass) -> Result<
         follow(&mut worker, variant, activity, || cache.into_iter().for_each(|it| it.commit(&environment.home)))?;
     if let Some(raw_dir) = &pass.raw_dir {
         worker.wait();
-        RunNote { provider: label.clone(), warmup: measured.warmup_ns.len() as u32, dims: workload.dims() }
-            .write(raw_dir)?;
+        RunNote {
+            provider: label.clone(),
+            warmup: measured.warmup_ns.len() as u32,
+            dims: workload.dims(),
+            values: workload.inputs.values.clone(),
+        }
+        .write(raw_dir)?;
         if let output @ [_, ..] = worker.vendor_output().as_bytes() {
             staged::write(&raw_dir.join(RunNote::LOG_FILE), |out| out.write_all(output))?;
         }

@@ -3,30 +3,39 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use wmk_analysis::error::Result;
-use wmk_analysis::inputs::InputOptions;
+use wmk_analysis::codes;
+use wmk_analysis::error::{Error, Result, Status};
+use wmk_analysis::inputs::{Decoder, InputOptions};
 use wmk_analysis::prose::word;
 use wmk_analysis::report::{self, Phase};
-use wmk_plugin_api::{Finding, Manifest, Quantization, Tensor};
+use wmk_plugin_api::{Capability, Finding, Manifest, Quantization, Tensor};
 
 use super::models::{self, ModelOptions};
-use super::{Environment, ExecutionProvider, Variant};
+use super::{Environment, ExecutionProvider, Variant, llm};
 use crate::store::model::Model;
 use crate::store::model::inputs::{self, Inputs};
+use crate::store::named::NamedModel;
 use crate::system::cleanup::Scratch;
 use crate::system::console;
 
 pub struct Workload {
+    /// The model that runs, which may be a copy whose nested nodes have names.
     pub model: Arc<Model>,
+    /// What `inputs` were made from.
+    pub options: InputOptions,
     pub inputs: Inputs,
     pub phase: Option<Phase>,
     /// Outputs to write in place, each with the input whose buffer it shares.
     pub shared_buffers: BTreeMap<String, String>,
     /// What the user should know of how it was put together. They go into each of its profiles.
     pub findings: Vec<Finding>,
+    named: NamedModel,
     /// Holds the inputs' files.
     _folder: Scratch,
 }
+
+/// What a plugin changes in a workload: its form of quantisation, and whether it can update a KV cache in place.
+type Form = (Option<Quantization>, bool);
 
 /// Makes the workloads of some models for each provider or target, and each only once.
 pub struct Workloads<'a> {
@@ -34,8 +43,7 @@ pub struct Workloads<'a> {
     models: &'a [Arc<Model>],
     source: ModelOptions,
     options: InputOptions,
-    /// By the form of quantisation, where that matters.
-    made: Vec<(Option<Quantization>, Vec<Arc<Workload>>)>,
+    made: Vec<(Form, Vec<Arc<Workload>>)>,
 }
 
 impl<'a> Workloads<'a> {
@@ -62,12 +70,13 @@ impl<'a> Workloads<'a> {
     /// What to run with the plugin of this manifest. Plugins that can run the same get the same.
     pub fn for_plugin(&mut self, manifest: &Manifest) -> Result<Vec<Arc<Workload>>> {
         models::check_format(self.environment, self.models, manifest)?;
-        let form = self.source.precision.is_quantized().then(|| models::quantization(manifest));
+        let quantization = self.source.precision.is_quantized().then(|| models::quantization(manifest));
+        let form = (quantization, self.options.llm.is_some() && manifest.can(Capability::SharedBuffers));
         if let Some((_, made)) = self.made.iter().find(|(known, _)| *known == form) {
             return Ok(made.clone());
         }
         let models = models::for_plugin(self.environment, self.models, &self.source, &self.options, manifest)?;
-        let made: Vec<_> = models.iter().map(|model| Workload::new(model, &self.options)).collect::<Result<_>>()?;
+        let made = llm::workloads(&models, &self.options, manifest)?;
         self.made.push((form, made.clone()));
         Ok(made)
     }
@@ -75,13 +84,30 @@ impl<'a> Workloads<'a> {
 
 impl Workload {
     pub fn new(model: &Arc<Model>, options: &InputOptions) -> Result<Arc<Self>> {
+        let mut workload = Self::of(NamedModel::of(model)?, options)?;
+        workload.warn_of_inputs();
+        if Decoder::find(&model.onnx.graph).is_some() {
+            workload.findings.push(codes::KV_CACHE.raise(
+                "The model has a KV cache, and these shapes may be neither a prefill's nor a decode step's.",
+                "Add --llm for the time to the first token, and the tokens a second.",
+            ));
+        }
+        Ok(Arc::new(workload))
+    }
+
+    /// With no phase, and no findings but its model's.
+    pub fn of(named: NamedModel, options: &InputOptions) -> Result<Self> {
         let _span = tracing::info_span!("make inputs").entered();
         let folder = Scratch::new()?;
-        let inputs = inputs::prepare(model, options, folder.path())?;
-        inputs.notes.iter().for_each(|note| console::warn(note));
+        let inputs = inputs::prepare(&named.original, options, folder.path())?;
         inputs.tensors.iter().for_each(|it| tracing::debug!("input {}: {:?} {:?}", it.name, it.element_type, it.shape));
-        let (shared_buffers, findings) = (BTreeMap::new(), model.findings.clone());
-        Ok(Arc::new(Self { model: model.clone(), inputs, phase: None, shared_buffers, findings, _folder: folder }))
+        let (model, options) = (named.model.clone(), options.clone());
+        let (phase, shared_buffers, findings) = (None, BTreeMap::new(), model.findings.clone());
+        Ok(Self { model, options, inputs, phase, shared_buffers, findings, named, _folder: folder })
+    }
+
+    pub fn warn_of_inputs(&self) {
+        self.inputs.notes.iter().for_each(|note| console::warn(note));
     }
 
     /// The label of its profile on a provider or target: that name, then its component and its phase.
@@ -96,12 +122,12 @@ impl Workload {
             name: tensor.name.clone(),
             element_type: tensor.element_type,
             shape: tensor.shape.clone(),
-            value: None,
+            value: self.inputs.values.get(&tensor.name).cloned(),
         };
         report::Model {
             inputs: self.inputs.tensors.iter().map(input).collect(),
             dims: self.dims(),
-            ..self.model.describe()
+            ..self.named.original.describe()
         }
     }
 
@@ -111,13 +137,7 @@ impl Workload {
     }
 
     /// Adds to an error from running it whatever wmk chose that may be the cause.
-    pub fn explain(&self, error: wmk_analysis::error::Error) -> wmk_analysis::error::Error {
-        let guessed =
-            self.inputs.dimensions.iter().filter(|it| it.source == wmk_analysis::inputs::DimensionSource::Default);
-        let guessed: Vec<_> = guessed.map(|it| format!("{}={}", it.name, it.value)).collect();
-        match guessed.is_empty() || error.status == wmk_analysis::error::Status::Unavailable {
-            true => error,
-            false => error.advise(format!("wmk guessed these dimensions, which --dim sets: {}", guessed.join(", "))),
-        }
+    pub fn explain(&self, error: Error) -> Error {
+        if error.status == Status::Unavailable { error } else { self.inputs.with_guesses(error) }
     }
 }

@@ -8,6 +8,7 @@ pub mod fetch;
 pub mod hardware;
 pub mod home;
 pub mod model;
+pub mod named;
 pub mod plugins;
 pub mod python;
 pub mod reports;

@@ -9,7 +9,7 @@ use wmk_analysis::report::write_json;
 
 use crate::system::staged;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct RunNote {
     /// As `--ep` names it.
     pub provider: String,
@@ -18,6 +18,9 @@ pub struct RunNote {
     /// The value of each dynamic dimension.
     #[serde(default)]
     pub dims: BTreeMap<String, u64>,
+    /// By input, the values that `--input` set or that steer a branch.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub values: BTreeMap<String, String>,
 }
 
 impl RunNote {

@@ -5,6 +5,7 @@ pub mod console;
 pub mod load;
 pub mod logging;
 pub mod machine;
+pub mod memory_speed;
 pub mod os;
 pub mod staged;
 pub mod text;

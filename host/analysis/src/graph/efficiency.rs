@@ -3,9 +3,9 @@
 use wmk_plugin_api::TimeBasis;
 
 use super::matches::{Matches, OperatorId};
-use super::products;
 use super::shapes::Shapes;
 use super::topology::{NodeId, Topology, ValueId};
+use super::{attention, products};
 use crate::onnx_ops::{SELECTIONS, VIEWS};
 use crate::report::{Efficiency, Operator};
 
@@ -45,8 +45,10 @@ pub fn bytes(matches: &Matches, shapes: &Shapes, operator: OperatorId, nodes: &[
         for value in
             node.inputs.iter().flatten().copied().filter(|&v| !topology.values[v].producer.is_some_and(is_ours))
         {
-            let mut size = shapes.bytes(as_stored(value))?;
-            if SELECTIONS.contains(&node.op_type()) && node.input(0) == Some(value) {
+            let mut size = attention::bytes_touched(node, value, shapes).or(shapes.bytes(as_stored(value)))?;
+            // A quantised table's scales are looked up as its rows are.
+            let is_table = node.input(0) == Some(value) || node.op_type() == "GatherBlockQuantized";
+            if SELECTIONS.contains(&node.op_type()) && is_table {
                 size = size.min(shapes.bytes(*node.outputs.first()?)?);
             }
             moved.push((value, size));
@@ -54,7 +56,7 @@ pub fn bytes(matches: &Matches, shapes: &Shapes, operator: OperatorId, nodes: &[
         for &value in
             node.outputs.iter().filter(|&&v| topology.values[v].is_output || !topology.readers(v).all(is_ours))
         {
-            moved.push((value, shapes.bytes(value)?));
+            moved.push((value, attention::bytes_touched(node, value, shapes).or(shapes.bytes(value))?));
         }
     }
     moved.sort_unstable();

@@ -4,9 +4,11 @@
 //! without a telling name are placed by when they ran (`order`), and the nodes left over go to the operators that they
 //! were fused into (`fusion`).
 
+mod attention;
 mod causes;
 mod cut;
 mod efficiency;
+mod exporter;
 mod fusion;
 mod matches;
 mod order;
@@ -29,7 +31,7 @@ use self::matches::Matches;
 pub use self::root_causes::explain_placement;
 pub use self::shapes::{Observed, Shapes};
 pub use self::topology::{NodeId, Topology, ValueId};
-pub use self::weights::{denormal_share, describe_weights, float_weights};
+pub use self::weights::{denormal_share, describe_weights, float_weights, multiplied_weight_bytes};
 use crate::error::Error;
 use crate::report::{Match, Measure, Operator, Profile, SourceCoverage};
 use crate::{codes, rank, units};
@@ -106,6 +108,7 @@ pub fn annotate(profile: &mut Profile, topology: &Topology, shapes: &Shapes, pro
         fusion::absorb(&mut matches);
     }
     let coverage = coverage(&matches, shapes);
+    let places = exporter::places(topology);
     let mut operators = profile.operators.clone();
     for (id, operator) in operators.iter_mut().enumerate() {
         let label = |node: NodeId| topology.nodes[node].label.clone();
@@ -124,7 +127,14 @@ pub fn annotate(profile: &mut Profile, topology: &Topology, shapes: &Shapes, pro
         operator.efficiency = efficiency::of(operator, bytes, channels, !profile.device.emulated && !is_split);
         if let Some(&(main, how)) = matches.listed[id].first() {
             describe(operator, &topology.nodes[main], how, matches.owner[main] == Some(id), shapes);
+            if let Some(place) = places.get(main) {
+                operator.label = (matches.owner[main] == Some(id)).then(|| place.path.clone());
+                (operator.module, operator.code) =
+                    (place.module.clone(), exporter::source_code(topology.nodes[main].onnx));
+            }
         }
+        let paths = matches.listed[id].iter().filter_map(|&(node, _)| Some(places.get(node)?.path.clone()));
+        operator.node_paths = paths.collect();
     }
     efficiency::compare_with_best(&mut operators);
     profile.operators = operators;

@@ -35,7 +35,8 @@ pub fn macs(node: &Node, shapes: &Shapes) -> Option<u64> {
         Product::Recurrent => {
             elements(input(0)?.get(..2)?)?.checked_mul(elements(input(1)?)?.checked_add(elements(input(2)?)?)?)
         }
-        Product::Einsum | Product::Attention | Product::Opaque => None,
+        Product::Attention => super::attention::macs(node, shapes),
+        Product::Einsum | Product::Opaque => None,
     }
 }
 

@@ -203,7 +203,14 @@ fn counts_the_work_of_each_kind_of_product() {
     let equation = vec![("equation", "...qd,...kd->...qk".into())];
     assert_eq!(macs("Einsum", equation, &[&[5, 2, 7], &[5, 3, 7]], &[5, 2, 3]), Some(210));
     assert_eq!(macs("LSTM", vec![], &[&[6, 1, 3], &[1, 8, 3], &[1, 8, 2]], &[6, 1, 1, 2]), Some(6 * 40));
-    assert_eq!(macs("MultiHeadAttention", vec![], &[&[1, 4, 8]], &[1, 4, 8]), None);
+    assert_eq!(macs("MatMulNBits", vec![], &[&[1, 5, 64], &[3, 2, 16]], &[1, 5, 3]), Some(5 * 64 * 3));
+    // Four queries of width 8 against six keys, and values of width 2.
+    assert_eq!(macs("MultiHeadAttention", vec![], &[&[1, 4, 8], &[1, 6, 8], &[1, 6, 2]], &[1, 4, 2]), Some(4 * 6 * 10));
+    assert_eq!(macs("MultiHeadAttention", vec![], &[&[1, 4, 2, 3, 4]], &[1, 4, 8]), Some(4 * 4 * 16));
+    let with_past: [&[u64]; 5] = [&[1, 2, 4, 8], &[1, 1, 4, 8], &[1, 1, 4, 8], &[4, 9], &[1, 1, 5, 8]];
+    assert_eq!(macs("Attention", vec![], &with_past, &[1, 2, 4, 8]), Some(2 * 4 * 9 * 16));
+    assert_eq!(macs("QAttention", vec![], &[&[1, 4, 6], &[6, 24]], &[1, 4, 8]), Some(4 * 6 * 24 + 4 * 4 * 16));
+    assert_eq!(macs("MoE", vec![], &[&[1, 4, 8]], &[1, 4, 8]), None);
 }
 
 #[test]

@@ -1,17 +1,16 @@
 //! What a model's weights say of it: their precision, their size, and whether they hold denormal numbers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use wmk_onnx::{ElementType, Tensor};
 
 use super::products::elements;
 use super::topology::{Node, Topology, ValueId};
-use crate::onnx_ops::DYNAMIC_QUANTIZATION;
+use crate::onnx_ops::{DYNAMIC_QUANTIZATION, Product, SHAPE_READERS, product};
 use crate::report::Operator;
 
 /// The precision of most of its products' weights, and the bytes of all its constants.
 pub fn describe_weights(topology: &Topology) -> (Option<String>, Option<u64>) {
-    let size = |tensor: &Tensor| Some(elements(&tensor.dims)?.checked_mul(tensor.element.bits()?.into())?.div_ceil(8));
     let mut counts = BTreeMap::<&str, u64>::new();
     for node in topology.nodes.iter().filter(|node| node.is_product) {
         if let Some((precision, tensor)) = precision_of(topology, node) {
@@ -21,6 +20,35 @@ pub fn describe_weights(topology: &Topology) -> (Option<String>, Option<u64>) {
     }
     let precision = counts.into_iter().max_by_key(|&(_, count)| count).map(|(precision, _)| precision.to_owned());
     (precision, crate::stats::sum_known(topology.values.iter().filter_map(|value| value.tensor).map(size)))
+}
+
+/// The bytes of the weights that products read in full at each run, unlike a table that is only looked up. None where
+/// a product hides what it reads, as a mixture of experts does.
+pub fn multiplied_weight_bytes(topology: &Topology) -> Option<u64> {
+    let mut pending = Vec::<ValueId>::new();
+    for node in topology.nodes.iter().filter(|node| node.is_product) {
+        match product(node.op_type()) {
+            Some(Product::Opaque) | None => return None,
+            // Its only constants are rotary tables, of which it reads a row.
+            _ if node.op_type() == "GroupQueryAttention" => {}
+            _ => pending.extend(node.inputs.iter().flatten().filter(|&&value| topology.values[value].is_constant)),
+        }
+    }
+    // Weights may be transposed or dequantised on their way.
+    let mut seen = BTreeSet::<ValueId>::new();
+    while let Some(value) = pending.pop() {
+        let producer = topology.values[value].producer.map(|node| &topology.nodes[node]);
+        if seen.insert(value)
+            && let Some(node) = producer.filter(|node| !SHAPE_READERS.contains(&node.op_type()))
+        {
+            pending.extend(node.inputs.iter().flatten());
+        }
+    }
+    crate::stats::sum_known(seen.into_iter().filter_map(|value| topology.values[value].tensor).map(size))
+}
+
+fn size(tensor: &Tensor) -> Option<u64> {
+    Some(elements(&tensor.dims)?.checked_mul(tensor.element.bits()?.into())?.div_ceil(8))
 }
 
 fn precision_of<'m>(topology: &Topology<'m>, node: &Node) -> Option<(&'static str, &'m Tensor)> {

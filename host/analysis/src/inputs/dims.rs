@@ -1,14 +1,11 @@
-//! Gives every dynamic dimension a value: the user's, that of their data, or a default that suits its role.
+//! Gives every dynamic dimension a value: the user's, that of their data, the config's, or a default.
 
-use wmk_onnx::{Dim, Value};
+use wmk_onnx::{Dim, Graph, Value};
 
-use super::InputOptions;
+use super::decoder::{Decoder, Step, is_cache, length_axis, tokens};
+use super::{InputOptions, ModelConfig, defaults};
 use crate::error::{Error, Result};
 use crate::prose::listed;
-
-const SEQUENCE: u64 = 128;
-const IMAGE_SIDE: u64 = 224;
-const ONE_SECOND_OF_AUDIO: u64 = 16_000;
 
 /// A dynamic dimension, and the value that it was given.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,45 +14,61 @@ pub struct Dimension {
     pub name: String,
     pub value: u64,
     pub source: DimensionSource,
-    /// Whether the model itself names it.
+    /// Whether the name is the model's own.
     pub named: bool,
     is_batch: bool,
+    /// Only a decoder's cache of past tokens is any use when empty.
+    may_be_zero: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DimensionSource {
     Default,
+    Config,
+    /// It follows from other dimensions, as a mask's length does.
+    Derived,
     BatchSize,
     Dim,
     InputData,
+    Llm,
 }
 
 impl DimensionSource {
-    /// For people: `default`, or the option that set the value.
+    /// For people: the option that set the value, or where else it came from.
     pub fn label(self) -> &'static str {
         match self {
             Self::Default => "default",
+            Self::Config => "from the config",
+            Self::Derived => "derived",
             Self::BatchSize => "--batch-size",
             Self::Dim => "--dim",
             Self::InputData => "--input-data",
+            Self::Llm => "--llm",
         }
+    }
+
+    pub fn is_users(self) -> bool {
+        !matches!(self, Self::Default | Self::Config | Self::Derived)
     }
 }
 
 impl Dimension {
+    /// Whether nothing but its name or place told wmk the value. A batch of one is no guess.
+    pub fn is_guess(&self) -> bool {
+        self.source == DimensionSource::Default && !self.is_batch
+    }
+
     fn set(&mut self, value: u64, source: DimensionSource) -> Result<()> {
-        let (name, option) = (&self.name, source.label());
-        // Only a decoder's cache of past tokens is any use when empty.
-        if value == 0 && source != DimensionSource::InputData && !name.contains("past") {
+        let (name, option, other) = (&self.name, source.label(), self.value);
+        if value == 0 && source != DimensionSource::InputData && !self.may_be_zero {
             return Err(Error::usage(format!("{option} sets `{name}` to 0; it must be at least 1")));
         }
-        if self.source != DimensionSource::Default && self.value != value {
+        if self.source.is_users() && other != value {
             let earlier = if self.source == source {
                 format!("earlier in {option}")
             } else {
                 format!("from {}", self.source.label())
             };
-            let other = self.value;
             return Err(Error::usage(format!(
                 "the dimension `{name}` has two values: {value} from {option}, and {other} {earlier}. Make them agree."
             )));
@@ -63,31 +76,42 @@ impl Dimension {
         (self.value, self.source) = (value, source);
         Ok(())
     }
-}
 
-/// The shape of each input, and the dynamic dimensions behind them. `given` has the shapes of the user's data.
-pub fn settle(
-    inputs: &[Value],
-    options: &InputOptions,
-    given: Option<Vec<Vec<u64>>>,
-) -> Result<(Vec<Vec<u64>>, Vec<Dimension>)> {
-    let mut dimensions = chosen(inputs, options)?;
-    if let Some(shapes) = given {
-        inputs.iter().zip(&shapes).try_for_each(|(input, shape)| adopt(&mut dimensions, input, shape))?;
-        return Ok((shapes, dimensions));
-    }
-    derive_total_length(&mut dimensions);
-    let shapes = inputs.iter().map(|input| shape_of(input, &dimensions)).collect::<Result<_>>()?;
-    Ok((shapes, dimensions))
-}
-
-/// The dynamic dimensions at their defaults, or at the values that the options give.
-pub fn chosen(inputs: &[Value], options: &InputOptions) -> Result<Vec<Dimension>> {
-    let mut dimensions: Vec<Dimension> = Vec::new();
-    for dimension in inputs.iter().flat_map(|input| (0..axes(input).len()).filter_map(|axis| dynamic(input, axis))) {
-        if dimensions.iter().all(|known| known.name != dimension.name) {
-            dimensions.push(dimension);
+    fn derive(&mut self, value: u64) {
+        if !self.source.is_users() {
+            (self.value, self.source) = (value, DimensionSource::Derived);
         }
+    }
+}
+
+/// The shape of each input, and the dynamic dimensions behind them. `given` has the shapes of the user's arrays.
+pub fn settle(
+    graph: &Graph,
+    config: &ModelConfig,
+    options: &InputOptions,
+    given: &[Option<Vec<u64>>],
+) -> Result<(Vec<Vec<u64>>, Vec<Dimension>)> {
+    let mut dimensions = chosen(graph, config, options)?;
+    let inputs = || graph.inputs.iter().enumerate().map(|(at, input)| (input, given.get(at).and_then(Option::as_ref)));
+    for (input, shape) in inputs() {
+        shape.iter().try_for_each(|shape| adopt(&mut dimensions, input, shape))?;
+    }
+    derive_lengths(&mut dimensions, Decoder::find(graph).as_ref());
+    let shapes = inputs().map(|(input, given)| given.cloned().map_or_else(|| shape_of(input, &dimensions), Ok));
+    Ok((shapes.collect::<Result<_>>()?, dimensions))
+}
+
+/// The dynamic dimensions at their defaults, or at the values that the config and the options give.
+pub fn chosen(graph: &Graph, config: &ModelConfig, options: &InputOptions) -> Result<Vec<Dimension>> {
+    let inputs = &graph.inputs;
+    let mut dimensions: Vec<Dimension> = Vec::new();
+    for (input, axis) in inputs.iter().flat_map(|input| (0..axes(input).len()).map(move |axis| (input, axis))) {
+        if at(&mut dimensions, input, axis).is_none() {
+            dimensions.extend(dynamic(input, axis, config));
+        }
+    }
+    if let Some(step) = options.step {
+        set_step(&mut dimensions, graph, step)?;
     }
     if let Some(size) = options.batch_size {
         set_batch(&mut dimensions, inputs, size)?;
@@ -103,50 +127,68 @@ pub fn chosen(inputs: &[Value], options: &InputOptions) -> Result<Vec<Dimension>
 
 /// What `--dim` calls an axis, unless it is fixed.
 pub fn dimension_name(input: &Value, axis: usize) -> Option<String> {
-    dynamic(input, axis).map(|dimension| dimension.name)
+    match axes(input).get(axis)? {
+        Dim::Fixed(_) => None,
+        dim => Some(own_name(dim).map_or_else(|| format!("{}.{axis}", input.name), str::to_owned)),
+    }
 }
 
-fn axes(input: &Value) -> &[Dim] {
+/// Whether the user gave the decoder's cache a length above zero.
+pub fn has_given_past(decoder: &Decoder, dimensions: &[Dimension]) -> bool {
+    let past = dimension_name(decoder.cache[0], length_axis(decoder.cache[0]));
+    dimensions.iter().any(|it| Some(&it.name) == past.as_ref() && it.source.is_users() && it.value > 0)
+}
+
+pub(super) fn axes(input: &Value) -> &[Dim] {
     input.shape.as_deref().unwrap_or_default()
 }
 
-/// The dimension at `axis` with its default value, unless it is fixed.
-fn dynamic(input: &Value, axis: usize) -> Option<Dimension> {
-    let own_name = match &axes(input)[axis] {
-        Dim::Fixed(_) => return None,
-        // Some converters write a placeholder, which does not mean that two dimensions are equal.
+/// Some converters write a placeholder, which does not mean that two dimensions are equal.
+fn own_name(dim: &Dim) -> Option<&str> {
+    match dim {
         Dim::Named(name) if !["?", "-1", "None"].contains(&name.as_str()) => Some(name),
         _ => None,
-    };
-    let default = default_value(input, axis, &own_name.map(|name| name.to_lowercase()).unwrap_or_default());
+    }
+}
+
+fn at<'d>(dimensions: &'d mut [Dimension], input: &Value, axis: usize) -> Option<&'d mut Dimension> {
+    let name = dimension_name(input, axis)?;
+    dimensions.iter_mut().find(|dimension| dimension.name == name)
+}
+
+fn last_axis(input: &Value) -> (&Value, usize) {
+    (input, axes(input).len().saturating_sub(1))
+}
+
+/// The dimension at `axis` as it is without the user's word, unless it is fixed.
+fn dynamic(input: &Value, axis: usize, config: &ModelConfig) -> Option<Dimension> {
+    let name = dimension_name(input, axis)?;
+    let own_name = own_name(&axes(input)[axis]).map(str::to_lowercase);
+    let role = own_name.as_deref().unwrap_or_default();
+    let (configured, default) =
+        (defaults::from_config(config, input, axis, role), defaults::by_role(input, axis, role));
     Some(Dimension {
-        name: own_name.cloned().unwrap_or_else(|| format!("{}.{axis}", input.name)),
-        value: default.unwrap_or(1),
-        source: DimensionSource::Default,
+        name,
+        value: configured.or(default).unwrap_or(1),
+        source: if configured.is_some() { DimensionSource::Config } else { DimensionSource::Default },
         named: own_name.is_some(),
         is_batch: default.is_none(),
+        may_be_zero: role.contains("past") || (is_cache(&input.name, axes(input).len()) && axis == length_axis(input)),
     })
 }
 
-/// Judges by the dimension's name, then by its place. `None` for the batch.
-fn default_value(input: &Value, axis: usize, name: &str) -> Option<u64> {
-    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
-    let is_audio = ["input_values", "audio", "waveform"].contains(&input.name.as_str());
-    let shape = axes(input);
-    let channels_last = matches!(shape.last(), Some(Dim::Fixed(1 | 3 | 4)));
-    Some(match (shape.len(), axis) {
-        _ if has(&["batch"]) => return None,
-        (rank, _) if is_audio && axis + 1 == rank => ONE_SECOND_OF_AUDIO,
-        _ if has(&["height", "width"]) || ["h", "w"].contains(&name) => IMAGE_SIDE,
-        (4, _) if has(&["channel"]) => 3,
-        _ if has(&["channel", "image"]) && axis < 2 && shape.len() != 3 => 1,
-        _ if has(&["seq", "len", "token"]) => SEQUENCE,
-        (_, 0) => return None,
-        (4, 1) if !channels_last => 3,
-        (4, _) => IMAGE_SIDE,
-        (5.., _) => 16,
-        _ => SEQUENCE,
-    })
+fn set_step(dimensions: &mut [Dimension], graph: &Graph, step: Step) -> Result<()> {
+    let decoder = Decoder::find(graph);
+    let capacity = if step.in_place { step.total_tokens() } else { step.past_tokens };
+    let positions = graph.inputs.iter().filter(|input| matches!(&*input.name, "position_ids" | "cache_position"));
+    let new =
+        positions.map(last_axis).chain(tokens(graph).map(|tokens| (tokens, 1))).map(|axis| (axis, step.new_tokens));
+    let cache = decoder.iter().flat_map(|it| &it.cache).map(|&cache| ((cache, length_axis(cache)), capacity));
+    let mask = decoder.as_ref().and_then(|it| it.mask).map(|mask| (last_axis(mask), step.total_tokens()));
+    for ((input, axis), value) in new.chain(cache).chain(mask) {
+        at(dimensions, input, axis).map_or(Ok(()), |dimension| dimension.set(value, DimensionSource::Llm))?;
+    }
+    Ok(())
 }
 
 fn set_batch(dimensions: &mut [Dimension], inputs: &[Value], size: u64) -> Result<()> {
@@ -180,8 +222,7 @@ fn adopt(dimensions: &mut [Dimension], input: &Value, shape: &[u64]) -> Result<(
         )));
     }
     for (axis, &size) in shape.iter().enumerate() {
-        let name = dimension_name(input, axis);
-        if let Some(dimension) = dimensions.iter_mut().find(|dimension| Some(&dimension.name) == name.as_ref()) {
+        if let Some(dimension) = at(dimensions, input, axis) {
             let clash = |error| Error::usage(format!("`{}` has the shape {shape:?}, so {error}", input.name));
             dimension.set(size, DimensionSource::InputData).map_err(clash)?;
         }
@@ -189,24 +230,36 @@ fn adopt(dimensions: &mut [Dimension], input: &Value, shape: &[u64]) -> Result<(
     Ok(())
 }
 
-/// A decoder's mask covers its past and its new tokens: `total_sequence_length`, or `past_sequence_length + 1`.
-fn derive_total_length(dimensions: &mut [Dimension]) {
-    let value =
-        |name: &str| dimensions.iter().find(|dimension| dimension.name == name).map(|dimension| dimension.value);
-    let Some(past) = value("past_sequence_length") else { return };
-    let total = past.saturating_add(value("sequence_length").unwrap_or(1));
-    for dimension in dimensions.iter_mut().filter(|dimension| dimension.source == DimensionSource::Default) {
-        if dimension.name == "total_sequence_length" || dimension.name.starts_with("past_sequence_length +") {
-            dimension.value = total;
-        }
+/// A graph for later steps takes one token at a time, and a decoder's mask covers its past and its new tokens.
+fn derive_lengths(dimensions: &mut [Dimension], decoder: Option<&Decoder>) {
+    if let Some(decoder) = decoder
+        && (decoder.only_decodes() || (decoder.switch.is_some() && has_given_past(decoder, dimensions)))
+        && let Some(tokens) = at(dimensions, decoder.tokens, 1)
+    {
+        tokens.derive(1);
     }
+    // Where the inputs' names show no decoder, the dimensions' usual names may.
+    let [past, new, mask] = match decoder {
+        Some(Decoder { cache, tokens, mask, .. }) => {
+            [Some((cache[0], length_axis(cache[0]))), Some((*tokens, 1)), mask.map(last_axis)]
+                .map(|axis| axis.and_then(|(input, axis)| dimension_name(input, axis)))
+        }
+        None => [Some("past_sequence_length".to_owned()), Some("sequence_length".to_owned()), None],
+    };
+    let value = |name: &Option<String>| dimensions.iter().find(|it| Some(&it.name) == name.as_ref()).map(|it| it.value);
+    let Some(total) = value(&past).map(|past| past.saturating_add(value(&new).unwrap_or(1))) else { return };
+    let mask = mask.filter(|mask| ![past.as_ref(), new.as_ref()].contains(&Some(mask)));
+    let is_total = |name: &String| {
+        Some(name) == mask.as_ref() || name == "total_sequence_length" || name.starts_with("past_sequence_length +")
+    };
+    dimensions.iter_mut().filter(|dimension| is_total(&dimension.name)).for_each(|dimension| dimension.derive(total));
 }
 
 fn shape_of(input: &Value, dimensions: &[Dimension]) -> Result<Vec<u64>> {
     let unshaped = || format!("the model gives no shape for its input `{}`; pass one with --input-data", input.name);
-    let size = |(axis, dim): (usize, &Dim)| match (dim, dynamic(input, axis)) {
+    let size = |(axis, dim): (usize, &Dim)| match (dim, dimension_name(input, axis)) {
         (Dim::Fixed(size), _) => *size,
-        (_, own) => own.and_then(|own| dimensions.iter().find(|known| known.name == own.name)).map_or(1, |d| d.value),
+        (_, name) => dimensions.iter().find(|known| Some(&known.name) == name.as_ref()).map_or(1, |known| known.value),
     };
     Ok(input.shape.as_ref().ok_or_else(|| Error::usage(unshaped()))?.iter().enumerate().map(size).collect())
 }

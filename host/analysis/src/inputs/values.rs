@@ -1,12 +1,14 @@
-//! Seeded values that a model accepts.
-
-use std::collections::{HashMap, HashSet};
+//! The values of an input: seeded ones that the model accepts, or those of `--input NAME=VALUE`.
 
 use half::{bf16, f16};
-use wmk_onnx::{Attribute, Graph, Node};
+use wmk_onnx::{Graph, Value};
 use wmk_plugin_api::{ElementType, Tensor};
 
-use crate::onnx_ops::KEEP_VALUES;
+use super::dims::{Dimension, has_given_past};
+use super::indices::indexed_lengths;
+use super::{Decoder, ModelConfig, Step};
+use crate::error::{Error, Result};
+use crate::prose::word;
 
 /// One element of any type.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,6 +33,24 @@ impl Number {
         };
         bits.to_le_bytes()
     }
+
+    /// Whether an integer or boolean type holds it exactly. Floating-point types round any number.
+    pub fn fits(self, element: ElementType) -> bool {
+        integer_range(element).is_none_or(|(least, greatest)| match self {
+            Self::Integer(value) => (least..=greatest).contains(&value),
+            Self::Real(value) => value.fract() == 0.0 && (least..=greatest).contains(&(value as i128)),
+        })
+    }
+
+    /// As `--input` would give it for this type.
+    pub fn text(self, element: ElementType) -> String {
+        match self {
+            _ if element == ElementType::Bool => (self.to_le_bytes(element)[0] != 0).to_string(),
+            Self::Integer(value) => value.to_string(),
+            Self::Real(value) if element == ElementType::F32 => (value as f32).to_string(),
+            Self::Real(value) => value.to_string(),
+        }
+    }
 }
 
 /// The least and greatest value of an integer or boolean type.
@@ -46,82 +66,119 @@ pub fn integer_range(element: ElementType) -> Option<(i128, i128)> {
     }
 }
 
+/// The elements that `--input NAME=TEXT` gives: one value for all of them, or one for each, between commas.
+pub fn parse(text: &str, tensor: &Tensor) -> Result<impl Iterator<Item = Number> + use<>> {
+    let (name, element) = (&tensor.name, tensor.element_type);
+    let number = |piece: &str| {
+        let number = match piece.trim().to_lowercase().as_str() {
+            "true" => Some(Number::Integer(1)),
+            "false" => Some(Number::Integer(0)),
+            digits => digits.parse().map(Number::Integer).ok().or_else(|| digits.parse().map(Number::Real).ok()),
+        };
+        number.filter(|number| number.fits(element)).ok_or_else(|| {
+            Error::usage(format!("--input {name}: `{}` is not a value of its type, {}", piece.trim(), word(&element)))
+                .advise("Give a number, true or false, or a list such as 1,2,3. Arrays in files go in --input-data.")
+        })
+    };
+    let numbers = text.trim_matches(['[', ']']).split(',').map(number).collect::<Result<Vec<_>>>()?;
+    let count = tensor.shape.iter().product::<u64>() as usize;
+    if numbers.len() != 1 && numbers.len() != count {
+        let (given, shape) = (numbers.len(), &tensor.shape);
+        return Err(Error::usage(format!("--input {name} has {given} values, and its shape {shape:?} holds {count}"))
+            .advise("Give one value for every element, or one for them all. --dim sets a dynamic dimension."));
+    }
+    Ok(numbers.into_iter().cycle().take(count))
+}
+
+#[derive(Clone, Copy)]
 enum Fill {
     Constant(u64),
-    /// 0, 1, 2... along the last axis, starting again at this bound.
-    Positions(u64),
+    /// Counts up from `first` along the last axis, and starts again at `bound`.
+    Positions {
+        first: u64,
+        bound: u64,
+    },
     /// Random integers below a bound.
     Below(u64),
     /// Random reals from 0 to 1, which are safe under a root or as probabilities.
     Reals,
 }
 
-/// The elements of one input. `shapes` are those of all inputs.
-pub fn generate(graph: &Graph, tensor: &Tensor, shapes: &[Vec<u64>], seed: u64) -> impl Iterator<Item = Number> {
-    let fill = choose_fill(graph, tensor, shapes);
-    let mut random = fastrand::Rng::with_seed(seed);
-    let row = tensor.shape.last().copied().unwrap_or(1);
-    (0..tensor.shape.iter().product()).map(move |index: u64| match fill {
-        Fill::Constant(value) => Number::Integer(value.into()),
-        Fill::Positions(bound) => Number::Integer((index % row % bound).into()),
-        Fill::Below(bound) => Number::Integer(random.u64(..bound).into()),
-        Fill::Reals => Number::Real(random.f32().into()),
-    })
+/// Makes seeded values for the inputs of one run.
+pub struct Generator<'a> {
+    graph: &'a Graph,
+    config: &'a ModelConfig,
+    /// Of all the graph's inputs.
+    shapes: &'a [Vec<u64>],
+    /// None unless the model is a decoder with a KV cache.
+    step: Option<Step>,
+    takes_cached_branch: bool,
 }
 
-fn choose_fill(graph: &Graph, tensor: &Tensor, shapes: &[Vec<u64>]) -> Fill {
-    let name = tensor.name.to_lowercase();
-    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
-    if has(&["mask"]) {
-        return Fill::Constant(1);
+impl<'a> Generator<'a> {
+    pub fn new(
+        graph: &'a Graph,
+        config: &'a ModelConfig,
+        (shapes, dimensions): (&'a [Vec<u64>], &[Dimension]),
+        step: Option<Step>,
+    ) -> Self {
+        let decoder = Decoder::find(graph);
+        let shape_of = |input: &Value| Some(&**shapes.get(graph.inputs.iter().position(|it| it.name == input.name)?)?);
+        let has_past = decoder.as_ref().is_some_and(|decoder| has_given_past(decoder, dimensions));
+        let takes_cached_branch = step.map_or(has_past, |step| step.past_tokens > 0);
+        let step = decoder.and_then(|decoder| step.or_else(|| decoder.step_at(shape_of)));
+        Self { graph, config, shapes, step, takes_cached_branch }
     }
-    let Some((_, greatest)) = integer_range(tensor.element_type) else {
-        // A few loose numbers are settings, such as a scale or a speed.
-        let is_setting = tensor.shape.len() < 2 && tensor.shape.iter().product::<u64>() <= 4;
-        return if is_setting { Fill::Constant(1) } else { Fill::Reals };
-    };
-    let type_bound = u64::try_from(greatest + 1).unwrap_or(u64::MAX);
-    let rows = table_rows(graph, &tensor.name).map(|rows| rows.clamp(1, type_bound));
-    match rows {
-        _ if has(&["token_type", "segment", "use_cache"]) => Fill::Constant(0),
-        _ if has(&["position"]) => Fill::Positions(rows.unwrap_or(type_bound)),
-        Some(rows) => Fill::Below(rows),
-        None if has(&["length", "_len"]) => {
-            Fill::Constant(shapes.iter().find_map(|shape| shape.get(1).copied()).unwrap_or(1))
+
+    pub fn elements(&self, tensor: &Tensor, seed: u64) -> impl Iterator<Item = Number> + use<> {
+        let fill = self.choose_fill(tensor);
+        let mut random = fastrand::Rng::with_seed(seed);
+        let row = tensor.shape.last().copied().unwrap_or(1);
+        (0..tensor.shape.iter().product()).map(move |index: u64| match fill {
+            Fill::Constant(value) => Number::Integer(value.into()),
+            Fill::Positions { first, bound } => Number::Integer((first.saturating_add(index % row) % bound).into()),
+            Fill::Below(bound) => Number::Integer(random.u64(..bound).into()),
+            Fill::Reals => Number::Real(random.f32().into()),
+        })
+    }
+
+    fn choose_fill(&self, tensor: &Tensor) -> Fill {
+        let name = tensor.name.to_lowercase();
+        let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+        if has(&["mask"]) {
+            return Fill::Constant(1);
         }
-        None if ["sr", "sample_rate", "sampling_rate"].contains(&name.as_str()) => Fill::Constant(16_000),
-        // Pixels, or quantised activations.
-        None if type_bound <= 1 << 16 && tensor.shape.len() >= 3 => Fill::Below(type_bound),
-        None => Fill::Constant(1),
-    }
-}
-
-/// The rows of the smallest table that the input is used to look up, which for token ids is the vocabulary.
-fn table_rows(graph: &Graph, input: &str) -> Option<u64> {
-    let graphs = graph.with_subgraphs();
-    let initializers = graphs.iter().flat_map(|graph| &graph.initializers);
-    let mut tables: HashMap<&str, &[u64]> = initializers.map(|tensor| (&*tensor.name, &*tensor.dims)).collect();
-    let mut ids = HashSet::from([input]);
-    let mut bounds = Vec::new();
-    for node in graphs.iter().flat_map(|graph| &graph.nodes) {
-        let holds_ids = |index: usize| node.inputs.get(index).is_some_and(|name| ids.contains(&**name));
-        let table = |index: usize| node.inputs.get(index).and_then(|name| tables.get(&**name)).copied();
-        let Some(output) = node.outputs.first() else { continue };
-        match (&*node.op_type, node.attribute("value")) {
-            ("Gather" | "GatherBlockQuantized", _) if holds_ids(1) => {
-                bounds.extend(table(0).and_then(|t| rows(node, t)))
+        let Some((_, greatest)) = integer_range(tensor.element_type) else {
+            // A few loose numbers are settings, such as a scale or a speed.
+            let is_setting = tensor.shape.len() < 2 && tensor.shape.iter().product::<u64>() <= 4;
+            return if is_setting { Fill::Constant(1) } else { Fill::Reals };
+        };
+        let type_bound = u64::try_from(greatest + 1).unwrap_or(u64::MAX);
+        let lengths = indexed_lengths(self.graph, &tensor.name, self.shapes);
+        let vocabulary = self.config.vocabulary.filter(|_| name.ends_with("input_ids"));
+        let known_rows = lengths.iter().flatten().min().copied().or(vocabulary).map(|rows| rows.clamp(1, type_bound));
+        let first = self.step.map_or(0, |step| step.past_tokens);
+        match (known_rows, self.step) {
+            _ if has(&["use_cache"]) => Fill::Constant(self.takes_cached_branch.into()),
+            _ if has(&["token_type", "segment"]) => Fill::Constant(0),
+            _ if has(&["position"]) => Fill::Positions { first, bound: known_rows.unwrap_or(type_bound) },
+            // Zero is the one index that an axis of any length has.
+            _ if lengths.contains(&None) && !name.ends_with("input_ids") => Fill::Constant(0),
+            (Some(rows), _) => Fill::Below(rows),
+            (_, Some(step)) if has(&["total_seq"]) => Fill::Constant(step.total_tokens()),
+            // GroupQueryAttention takes the position of the last token.
+            (_, Some(step)) if has(&["seqlens_k", "past_seq_len"]) => {
+                Fill::Constant(step.total_tokens().saturating_sub(1))
             }
-            ("EmbedLayerNormalization", _) if holds_ids(0) => bounds.extend(table(2).and_then(<[u64]>::first)),
-            ("Constant", Some(Attribute::Tensor(tensor))) => tables.extend([(&**output, &*tensor.dims)]),
-            (op_type, _) if KEEP_VALUES.contains(&op_type) && holds_ids(0) => ids.extend([&**output]),
-            ("Cast" | "DequantizeLinear" | "Identity", _) => tables.extend(table(0).map(|dims| (&**output, dims))),
-            _ => {}
+            (_, Some(step)) if has(&["past_sequence_length"]) => Fill::Constant(step.past_tokens),
+            _ if has(&["length", "_len"]) => {
+                Fill::Constant(self.shapes.iter().find_map(|shape| shape.get(1).copied()).unwrap_or(1))
+            }
+            _ if ["sr", "sample_rate", "sampling_rate"].contains(&name.as_str()) => Fill::Constant(16_000),
+            _ if has(&["idx", "index", "indices"]) => Fill::Constant(0),
+            // Pixels, or quantised activations.
+            _ if type_bound <= 1 << 16 && tensor.shape.len() >= 3 => Fill::Below(type_bound),
+            _ => Fill::Constant(1),
         }
     }
-    bounds.into_iter().min()
-}
-
-fn rows(gather: &Node, table: &[u64]) -> Option<u64> {
-    let axis = gather.int("axis").or(gather.int("gather_axis")).unwrap_or(0);
-    table.get(usize::try_from(if axis < 0 { axis + table.len() as i64 } else { axis }).ok()?).copied()
 }

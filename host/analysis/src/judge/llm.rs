@@ -1,56 +1,103 @@
 //! The headline of a language model: how soon the first token comes, how fast the rest do, and what holds them back.
 
+use wmk_plugin_api::DeviceKind;
+
 use crate::report::{Llm, Phase, Profile};
 use crate::stats::ratio;
 use crate::units::{bytes, percent, significant};
 
 /// Kernels that stream weights seldom reach more than 80% of a plain read's speed, so half of it is memory-bound.
 const NEAR_MEMORY_SPEED: f64 = 0.5;
+/// The last-level cache of a laptop's CPU holds about this much.
+pub const CPU_CACHE_BYTES: u64 = 16 << 20;
 
 /// Gives each phase its rate, and fills in the headline from the first provider that has times.
 pub fn summarize(llm: &mut Llm, profiles: &mut [Profile]) {
-    for profile in profiles.iter_mut().filter(|profile| profile.phase.is_some() && !profile.device.emulated) {
+    for profile in profiles.iter_mut().filter(|profile| is_timed_phase(profile)) {
         let tokens = if profile.phase == Some(Phase::Prefill) { llm.prompt_tokens } else { 1 };
         let batch = profile.model.as_ref().and_then(|model| model.batch_size()).unwrap_or(1);
         profile.tokens_per_s =
             profile.typical_latency_ns().and_then(|ns| ratio(tokens as f64 * batch as f64 * 1e9, ns));
     }
-    let Some(first) = profiles.iter().find(|profile| profile.tokens_per_s.is_some()) else { return };
-    let is_beside =
-        |it: &&Profile| (&it.plugin, &it.device, &it.target) == (&first.plugin, &first.device, &first.target);
-    let phase = |phase| profiles.iter().filter(is_beside).find(|profile| profile.phase == Some(phase));
+    let Some(first) = headline_profile(profiles) else { return };
+    let phase = |phase| profiles.iter().find(|it| it.phase == Some(phase) && same_provider(first, it));
     llm.time_to_first_token_ns = phase(Phase::Prefill).and_then(Profile::typical_latency_ns);
     llm.tokens_per_s = phase(Phase::Decode).and_then(|decode| decode.tokens_per_s);
-    let decode = phase(Phase::Decode).filter(|decode| !decode.is_disturbed());
-    (llm.decode_is_memory_bound, llm.decode_limit) = match decode.and_then(|decode| limit(llm, decode)) {
-        Some((is_bound, evidence)) => (is_bound, Some(evidence)),
-        None => (None, None),
-    };
+    let (is_bound, evidence) = phase(Phase::Decode).and_then(|decode| limit(llm, decode)).unzip();
+    (llm.decode_is_memory_bound, llm.decode_limit) = (is_bound.flatten(), evidence);
 }
 
+/// A phase on the provider or target that the headline speaks of.
+pub fn headline_profile(profiles: &[Profile]) -> Option<&Profile> {
+    profiles.iter().find(|profile| is_timed_phase(profile))
+}
+
+pub fn same_provider(a: &Profile, b: &Profile) -> bool {
+    (&a.plugin, a.device.kind, &a.target) == (&b.plugin, b.device.kind, &b.target)
+}
+
+fn is_timed_phase(profile: &Profile) -> bool {
+    profile.phase.is_some() && !profile.device.emulated && profile.typical_latency_ns().is_some()
+}
+
+/// Whether memory traffic holds the step back, if that can be told, and the evidence.
 fn limit(llm: &Llm, decode: &Profile) -> Option<(Option<bool>, String)> {
-    // With a profile, the operators' own traffic is known: a look-up reads one row of its table, not all of it.
-    let profiled = decode.operators.iter().filter_map(|row| row.efficiency.as_ref()?.bytes).reduce(u64::saturating_add);
-    let copies = if llm.shared_buffers { 1 } else { 2 };
-    let moved = profiled
-        .or(llm.weight_bytes.map(|weights| weights.saturating_add(llm.cache_bytes.saturating_mul(copies))))?
-        as f64;
-    let speed = ratio(moved, decode.typical_latency_ns()?)?;
-    let traffic = format!("A decode step moves about {}, at {} GB/s", bytes(moved), significant(speed));
-    let Some(memory) = llm.memory_gb_per_s else {
-        return Some((
+    let moved = llm.step_bytes?;
+    let speed = ratio(moved as f64, decode.typical_latency_ns()?)?;
+    let traffic = format!("A decode step moves at least {}", bytes(moved as f64));
+    let rate = format!("{traffic}, at {} GB/s", significant(speed));
+    let (is_bound, evidence) = match llm.memory_gb_per_s {
+        _ if decode.device.kind == Some(DeviceKind::Cpu) && moved <= CPU_CACHE_BYTES => {
+            (Some(false), format!("{traffic}, which fits in a CPU's caches. Memory traffic is not what holds it back."))
+        }
+        _ if decode.is_disturbed() => {
+            (None, format!("{traffic}. The machine was too busy to tell whether memory traffic holds it back."))
+        }
+        None => (
             None,
-            format!("{traffic}. If that is over half of the device's memory bandwidth, memory holds it back."),
-        ));
+            format!("{rate}. If that is over half of the device's memory bandwidth, memory traffic holds it back."),
+        ),
+        Some(memory) => {
+            let is_bound = speed >= NEAR_MEMORY_SPEED * memory;
+            let conclusion = match is_bound {
+                true if llm.cache_bytes > moved / 2 => "Memory traffic holds it back: a shorter context speeds it up",
+                true => "Memory traffic holds it back: narrower weights speed it up",
+                false => "Memory traffic is not what holds it back: look at its slowest operators",
+            };
+            let share = percent((speed / memory).min(1.0));
+            (
+                Some(is_bound),
+                format!("{rate}: {share} of the {} GB/s that this CPU reads. {conclusion}.", significant(memory)),
+            )
+        }
     };
-    let is_bound = speed >= NEAR_MEMORY_SPEED * memory;
-    let conclusion = match is_bound {
-        true => "Memory traffic holds it back: narrower weights or a shorter context speed it up, and more cores don't",
-        false => "Memory traffic is not what holds it back: look at its slowest operators",
-    };
-    let share = percent((speed / memory).min(1.0));
-    Some((
-        Some(is_bound),
-        format!("{traffic}: {share} of the {} GB/s that this CPU reads. {conclusion}.", significant(memory)),
-    ))
+    Some((is_bound, evidence))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::Latency;
+
+    /// A decode step of 10 ms that moves 100 MB, which is 10 GB/s.
+    fn summarized(memory_gb_per_s: Option<f64>, emulated: bool) -> Llm {
+        let latency_ns = Some(Latency { p50: Some(1e7), ..Latency::default() });
+        let mut decode = Profile { phase: Some(Phase::Decode), latency_ns, ..Profile::default() };
+        decode.device.emulated = emulated;
+        let mut llm = Llm { step_bytes: Some(100_000_000), memory_gb_per_s, ..Llm::default() };
+        summarize(&mut llm, &mut [decode]);
+        llm
+    }
+
+    #[test]
+    fn decode_is_memory_bound_from_half_of_the_measured_speed() {
+        let verdicts = [Some(19.0), Some(21.0), None].map(|memory| summarized(memory, false).decode_is_memory_bound);
+        assert_eq!(verdicts, [Some(true), Some(false), None]);
+        assert!(summarized(Some(40.0), false).decode_limit.unwrap().contains("10.0 GB/s: 25.0% of the 40.0 GB/s"));
+    }
+
+    #[test]
+    fn an_emulator_gives_no_headline() {
+        assert_eq!([false, true].map(|emulated| summarized(None, emulated).tokens_per_s), [Some(100.0), None]);
+    }
 }

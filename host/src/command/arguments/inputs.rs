@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use wmk_analysis::inputs::InputOptions;
+use wmk_analysis::inputs::{InputOptions, Lengths};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Inputs")]
@@ -13,15 +13,39 @@ pub struct InputArguments {
     /// The value of a dynamic dimension; may be repeated [default: sequence 128, image 224]
     #[arg(long, value_name = "NAME=N", value_parser = parse_dim)]
     dim: Vec<(String, u64)>,
-    /// Inputs by name, in place of seeded ones
-    #[arg(long, value_name = "FILE.npz")]
+    /// One input's value, for all its elements or as a list A,B,C; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_input)]
+    input: Vec<(String, String)>,
+    /// Some or all inputs by name, in place of seeded ones. A folder holds several samples, and the first is timed
+    #[arg(long, value_name = "FILE.npz|FOLDER")]
     pub input_data: Option<PathBuf>,
+    /// Run a decoder with a KV cache as it is used: a prefill of the prompt, and one decode step
+    #[arg(long)]
+    llm: bool,
+    /// The length of the prompt [default: 128]
+    #[arg(long, value_name = "N", requires = "llm", value_parser = clap::value_parser!(u64).range(1..))]
+    prompt_tokens: Option<u64>,
+    /// The tokens in the cache during the decode step [default: as many as the prompt has]
+    #[arg(long, value_name = "N", requires = "llm", value_parser = clap::value_parser!(u64).range(1..))]
+    context: Option<u64>,
 }
 
 impl InputArguments {
     pub fn options(&self) -> InputOptions {
-        InputOptions { batch_size: self.batch_size, dims: self.dim.clone(), data: self.input_data.clone() }
+        InputOptions {
+            batch_size: self.batch_size,
+            dims: self.dim.clone(),
+            data: self.input_data.clone(),
+            values: self.input.clone(),
+            llm: self.llm.then_some(Lengths { prompt_tokens: self.prompt_tokens, context: self.context }),
+            step: None,
+        }
     }
+}
+
+fn parse_input(text: &str) -> Result<(String, String), String> {
+    let pair = text.rsplit_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
+    pair.ok_or_else(|| "give an input's name and a value, such as use_cache_branch=true".to_owned())
 }
 
 pub fn parse_dim(text: &str) -> Result<(String, u64), String> {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use wmk_analysis::codes;
 use wmk_analysis::compare::{self, Named, QuantizedSuffixes};
 use wmk_analysis::error::{Error, Result};
-use wmk_analysis::inputs::{DimensionSource, InputOptions};
-use wmk_analysis::report::{Comparison, Profile, Report};
+use wmk_analysis::inputs::{InputOptions, Lengths};
+use wmk_analysis::report::{Comparison, Llm, Profile, Report};
 use wmk_plugin_api::Finding;
 
 use super::Arguments;
@@ -162,9 +162,13 @@ impl<'a> Sides<'a> {
         if wanted.providers.is_empty() && wanted.device.is_none() {
             wanted.providers.extend(stored.profiles.iter().filter_map(|it| Some(it.live.as_ref()?.provider.clone())));
         }
-        if let (Some(earlier), [model], None) = (&stored.model, models, &options.data) {
-            let open =
-                inputs::dimensions(model, &options)?.into_iter().filter(|dim| dim.source == DimensionSource::Default);
+        let lengths = |llm: &Llm| Lengths {
+            prompt_tokens: Some(llm.prompt_tokens).filter(|&n| n > 0),
+            context: Some(llm.context).filter(|&n| n > 0),
+        };
+        options.llm = options.llm.or(stored.llm.as_ref().map(lengths));
+        if let (Some(earlier), [model], None, None) = (&stored.model, models, &options.data, options.llm) {
+            let open = inputs::dimensions(model, &options)?.into_iter().filter(|dim| !dim.source.is_users());
             options.dims.extend(open.filter_map(|dim| Some((dim.name.clone(), *earlier.dims.get(&dim.name)?))));
         }
         let providers = providers::choose_all(self.environment, &wanted)?;

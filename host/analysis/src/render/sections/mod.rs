@@ -5,6 +5,7 @@ mod detail;
 mod event;
 mod explain;
 mod findings;
+mod llm;
 mod overview;
 mod placement;
 mod ranking;
@@ -30,6 +31,7 @@ pub fn report(report: &Report, view: &View) -> Document {
         busy.for_each(|it| document.banner(format!("{}{whose}. {} {}", it.code, it.message, it.advice)));
     }
     placement::targets(&mut document, report);
+    llm::headline(&mut document, report);
     overview::model(&mut document, report);
     let is_live = report.profiles.iter().any(|profile| profile.live.is_some() || profile.compiled.is_some());
     let shown: Vec<&Profile> = match report.profiles.len() > MOST_IN_FULL && !view.explain && !is_live {
@@ -48,6 +50,7 @@ pub fn report(report: &Report, view: &View) -> Document {
 
 fn profile(document: &mut Document, profile: &Profile, report: &Report, view: &View) {
     summary::head(document, profile, view);
+    overview::own_model(document, profile, report);
     match report.settings.by {
         Grouping::Track => tree::tracks(document, profile, &report.settings),
         Grouping::Scope => tree::scopes(document, profile, &report.settings, view),

@@ -1,27 +1,27 @@
 //! What holds for the report as a whole.
 
+use std::collections::BTreeMap;
+
 use super::{cell, detail, dims, findings};
-use crate::prose::word;
+use crate::inputs::is_cache;
+use crate::judge::llm::same_provider;
+use crate::prose::{clipped, word};
 use crate::render::View;
 use crate::render::document::{Column, Document, Table};
-use crate::report::{Profile, Report};
+use crate::report::{Input, Model, Profile, Report};
 use crate::units;
 
 const MOST_PROFILES: usize = 32;
 const MOST_FILES: usize = 8;
 
 pub fn model(document: &mut Document, report: &Report) {
-    if let Some(model) = &report.model {
-        let macs = model
-            .macs
-            .filter(|&macs| macs > 0)
-            .map(|macs| format!("{} multiply-accumulates", units::count(macs as f64)));
-        document.fact("Model", [model.name.clone(), units::plural(model.nodes, "node")].into_iter().chain(macs));
-        let inputs =
-            model.inputs.iter().map(|it| format!("{} {}[{}]", it.name, word(&it.element_type), dims(&it.shape)));
-        document.fact("Inputs", inputs);
-        document.fact("Dimensions", model.dims.iter().map(|(name, value)| format!("{name}={value}")));
+    let models = || report.profiles.iter().filter_map(|profile| profile.model.as_ref());
+    match &report.model {
+        Some(model) if models().next().is_none() => describe(document, model, name_phrases(model)),
+        Some(model) if models().all(|it| it.sha256 == model.sha256) => document.fact("Model", name_phrases(model)),
+        _ => {}
     }
+    pipelines(document, report);
     if let Some(machine) = &report.machine {
         let cores = machine.logical_cores.map(|cores| units::plural(cores, "logical core"));
         let power = machine.power_source.as_ref().map(|source| format!("on {source}"));
@@ -30,6 +30,59 @@ pub fn model(document: &mut Document, report: &Report) {
             "Machine",
             [machine.cpu.clone(), cores, system, power, machine.power_profile.clone()].into_iter().flatten(),
         );
+    }
+}
+
+/// A profile's model and shapes, where the report's profiles differ in those.
+pub fn own_model(document: &mut Document, profile: &Profile, report: &Report) {
+    let Some(model) = &profile.model else { return };
+    let is_named_above = report.profiles.iter().filter_map(|it| it.model.as_ref()).all(|it| it.sha256 == model.sha256);
+    describe(document, model, if is_named_above { Vec::new() } else { name_phrases(model) });
+}
+
+fn name_phrases(model: &Model) -> Vec<String> {
+    vec![model.name.clone(), units::plural(model.nodes, "node")]
+}
+
+fn describe(document: &mut Document, model: &Model, name: Vec<String>) {
+    let macs =
+        model.macs.filter(|&macs| macs > 0).map(|macs| format!("{} multiply-accumulates", units::count(macs as f64)));
+    document.fact(if name.is_empty() { "Work" } else { "Model" }, name.into_iter().chain(macs));
+    document.fact("Inputs", input_phrases(&model.inputs));
+    document.fact("Dimensions", model.dims.iter().map(|(name, value)| format!("{name}={value}")));
+}
+
+/// A KV cache has two inputs for each layer, so those of one shape are counted and not listed.
+fn input_phrases(inputs: &[Input]) -> Vec<String> {
+    let kind = |input: &Input| format!("{}[{}]", word(&input.element_type), dims(&input.shape));
+    let is_folded = |input: &&Input| input.value.is_none() && is_cache(&input.name, input.shape.len());
+    let (cache, others): (Vec<_>, Vec<_>) = inputs.iter().partition(is_folded);
+    let mut counts = BTreeMap::<String, u64>::new();
+    cache.iter().for_each(|input| *counts.entry(kind(input)).or_default() += 1);
+    let counts: Vec<_> = counts.iter().map(|(kind, count)| format!("{count} x {kind}")).collect();
+    let listed = others.into_iter().map(|input| {
+        let value = cell(input.value.as_deref(), |value| format!(" = {}", clipped(value)));
+        format!("{} {}{value}", input.name, kind(input))
+    });
+    listed.chain((!cache.is_empty()).then(|| format!("KV cache: {}", counts.join(", ")))).collect()
+}
+
+/// For each provider, the time of one run of every component. How often each really runs is the application's affair.
+fn pipelines(document: &mut Document, report: &Report) {
+    let mut rest: Vec<&Profile> = report.profiles.iter().filter(|it| it.component.is_some()).collect();
+    while let Some(&first) = rest.first() {
+        let parts: Vec<&Profile> = rest.extract_if(.., |it| same_provider(first, it)).collect();
+        let times: Option<Vec<f64>> = parts.iter().map(|it| it.typical_latency_ns()).collect();
+        let Some(times) = times.filter(|times| times.len() > 1 && !first.device.emulated) else { continue };
+        let total: f64 = times.iter().sum();
+        let place = first.target.as_ref().or(first.live.as_ref().map(|live| &live.provider)).unwrap_or(&first.plugin);
+        let basis = if first.device.simulated { ", simulated" } else { "" };
+        let shares = parts.iter().zip(&times).map(|(part, &ns)| {
+            let name = part.component.clone().into_iter().chain(part.phase.as_ref().map(word)).collect::<Vec<_>>();
+            format!("{} {} ({})", name.join(" "), units::time(ns), units::percent(ns / total.max(1.0)))
+        });
+        let sum = format!("{} on {place} for one run of each{basis}", units::time(total));
+        document.fact("Pipeline", [sum].into_iter().chain(shares));
     }
 }
 

@@ -1,5 +1,6 @@
-//! The tensors that a model is fed: seeded ones, or those of an `.npz` file.
+//! The tensors that a model is fed: those of `--input` and `--input-data`, and seeded ones for the rest.
 
+pub mod config;
 mod npz;
 #[cfg(test)]
 mod tests;
@@ -7,11 +8,12 @@ mod tests;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use wmk_analysis::error::{Error, Result};
-use wmk_analysis::inputs::values::Number;
-use wmk_analysis::inputs::{Dimension, InputOptions, dims, values};
+use wmk_analysis::inputs::values::{self, Generator, Number};
+use wmk_analysis::inputs::{Dimension, InputOptions, ModelConfig, branches, dims};
 use wmk_analysis::prose::listed;
 use wmk_onnx::{Graph, Value};
 use wmk_plugin_api::{ElementType, Tensor};
@@ -20,6 +22,8 @@ use self::npz::Archive;
 use super::Model;
 
 const MAX_INPUT_BYTES: u64 = 4 << 30;
+/// An input with more elements than a line can show is data, not a setting.
+const MOST_SHOWN_ELEMENTS: usize = 8;
 
 #[derive(Clone, Debug)]
 pub struct Inputs {
@@ -27,6 +31,8 @@ pub struct Inputs {
     pub tensors: Vec<Tensor>,
     /// Every dynamic dimension, in order of appearance.
     pub dimensions: Vec<Dimension>,
+    /// By input, the values that `--input` set or that steer a branch.
+    pub values: BTreeMap<String, String>,
     /// What the user should know about how their data was used.
     pub notes: Vec<String>,
 }
@@ -36,48 +42,147 @@ impl Inputs {
     pub fn named_dims(&self) -> BTreeMap<String, u64> {
         self.dimensions.iter().filter(|dim| dim.named).map(|dim| (dim.name.clone(), dim.value)).collect()
     }
+
+    /// Adds the dimensions that wmk guessed to an error from a run, since a wrong guess is a likely cause.
+    pub fn with_guesses(&self, error: Error) -> Error {
+        let guesses = self.dimensions.iter().filter(|dim| dim.is_guess());
+        match guesses.map(|dim| format!("{}={}", dim.name, dim.value)).collect::<Vec<_>>() {
+            none if none.is_empty() => error,
+            some => error.advise(format!("wmk guessed {}. Set any that is wrong with --dim NAME=N.", listed(&some))),
+        }
+    }
 }
 
 /// The model's dynamic dimensions, with the values that `options` give them or else their defaults.
 pub fn dimensions(model: &Model, options: &InputOptions) -> Result<Vec<Dimension>> {
-    dims::chosen(&model.onnx.graph.inputs, options)
+    dims::chosen(&model.onnx.graph, &config::read(&model.path).0, options)
 }
 
-/// Checks that the model can run, settles the shape of every input, and writes each to a file in `folder`.
+/// Checks that the model can run, settles the shape of every input, and writes each to a file in `folder`. Of several
+/// samples, it takes the first.
 pub fn prepare(model: &Model, options: &InputOptions, folder: &Path) -> Result<Inputs> {
     model.check_weights()?;
-    prepare_for(&model.onnx.graph, options, folder)
+    let (config, mut notes) = config::read(&model.path);
+    let files = sample_files(options)?;
+    if let [Some(first), _, ..] = &files[..] {
+        let first = first.file_name().unwrap_or_default().display();
+        notes.push(format!("--input-data: {first} is timed, as the first of {} samples", files.len()));
+    }
+    let options = InputOptions { data: files.into_iter().next().flatten(), ..options.clone() };
+    let mut inputs = prepare_for(&model.onnx.graph, &config, &options, folder)?;
+    inputs.notes.extend(notes);
+    Ok(inputs)
 }
 
-fn prepare_for(graph: &Graph, options: &InputOptions, folder: &Path) -> Result<Inputs> {
-    let types = graph.inputs.iter().map(element_type).collect::<Result<Vec<_>>>()?;
-    let mut archive = options.data.as_deref().map(|path| Archive::open(path, &graph.inputs)).transpose()?;
-    let (shapes, dimensions) = dims::settle(&graph.inputs, options, archive.as_ref().map(Archive::shapes))?;
-    check_size(&shapes, &types)?;
-    let notes = archive.as_ref().map(|archive| archive.notes(&types)).unwrap_or_default();
+/// Like [`prepare`], for each sample: every `.npz` file in the folder of `--input-data`, or else the only one.
+pub fn samples(model: &Model, options: &InputOptions, folder: &Path) -> Result<Vec<Inputs>> {
+    model.check_weights()?;
+    let (config, _) = config::read(&model.path);
+    let sample = |(index, data)| {
+        let options = InputOptions { data, ..options.clone() };
+        prepare_for(&model.onnx.graph, &config, &options, &folder.join(format!("sample-{index}")))
+    };
+    sample_files(options)?.into_iter().enumerate().map(sample).collect()
+}
 
+/// The options for one of a pipeline's `components`, less what is meant for the others alone.
+pub fn for_component(model: &Model, components: &[Arc<Model>], options: &InputOptions) -> InputOptions {
+    let applies = |has: &dyn Fn(&Model) -> bool| has(model) || !components.iter().any(|other| has(other));
+    let has_dimension = |it: &Model, name: &str| {
+        dimensions(it, &InputOptions::default()).is_ok_and(|all| all.iter().any(|dimension| dimension.name == name))
+    };
+    let mut own = options.clone();
+    if components.len() > 1 {
+        own.dims.retain(|(name, _)| applies(&|it| has_dimension(it, name)));
+        own.values.retain(|(name, _)| applies(&|it| it.onnx.graph.inputs.iter().any(|input| input.name == *name)));
+        let first = sample_files(options).ok().and_then(|files| files.into_iter().next()?);
+        let holds_inputs = |it: &Model| first.as_ref().is_some_and(|file| npz::holds_any(file, &it.onnx.graph.inputs));
+        own.data = own.data.filter(|_| applies(&holds_inputs));
+    }
+    own
+}
+
+/// In the order of their names, and never none. `None` is the seeded sample.
+fn sample_files(options: &InputOptions) -> Result<Vec<Option<PathBuf>>> {
+    let Some(folder) = options.data.as_ref().filter(|path| path.is_dir()) else {
+        return Ok(vec![options.data.clone()]);
+    };
+    let entries = folder.read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let entries = entries.map_err(|error| Error::unreadable(folder, error))?.into_iter();
+    // macOS leaves a `._NAME` beside each file that it copies.
+    let paths = entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')).map(|entry| entry.path());
+    let is_npz = |path: &PathBuf| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npz"));
+    let mut files: Vec<_> = paths.filter(is_npz).map(Some).collect();
+    if files.is_empty() {
+        return Err(Error::usage(format!("--input-data: the folder {} holds no .npz file", folder.display()))
+            .advise("Write each sample with numpy.savez(FILE, NAME=array)."));
+    }
+    files.sort();
+    Ok(files)
+}
+
+fn prepare_for(graph: &Graph, config: &ModelConfig, options: &InputOptions, folder: &Path) -> Result<Inputs> {
+    let types = graph.inputs.iter().map(element_type).collect::<Result<Vec<_>>>()?;
+    let typed = typed_values(graph, options)?;
+    let mut archive = options.data.as_deref().map(|path| Archive::open(path, &graph.inputs)).transpose()?;
+    let given = archive.as_ref().map(Archive::shapes).unwrap_or_default();
+    let (shapes, dimensions) = dims::settle(graph, config, options, &given)?;
+    check_size(&shapes, &types)?;
+    let notes = archive.as_ref().map(|archive| archive.notes(&types, &typed)).unwrap_or_default();
+
+    let generator = Generator::new(graph, config, (&shapes, &dimensions), options.step);
+    let steering = branches::steering_values(graph);
     let unwritable = |error| Error::failed(format!("cannot write the inputs in {}: {error}", folder.display()));
     let folder = std::fs::create_dir_all(folder).and_then(|()| std::path::absolute(folder)).map_err(unwritable)?;
-    let mut tensors = Vec::new();
+    let (mut tensors, mut shown) = (Vec::new(), BTreeMap::new());
     for (index, ((input, shape), element)) in graph.inputs.iter().zip(&shapes).zip(types).enumerate() {
         let tensor = Tensor::new(&input.name, element, shape.clone(), folder.join(format!("input-{index}.bin")));
-        match &mut archive {
-            Some(archive) => write(&tensor, archive.values(index, element)?),
-            None => write(&tensor, values::generate(graph, &tensor, &shapes, index as u64)),
+        let text = typed.get(input.name.as_str());
+        let first = match (text, archive.as_mut().filter(|_| given[index].is_some())) {
+            (Some(text), _) => write(&tensor, values::parse(text, &tensor)?),
+            (None, Some(archive)) => write(&tensor, archive.values(index, element)?),
+            (None, None) => write(&tensor, generator.elements(&tensor, index as u64)),
         }
         .map_err(unwritable)?;
+        if let Some(text) = text {
+            shown.insert(input.name.clone(), (*text).to_owned());
+        } else if steering.contains(input.name.as_str()) && (1..=MOST_SHOWN_ELEMENTS).contains(&first.len()) {
+            shown.insert(input.name.clone(), first.iter().map(|it| it.text(element)).collect::<Vec<_>>().join(","));
+        }
         tensors.push(tensor);
     }
-    Ok(Inputs { tensors, dimensions, notes })
+    Ok(Inputs { tensors, dimensions, values: shown, notes })
 }
 
-fn write(tensor: &Tensor, numbers: impl Iterator<Item = Number>) -> io::Result<()> {
+/// The text of each `--input`, by name.
+fn typed_values<'o>(graph: &Graph, options: &'o InputOptions) -> Result<BTreeMap<&'o str, &'o str>> {
+    let names: Vec<&String> = graph.inputs.iter().map(|input| &input.name).collect();
+    let mut typed = BTreeMap::new();
+    for (name, text) in &options.values {
+        if !names.contains(&name) {
+            return Err(Error::usage(format!(
+                "--input {name}: the model has no such input. It has: {}",
+                listed(&names)
+            )));
+        }
+        if let Some(other) = typed.insert(name.as_str(), text.as_str()).filter(|other| other != text) {
+            return Err(Error::usage(format!("--input {name} has two values, {other} and {text}. Give one.")));
+        }
+    }
+    Ok(typed)
+}
+
+/// Returns the first elements: one more than can be shown, if there are so many.
+fn write(tensor: &Tensor, numbers: impl Iterator<Item = Number>) -> io::Result<Vec<Number>> {
     let mut file = BufWriter::new(File::create(&tensor.path)?);
-    let size = tensor.element_type.size().unwrap_or_default();
+    let (size, mut first) = (tensor.element_type.size().unwrap_or_default(), Vec::new());
     for number in numbers {
         file.write_all(&number.to_le_bytes(tensor.element_type)[..size])?;
+        if first.len() <= MOST_SHOWN_ELEMENTS {
+            first.push(number);
+        }
     }
-    file.flush()
+    file.flush().map(|()| first)
 }
 
 fn check_size(shapes: &[Vec<u64>], types: &[ElementType]) -> Result<()> {

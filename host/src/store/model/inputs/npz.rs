@@ -5,24 +5,32 @@
 //! {'descr': '<f4', 'fortran_order': False, 'shape': (1, 128), }      byte order, kind and size of an element
 //! ...                                  the elements
 //! ```
+//!
+//! The npyz crate could read the header, but it brings 13 crates and a C build step with it, and would need guards of
+//! its own: it sets aside whatever length a file states, and multiplies the sizes unchecked.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::values::{Number, integer_range};
-use wmk_analysis::prose::listed;
+use wmk_analysis::prose::{listed, word};
 use wmk_onnx::Value;
 use wmk_plugin_api::ElementType;
 use zip::ZipArchive;
 
-const MAX_HEADER_BYTES: u64 = 1 << 16;
+/// NumPy's own limit.
+const MAX_HEADER_BYTES: u64 = 10_000;
 
-/// The arrays of a file, in the order of the model's inputs.
+/// The arrays of a file.
 pub struct Archive {
+    file_name: String,
     zip: ZipArchive<BufReader<File>>,
-    arrays: Vec<Array>,
+    /// One for each of the model's inputs.
+    arrays: Vec<Option<Array>>,
+    missing: Vec<String>,
     unused: Vec<String>,
 }
 
@@ -33,6 +41,12 @@ struct Array {
     big_endian: bool,
     column_major: bool,
     shape: Vec<u64>,
+}
+
+/// Whether the file has an array for any of `inputs`.
+pub fn holds_any(path: &Path, inputs: &[Value]) -> bool {
+    let zip = File::open(path).ok().and_then(|file| ZipArchive::new(BufReader::new(file)).ok());
+    zip.is_some_and(|zip| inputs.iter().any(|input| zip.index_for_name(&format!("{}.npy", input.name)).is_some()))
 }
 
 impl Archive {
@@ -46,79 +60,74 @@ impl Archive {
         let names = zip.file_names().map(|name| name.unwrap_or_default());
         let names: Vec<String> = names.map(|name| name.strip_suffix(".npy").unwrap_or(&name).to_owned()).collect();
         let wanted: Vec<&String> = inputs.iter().map(|input| &input.name).collect();
-        let missing: Vec<&String> = wanted.iter().copied().filter(|name| !names.contains(name)).collect();
-        if !missing.is_empty() {
-            let (missing, present) =
-                (listed(&missing), if names.is_empty() { "none".to_owned() } else { listed(&names) });
-            return Err(Error::usage(format!(
-                "{shown} has no array named {missing}. It holds: {present}. The model's inputs: {}.",
-                listed(&wanted)
-            )));
+        let missing: Vec<String> = wanted.iter().copied().filter(|name| !names.contains(name)).cloned().collect();
+        if !wanted.is_empty() && missing.len() == wanted.len() {
+            let present = if names.is_empty() { "none".to_owned() } else { listed(&names) };
+            return Err(Error::usage(format!("{shown} has no array named {}. It holds: {present}.", listed(&missing)))
+                .advise("Name each array after an input of the model: numpy.savez(FILE, NAME=array)."));
         }
-        let mut arrays = Vec::new();
-        for (name, entry) in wanted.iter().filter_map(|&name| Some((name, names.iter().position(|n| n == name)?))) {
-            let mut stream = zip.by_index(entry).map_err(|error| refusal(name, error))?;
-            let header = read_header(&mut stream).ok_or_else(|| refusal(name, "it is not a NumPy array"))?;
-            arrays.push(Array::parse(name, entry, &header).map_err(|reason| refusal(name, reason))?);
-        }
+        let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let array = |&name: &&String| {
+            let Some(entry) = names.iter().position(|known| known == name) else { return Ok(None) };
+            let mut stream = zip.by_index(entry).map_err(|error| refusal(&file_name, name, error))?;
+            Array::read(name, entry, &mut stream).map(Some).map_err(|reason| refusal(&file_name, name, reason))
+        };
+        let arrays = wanted.iter().map(array).collect::<Result<_>>()?;
         let unused = names.into_iter().filter(|name| !wanted.contains(&name)).collect();
-        Ok(Self { zip, arrays, unused })
+        Ok(Self { file_name, zip, arrays, missing, unused })
     }
 
-    pub fn shapes(&self) -> Vec<Vec<u64>> {
-        self.arrays.iter().map(|array| array.shape.clone()).collect()
+    pub fn shapes(&self) -> Vec<Option<Vec<u64>>> {
+        self.arrays.iter().map(|array| Some(array.as_ref()?.shape.clone())).collect()
     }
 
-    /// Which arrays are converted to the model's `types`, and which are not used.
-    pub fn notes(&self, types: &[ElementType]) -> Vec<String> {
-        let converted = self.arrays.iter().zip(types).filter(|(array, element)| array.element != **element);
-        let converted = converted.map(|(array, element)| {
-            format!("`{}` was converted from {} to {}", array.name, type_name(array.element), type_name(*element))
+    /// Which arrays are converted to the model's `types`, which are not used, and which inputs have none. `typed` holds
+    /// the inputs that `--input` sets.
+    pub fn notes(&self, types: &[ElementType], typed: &BTreeMap<&str, &str>) -> Vec<String> {
+        let arrays = self.arrays.iter().zip(types).filter_map(|(array, element)| Some((array.as_ref()?, element)));
+        let changed = arrays.filter_map(|(Array { name, element: found, .. }, wanted)| match typed.get(&**name) {
+            Some(_) => Some(format!("--input takes the place of `{name}`")),
+            None => {
+                (found != wanted).then(|| format!("`{name}` was converted from {} to {}", word(found), word(wanted)))
+            }
         });
+        let seeded: Vec<&String> = self.missing.iter().filter(|name| !typed.contains_key(name.as_str())).collect();
+        let seeded = (!seeded.is_empty()).then(|| format!("seeded values stand in for {}", listed(&seeded)));
         let unused =
             (!self.unused.is_empty()).then(|| format!("the model has no input named {}", listed(&self.unused)));
-        converted.chain(unused).map(|note| format!("--input-data: {note}")).collect()
+        changed.chain(seeded).chain(unused).map(|note| format!("--input-data: {note}")).collect()
     }
 
     /// An array's elements in row-major order, each of which fits `target`. Its size has been checked by now.
     pub fn values(&mut self, index: usize, target: ElementType) -> Result<impl Iterator<Item = Number>> {
-        let array = &self.arrays[index];
+        let array = self.arrays[index].as_ref().ok_or_else(|| Error::failed("an input has no array"))?;
+        let refuse = |reason: &dyn std::fmt::Display| refusal(&self.file_name, &array.name, reason);
         let count = array.shape.iter().product::<u64>() as usize;
         let length = count * array.size();
         // The array's elements may be wider than the model's.
         if length as u64 > super::MAX_INPUT_BYTES {
-            return Err(refusal(&array.name, "it takes more than 4 GiB; save it in the model's own type"));
+            return Err(refuse(&"it takes more than 4 GiB; save it in the model's own type"));
         }
-        let mut stream = self.zip.by_index(array.entry).map_err(|error| refusal(&array.name, error))?;
+        let mut stream = self.zip.by_index(array.entry).map_err(|error| refuse(&error))?;
         read_header(&mut stream);
         // Asking for one byte more reaches the entry's end, where its checksum is verified.
         let mut bytes = Vec::new();
-        stream.take(length as u64 + 1).read_to_end(&mut bytes).map_err(|error| refusal(&array.name, error))?;
+        stream.take(length as u64 + 1).read_to_end(&mut bytes).map_err(|error| refuse(&error))?;
         if bytes.len() != length {
-            return Err(refusal(&array.name, "its data does not match its shape"));
+            return Err(refuse(&"its data does not match its shape"));
         }
-        if let Some((least, greatest)) = integer_range(target) {
-            let misfit = (0..count).find_map(|index| match array.get(&bytes, index) {
-                Number::Integer(value) => (!(least..=greatest).contains(&value)).then(|| value.to_string()),
-                Number::Real(value) => {
-                    (value.fract() != 0.0 || !(least..=greatest).contains(&(value as i128))).then(|| value.to_string())
-                }
-            });
-            if let Some(value) = misfit {
-                let (found, wanted) = (type_name(array.element), type_name(target));
-                return Err(refusal(
-                    &array.name,
-                    format!("it is {found} and holds {value}, but the model takes {wanted}"),
-                ));
-            }
+        let integers = 0..integer_range(target).map_or(0, |_| count);
+        if let Some(value) = integers.map(|index| array.get(&bytes, index)).find(|value| !value.fits(target)) {
+            let (found, value, wanted) = (word(&array.element), value.text(array.element), word(&target));
+            return Err(refuse(&format!("it is {found} and holds {value}, but the model takes {wanted}")));
         }
         Ok((0..count).map(move |index| array.get(&bytes, index)))
     }
 }
 
 impl Array {
-    fn parse(name: &str, entry: usize, header: &str) -> std::result::Result<Self, String> {
-        let header = header.replace('"', "'").replace(' ', "");
+    fn read(name: &str, entry: usize, stream: &mut impl Read) -> Result<Self, String> {
+        let header = read_header(stream).ok_or("it is not a NumPy array")?.replace('"', "'").replace(' ', "");
         let between = |start: &str, end: char| Some(header.split_once(start)?.1.split_once(end)?.0);
         let sizes = between("'shape':(", ')').map(|sizes| sizes.split_terminator(',').map(str::parse).collect());
         let Some(Ok(shape)) = sizes else { return Err("its header gives no shape".to_owned()) };
@@ -178,10 +187,6 @@ fn read_header(stream: &mut impl Read) -> Option<String> {
     Some(String::from_utf8_lossy(&header).into_owned())
 }
 
-fn type_name(element: ElementType) -> String {
-    format!("{element:?}").to_lowercase()
-}
-
-fn refusal(array: &str, reason: impl std::fmt::Display) -> Error {
-    Error::usage(format!("--input-data: cannot use the array `{array}`: {reason}"))
+fn refusal(file: &str, array: &str, reason: impl std::fmt::Display) -> Error {
+    Error::usage(format!("--input-data: cannot use the array `{array}` of {file}: {reason}"))
 }

@@ -2,12 +2,19 @@ use std::fs;
 
 use wmk_onnx::{Builder, Dim, ElementType as Onnx, dims, samples};
 
+use serde_json::{Value as Json, json};
+use wmk_analysis::inputs::Step;
+
 use super::*;
 
 /// The inputs, and the bytes of each.
-fn feed(mut net: Builder, options: &InputOptions) -> Result<(Inputs, Vec<Vec<u8>>)> {
+fn feed(net: Builder, options: &InputOptions) -> Result<(Inputs, Vec<Vec<u8>>)> {
+    feed_with(net, &ModelConfig::default(), options)
+}
+
+fn feed_with(mut net: Builder, config: &ModelConfig, options: &InputOptions) -> Result<(Inputs, Vec<Vec<u8>>)> {
     let folder = tempfile::tempdir().unwrap();
-    let inputs = prepare_for(net.graph_mut(), options, folder.path())?;
+    let inputs = prepare_for(net.graph_mut(), config, options, folder.path())?;
     let bytes = inputs.tensors.iter().map(|tensor| fs::read(&tensor.path).unwrap()).collect();
     Ok((inputs, bytes))
 }
@@ -19,7 +26,11 @@ fn taking(element: Onnx, shape: Vec<Dim>) -> Builder {
 }
 
 fn options(batch_size: Option<u64>, dims: &[(&str, u64)]) -> InputOptions {
-    InputOptions { batch_size, dims: dims.iter().map(|&(name, value)| (name.into(), value)).collect(), data: None }
+    InputOptions {
+        batch_size,
+        dims: dims.iter().map(|&(name, value)| (name.into(), value)).collect(),
+        ..InputOptions::default()
+    }
 }
 
 fn shape(net: Builder, options: &InputOptions) -> Vec<u64> {
@@ -117,8 +128,120 @@ fn arrays_that_do_not_fit_are_refused() {
         (("x", "|u1", "'shape': (1, 1)", &[200]), "holds 200, but the model takes i8"),
         (("x", "<f4", "'shape': (1, 1)", &half), "holds 0.5"),
         (("x", "|O", "'shape': (1, 1)", &[]), "not a plain number"),
+        (("x", "|u1", "'shape': (9999999999999, 9999999999999)", &[]), "the model takes"),
+        (("x", "|u1", "'shape': ((((((((1,),),),),),),),)", &[]), "gives no shape"),
     ] {
         let message = feed_npz(taking(Onnx::I8, dims!["batch", 1]), &[array]).unwrap_err().to_string();
         assert!(message.contains(reason), "{message}");
     }
+}
+
+fn typed(values: &[(&str, &str)]) -> InputOptions {
+    let values = values.iter().map(|&(name, text)| (name.into(), text.into())).collect();
+    InputOptions { values, ..InputOptions::default() }
+}
+
+/// The inputs of Whisper's merged decoder, with one layer, a mask and positions.
+fn merged_decoder() -> Builder {
+    let mut net = Builder::new("decoder");
+    net.input("input_ids", Onnx::I64, dims!["batch", "new"]);
+    net.input("position_ids", Onnx::I64, dims!["batch", "new"]);
+    net.input("attention_mask", Onnx::I64, dims!["batch", "all"]);
+    net.input("past_key_values.0.decoder.key", Onnx::F32, dims!["batch", "heads", "past_length", "kv_cache_dim"]);
+    net.input("past_key_values.0.encoder.key", Onnx::F32, dims!["batch", 2, "encoder_sequence_length", 4]);
+    let switch = net.input("use_cache_branch", Onnx::BOOL, dims![1]);
+    net.node("If", "branch", &[&switch]);
+    net
+}
+
+fn shapes(inputs: &Inputs) -> Vec<&[u64]> {
+    inputs.tensors.iter().map(|tensor| &tensor.shape[..]).collect()
+}
+
+#[test]
+fn an_archive_may_hold_only_some_inputs() {
+    let ids = [("input_ids", "|u1", "'shape': (1, 3)", &[7, 8, 9][..])];
+    let (inputs, bytes) = feed_npz(samples::token_net(), &ids).unwrap();
+    assert_eq!([integers(&bytes[0]), integers(&bytes[1])], [[7, 8, 9], [1, 1, 1]]);
+    assert_eq!(inputs.notes[1], "--input-data: seeded values stand in for attention_mask");
+}
+
+#[test]
+fn a_typed_value_fills_an_input_or_lists_its_elements() {
+    let fed = |text| feed(taking(Onnx::I64, dims![3]), &typed(&[("x", text)]));
+    assert_eq!(integers(&fed("-4").unwrap().1[0]), [-4; 3]);
+    assert_eq!(integers(&fed("[1, 2e1, True]").unwrap().1[0]), [1, 20, 1]);
+    assert_eq!(fed("5").unwrap().0.values["x"], "5");
+    for (text, reason) in [("1,2", "has 2 values"), ("0.5", "not a value of its type, i64"), ("", "not a value")] {
+        assert!(fed(text).unwrap_err().message.contains(reason), "{text}");
+    }
+    let refusal = |values| feed(taking(Onnx::BOOL, dims![]), &typed(values)).unwrap_err().message;
+    assert!(refusal(&[("y", "1")]).contains("no such input. It has: x"));
+    assert!(refusal(&[("x", "1"), ("x", "0")]).contains("two values"));
+    assert!(refusal(&[("x", "2")]).contains("not a value"));
+}
+
+#[test]
+fn indices_into_an_input_or_an_activation_stay_in_range() {
+    for (is_direct, greatest) in [(true, 2), (false, 0)] {
+        let mut net = taking(Onnx::I64, dims![64]);
+        let table = net.input("table", Onnx::F32, dims![8, "columns"]);
+        let table = if is_direct { table } else { net.node("Relu", "act", &[&table]) };
+        net.node_with("Gather", "pick", &[&table, "x"], [("axis", (-1).into())]);
+        let (_, bytes) = feed(net, &options(None, &[("columns", 3)])).unwrap();
+        assert_eq!(integers(&bytes[0]).into_iter().max(), Some(greatest));
+    }
+}
+
+#[test]
+fn the_configs_give_a_caches_sizes_and_an_encoders_length() {
+    let transformers = json!({"d_model": 48, "decoder_attention_heads": 6, "max_source_positions": 1500});
+    let genai = json!({"model": {"decoder": {"head_size": 16, "num_key_value_heads": 3}}});
+    for (genai, cache) in [(Json::Null, [1, 6, 128, 8]), (genai, [1, 3, 128, 16])] {
+        let (inputs, _) =
+            feed_with(merged_decoder(), &ModelConfig::new(&genai, &transformers), &options(None, &[])).unwrap();
+        assert_eq!(shapes(&inputs)[3..5], [cache, [1, 2, 1500, 4]]);
+        let advice = inputs.with_guesses(Error::failed("it failed")).advice.unwrap();
+        assert!(advice.starts_with("wmk guessed new=128, past_length=128. Set"), "{advice}");
+    }
+}
+
+#[test]
+fn with_a_past_given_a_merged_decoder_takes_one_step_on_its_cached_branch() {
+    let (inputs, bytes) = feed(merged_decoder(), &options(None, &[("past_length", 20)])).unwrap();
+    assert_eq!((&shapes(&inputs)[..3], integers(&bytes[1])), (&[&[1, 1][..], &[1, 1], &[1, 21]][..], vec![20]));
+    assert_eq!(Vec::from_iter(inputs.values), [("use_cache_branch".into(), "true".into())]);
+    assert_eq!(feed(merged_decoder(), &options(None, &[])).unwrap().0.values["use_cache_branch"], "false");
+}
+
+#[test]
+fn a_cache_that_is_updated_in_place_has_room_for_the_new_tokens() {
+    for (in_place, capacity) in [(false, 0), (true, 5)] {
+        let step = Some(Step { new_tokens: 5, past_tokens: 0, in_place });
+        let (inputs, bytes) = feed(merged_decoder(), &InputOptions { step, ..InputOptions::default() }).unwrap();
+        assert_eq!((shapes(&inputs)[2], shapes(&inputs)[3][2]), (&[1, 5][..], capacity));
+        assert_eq!((integers(&bytes[1]), &*inputs.values["use_cache_branch"]), (vec![0, 1, 2, 3, 4], "false"));
+    }
+}
+
+#[test]
+fn a_folders_samples_are_its_npz_files_by_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = InputOptions { data: Some(folder.path().to_owned()), ..InputOptions::default() };
+    assert!(sample_files(&options).unwrap_err().message.contains("holds no .npz file"));
+    ["b.NPZ", "a.npz", "._a.npz", "labels.txt"]
+        .iter()
+        .for_each(|name| fs::write(folder.path().join(name), "").unwrap());
+    assert_eq!(sample_files(&options).unwrap(), ["a.npz", "b.NPZ"].map(|name| Some(folder.path().join(name))));
+}
+
+#[test]
+fn a_config_is_found_above_a_folder_called_onnx_and_a_damaged_one_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("config.json"), "\u{feff}{\"vocab_size\": 9}").unwrap();
+    fs::write(folder.path().join("genai_config.json"), "{").unwrap();
+    let (config, notes) = config::read(&folder.path().join("onnx/model.onnx"));
+    assert_eq!(config.vocabulary, Some(9));
+    assert!(notes.len() == 1 && notes[0].starts_with("genai_config.json was left out"), "{notes:?}");
+    assert_eq!(config::read(&folder.path().join("other/model.onnx")), Default::default());
 }

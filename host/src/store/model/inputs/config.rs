@@ -1,0 +1,42 @@
+//! Reads the config files that exporters leave beside a model.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use wmk_analysis::inputs::ModelConfig;
+
+use crate::system::text;
+
+/// Configs hold a few kilobytes, or a few megabytes with a classifier's labels.
+const MAX_BYTES: u64 = 16 << 20;
+
+const NAMES: [&str; 2] = ["genai_config.json", "config.json"];
+
+/// The configs of the model at this path, each with its name.
+pub fn files(model: &Path) -> impl Iterator<Item = (&'static str, PathBuf)> {
+    // A hub repository keeps its ONNX files in a folder of their own, below the config.
+    let folder = model.parent();
+    let folders = [folder, folder.filter(|folder| folder.ends_with("onnx")).and_then(Path::parent)];
+    let find = move |name| folders.into_iter().flatten().map(|folder| folder.join(name)).find(|path| path.is_file());
+    NAMES.into_iter().filter_map(move |name| Some((name, find(name)?)))
+}
+
+/// What they say, and a note for each that couldn't be read.
+pub fn read(model: &Path) -> (ModelConfig, Vec<String>) {
+    let mut notes = Vec::new();
+    let [genai, transformers] = NAMES.map(|name| {
+        let file = files(model).find(|(found, _)| *found == name);
+        file.map_or(Ok(Value::Null), |(_, path)| json(&path)).unwrap_or_else(|cause| {
+            notes.push(format!("{name} was left out, so it sets no dimension: {cause}"));
+            Value::Null
+        })
+    });
+    (ModelConfig::new(&genai, &transformers), notes)
+}
+
+fn json(path: &Path) -> Result<Value, Box<dyn std::error::Error>> {
+    if path.metadata()?.len() > MAX_BYTES {
+        return Err("it is larger than 16 MiB".into());
+    }
+    Ok(serde_json::from_str(&text::read(path, MAX_BYTES)?)?)
+}

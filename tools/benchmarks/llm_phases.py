@@ -1,0 +1,81 @@
+"""Compare the prefill and decode times of `wmk perf --llm` with onnxruntime-genai's own, on the CPU.
+
+usage: llm_phases.py WMK FOLDER [ROUNDS [THREADS]]
+
+It needs `pip install onnxruntime-genai==0.18.0`, and a FOLDER that this wrote, which takes torch and transformers too:
+
+    python -m onnxruntime_genai.models.builder -m HuggingFaceTB/SmolLM2-135M-Instruct -o FOLDER -p int4 -e cpu \\
+        --extra_options hf_token=false
+
+The two tools take turns, with the same number of threads, so that a busy machine slows both. Exits with 1 unless each
+median ratio is within 15% of 1.
+"""
+
+import importlib
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy
+
+CONTEXTS, TOLERANCE = [512, 2048], 0.15
+# Each tool's first prefill is its warm-up.
+PREFILLS, DECODES = 2, 16
+
+
+def with_wmk(wmk: Path, folder: Path, context: int, threads: int) -> dict[str, float]:
+    lengths = f"--llm --prompt-tokens {context} --context {context}"
+    flags = f"{lengths} --ep cpu --ep-options intra_op_num_threads={threads} --warmup 1 --iterations {PREFILLS}"
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [str(wmk), "perf", "-m", str(folder), *flags.split(), "--format", "json"]
+        report = json.loads(subprocess.run(command, cwd=scratch, check=True, capture_output=True).stdout)
+    return {profile["phase"]: profile["latency_ns"]["p50"] / 1e6 for profile in report["profiles"]}
+
+
+def with_genai(folder: Path, context: int, threads: int) -> dict[str, float]:
+    genai = importlib.import_module("onnxruntime_genai")
+    config = genai.Config(str(folder))
+    config.overlay(json.dumps({"model": {"decoder": {"session_options": {"intra_op_num_threads": threads}}}}))
+    model = genai.Model(config)
+    prompt = numpy.random.default_rng(0).integers(10, 1000, context, dtype=numpy.int32)
+    length = context + DECODES + 2
+    prefills, decodes = [], []
+    for _ in range(1 + PREFILLS):
+        parameters = genai.GeneratorParams(model)
+        parameters.set_search_options(max_length=length, min_length=length)
+        generator = genai.Generator(model, parameters)
+        start = time.perf_counter()
+        generator.append_tokens(prompt)
+        # The first call only picks a token from the prompt's logits. Each later one runs the model too.
+        generator.generate_next_token()
+        prefills.append(time.perf_counter() - start)
+        for _ in range(DECODES):
+            start = time.perf_counter()
+            generator.generate_next_token()
+            decodes.append(time.perf_counter() - start)
+    return {"prefill": 1e3 * statistics.median(prefills[1:]), "decode": 1e3 * statistics.median(decodes)}
+
+
+def main() -> int:
+    wmk, folder = Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve()
+    rounds, threads = [int(sys.argv[at]) if len(sys.argv) > at else usual for at, usual in [(3, 5), (4, 1)]]
+    is_off = False
+    for context in CONTEXTS:
+        pairs = [(with_wmk(wmk, folder, context, threads), with_genai(folder, context, threads)) for _ in range(rounds)]
+        for phase in ["prefill", "decode"]:
+            ours, theirs = [[pair[tool][phase] for pair in pairs] for tool in (0, 1)]
+            ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
+            ratio = statistics.median(ratios)
+            times = f"wmk {statistics.median(ours):.1f} ms, onnxruntime-genai {statistics.median(theirs):.1f} ms"
+            spread = f"from {min(ratios):.2f} to {max(ratios):.2f}"
+            print(f"{phase} at {context}: {times}, median ratio {ratio:.2f} ({spread})", flush=True)
+            is_off |= abs(ratio - 1) > TOLERANCE
+    return int(is_off)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
