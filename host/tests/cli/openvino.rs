@@ -43,7 +43,7 @@ fn the_raw_folder_can_be_read_again_with_its_warmup_left_in() {
     let sandbox = with_models();
     let warm = profile(sandbox.run(&format!("{ON_CPU} --iterations 4 --warmup 2")));
     let all = profile(sandbox.run("analyze artifacts/raw --warmup 0 --format json"));
-    assert_eq!(all["runs"], serde_json::json!({"measured": 6, "warmup": 0}));
+    assert_eq!((&all["runs"]["measured"], &all["runs"]["warmup"]), (&6.into(), &0.into()));
     let total = |profile| operator(profile, HEAVY_NODE)["time_ns"]["total"].as_u64().unwrap();
     assert!(total(&all) > total(&warm));
 }
