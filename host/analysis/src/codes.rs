@@ -61,6 +61,8 @@ codes! {
     TRUNCATED "truncated" Warning "The capture is cut off, or lists only some operators.",
     DROPPED_RECORDS "dropped_records" Warning "The profiler lost records before writing the capture.",
     SKIPPED_ROWS "skipped_rows" Warning "Rows that couldn't be read, or events with impossible times, were left out.",
+    LOST_PRECISION "lost_precision" Warning "A spreadsheet has rounded the file's long numbers, such as its timestamps.",
+    AMBIGUOUS_NUMBER "ambiguous_number" Warning "Nothing in the table settles whether a comma or a point is its decimal mark.",
     UNKNOWN_RECORDS "unknown_records" Info "The capture has records of a kind that the plugin doesn't know.",
     INCONSISTENT_CAPTURE "inconsistent_capture" Warning "The capture contradicts itself, as when a child outlasts its parent.",
     GRAPH_LEVEL_ONLY "graph_level_only" Warning "Some rows are whole graphs or partitions, not layers.",

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use wmk_analysis::error::Result;
+use wmk_analysis::error::{Error, Result};
 use wmk_analysis::judge::gates::require_accelerator;
 use wmk_analysis::render::document::{Column, Document, Table};
 use wmk_analysis::render::{Format, markdown, text};
 use wmk_analysis::report::write_json;
-use wmk_plugin_api::Severity;
+use wmk_plugin_api::{Finding, Severity};
 
 use super::arguments::{InputArguments, LimitArguments, ModelArguments, TagArguments};
 use super::output::{Output, exit_by, print_as};
@@ -49,11 +49,11 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     let (environment, output) = (&arguments.limits.apply(environment), &arguments.output);
-    let Some(model) = &arguments.model else { return print_targets(&targets::list(environment), output.format()) };
+    if arguments.list_targets {
+        return print_targets(&targets::list(environment), output.format());
+    }
     let mut report = arguments.tags.new_report();
-    let chips = targets::choose(environment, &arguments.target, &arguments.options, &mut report.overall.findings)?;
-    output.check_paths([model].into_iter().chain(&arguments.inputs.input_data).cloned())?;
-    let jobs = jobs(arguments, model, environment, &chips)?;
+    let jobs = jobs(arguments, environment, &mut report.overall.findings)?;
 
     let report_path = output.output.as_deref().unwrap_or(Path::new(DEFAULT_CHECK_REPORT));
     let artifacts = Artifacts::begin(report_path, report.created.unwrap_or_default(), true)?;
@@ -65,19 +65,22 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     exit_by(&report.failures, &report.gates)
 }
 
-fn jobs<'a>(
+/// Each compile to do. A default target that can't be checked here is noted in `left_out`.
+pub fn jobs<'a>(
     arguments: &Arguments,
-    model: &Path,
-    environment: &Environment,
-    chips: &[Chip<'a>],
+    environment: &'a Environment,
+    left_out: &mut Vec<Finding>,
 ) -> Result<Vec<Job<'a>>> {
+    let model = arguments.model.as_ref().ok_or_else(|| Error::usage("name a model with -m"))?;
+    let chips = targets::choose(environment, &arguments.target, &arguments.options, left_out)?;
+    arguments.output.check_paths([model].into_iter().chain(&arguments.inputs.input_data).cloned())?;
     let models = models::open(environment, model, &arguments.source.options())?;
     arguments.output.check_paths(models.iter().flat_map(|model| model.files()))?;
     let mut workloads = Workloads::new(environment, &models, arguments.source.options(), arguments.inputs.options());
     let refusal = |chip: &Chip| models::check_format(environment, &models, &chip.plugin.manifest).err();
     let may_skip = arguments.target.is_empty() && chips.iter().any(|chip| refusal(chip).is_none());
     let mut jobs = Vec::new();
-    for chip in chips {
+    for chip in &chips {
         if let Some(refusal) = refusal(chip).filter(|_| may_skip) {
             crate::system::console::note(&format!("Left out {}: {}", chip.target.name, refusal.message));
             continue;

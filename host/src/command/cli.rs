@@ -13,6 +13,7 @@ Examples:
   wmk perf --profile -m model.onnx --ep cpu --ep qnn  providers side by side
   wmk analyze capture/ --explain                      a vendor's own capture
   wmk diff                                            the last two runs
+  wmk sweep -m model.onnx --vary batch=1,2,4          which setting is best?
 
 Exit status: 0 done; 1 a gate failed; 2 bad usage or unreadable input; 3 a plugin, runtime or device is not \
 available; 4 the run failed, the plugin crashed or timed out, or the profile came back empty.";
@@ -44,6 +45,8 @@ pub enum Command {
     Analyze(Box<command::analyze::Arguments>),
     /// Compare two reports, captures or models
     Diff(Box<command::diff::Arguments>),
+    /// Run a model under every combination of some settings, and name the best
+    Sweep(Box<command::sweep::Arguments>),
     /// List, install, remove or start plugins
     #[command(subcommand)]
     Plugin(command::plugin::Command),

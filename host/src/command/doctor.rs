@@ -22,6 +22,12 @@ pub struct Arguments {
     /// First fetch the pinned runtimes of the installed plugins
     #[arg(long)]
     fetch: bool,
+    /// Run a small model on each device found, and write an archive for a bug report. It sends nothing
+    #[arg(long)]
+    self_test: bool,
+    /// Where --self-test writes its archive
+    #[arg(short, long, value_name = "FILE.zip", default_value = "wmk-self-test.zip")]
+    output: std::path::PathBuf,
     /// What goes to standard output
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -36,6 +42,12 @@ pub fn run(arguments: &Arguments, mut environment: Environment) -> Result<()> {
     let mut failures = if arguments.fetch { fetch_runtimes(&environment) } else { Vec::new() };
     let mut survey = Survey::take(&environment);
     survey.ask(&environment);
+    if arguments.self_test {
+        failures.iter().for_each(|failure| console::warn(failure));
+        // A first compile for an NPU takes far longer than looking for it.
+        environment.timeout = arguments.timeout.max(crate::worker::DEFAULT_TIMEOUT);
+        return super::self_test::run(&environment, &survey, &arguments.output, arguments.format);
+    }
     match arguments.format {
         Format::Text => console::print(|out| write_text(&survey, out)),
         Format::Json => console::print_plain(|out| write_json(&survey, out)),

@@ -13,6 +13,8 @@ mod perf;
 mod plugin;
 mod schema;
 pub mod self_profile;
+mod self_test;
+mod sweep;
 
 use std::time::Duration;
 
@@ -30,6 +32,7 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Perf(arguments) => perf::run(arguments, environment()?),
         Command::Analyze(arguments) => analyze::run(arguments, environment()?),
         Command::Diff(arguments) => diff::run(arguments, environment()?),
+        Command::Sweep(arguments) => sweep::run(arguments, environment()?),
         Command::Plugin(command) => plugin::run(command, environment),
         Command::Doctor(arguments) => doctor::run(arguments, environment()?),
         Command::Cache(command) => cache::run(command),

@@ -12,7 +12,7 @@ use super::output::{Output, exit_by, failure_of};
 use super::parse_positive;
 use crate::run::import::{self, Importer};
 use crate::run::workload::Workloads;
-use crate::run::{Environment, ExecutionProvider, measure, models, providers};
+use crate::run::{Environment, ExecutionProvider, Variant, measure, models, providers};
 use crate::store::artifacts::{Artifacts, DEFAULT_REPORT};
 use crate::store::model::Model;
 use crate::system::console;
@@ -76,6 +76,14 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     report.gates.extend(arguments.require_accelerator.then(|| require_accelerator(&report.profiles)));
     output.publish(&mut report, artifacts, arguments.profile, &importer)?;
     exit_by(&report.failures, &report.gates)
+}
+
+/// What this command would run, for a sweep, which takes no provider that can't.
+pub fn variants<'a>(arguments: &Arguments, environment: &'a Environment) -> Result<Vec<Variant<'a>>> {
+    let providers = providers::choose_all(environment, &arguments.run.providers())?;
+    let models = models::open(environment, &arguments.model, &arguments.source.options())?;
+    let providers = able_to_load(&models, providers, arguments, environment, &mut Report::default())?;
+    Workloads::new(environment, &models, arguments.source.options(), arguments.inputs.options()).on(&providers)
 }
 
 /// Those that can't run here become the report's failures, unless none can.

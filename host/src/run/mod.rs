@@ -15,8 +15,10 @@ mod profile;
 pub mod providers;
 pub mod reveal;
 pub mod rounds;
+pub mod self_test;
 pub mod session;
 pub mod survey;
+pub mod sweep;
 pub mod targets;
 pub mod workload;
 

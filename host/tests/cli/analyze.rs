@@ -83,7 +83,7 @@ fn a_walk_survives_link_loops_dead_links_and_pipes() {
     let report = sandbox.run("analyze in --format json").exits(0).json();
     assert_eq!(items(&report["profiles"]).len(), 1);
     assert!(finding(&report["overall"], "skipped_file").unwrap()["message"].as_str().unwrap().contains("dead"));
-    sandbox.run("analyze in/pipe").exits(2).says("save its content to a file");
+    sandbox.run("analyze in/pipe").exits(2).says("nothing is writing to it");
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn a_file_that_nothing_reads_is_explained() {
     sandbox.write("notes.txt", "nothing to see");
     sandbox.write("empty.json", "");
     sandbox.write("profile.json", ort_profile(3, &NODES));
-    sandbox.run("analyze notes.txt").exits(2).says("not in a format that wmk reads").says("rocpd");
+    sandbox.run("analyze notes.txt").exits(2).says("not in a format that wmk reads").says("plugin list --formats");
     sandbox.run("analyze empty.json").exits(2).says("is empty");
     sandbox.run("analyze gone.json").exits(2).says("cannot read gone.json");
     sandbox.run("analyze profile.json notes.txt").exits(2).says("notes.txt").prints("Softmax");

@@ -7,7 +7,7 @@ use wmk_testkit::{Outcome, items, sandbox};
 
 const FROZEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/frozen");
 /// Worked out again on opening, so a later release may say more or say it better.
-const JUDGEMENTS: [&str; 2] = ["findings", "advice"];
+const JUDGEMENTS: [&str; 3] = ["findings", "advice", "winner"];
 
 fn frozen(name: &str) -> Value {
     let file = std::fs::File::open(Path::new(FROZEN).join(name)).unwrap();

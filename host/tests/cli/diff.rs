@@ -156,3 +156,49 @@ fn a_dimension_that_only_one_model_leaves_open_can_be_set() {
     sandbox.run(&format!("{diff} --dim rows=8")).exits(0);
     sandbox.run(&format!("{diff} --dim columns=8")).exits(2).says("columns");
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn emulated_time_decides_nothing_and_a_node_that_left_the_npu_is_a_warning() {
+    let sandbox = wmk_testkit::sandbox!();
+    let mut on_npu = wmk_onnx::samples::split_net();
+    on_npu.graph_mut().nodes[2].op_type = "Softmax".to_owned();
+    on_npu.save(sandbox.path("on.onnx")).unwrap();
+    wmk_onnx::samples::split_net().save(sandbox.path("off.onnx")).unwrap();
+    let line = "diff on.onnx off.onnx --ep qnn:emulator --fail-over 10";
+    sandbox
+        .run(&format!("{line} -o diff.json"))
+        .exits(0)
+        .prints("Gate not judged")
+        .prints("left the emulated NPU for the CPU");
+    let diff = sandbox.json("diff.json");
+    assert_eq!((diff["verdict"].as_str(), diff["gate"]["judged"].as_bool()), (Some("inconclusive"), Some(false)));
+    assert!(wmk_testkit::finding(&diff["comparisons"][0], "moved_device").is_some());
+    sandbox.run(&format!("{line} --fail-on fallback")).exits(1).says("1 more Hardmax node");
+}
+
+#[test]
+fn a_gate_that_cannot_judge_says_so_and_fails_only_on_request() {
+    let sandbox = crate::perf::with_models();
+    for batch in [1, 64] {
+        sandbox
+            .run(&format!("perf -m tokens.onnx --ep cpu --batch-size {batch} --iterations 5 -o {batch}.json"))
+            .exits(0);
+    }
+    let diff =
+        sandbox.run("diff 1.json 64.json --fail-over 10 --format json").exits(0).prints("different batch sizes").json();
+    assert!(wmk_testkit::finding(&diff["comparisons"][0], "different_batch").is_some());
+    let mut close = sandbox.json("1.json");
+    close["profiles"][0]["latency_ns"]["p50"] =
+        (close["profiles"][0]["latency_ns"]["p50"].as_f64().unwrap() * 1.01).into();
+    sandbox.write("close.json", close.to_string());
+    sandbox
+        .run("diff 1.json close.json --fail-over 5")
+        .exits(0)
+        .prints("Gate not judged")
+        .prints("stored reports can't rule out");
+    sandbox
+        .run("diff 1.json close.json --fail-over 5 --fail-on inconclusive")
+        .exits(1)
+        .says("--fail-over could not judge");
+}

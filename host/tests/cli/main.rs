@@ -3,11 +3,14 @@
 mod advice;
 mod analyze;
 mod browser;
+#[cfg(target_arch = "x86_64")]
+mod check;
 mod chromium;
 mod compatibility;
 mod diff;
 mod exports;
 mod formats;
+mod housekeeping;
 mod limits;
 mod llm;
 mod models;
@@ -22,4 +25,5 @@ mod runtimes;
 mod ryzenai;
 mod sdk;
 mod source_nodes;
+mod sweep;
 mod verdicts;

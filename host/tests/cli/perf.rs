@@ -48,7 +48,7 @@ fn every_provider_adds_up_and_records_its_set_up() {
 
     for profile in items(&report["profiles"]) {
         let label = &profile["label"];
-        assert_eq!(profile["runs"], serde_json::json!({"measured": 4, "warmup": 2}), "{label}");
+        assert_eq!(profile["runs"], serde_json::json!({"measured": 4, "warmup": 2, "cold": false}), "{label}");
         assert_eq!(items(&profile["latency_ns"]["samples"]).len(), 4, "{label}");
         assert!(profile["live"]["profiling_overhead"].is_f64() && profile["live"]["compile_ns"].is_u64(), "{label}");
         assert!(!profile["versions"].as_object().unwrap().is_empty(), "{label}");
@@ -164,4 +164,61 @@ fn offline_says_which_runtime_is_missing() {
 fn require_accelerator_fails_on_the_cpu_alone() {
     let outcome = with_models().run("perf -m conv.onnx --ep cpu --iterations 1 --require-accelerator");
     outcome.exits(1).says("everything ran on the CPU");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_busy_machine_is_said_at_the_top_of_every_format() {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    let (sandbox, is_done) = (with_models(), AtomicBool::new(false));
+    let outcome = std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| while !is_done.load(Ordering::Relaxed) {});
+        }
+        let mut command =
+            sandbox.command("perf --profile -m conv.onnx --ep cpu --ep-options threads=1 --iterations 20".split(' '));
+        let output = command.env_remove("WMK_ASSUME_QUIET").output();
+        is_done.store(true, Ordering::Relaxed);
+        wmk_testkit::Outcome::from(output.unwrap()).exits(0)
+    });
+    assert!(
+        outcome.stdout.starts_with("! busy_machine. The machine was busy: other programs kept"),
+        "{}",
+        outcome.stdout
+    );
+    let live = &sandbox.json(REPORT)["profiles"][0]["live"];
+    assert!(live["disturbance"]["repeats"] == 2 && live["profiling_overhead"].is_null(), "{live}");
+    assert!(sandbox.run(&format!("analyze {REPORT} --format md")).stdout.starts_with("> **busy_machine"));
+    assert!(
+        sandbox
+            .run(&format!("analyze {REPORT} --format jsonl"))
+            .stdout
+            .lines()
+            .next()
+            .unwrap()
+            .contains(r#""busy_machine":true"#)
+    );
+    sandbox.run(&format!("analyze {REPORT} --format csv")).says("busy_machine");
+}
+
+#[test]
+fn the_count_of_runs_follows_the_nodes_that_a_loop_executes() {
+    use wmk_onnx::{Builder, ElementType, dims};
+
+    let mut body = Builder::new("body");
+    body.input("turn", ElementType::I64, Vec::new());
+    let (go_on, state) =
+        (body.input("go_on", ElementType::BOOL, Vec::new()), body.input("state", ElementType::F32, dims![4]));
+    let (go_on, state) = (body.node("Identity", "again", &[&go_on]), body.node("Tanh", "step", &[&state]));
+    body.output(&go_on, ElementType::BOOL, Vec::new());
+    body.output(&state, ElementType::F32, dims![4]);
+    let mut net = Builder::new("loop");
+    let (x, turns) = (net.input("x", ElementType::F32, dims![4]), net.ints("turns", &[], &[5000]));
+    let y = net.node_with("Loop", "loop", &[&turns, "", &x], [("body", body.into())]);
+    net.output(&y, ElementType::F32, dims![4]);
+    let sandbox = with_models();
+    net.save(sandbox.path("loop.onnx")).unwrap();
+    let report = sandbox.run("perf --profile -m loop.onnx --ep cpu --format json").exits(0).json();
+    assert!(report["profiles"][0]["runs"]["measured"].as_u64() <= Some(12), "{}", report["profiles"][0]["runs"]);
 }

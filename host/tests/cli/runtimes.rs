@@ -89,3 +89,45 @@ fn a_full_disk_or_a_kill_while_unpacking_leaves_no_half_runtime() {
     let mut leftovers = walkdir::WalkDir::new(sandbox.path("own-home/runtimes/.partial")).into_iter().flatten();
     assert!(!leftovers.any(|entry| entry.file_name() == "payload"));
 }
+
+#[test]
+fn a_damaged_runtime_is_noticed_and_fetched_again() {
+    let sandbox = with_generated_wheel();
+    perf(&sandbox, &mut sandbox.command([""; 0]));
+    let entries = sandbox.path("own-home/runtimes").read_dir().unwrap().flatten();
+    let payload = entries.map(|entry| entry.path().join("payload")).find(|path| path.exists()).unwrap();
+    let whole = std::fs::read(&payload).unwrap();
+    // A shorter file shows at once. One of the same size shows after a failure, and to `doctor --fetch`.
+    for damaged in [&whole[..100], &vec![b'y'; whole.len()]] {
+        std::fs::write(&payload, damaged).unwrap();
+        perf(&sandbox, &mut sandbox.command([""; 0])).says("is damaged (payload has changed)");
+        assert!(std::fs::read(&payload).unwrap() == whole);
+    }
+    std::fs::write(&payload, vec![b'y'; whole.len()]).unwrap();
+    let mut doctor = sandbox.command(["doctor", "--fetch"]);
+    doctor
+        .env("WMK_HOME", sandbox.path("own-home"))
+        .env("PIP_NO_INDEX", "1")
+        .env("PIP_FIND_LINKS", sandbox.path("index"));
+    Outcome::of(&mut doctor).says("is damaged");
+    assert!(std::fs::read(&payload).unwrap() == whole);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn pip_does_not_outlive_wmk() {
+    let sandbox = with_generated_wheel();
+    // pip waits for ever on an index that accepts its connection and says nothing.
+    let index = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut command = sandbox.command(["perf", "-m", "conv.onnx", "--ep", "cpu"]);
+    command
+        .env("WMK_HOME", sandbox.path("own-home"))
+        .env("PIP_INDEX_URL", format!("http://{}/", index.local_addr().unwrap()));
+    let mut wmk =
+        command.env("PIP_DEFAULT_TIMEOUT", "3000").env("no_proxy", "127.0.0.1").stderr(Stdio::null()).spawn().unwrap();
+    let (mut pip, _) = index.accept().unwrap();
+    std::process::Command::new("sh").args(["-c", &format!("kill -s TERM {}", wmk.id())]).status().unwrap();
+    assert_eq!(wmk.wait().unwrap().code(), Some(130));
+    pip.set_read_timeout(Some(std::time::Duration::from_secs(120))).unwrap();
+    std::io::copy(&mut pip, &mut std::io::sink()).expect("pip's end of the connection should close");
+}

@@ -53,6 +53,9 @@ impl Plugin for Rocm {
         let mut files: Vec<_> =
             request.files.iter().map(|path| (Format::of_chosen(path, &request.work_dir), path)).collect();
         files.sort_by_key(|(format, _)| format.as_ref().ok().copied());
+        // Tables of API calls alone were never meant to hold kernels, so their absence is no fault there.
+        let is_of_calls = |format| matches!(format, Format::Csv(csv::Content::Calls) | Format::Agents | Format::Stats);
+        let expects_kernels = !files.iter().filter_map(|(format, _)| format.as_ref().ok().copied()).all(is_of_calls);
         let (mut traces, mut skipped, mut profiles) = (Vec::new(), SkippedFiles::default(), 0);
         for (format, path) in files {
             let outcome = format.and_then(|format| match format {
@@ -65,7 +68,7 @@ impl Plugin for Rocm {
             skipped.extend(outcome.err());
         }
         for trace in traces {
-            if trace.is_empty() || trace.is_host_only() {
+            if trace.is_empty() || expects_kernels && trace.is_host_only() {
                 skipped.add(trace.why_empty());
             } else {
                 timeline::send(trace, sink);

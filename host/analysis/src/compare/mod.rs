@@ -10,6 +10,7 @@ mod operators;
 pub mod outputs;
 mod setup;
 pub mod side_by_side;
+pub mod sweep;
 #[cfg(test)]
 mod tests;
 

@@ -209,3 +209,62 @@ proptest! {
         prop_assert_eq!(rows(before, after).iter().map(|row| row.2).sum::<f64>(), expected);
     }
 }
+
+#[test]
+fn a_change_within_an_operators_own_spread_is_ranked_last() {
+    let spread = |name, per_run: f64, p90| {
+        let time_ns = Some(Cost { per_run, mean: per_run, p50: Some(per_run), p90: Some(p90), ..Cost::default() });
+        Operator { calls: 1, time_ns, ..operator(name, &[name], 0.0) }
+    };
+    let before = vec![spread("jittery", 1000.0, 1600.0), spread("steady", 100.0, 101.0)];
+    let after = vec![spread("jittery", 1400.0, 1900.0), spread("steady", 150.0, 151.0)];
+    let rows = between(profile("a", before), profile("b", after)).operators;
+    assert_eq!(
+        Vec::from_iter(rows.iter().map(|row| (&*row.name, row.within_noise))),
+        [("steady", false), ("jittery", true)]
+    );
+}
+
+#[test]
+fn operators_that_explain_part_of_the_change_are_said_to() {
+    let side = |latency, cost| Profile { operators: vec![operator("a", &["a"], cost)], ..timed("cpu", latency) };
+    assert!(codes(&between(side(1000, 500.0), side(2000, 600.0))).contains(&"partly_explained"));
+    assert!(!codes(&between(side(1000, 500.0), side(2000, 1400.0))).contains(&"partly_explained"));
+}
+
+#[test]
+fn two_simulated_sides_are_exact_and_are_never_held_against_a_measurement() {
+    let simulated = |latency| {
+        let mut profile = timed("npu", latency);
+        profile.device.simulated = true;
+        profile
+    };
+    let gate = |before, after| {
+        stored(vec![before], vec![after], Some(2.0)).unwrap().gate.map(|it| (it.failed, it.judged)).unwrap()
+    };
+    assert_eq!([1019, 1021].map(|after| gate(simulated(1000), simulated(after))), [(false, true), (true, true)]);
+    assert_eq!(gate(simulated(1000), timed("npu", 5000)), (false, false));
+    assert_eq!(codes(&between(simulated(1000), timed("npu", 5000))), ["simulated", "no_operators"]);
+}
+
+#[test]
+fn renumbered_nodes_align_by_their_paths_and_without_those_are_doubted() {
+    let layer = |number: u32, path: &str, width: i64, has_path: bool| {
+        let name = format!("node_linear_{number}");
+        let node_paths = Vec::from_iter(has_path.then(|| path.to_owned()));
+        Operator {
+            node_paths,
+            outputs: vec![wmk_plugin_api::Shape::new(vec![1, width], None)],
+            ..operator(&name, &[&name], width as f64)
+        }
+    };
+    let compared = |has_path| {
+        let before = vec![layer(0, "up", 3072, has_path), layer(1, "down", 768, has_path)];
+        let after =
+            vec![layer(0, "new", 25, has_path), layer(1, "up", 3072, has_path), layer(2, "down", 768, has_path)];
+        between(profile("a", before), profile("b", after))
+    };
+    let first = compared(true).operators.remove(0);
+    assert_eq!((&*first.name, first.status, first.change), ("new", Presence::Added, Some(25.0)));
+    assert_eq!([true, false].map(|has_path| codes(&compared(has_path)).contains(&"doubtful_alignment")), [false, true]);
+}

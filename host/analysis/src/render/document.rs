@@ -23,6 +23,8 @@ pub enum Block {
     },
     /// A remark of little weight.
     Note(String),
+    /// A command line, which is never broken, so that it can be copied.
+    Command(String),
     Table(Table),
     Finding {
         severity: Severity,
@@ -54,6 +56,10 @@ impl Document {
 
     pub fn note(&mut self, text: impl Into<String>) {
         self.0.push(Block::Note(text.into()));
+    }
+
+    pub fn command(&mut self, line: impl Into<String>) {
+        self.0.push(Block::Command(line.into()));
     }
 
     /// Leaves out the columns that no row fills, and a table with no rows.

@@ -32,6 +32,8 @@ pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
                 };
                 writeln!(out, "- **{label}:** {}", escape(format!("{message} {advice}").trim_end()))?;
             }
+            // An indented code block can't be ended by anything in its text.
+            Block::Command(line) => writeln!(out, "    {}", harmless(line))?,
             Block::Table(table) => write_table(table, out)?,
         }
         previous = Some(block);

@@ -8,6 +8,7 @@ pub mod markdown;
 mod rows;
 pub mod sections;
 mod shorten;
+pub mod sweep;
 pub mod text;
 pub mod trace;
 

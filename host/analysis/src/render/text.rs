@@ -69,6 +69,7 @@ fn write_block(block: &Block, out: &mut dyn Write) -> io::Result<()> {
             paragraph(out, label, LABEL_WIDTH, message, Style::new())?;
             paragraph(out, ("         →", ACCENT), LABEL_WIDTH, advice, Style::new())
         }
+        Block::Command(line) => writeln!(out, "  {}", harmless(line)),
         Block::Table(table) => write_table(table, out),
     }
 }

@@ -45,6 +45,8 @@ pub struct Setting {
     pub values: BTreeMap<String, String>,
     /// The command that runs this setting alone.
     pub command: String,
+    /// The provider as `--ep` names it, or the target.
+    pub provider: Option<String>,
     /// Why it has no figures.
     pub failure: Option<String>,
     pub device: Device,

@@ -82,7 +82,7 @@ fn a_wheel_with_another_digest_is_not_unpacked() {
 #[test]
 fn a_path_that_leaves_the_folder_is_refused() {
     let fixture = Fixture::with_entry("../../escaped");
-    assert!(fixture.fetch(&AtomicUsize::new(0)).unwrap_err().to_string().contains("leads out"));
+    assert!(fixture.fetch(&AtomicUsize::new(0)).unwrap_err().to_string().contains("outside its folder"));
     assert!(!fixture.is_cached());
 }
 

@@ -14,7 +14,7 @@ use std::process::Command;
 use serde_json::Value;
 use wmk_testkit::{Outcome, Sandbox, items};
 
-fn checkout(path: &str) -> PathBuf {
+pub fn checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 

@@ -5,7 +5,7 @@ use super::checkout;
 #[test]
 fn the_committed_schemas_are_those_of_the_code() {
     let sandbox = sandbox!();
-    for name in ["report", "diff", "manifest", "request", "message", "reply", "conformance"] {
+    for name in ["report", "diff", "sweep", "manifest", "request", "message", "reply", "conformance"] {
         let schema = sandbox.run(&format!("schema {name}")).exits(0).stdout;
         let path = checkout(&format!("docs/schema/{name}.json"));
         if std::env::var_os("WMK_UPDATE_SCHEMAS").is_some() {

@@ -54,11 +54,11 @@ fn every_loss_is_a_finding_and_the_gravest_comes_first() {
     health.failure = Some("out of memory".to_owned());
     let expected = [
         "failed_session",
-        "emulated",
         "graph_level_only",
         "dropped_records",
         "truncated",
         "skipped_rows",
+        "emulated",
         "unknown_records",
     ];
     assert_eq!(codes(&sketch.analysed().findings), expected);

@@ -1,0 +1,130 @@
+//! A sweep, in each format.
+
+use std::io::{self, Write};
+
+use serde_json::json;
+
+use super::document::{Column, Document, Table};
+use super::{Format, csv, jsonl, markdown, text};
+use crate::prose::word;
+use crate::report::{Setting, Sweep, write_json};
+use crate::{codes, units};
+
+pub fn write(sweep: &Sweep, format: Format, out: &mut dyn Write) -> io::Result<()> {
+    match format {
+        Format::Text => text::write(&document(sweep), out),
+        Format::Markdown => markdown::write(&document(sweep), out),
+        Format::Json => write_json(sweep, out),
+        Format::Csv => csv::write_records((0..sweep.settings.len()).map(|index| record(sweep, index)), out),
+        Format::Jsonl => sweep.settings.iter().try_for_each(|setting| {
+            let model_name = sweep.model.as_ref().map(|model| &model.name);
+            let run = json!({
+                "run_id": sweep.run_id, "created": sweep.created, "tags": sweep.tags, "model_name": model_name,
+                "provider": setting.provider,
+            });
+            let mut row = json!(setting);
+            row.as_object_mut().map(|fields| fields.remove("provider"));
+            jsonl::write_row("setting", &run, &row, out)
+        }),
+    }
+}
+
+fn record(sweep: &Sweep, index: usize) -> csv::Record {
+    let it = &sweep.settings[index];
+    let latency = it.latency_ns.as_ref();
+    let figures = [
+        ("latency_ns_p50", json!(latency.map(|it| it.p50))),
+        ("latency_ns_low", json!(latency.and_then(|it| it.low))),
+        ("latency_ns_high", json!(latency.and_then(|it| it.high))),
+        ("samples_per_s", json!(it.samples_per_s)),
+        ("peak_memory_bytes", json!(it.peak_memory_bytes)),
+        ("compile_ns", json!(it.compile_ns)),
+        ("fallbacks", json!(it.fallbacks)),
+        ("sqnr_db", json!(it.sqnr_db)),
+        ("best", json!(sweep.best.contains(&index))),
+        ("best_throughput", json!(sweep.best_throughput.contains(&index))),
+        ("emulated", json!(it.device.emulated)),
+        ("simulated", json!(it.device.simulated)),
+        ("busy_machine", json!(codes::BUSY_MACHINE.is_in(&sweep.findings))),
+        ("failure", json!(it.failure)),
+        ("command", json!(it.command)),
+    ];
+    let values = sweep.varied.iter().map(|key| (key.clone(), json!(it.values.get(key))));
+    values.chain(figures.map(|(name, value)| (name.to_owned(), value))).collect()
+}
+
+fn label(sweep: &Sweep, setting: &Setting) -> String {
+    let values = sweep.varied.iter().filter_map(|key| Some(format!("{key}={}", setting.values.get(key)?)));
+    values.collect::<Vec<_>>().join(" ")
+}
+
+fn document(sweep: &Sweep) -> Document {
+    let mut document = Document::default();
+    let is_banner = |code: &str| codes::is_any(&[codes::BUSY_MACHINE, codes::EMULATED, codes::SIMULATED], code);
+    let (banners, findings): (Vec<_>, Vec<_>) = sweep.findings.iter().partition(|finding| is_banner(&finding.code));
+    banners.iter().for_each(|finding| document.banner(format!("{}. {}", finding.code, finding.message)));
+    if sweep.interrupted {
+        document.banner("Interrupted: these are the rounds that had been measured.");
+    }
+    document.fact("Model", sweep.model.iter().map(|model| model.name.clone()));
+    let rounds = sweep.settings.iter().map(|setting| setting.rounds_ns.len()).max().filter(|&rounds| rounds > 1);
+    document.fact("Rounds", rounds.map(|rounds| format!("{rounds}, interleaved")));
+    document.table(table(sweep));
+    for (what, best) in [("Lowest latency", &sweep.best), ("Highest throughput", &sweep.best_throughput)] {
+        let mut labels = best.iter().map(|&index| label(sweep, &sweep.settings[index]));
+        let Some(first) = labels.next() else { continue };
+        let tied: Vec<_> = labels.collect();
+        document.heading(match &tied[..] {
+            [] => format!("{what}: {first}"),
+            _ => format!("{what}: a tie. {first} can't be told from {}", crate::prose::list(&tied)),
+        });
+        document.command(&sweep.settings[best[0]].command);
+    }
+    for setting in &sweep.settings {
+        if let Some(failure) = &setting.failure {
+            document.finding(
+                wmk_plugin_api::Severity::Error,
+                format!("{}: {}", label(sweep, setting), failure.replace('\n', "; ")),
+                "",
+            );
+        }
+    }
+    findings.iter().for_each(|finding| document.finding(finding.severity, &finding.message, &finding.advice));
+    document
+}
+
+fn table(sweep: &Sweep) -> Table {
+    let numbers = ["Latency", "95% interval", "Samples/s", "Memory", "Compile", "On CPU", "SQNR"].map(Column::number);
+    let mut table =
+        Table::new(sweep.varied.iter().map(|key| Column::name(key)).chain(numbers).chain([Column::text("")]));
+    for (index, it) in sweep.settings.iter().enumerate() {
+        let latency = it.latency_ns.as_ref();
+        let interval = latency.and_then(|it| Some(format!("±{}", units::percent((it.high? - it.low?) / 2.0 / it.p50))));
+        let remark = match (sweep.best.contains(&index), sweep.best_throughput.contains(&index)) {
+            _ if it.failure.is_some() => "failed".to_owned(),
+            _ if it.device.emulated => "emulated".to_owned(),
+            _ if it.stopped_early => "stopped early".to_owned(),
+            (true, true) => "best".to_owned(),
+            (true, false) => "best latency".to_owned(),
+            (false, true) => "best throughput".to_owned(),
+            (false, false) => it.fit.filter(|_| latency.is_none()).as_ref().map(word).unwrap_or_default(),
+        };
+        let figures = [
+            latency
+                .map(|latency| format!("{}{}", if it.device.simulated { "~" } else { "" }, units::time(latency.p50))),
+            interval,
+            it.samples_per_s.map(units::significant),
+            it.peak_memory_bytes.map(|bytes| units::bytes(bytes as f64)),
+            it.compile_ns
+                .map(|ns| format!("{}{}", units::time(ns as f64), if it.compile_cached { " cached" } else { "" })),
+            it.fallbacks.map(units::exact),
+            it.sqnr_db
+                .map(|db| if db >= crate::report::IDENTICAL_DB { "same".to_owned() } else { format!("{db:.1} dB") }),
+            Some(remark),
+        ];
+        table.row(
+            sweep.varied.iter().map(|key| it.values.get(key).cloned()).chain(figures).map(Option::unwrap_or_default),
+        );
+    }
+    table
+}

@@ -1,0 +1,155 @@
+//! The combinations of a sweep. Each is a command line for `wmk perf` or `wmk check`: that is how it is run, and what
+//! the user is given to reproduce it.
+
+use std::collections::BTreeMap;
+
+use clap::CommandFactory;
+use clap::parser::ValueSource;
+use wmk_analysis::error::{Error, Result};
+
+use crate::command::cli::Cli;
+
+/// More than this takes hours, and is better split into sweeps of its own.
+const MOST_SETTINGS: usize = 100;
+/// The flags that concern the sweep itself, and not its settings.
+const OWN_FLAGS: [&str; 8] = ["vary", "rounds", "target", "format", "output", "html", "tag", "verbose"];
+/// The keys that stand for a flag of their own. Any other is a dimension or a provider option.
+const FLAGS: [(&str, &str); 6] = [
+    ("batch", "--batch-size"),
+    ("ep", "--ep"),
+    ("precision", "--precision"),
+    ("context", "--context"),
+    ("prompt-tokens", "--prompt-tokens"),
+    ("target", "--target"),
+];
+
+/// One `--vary`.
+#[derive(Clone, Debug)]
+pub struct Axis {
+    pub key: String,
+    pub values: Vec<String>,
+}
+
+pub fn parse_axis(text: &str) -> Result<Axis, String> {
+    let (key, values) = text.split_once('=').unwrap_or((text, ""));
+    let values: Vec<String> = values.split(',').map(|value| value.trim().to_owned()).collect();
+    match key.trim() {
+        key if key.is_empty() || values.iter().any(String::is_empty) => {
+            Err("give a key and its values, such as batch=1,2,4".to_owned())
+        }
+        key => Ok(Axis { key: key.to_owned(), values }),
+    }
+}
+
+pub struct Grid {
+    pub axes: Vec<Axis>,
+    /// The flags that every setting has, each with its value if it takes one.
+    shared: Vec<(String, Option<String>)>,
+    /// The model's dynamic dimensions.
+    pub dimensions: Vec<String>,
+}
+
+impl Grid {
+    /// Refuses a grid that is absurd, or that contradicts the other flags.
+    pub fn new(axes: Vec<Axis>) -> Result<Self> {
+        let count = axes.iter().fold(1, |count: usize, axis| count.saturating_mul(axis.values.len()));
+        if count > MOST_SETTINGS {
+            let error = Error::usage(format!(
+                "these values make {count} combinations, and a sweep takes at most {MOST_SETTINGS}"
+            ));
+            return Err(error.advise("vary fewer keys at a time, and carry the best values into the next sweep"));
+        }
+        let grid = Self { axes, shared: shared_flags(), dimensions: Vec::new() };
+        for (index, Axis { key, .. }) in grid.axes.iter().enumerate() {
+            if grid.axes[..index].iter().any(|earlier| earlier.key == *key) {
+                return Err(
+                    Error::usage(format!("`{key}` is varied twice")).advise("give all its values in one --vary")
+                );
+            }
+            let is_same = |(flag, value): &&(String, Option<String>)| match FLAGS.iter().find(|(name, _)| name == key) {
+                Some((_, own)) => flag == own,
+                None => {
+                    value.as_ref().is_some_and(|it| it.starts_with(&format!("{key}=")))
+                        && ["--dim", "--ep-options"].contains(&&**flag)
+                }
+            };
+            if let Some((flag, _)) = grid.shared.iter().find(is_same) {
+                return Err(Error::usage(format!("`{key}` is varied, and also set by {flag}"))
+                    .advise("leave one of the two out"));
+            }
+        }
+        Ok(grid)
+    }
+
+    pub fn varies(&self, key: &str) -> bool {
+        self.axes.iter().any(|axis| axis.key == key)
+    }
+
+    /// Every combination. The last key changes fastest.
+    pub fn combinations(&self) -> Vec<BTreeMap<String, String>> {
+        self.axes.iter().fold(vec![BTreeMap::new()], |partial, axis| {
+            let extended = |values: &BTreeMap<_, _>, value: &String| {
+                values.clone().into_iter().chain([(axis.key.clone(), value.clone())]).collect()
+            };
+            partial.iter().flat_map(|values| axis.values.iter().map(move |value| extended(values, value))).collect()
+        })
+    }
+
+    /// The words of the command that runs these values alone.
+    pub fn command(&self, values: &BTreeMap<String, String>) -> Vec<String> {
+        let varied =
+            values.iter().filter(|(key, value)| !(*key == "precision" && ["fp32", "original"].contains(&&***value)));
+        let varied = varied.map(|(key, value)| match FLAGS.iter().find(|(name, _)| name == key) {
+            Some((_, flag)) => ((*flag).to_owned(), Some(value.clone())),
+            None => (
+                if self.dimensions.contains(key) { "--dim" } else { "--ep-options" }.to_owned(),
+                Some(format!("{key}={value}")),
+            ),
+        });
+        let words = self.shared.iter().cloned().chain(varied).flat_map(|(flag, value)| match value {
+            Some(value) if value.starts_with('-') => vec![format!("{flag}={value}")],
+            _ => [flag].into_iter().chain(value).collect(),
+        });
+        ["wmk", if self.varies("target") { "check" } else { "perf" }]
+            .map(str::to_owned)
+            .into_iter()
+            .chain(words)
+            .collect()
+    }
+}
+
+/// The flags of this very command that its settings inherit.
+fn shared_flags() -> Vec<(String, Option<String>)> {
+    let mut command = Cli::command();
+    command.build();
+    let matches = command.clone().get_matches();
+    let Some((sweep, given)) = command.find_subcommand("sweep").zip(matches.subcommand_matches("sweep")) else {
+        return Vec::new();
+    };
+    let mut flags = Vec::new();
+    for argument in sweep.get_arguments() {
+        let (id, long) = (argument.get_id().as_str(), argument.get_long().unwrap_or_default());
+        if OWN_FLAGS.contains(&long)
+            || !given.try_contains_id(id).unwrap_or(false)
+            || given.value_source(id) != Some(ValueSource::CommandLine)
+        {
+            continue;
+        }
+        let flag = argument.get_short().map_or_else(|| format!("--{long}"), |short| format!("-{short}"));
+        let value =
+            |raw: &std::ffi::OsStr| argument.get_action().takes_values().then(|| raw.to_string_lossy().into_owned());
+        flags.extend(given.get_raw(id).into_iter().flatten().map(|raw| (flag.clone(), value(raw))));
+    }
+    flags
+}
+
+/// A command as a shell reads it back, with users' text kept as text.
+pub fn quoted(words: &[String]) -> String {
+    let is_plain = |word: &str| word.chars().all(|letter| letter.is_alphanumeric() || "-_=.,:/@+".contains(letter));
+    let quote = |word: &String| match is_plain(word) {
+        true => word.clone(),
+        // PowerShell doubles a quote, where a Unix shell steps outside the quotes for it.
+        false => format!("'{}'", word.replace('\'', if cfg!(windows) { "''" } else { r"'\''" })),
+    };
+    words.iter().map(quote).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,151 @@
+//! Measures the settings of a sweep, or asks a compiler's simulator for them.
+
+use std::time::Instant;
+
+use wmk_analysis::codes;
+use wmk_analysis::compare::outputs;
+use wmk_analysis::compare::sweep::review;
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::report::{Fit, Report, Setting, Sweep};
+use wmk_plugin_api::{FallbackCause, Finding};
+
+use super::check::{self, Job};
+use super::import::{self, Importer};
+use super::rounds::{self, Counts, Series};
+use super::session::{Pass, Session};
+use super::{Environment, Variant, accuracy};
+use crate::system::cleanup::{self, Scratch};
+
+/// A setting that can run, with its index in the sweep.
+pub struct Candidate<'a> {
+    pub index: usize,
+    pub variant: Variant<'a>,
+    /// Where precision varies: the same, with the model as it was given.
+    pub reference: Option<Variant<'a>>,
+}
+
+pub fn measure(environment: &Environment, candidates: &[Candidate], counts: Counts, sweep: &mut Sweep) {
+    let variants: Vec<Variant> = candidates.iter().map(|candidate| candidate.variant.clone()).collect();
+    // One try of each sizes its rounds, gives its compile time, and is all that the emulator gets.
+    let mut trial = Pass::once();
+    trial.plan.warmup = Some(1);
+    let tried = rounds::interleave(environment, &variants, |all| {
+        all.iter().map(|it| it.sessions.is_empty().then(|| trial.clone())).collect()
+    });
+    for (candidate, series) in candidates.iter().zip(&tried) {
+        let setting = &mut sweep.settings[candidate.index];
+        setting.provider = Some(candidate.variant.provider.label.clone());
+        setting.failure = series.failure.as_ref().map(Error::to_string);
+        if let Some(session) = series.sessions.first() {
+            describe(setting, session);
+            let Variant { workload, provider, .. } = &candidate.variant;
+            add_findings(sweep, [&session.opened.findings[..], &workload.findings, &provider.findings].concat());
+            sweep.settings[candidate.index].sqnr_db = output_sqnr(environment, candidate);
+        }
+    }
+
+    let started = Instant::now();
+    let all = rounds::interleave(environment, &variants, |all| {
+        record(candidates, all, sweep);
+        let done = all.iter().map(|series| series.sessions.len()).max().unwrap_or(0);
+        let is_unsettled = counts.rounds.is_none() && review(&mut sweep.settings, started.elapsed().as_secs_f64());
+        let goes_on = is_unsettled || counts.rounds.is_some_and(|wanted| done < wanted as usize);
+        let next = |(candidate, tried): (&Candidate, &Series)| {
+            let setting = &sweep.settings[candidate.index];
+            let run_ns = tried
+                .sessions
+                .first()
+                .filter(|_| goes_on && !setting.stopped_early && !setting.device.emulated)?
+                .median_ns();
+            Some(counts.short_pass(run_ns))
+        };
+        candidates.iter().zip(&tried).map(next).collect()
+    });
+    record(candidates, &all, sweep);
+
+    let is_busy = all
+        .iter()
+        .any(|series| series.sessions.iter().filter(|it| it.is_disturbed()).count() * 4 > series.sessions.len());
+    let message = "The machine was busy during the rounds. That fell on all settings alike, but it makes their times too \
+                   high, and favours those that use fewer cores.";
+    sweep
+        .findings
+        .extend(is_busy.then(|| codes::BUSY_MACHINE.raise(message, "Close other programs, and sweep again.")));
+    let message = "Emulated settings show placement and output error. Their times say nothing, and rank nothing.";
+    let is_emulated = sweep.settings.iter().any(|setting| setting.device.emulated);
+    sweep.findings.extend(is_emulated.then(|| codes::EMULATED.raise(message, "Measure speed on the device itself.")));
+}
+
+fn describe(setting: &mut Setting, Session { opened, measured, .. }: &Session) {
+    (setting.device, setting.peak_memory_bytes) = (opened.device.clone(), measured.peak_memory_bytes);
+    (setting.compile_ns, setting.compile_cached) = (opened.compile_ns, opened.compile_cached);
+    let fallbacks =
+        opened.placement.as_ref().map(|it| it.fallbacks.iter().filter(|node| node.cause != FallbackCause::Boundary));
+    setting.fallbacks = fallbacks.map(|nodes| nodes.count() as u64);
+}
+
+fn output_sqnr(environment: &Environment, Candidate { variant, reference, .. }: &Candidate) -> Option<f64> {
+    let compared =
+        accuracy::compare_outputs(environment, reference.as_ref().filter(|_| !cleanup::is_interrupted())?, variant);
+    let compared = compared
+        .inspect_err(|error| tracing::warn!("the outputs of {} were not compared: {error}", variant.label))
+        .ok()?;
+    outputs::worst(&compared.outputs)?.sqnr_db
+}
+
+fn record(candidates: &[Candidate], all: &[Series], sweep: &mut Sweep) {
+    for (candidate, series) in candidates.iter().zip(all) {
+        let setting = &mut sweep.settings[candidate.index];
+        let batch = candidate.variant.workload.describe().batch_size().unwrap_or(1).max(1) as f64;
+        // Where runs follow one another, the median resists an outlier better than the mean interval does.
+        let interval =
+            |it: &Session| if it.opened.requests_in_flight > Some(1) { it.interval_ns() } else { it.median_ns() };
+        setting.rounds_ns = series.medians_ns();
+        setting.sample_rounds_ns = series.sessions.iter().map(|session| interval(session) / batch).collect();
+        setting.failure = setting.failure.take().or(series.failure.as_ref().map(Error::to_string));
+    }
+}
+
+fn add_findings(sweep: &mut Sweep, findings: Vec<Finding>) {
+    for finding in findings {
+        if !sweep.findings.contains(&finding) {
+            sweep.findings.push(finding);
+        }
+    }
+}
+
+/// Compiles each job once: a simulator's estimate repeats exactly.
+pub fn estimate(environment: &Environment, jobs: &[(usize, Job)], sweep: &mut Sweep) -> Result<()> {
+    let (scratch, mut importer) = (Scratch::new()?, Importer::new(environment, import::Options::default())?);
+    for (index, job) in jobs.iter().take_while(|_| !cleanup::is_interrupted()) {
+        let setting = &mut sweep.settings[*index];
+        setting.provider = Some(job.chip.target.name.clone());
+        let profile = match check::profile(environment, job, &scratch.folder(&index.to_string())?, &mut importer) {
+            Ok(profile) => profile,
+            Err(error) => {
+                setting.failure = Some(error.to_string()).filter(|_| !cleanup::is_interrupted());
+                continue;
+            }
+        };
+        let (compiled, batch) =
+            (profile.compiled.clone().unwrap_or_default(), job.workload.describe().batch_size().unwrap_or(1).max(1));
+        (setting.device, setting.fit, setting.failure) = (profile.device.clone(), Some(compiled.fit), compiled.refusal);
+        (setting.compile_ns, setting.compile_cached) = (compiled.compile_ns, compiled.cached);
+        setting.fallbacks = (compiled.fit != Fit::Refused).then(|| profile.unplanned_fallbacks().len() as u64);
+        setting.rounds_ns.extend(profile.typical_latency_ns());
+        setting.sample_rounds_ns.extend(profile.typical_latency_ns().map(|ns| ns / batch as f64));
+        let mut report = Report { profiles: vec![profile], ..Report::new() };
+        wmk_analysis::rebuild(&mut report);
+        add_findings(
+            sweep,
+            report
+                .profiles
+                .remove(0)
+                .findings
+                .into_iter()
+                .filter(|it| codes::SIMULATED.is(it) || it.code == "unknown_option")
+                .collect(),
+        );
+    }
+    Ok(())
+}
