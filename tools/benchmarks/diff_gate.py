@@ -8,9 +8,7 @@ that product first.
 """
 
 import json
-import random
 import statistics
-import struct
 import subprocess
 import sys
 import tempfile
@@ -18,52 +16,20 @@ import time
 from pathlib import Path
 from typing import Any
 
+from dense import OUTPUT, chain, linear, matrix, model_of
+
 LAYERS, ROWS, WIDTH = 10, 128, 384
-PLANTED = "/planted/MatMul"
-FLOAT = 1
+PLANTED = "/planted/Gemm"
 # Shorter rounds than the default, so that forty comparisons take minutes.
 OPTIONS = ["--ep", "cpu", "--fail-over", "10", "--warmup", "3", "--iterations", "12", "--format", "json"]
 
 
-def varint(value: int) -> bytes:
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
-
-
-def message(*fields: tuple[int, int | str | bytes]) -> bytes:
-    """A protocol buffer, from the field numbers of onnx.proto."""
-    encoded = b""
-    for number, value in fields:
-        if isinstance(value, int):
-            encoded += varint(number << 3) + varint(value)
-        else:
-            data = value.encode() if isinstance(value, str) else value
-            encoded += varint(number << 3 | 2) + varint(len(data)) + data
-    return encoded
-
-
-def matrix(name: str, columns: int) -> bytes:
-    shape = message(*((1, message((1, size))) for size in (ROWS, columns)))
-    return message((1, name), (2, message((1, message((1, FLOAT), (2, shape))))))
-
-
-def product(name: str, source: str, columns: int) -> list[tuple[int, bytes]]:
-    """A MatMul and its weights, which keep the size of the values from layer to layer."""
-    draw = random.Random(name)
-    weights = struct.pack(f"<{WIDTH * columns}f", *(draw.gauss(0, WIDTH**-0.5) for _ in range(WIDTH * columns)))
-    node = message((1, source), (1, f"{name}.weight"), (2, f"{name}_output_0"), (3, name), (4, "MatMul"))
-    return [(1, node), (5, message((1, WIDTH), (1, columns), (2, FLOAT), (8, f"{name}.weight"), (9, weights)))]
-
-
 def model(is_planted: bool) -> bytes:
-    graph, value = [(11, matrix("x", WIDTH))], "x"
-    for layer in range(LAYERS):
-        graph += product(f"/layer.{layer}/MatMul", value, WIDTH)
-        value = f"/layer.{layer}/MatMul_output_0"
-    graph.append((12, matrix(value, WIDTH)))
+    graph, value = chain(LAYERS, ROWS, WIDTH)
     if is_planted:
         columns = WIDTH * LAYERS * 3 // 10
-        graph += [*product(PLANTED, value, columns), (12, matrix(f"{PLANTED}_output_0", columns))]
-    return message((1, 8), (7, message((2, "dense"), *graph)), (8, message((2, 17))))
+        graph += [*linear(PLANTED, value, WIDTH, columns), (OUTPUT, matrix(f"{PLANTED}_output_0", ROWS, columns))]
+    return model_of(graph)
 
 
 def compare(wmk: str, before: Path, after: Path) -> tuple[bool, Any]:
