@@ -51,6 +51,9 @@ pub const SHAPE_READERS: &[&str] = &["Shape", "Size"];
 /// They run their body more than once.
 pub const LOOPS: &[&str] = &["Loop", "Scan"];
 
+/// They stand around each operator of a statically quantised model.
+pub const QDQ: &[&str] = &["DequantizeLinear", "QuantizeLinear"];
+
 /// What a fused product can do to its result on the way out.
 pub const EPILOGUES: &[&str] = &[
     "Add",

@@ -13,7 +13,8 @@ const LONGEST_NAME: usize = 120;
 
 /// Such as `a, b, c and 4 more`.
 pub fn list(names: &[impl AsRef<str>]) -> String {
-    let shown: Vec<_> = names.iter().take(NAMES_IN_A_LIST).map(|name| clipped(name.as_ref())).collect();
+    let shown: Vec<_> =
+        names.iter().take(NAMES_IN_A_LIST).map(|name| clipped(without_signature(name.as_ref()))).collect();
     match (names.len() - shown.len(), shown.split_last()) {
         (0, Some((last, others))) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
         (0, _) => shown.concat(),
@@ -56,6 +57,18 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
+/// A kernel's name without the return type and parameters of its C++ signature.
+fn without_signature(name: &str) -> &str {
+    let name = name.strip_prefix("void ").unwrap_or(name);
+    let mut depth = 0;
+    let opens_parameters = |&(_, letter): &(usize, char)| {
+        depth += i32::from(letter == ')') - i32::from(letter == '(');
+        depth == 0
+    };
+    let start = name.char_indices().rev().find(opens_parameters).filter(|_| name.ends_with(')'));
+    start.map(|(start, _)| &name[..start]).filter(|head| !head.is_empty() && !head.ends_with(' ')).unwrap_or(name)
+}
+
 /// The start of a name that may be a page of C++.
 pub fn clipped(name: &str) -> String {
     name.char_indices().nth(LONGEST_NAME).map_or_else(|| name.to_owned(), |(end, _)| format!("{}…", &name[..end]))
@@ -81,4 +94,15 @@ pub fn describe_fallbacks(nodes: &[&Fallback]) -> String {
         clauses.push(format!("and {} more for other reasons", exact(others as u64)));
     }
     clauses.join("; ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::list;
+
+    #[test]
+    fn a_list_names_kernels_without_their_signatures() {
+        let names = ["void scale<(type)8>(float*, void (*)())", "act (Sinh)", "/a/Relu"];
+        assert_eq!(list(&names), "scale<(type)8>, act (Sinh) and /a/Relu");
+    }
 }

@@ -96,9 +96,11 @@ fn times(profile: &Profile) -> Result<String, String> {
     if let Some(finding) = profile.findings.iter().find(|finding| codes::IMPLAUSIBLE_TIMES.is(finding)) {
         return Err(finding.message.clone());
     }
-    let run = profile.live.as_ref().and_then(|live| live.profiled_p50_ns).unwrap_or_default();
-    let typical = |cost: &wmk_analysis::report::Cost| cost.p50.unwrap_or(cost.per_run);
-    match profile.operators.iter().filter_map(|row| row.time_ns.as_ref()).map(typical).reduce(|a, b| a + b) {
+    // Means on both sides, since some runtimes give only those, and one interrupted run lifts them far above a median.
+    let mean_run =
+        profile.budget.as_ref().zip(profile.runs.measured).map(|(it, runs)| it.total_ns as f64 / f64::from(runs));
+    let run = mean_run.or(profile.live.as_ref().and_then(|live| live.profiled_p50_ns)).unwrap_or_default();
+    match profile.operators.iter().filter_map(|row| Some(row.time_ns.as_ref()?.per_run)).reduce(|a, b| a + b) {
         None => Ok("operators have cycles, and no time to add up".to_owned()),
         Some(_) if profile.device.emulated => Ok("the runs fit wmk's own clock".to_owned()),
         // Engines may overlap, and a model this small is mostly dispatch, so only a wrong unit falls outside this.

@@ -7,6 +7,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::report::{Report, write_json};
@@ -19,6 +20,8 @@ pub const DEFAULT_REPORT: &str = "artifacts/profiling_report.json";
 pub const DEFAULT_CHECK_REPORT: &str = "artifacts/check_report.json";
 /// Locked while a run fills its raw folder. One that is there and unlocked marks a run that was killed.
 const UNFINISHED: &str = ".unfinished";
+/// A lock that is held under Wine can't be seen from Linux, so an unlocked marker must also be this old.
+const YOUNGEST_ABANDONED: Duration = Duration::from_secs(3600);
 
 /// Where the report that `path` replaced is kept.
 pub fn previous(path: &Path) -> PathBuf {
@@ -119,11 +122,14 @@ fn runs_of(report: &Path) -> Vec<PathBuf> {
 
 /// Deletes only what wmk made: the runs in `outdated`, and those that were killed.
 fn prune(raw_root: &Path, outdated: &[PathBuf]) {
+    let age = |marker: &File| marker.metadata().and_then(|it| it.modified()).ok()?.elapsed().ok();
+    let is_old = |marker: &File| age(marker).is_some_and(|age| age > YOUNGEST_ABANDONED);
     for entry in raw_root.read_dir().into_iter().flatten().flatten() {
         let run = entry.path();
         let is_ours =
             || run.read_dir().into_iter().flatten().flatten().any(|provider| RunNote::is_in(&provider.path()));
-        let was_killed = File::open(run.join(UNFINISHED)).is_ok_and(|marker| marker.try_lock().is_ok());
+        let was_killed =
+            File::open(run.join(UNFINISHED)).is_ok_and(|marker| is_old(&marker) && marker.try_lock().is_ok());
         if was_killed || outdated.contains(&entry.file_name().into()) && is_ours() {
             let _ = fs::remove_dir_all(run);
         }

@@ -1,5 +1,6 @@
 //! What users stored with an earlier release, or will store with a later one.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -7,7 +8,7 @@ use wmk_testkit::{Outcome, items, sandbox};
 
 const FROZEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/frozen");
 /// Worked out again on opening, so a later release may say more or say it better.
-const JUDGEMENTS: [&str; 3] = ["findings", "advice", "winner"];
+const JUDGEMENTS: [&str; 4] = ["findings", "advice", "winner", "wins"];
 
 fn frozen(name: &str) -> Value {
     let file = std::fs::File::open(Path::new(FROZEN).join(name)).unwrap();
@@ -44,6 +45,47 @@ fn every_frozen_report_opens_whole() {
         };
         assert_holds(&open("--format json").exits(0).json(), &frozen(&name), &name);
         open("--explain --html page.html").exits(0);
+    }
+}
+
+#[test]
+fn every_released_flag_is_still_there() {
+    let sandbox = sandbox!();
+    for line in include_str!("../frozen/interface-1.0/flags.txt").lines() {
+        let (command, flags) = line.split_once(':').unwrap();
+        let help = sandbox.run(format!("{command} --help").trim()).exits(0).stdout;
+        let words: Vec<_> = help.split([' ', ',', '\n']).map(|word| word.trim_end_matches('.')).collect();
+        flags.split_whitespace().for_each(|flag| assert!(words.contains(&flag), "wmk {command} {flag}"));
+    }
+}
+
+/// Every field and enum value that a schema allows, such as `.profiles.device.kind=npu`.
+fn paths(root: &Value, schema: &Value, path: &str, found: &mut BTreeSet<String>) {
+    found.insert(path.to_owned());
+    if let Some(target) = schema["$ref"].as_str() {
+        paths(root, root.pointer(&target[1..]).unwrap(), path, found);
+    }
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        paths(root, field, &format!("{path}.{name}"), found);
+    }
+    let listed = |key: &str| schema[key].as_array().into_iter().flatten();
+    found.extend(listed("enum").chain([&schema["const"]]).filter_map(|it| Some(format!("{path}={}", it.as_str()?))));
+    let inner =
+        [&schema["items"], &schema["additionalProperties"]].into_iter().chain(listed("anyOf")).chain(listed("oneOf"));
+    inner.filter(|it| it.is_object()).for_each(|inner| paths(root, inner, path, found));
+}
+
+#[test]
+fn every_released_field_and_value_is_still_in_its_schema() {
+    for name in ["report", "diff"] {
+        let current = sandbox!().run(&format!("schema {name}")).exits(0).json();
+        let [released, current] = [frozen(&format!("interface-1.0/{name}.schema.json.gz")), current].map(|schema| {
+            let mut found = BTreeSet::new();
+            paths(&schema, &schema, "", &mut found);
+            found
+        });
+        assert!(released.len() > 100, "{name}: {released:?}");
+        assert_eq!(Vec::from_iter(released.difference(&current)), [""; 0], "{name}");
     }
 }
 

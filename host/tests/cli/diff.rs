@@ -66,7 +66,7 @@ fn with_no_arguments_the_last_two_runs_are_compared() {
     sandbox.run("diff").exits(2).says("profiling_report.prev.json is missing");
     perf(16);
     sandbox.run("diff").exits(0).prints("drift not measured").prints("i64[1×8]").prints("i64[1×16]");
-    sandbox.run("diff --format markdown").exits(0).prints("| Operator | Type | Before | After | Change |");
+    sandbox.run("diff --format markdown").exits(0).prints("| Differs in | Before | After |");
 
     // A model against a report runs as the report's did.
     let diff = sandbox.run(&format!("diff {REPORT} tokens.onnx {QUICK} --format json")).exits(0).json();

@@ -96,6 +96,9 @@ fn a_worker_ends_itself_when_wmk_is_killed_and_the_next_run_tidies_up() {
     run.wait().unwrap();
     wait_for(|| workers(&sandbox).is_empty().then_some(()));
     assert_eq!(sandbox.json(REPORT), before);
+    let markers = sandbox.path("artifacts/raw").read_dir().unwrap().map(|run| run.unwrap().path().join(".unfinished"));
+    let yesterday = std::time::SystemTime::now() - std::time::Duration::from_secs(86_400);
+    markers.flat_map(std::fs::File::open).for_each(|marker| marker.set_modified(yesterday).unwrap());
     sandbox.run(QUICK).exits(0);
     assert_eq!(sandbox.path("artifacts/raw").read_dir().unwrap().count(), 2);
 }

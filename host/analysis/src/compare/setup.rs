@@ -49,8 +49,10 @@ fn inputs(side: Subject) -> Option<Settings> {
 
 /// Shows a quantised model for what it is, where the session's precision is only "as in the model".
 fn element_types(side: Subject) -> Option<Settings> {
+    let one_spelling = |name| if name == "float" { "float32" } else { name };
     let tensors = side.profile.operators.iter().flat_map(|operator| operator.inputs.iter().chain(&operator.outputs));
-    let types: std::collections::BTreeSet<_> = tensors.filter_map(|tensor| tensor.element_type.as_deref()).collect();
+    let types: std::collections::BTreeSet<_> =
+        tensors.filter_map(|tensor| tensor.element_type.as_deref()).map(one_spelling).collect();
     (!types.is_empty()).then(|| known([("element types", Some(Vec::from_iter(types).join(", ")))]))
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use wmk_plugin_api::{Fallback, FallbackCause};
 
-use crate::onnx_ops::DYNAMIC_QUANTIZATION;
+use crate::onnx_ops::{DYNAMIC_QUANTIZATION, QDQ};
 use crate::prose::{clipped, list};
 use crate::rank::{group_of, module_in_name};
 use crate::report::{Cause, Profile};
@@ -13,10 +13,14 @@ use crate::report::{Cause, Profile};
 /// The causes that the provider's own words show, for a profile without its model.
 pub fn by_reason(profile: &Profile) -> Vec<Cause> {
     let mut groups = BTreeMap::<_, Vec<&Fallback>>::new();
-    for node in profile.unplanned_fallbacks() {
+    let nodes = profile.unplanned_fallbacks();
+    // Quantise and dequantise nodes only follow their neighbour off the accelerator.
+    let neighbour = nodes.iter().find(|node| !QDQ.contains(&&*node.op_type)).map(|node| &*node.op_type);
+    for &node in &nodes {
         let key = match node.cause {
             _ if DYNAMIC_QUANTIZATION.contains(&&*node.op_type) => ("dynamic_quantization", ""),
             FallbackCause::DynamicShape => ("unresolved_shapes", ""),
+            _ if QDQ.contains(&&*node.op_type) => ("unsupported_operator", neighbour.unwrap_or(&node.op_type)),
             _ => ("unsupported_operator", &*node.op_type),
         };
         groups.entry(key).or_default().push(node);
@@ -47,14 +51,14 @@ pub(super) fn dynamic_quantization() -> (String, String) {
 /// For nodes of one type.
 pub(super) fn unsupported(nodes: &[&Fallback]) -> (String, String) {
     let names = list(&Vec::from_iter(nodes.iter().map(|node| &node.name)));
-    let op_type = nodes.first().map(|node| &*node.op_type).filter(|it| !it.is_empty()).unwrap_or("operator");
+    let op_type = nodes.iter().map(|node| &*node.op_type).min_by_key(|op_type| QDQ.contains(op_type));
+    let op_type = op_type.filter(|it| !it.is_empty()).unwrap_or("operator");
     let reason = nodes.iter().find_map(|node| node.reason.as_deref());
     let reason =
         reason.map(|reason| format!(" The provider says: \"{}\".", clipped(reason.trim().trim_end_matches('.'))));
-    let message = format!("The accelerator doesn't take this {op_type}: {names}.{}", reason.unwrap_or_default());
-    let advice = format!(
-        "Express the {op_type} in operators that it takes, or cut it off and run it before or after the model."
-    );
+    let message = format!("The accelerator didn't take this {op_type}: {names}.{}", reason.unwrap_or_default());
+    let advice =
+        format!("Express the {op_type} in operators that the accelerator takes, or run it before or after the model.");
     (message, advice)
 }
 

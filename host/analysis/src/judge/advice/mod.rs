@@ -17,6 +17,9 @@ use self::scale::Scale;
 use crate::codes::{self, Code};
 use crate::report::{Advice, Model, Profile};
 
+/// `wmk diff` calls a smaller change none, so a smaller gain isn't worth advice.
+const LEAST_GAIN: f64 = 0.02;
+
 type Rule = fn(&Scale) -> Option<Advice>;
 
 /// Findings on whether the figures can be trusted, which are shown before any other advice.
@@ -65,8 +68,9 @@ pub fn advise(profile: &mut Profile, model: Option<&Model>) {
     profile.findings.retain(|finding| earlier.iter().all(|advice| advice.code != finding.code));
     let scale = Scale::new(profile, model);
     let of_trust = OF_TRUST.iter().filter(|_| !profile.device.emulated && !profile.is_disturbed());
-    let rules = of_trust.chain(&OF_STRUCTURE).chain(OF_TIMING.iter().filter(|_| scale.has_evidence));
-    let mut advice: Vec<_> = rules.filter_map(|rule| rule(&scale)).collect();
+    let mut advice: Vec<_> = of_trust.chain(&OF_STRUCTURE).filter_map(|rule| rule(&scale)).collect();
+    let of_timing = OF_TIMING.iter().filter(|_| scale.has_evidence).filter_map(|rule| rule(&scale));
+    advice.extend(of_timing.filter(|advice| advice.recoverable_share.is_none_or(|share| share >= LEAST_GAIN)));
     // A plugin that raises the same code knows more.
     advice.retain(|advice| profile.findings.iter().all(|finding| finding.code != advice.code));
     advice.sort_by(|a, b| b.recoverable_share.unwrap_or(-1.0).total_cmp(&a.recoverable_share.unwrap_or(-1.0)));

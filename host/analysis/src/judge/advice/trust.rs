@@ -73,7 +73,11 @@ pub fn outside_operators(scale: &Scale) -> Option<Advice> {
          little, and no advice is given on them.",
         percent(share)
     );
+    let explains = |code: &str| ["graph_replay", "queued_requests"].contains(&code);
     let advice = match scale.profile.live {
+        _ if let Some(reason) = scale.profile.findings.iter().find(|finding| explains(&finding.code)) => {
+            &reason.message
+        }
         Some(_) => "`--by scope` shows where in the run that time lies. For so little work a call, try a larger batch.",
         None => {
             "`--by scope` shows where in the run that time lies. Compare with an unprofiled run, since profiling adds to it."
