@@ -69,7 +69,7 @@ fn a_split_model_is_a_result_with_one_table_of_causes_and_gates_that_need_no_tim
     samples::conv_net().save(sandbox.path("whole.onnx")).unwrap();
     let split = format!("check -m split.onnx {X_ELITE} -o split.json");
     let text = sandbox.run(&split).exits(0).prints("2 partitions").prints("unsupported operator").stdout;
-    assert_eq!(text.matches("doesn't take this Hardmax").count(), 1, "{text}");
+    assert_eq!(text.matches("didn't take this Hardmax").count(), 1, "{text}");
     sandbox.run(&format!("{split} --format csv")).prints(&format!("{UNSUPPORTED_NODE},Hardmax,unsupported_operator"));
     sandbox.run(&format!("{split} --require-accelerator")).exits(1).says(UNSUPPORTED_NODE);
 

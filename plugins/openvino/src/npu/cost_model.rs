@@ -105,7 +105,7 @@ impl Schedule<'_> {
                      for {layers}",
                     share * 100.0
                 ),
-                format!("{step}`--show transfer_only_ns,spill_bytes` gives it by layer."),
+                format!("{step}`--show transfer_only_ns --show spill_bytes` gives it by layer."),
             )
         })
     }
