@@ -100,6 +100,7 @@ def to_qdq(model: onnx.ModelProto, request: Json, has_attention: bool) -> onnx.M
     reader = Reader(request["samples"])
     if recipe:
         settings |= outliers.residuals_in_16_bits(model.graph) if is_mixed else {}
+        settings["init_overrides"] = settings.get("init_overrides", {}) | unsigned_norm_weights(model.graph)
         config = recipe_function(recipe, f"get_{recipe}_qdq_config")(model, reader, **settings)
         if request["per_channel"]:
             outliers.restore_per_channel(model.graph, config.extra_options["TensorQuantOverrides"])
@@ -127,6 +128,13 @@ def to_qdq(model: onnx.ModelProto, request: Json, has_attention: bool) -> onnx.M
         advice = "It skips the bodies of If and Loop. For a merged decoder, name one of its two halves instead."
         raise Refusal("the quantiser found no fp32 operator to work on", advice)
     return model
+
+
+def unsigned_norm_weights(graph: onnx.GraphProto) -> Json:
+    """QNN leaves a 16-bit LayerNormalization on the CPU if its weights are signed."""
+    weights = {weight.name for weight in graph.initializer}
+    scales = {node.input[1] for node in graph.node if node.op_type == "LayerNormalization"} & weights
+    return {name: [{"quant_type": quantization.QuantType.QUInt8, "symmetric": False}] for name in sorted(scales)}
 
 
 def recipe_function(recipe: str, name: str) -> Any:

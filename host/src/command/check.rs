@@ -108,7 +108,11 @@ fn print_targets(targets: &[Listed], format: Format) -> Result<()> {
     for alike in targets.chunk_by(|a, b| a.missing == b.missing) {
         let names: Vec<_> = alike.iter().map(|it| &*it.name).collect();
         if let Some(missing) = &alike[0].missing {
-            document.finding(Severity::Info, format!("Not here: {}.", names.join(", ")), Vec::from_iter(missing.lines().map(|line| line.trim().trim_end_matches('.'))).join(". ") + ".");
+            document.finding(
+                Severity::Info,
+                format!("Not here: {}.", names.join(", ")),
+                Vec::from_iter(missing.lines().map(|line| line.trim().trim_end_matches('.'))).join(". ") + ".",
+            );
         }
     }
     print_as(format, |out| match format {

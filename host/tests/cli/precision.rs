@@ -144,3 +144,17 @@ fn a_missing_python_or_package_is_explained_and_leaves_nothing() {
     assert!(venv.unwrap().success());
     sandbox.run(&format!("{line} --python bare")).exits(3).says("No module named").says("onnxruntime==");
 }
+
+#[test]
+fn a_variant_with_a_layer_norm_fits_the_npu_whole() {
+    let mut net = Builder::new("norm");
+    let x = net.input("x", ElementType::F32, dims![1, 8, 32]);
+    let [weights, scale, bias] =
+        [("w", &[32, 32][..]), ("scale", &[32]), ("bias", &[32])].map(|(name, shape)| net.weights(name, shape));
+    let y = net.node("MatMul", "product", &[&x, &weights]);
+    let y = net.node("LayerNormalization", "norm", &[&y, &scale, &bias]);
+    net.output(&y, ElementType::F32, dims![1, 8, 32]);
+    let sandbox = with_python();
+    net.save(sandbox.path("norm.onnx")).unwrap();
+    sandbox.run("check -m norm.onnx --precision w8a16 --target snapdragon-x-elite --require-accelerator").exits(0);
+}

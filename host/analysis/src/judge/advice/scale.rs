@@ -24,6 +24,8 @@ pub struct Scale<'a> {
     pub measure: Measure,
     /// All operators together, listed or not.
     operators: f64,
+    /// The same in a typical run.
+    typical_operators: f64,
     /// The whole run, without profiling if that is known. None if it isn't in the same measure.
     pub run: Option<f64>,
 }
@@ -44,9 +46,12 @@ impl<'a> Scale<'a> {
     pub fn new(profile: &'a Profile, model: Option<&'a Model>) -> Self {
         let lacks_time = profile.operators.iter().any(|row| row.cycles.is_some() && row.time_ns.is_none());
         let measure = if lacks_time { Measure::Cycles } else { Measure::TimeNs };
-        let mut scale = Self { profile, model, has_evidence: false, measure, operators: 0.0, run: None };
+        let mut scale =
+            Self { profile, model, has_evidence: false, measure, operators: 0.0, typical_operators: 0.0, run: None };
         let listed: f64 = profile.operators.iter().map(|row| scale.cost(row)).sum();
         scale.operators = listed / (1.0 - profile.unlisted_share.unwrap_or(0.0));
+        let untypical: f64 = profile.operators.iter().map(|row| scale.cost(row) - scale.typical_cost(row)).sum();
+        scale.typical_operators = scale.operators - untypical;
         let profiled = profile.budget.as_ref().map(|budget| scale.per_run(budget.total_ns as f64));
         let latency = profile.typical_latency_ns().filter(|&ns| ns > 0.0);
         // A capture's budget holds means, which one slow run can lift far above the median.
@@ -112,7 +117,8 @@ impl<'a> Scale<'a> {
         rows.sort_by(|a, b| self.cost(b).total_cmp(&self.cost(a)).then(a.id.cmp(&b.id)));
         let cost = rows.iter().map(|row| self.cost(row)).sum();
         let typical_cost = rows.iter().map(|row| self.typical_cost(row)).sum();
-        Suspects { rows, cost, typical_cost, share: self.share(cost), typical_share: self.share(typical_cost) }
+        let typical_share = ratio(typical_cost, self.typical_operators).unwrap_or(0.0);
+        Suspects { rows, cost, typical_cost, share: self.share(cost), typical_share }
     }
 
     /// Advice in the words of `finding`, which could recover `bound` at most.
