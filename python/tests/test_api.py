@@ -2,12 +2,15 @@ import gc
 import html
 import json
 import pickle
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy
 import pytest
 import wmk_profiler as wmk
+from wmk_profiler import _options
 from conftest import CHECKOUT, write_model
 
 CAPTURE = CHECKOUT / "plugins/onnxruntime/samples/control_flow.json"
@@ -55,6 +58,20 @@ def test_diff_takes_reports_and_finds_the_added_layers(model: Path, tmp_path: Pa
     changes = wmk.diff(before, after).operators()
     assert "added" in set(changes["status"]) and "removed" not in set(changes["status"])
     assert len(changes["after.operators"].sum()) == len(before.operators()) + 2
+
+
+def test_sweep_gives_a_row_for_each_setting(model: Path) -> None:
+    sweep = wmk.sweep(model, {"batch": range(1, 3)}, ep="cpu", iterations=3, output="sweep.json")
+    assert sorted(sweep.settings()["values.batch"]) == ["1", "2"]
+    assert sweep.best and all(values["batch"] in ("1", "2") for values in sweep.best)
+    assert isinstance(wmk.load("sweep.json"), wmk.Sweep)
+
+
+@pytest.mark.parametrize("command", ["perf", "check", "analyze", "diff", "sweep"])
+def test_every_typed_option_is_a_flag_of_its_command(command: str) -> None:
+    options = getattr(_options, f"{command.title()}Options").__optional_keys__ - {"inputs"}
+    manual = subprocess.check_output([wmk.executable(), command, "--help"], encoding="utf-8")
+    assert {f"--{name.replace('_', '-')}" for name in options} <= set(re.findall(r"--[a-z-]+", manual))
 
 
 def test_a_notebook_gets_the_whole_page_in_a_frame() -> None:

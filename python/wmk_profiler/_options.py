@@ -24,7 +24,11 @@ class CommonOptions(TypedDict, total=False):
     tag: Mapping[str, Value]
     batch_size: int
     dim: Mapping[str, int]
+    export: bool
+    precision: Literal["fp16", "int8", "w8a16"]
     revision: str
+    python: StrPath
+    no_cache: bool
     timeout: float
     offline: bool
     plugin_dir: StrPath | Sequence[StrPath]
@@ -36,8 +40,6 @@ class ModelOptions(CommonOptions, total=False):
     """An array for each input by name, in place of seeded values."""
     input_data: StrPath
     input: Mapping[str, Value]
-    export: bool
-    precision: Literal["fp16", "int8", "w8a16"]
     ep_options: Mapping[str, Value]
     llm: bool
     prompt_tokens: int
@@ -91,10 +93,12 @@ class DiffOptions(RunOptions, total=False):
     fail_over: float
     min_sqnr: float
     fail_on: str | Sequence[str]
+    require_accelerator: bool
 
 
 class SweepOptions(RunOptions, total=False):
-    accuracy: bool
+    target: str | Sequence[str]
+    rounds: int
 
 
 def text(value: object) -> str:
