@@ -68,7 +68,7 @@ class Bench:
         query = f"""SELECT args.op_name, count(*), sum(dur) FROM read_json('{path}', format='array', columns={columns})
             WHERE cat = 'Node' AND name LIKE '%_kernel_time' GROUP BY 1 ORDER BY 3 DESC LIMIT 10"""
         ours, peer = in_turn([[self.wmk, "analyze", path], [duckdb(), "-c", query]], 15)
-        yield against("ONNX Runtime profile, against DuckDB", ours, peer, 5, 100)
+        yield against("ONNX Runtime profile, against DuckDB", ours, peer, 10, 90)
 
     def iree(self) -> Iterator[Row]:
         path = self.iree_input()

@@ -34,6 +34,11 @@ pub fn word(variant: &impl serde::Serialize) -> String {
     serde_json::to_value(variant).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
 }
 
+/// An error's lines, on one line.
+pub fn sentences(lines: &str) -> String {
+    Vec::from_iter(lines.lines().map(|line| line.trim().trim_end_matches('.'))).join(". ") + "."
+}
+
 /// A kind of device, as a sentence names it.
 pub fn device(kind: DeviceKind) -> &'static str {
     match kind {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::judge::gates::require_accelerator;
+use wmk_analysis::prose::sentences;
 use wmk_analysis::render::document::{Column, Document, Table};
 use wmk_analysis::render::{Format, markdown, text};
 use wmk_analysis::report::write_json;
@@ -108,11 +109,7 @@ fn print_targets(targets: &[Listed], format: Format) -> Result<()> {
     for alike in targets.chunk_by(|a, b| a.missing == b.missing) {
         let names: Vec<_> = alike.iter().map(|it| &*it.name).collect();
         if let Some(missing) = &alike[0].missing {
-            document.finding(
-                Severity::Info,
-                format!("Not here: {}.", names.join(", ")),
-                Vec::from_iter(missing.lines().map(|line| line.trim().trim_end_matches('.'))).join(". ") + ".",
-            );
+            document.finding(Severity::Info, format!("Not here: {}.", names.join(", ")), sentences(missing));
         }
     }
     print_as(format, |out| match format {

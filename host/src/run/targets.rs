@@ -37,9 +37,10 @@ pub struct Listed {
     pub missing: Option<String>,
 }
 
-/// Installed plugins' manifests, then those of the first-party plugins that aren't installed.
+/// Installed plugins' manifests, then those of the first-party plugins that aren't installed, or are too old to compile.
 fn manifests(environment: &Environment) -> impl Iterator<Item = &Manifest> {
-    let absent = catalogue::all().iter().filter(|known| environment.plugins.get(&known.name).is_none());
+    let compiles = |name| environment.plugins.get(name).is_some_and(|it| it.manifest.can(Capability::Compile));
+    let absent = catalogue::all().iter().filter(move |known| !compiles(&known.name));
     environment
         .plugins
         .usable
@@ -77,6 +78,10 @@ fn obstacles(environment: &Environment, manifest: &Manifest) -> Vec<Option<Error
         worker::call::<TargetsFound>(&launch, Request::Targets(request), environment.timeout)
     };
     let found = environment.plugins.require(&manifest.name).and_then(|plugin| {
+        if !plugin.manifest.can(Capability::Compile) {
+            let error = Error::unavailable(format!("the installed {} plugin is too old to compile", manifest.name));
+            return Err(error.advise(format!("update it with `wmk plugin install {}`", manifest.name)));
+        }
         runtime::are_at_hand(manifest, &environment.home)
             .then(|| environment.with_sound_runtimes(plugin, || ask(plugin)))
             .transpose()

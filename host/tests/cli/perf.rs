@@ -22,7 +22,7 @@ fn sum(rows: &Value, pointer: &str) -> f64 {
 fn cpu_and_openvino_rank_the_planted_operator_first() {
     let sandbox = with_models();
     // One thread, so that a busy machine can't hold up a light operator's helper for longer than the heavy one takes.
-    let threads = "--ep-options cpu:intra_op_num_threads=1 --ep-options openvino:INFERENCE_NUM_THREADS=1";
+    let threads = "--ep-options cpu:intra_op_num_threads=1 --ep-options openvino:threads=1";
     let line = format!("perf --profile -m conv.onnx --ep cpu --ep openvino:cpu --iterations 200 {threads}");
     sandbox.run(&line).exits(0).prints(HEAVY_NODE).prints(REPORT);
     let report = sandbox.json(REPORT);

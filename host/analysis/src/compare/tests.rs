@@ -268,3 +268,14 @@ fn renumbered_nodes_align_by_their_paths_and_without_those_are_doubted() {
     assert_eq!((&*first.name, first.status, first.change), ("new", Presence::Added, Some(25.0)));
     assert_eq!([true, false].map(|has_path| codes(&compared(has_path)).contains(&"doubtful_alignment")), [false, true]);
 }
+
+#[test]
+fn what_limits_a_comparison_is_said() {
+    let unmarked = |name| Profile { runs: Runs::default(), ..profile("a", vec![operator(name, &[], 10.0)]) };
+    let strangers = between(unmarked("first"), unmarked("second"));
+    assert!(["unmarked_runs", "poorly_aligned"].iter().all(|code| codes(&strangers).contains(code)), "{strangers:?}");
+    assert!(!codes(&between(unmarked("same"), unmarked("same"))).contains(&"poorly_aligned"));
+
+    let live = Profile { live: Some(Live::default()), ..timed("a", 1000) };
+    assert!(codes(&between(timed("a", 1000), live)).contains(&"unlike_latencies"));
+}

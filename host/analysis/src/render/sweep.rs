@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::document::{Column, Document, Table};
 use super::{Format, csv, jsonl, markdown, text};
-use crate::prose::word;
+use crate::prose::{sentences, word};
 use crate::report::{Setting, Sweep, write_json};
 use crate::{codes, units};
 
@@ -84,7 +84,7 @@ fn document(sweep: &Sweep) -> Document {
         if let Some(failure) = &setting.failure {
             document.finding(
                 wmk_plugin_api::Severity::Error,
-                format!("{}: {}", label(sweep, setting), failure.replace('\n', "; ")),
+                format!("{}: {}", label(sweep, setting), sentences(failure)),
                 "",
             );
         }

@@ -39,6 +39,10 @@ impl Options {
         let mut asked: BTreeMap<_, _> =
             user.iter().map(|(key, value)| (key.to_ascii_uppercase(), value.clone())).collect();
         let device_id = asked.remove("DEVICE_ID");
+        // The `cpu` provider's name for it, so that one sweep can vary it on both.
+        if let Some(threads) = asked.remove("THREADS") {
+            asked.entry("INFERENCE_NUM_THREADS".to_owned()).or_insert(threads);
+        }
         let defaults = [("PERFORMANCE_HINT", "LATENCY"), ("PERF_COUNT", "YES")];
         let mut properties = BTreeMap::from(defaults.map(|(key, value)| (key.to_owned(), value.to_owned())));
         properties.extend(asked.clone());
