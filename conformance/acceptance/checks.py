@@ -9,6 +9,8 @@ Json = dict[str, Any]
 
 LEAST_PLACED = 0.95
 LEAST_EXPLAINED = 0.90
+# In the rest of a simulated schedule no task runs.
+LEAST_SCHEDULED = 0.99
 
 
 @dataclass(frozen=True)
@@ -20,13 +22,14 @@ class Expected:
     products: list[str]
 
 
-def complaints(report: Json, schema: Json, expected: Expected) -> list[str]:
+def schema_errors(report: Json, schema: Json) -> list[str]:
     import jsonschema
 
     invalid = jsonschema.Draft202012Validator(schema).iter_errors(report)
-    found = [f"schema: {error.json_path}: {error.message[:120]}" for error in invalid]
-    if found:
-        return found
+    return [f"schema: {error.json_path}: {error.message[:120]}" for error in invalid]
+
+
+def of_perf(report: Json, expected: Expected) -> list[str]:
     (profile,) = report["profiles"]
     return [
         *types(profile),
@@ -35,6 +38,55 @@ def complaints(report: Json, schema: Json, expected: Expected) -> list[str]:
         *coverage(profile, expected.products),
         *work(report, expected),
     ]
+
+
+def of_check(report: Json, expected: Expected, target: str, is_simulated: bool) -> list[str]:
+    """A refusal or a split is a result, so it must only be explained."""
+    (profile,) = report["profiles"]
+    found = [*compilation(profile, target)]
+    if not is_simulated or profile["compiled"]["fit"] == "refused":
+        return [*found, *no_times(profile)]
+    return [
+        *found,
+        *types(profile),
+        *placement(profile, expected.device),
+        *budget(profile, expected.device),
+        *estimates(profile),
+        *coverage(profile, expected.products),
+        *work(report, expected),
+    ]
+
+
+def compilation(profile: Json, target: str) -> Iterator[str]:
+    fit, where = profile["compiled"]["fit"], profile["placement"]
+    if profile["target"] != target or profile["live"]:
+        yield f"this is not a compile for {target} alone"
+    # By design, the CPU quantises a model's inputs and dequantises its outputs.
+    fallbacks = [node for node in where["fallbacks"] if node["cause"] != "boundary"]
+    if (fit == "refused") != (where["partitions"] == 0) or (fit == "whole" and fallbacks):
+        yield f"{fit}, with {where['partitions']} partitions and {len(fallbacks)} fallbacks"
+    if (fit == "whole") == bool(where["causes"]) or not all(cause["advice"] for cause in where["causes"]):
+        yield f"{fit}, but its causes or their steps don't say so"
+    if fit != "refused" and not profile["compiled"]["binary_bytes"]:
+        yield "the compiled model has no size"
+
+
+def no_times(profile: Json) -> Iterator[str]:
+    devices = profile["placement"]["devices"]
+    timed = [row for row in [*profile["operators"], *devices] if row["time_ns"] or row["cycles"]]
+    if timed or profile["latency_ns"] or profile["budget"] or profile["device"]["simulated"]:
+        yield "there is a time, though the compiler estimated none"
+
+
+def estimates(profile: Json) -> Iterator[str]:
+    timed = [operator for operator in profile["operators"] if operator["time_ns"]]
+    if not profile["device"]["simulated"] or any(operator["time_basis"] != "estimated" for operator in timed):
+        yield "an estimate is not marked as one"
+    parts = (profile["budget"] or {}).get("parts", [])
+    housekeeping = sum(part["time_ns"] for part in parts if part["kind"] == "dispatch_overhead")
+    total, latency = sum(row["time_ns"]["per_run"] for row in timed) + housekeeping, profile["latency_ns"]["p50"]
+    if not LEAST_SCHEDULED * latency <= total <= latency + len(timed):
+        yield f"the layers and housekeeping add up to {total:.0f} ns, and the latency is {latency:.0f} ns"
 
 
 def types(profile: Json) -> Iterator[str]:

@@ -1,13 +1,15 @@
 #!/usr/bin/env python3
-"""Profiles five well-known models and a quantised one on each provider, checks the reports, and prints the table."""
+"""Profiles five well-known models and a quantised one, compiles them for two NPUs, and checks the reports."""
 
 import argparse
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 import urllib.request
+from collections.abc import Sequence
 from pathlib import Path
 
 import checks
@@ -15,6 +17,8 @@ import checks
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 UNAVAILABLE = 3
+
+Command = Sequence[str | Path]
 
 # Multiply-accumulates of one run, counted apart from wmk. The quantised model is made from the first.
 MACS = {
@@ -29,24 +33,20 @@ HUB = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
 MINILM = "sentence-transformers/all-MiniLM-L6-v2/resolve/main/onnx/model.onnx"
 # The device of each provider where there is no NPU.
 PROVIDERS = {"qnn": "emulator", "openvino": "cpu", "cpu": "cpu"}
-COLUMNS = [
-    "Model",
-    "Provider",
-    "Operators",
-    "Explained",
-    "Placed",
-    "Operators' MACs",
-    "Folded MACs",
-    "Median",
-    "Result",
-]
+# Whether each target's compiler simulates a schedule.
+TARGETS = {"snapdragon-x-elite": False, "lunar-lake": True}
+OPERATOR_COLUMNS = ["Operators", "Explained", "Placed", "Operators' MACs", "Folded MACs"]
+PERF_COLUMNS = ["Model", "Provider", *OPERATOR_COLUMNS, "Median", "Result"]
+CHECK_COLUMNS = ["Model", "Target", "Fit", "Partitions", "Binary", *OPERATOR_COLUMNS, "Estimate", "Result"]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["npu"], help="run qnn and openvino on this machine's NPU")
     parser.add_argument("--models", nargs="+", choices=MACS, default=list(MACS))
-    parser.add_argument("--providers", nargs="+", choices=PROVIDERS, default=list(PROVIDERS))
+    parser.add_argument("--providers", nargs="*", choices=PROVIDERS, default=list(PROVIDERS), help="for `wmk perf`")
+    parser.add_argument("--targets", nargs="*", choices=TARGETS, default=list(TARGETS), help="for `wmk check`")
+    parser.add_argument("--windows-wmk", type=shlex.split, metavar="COMMAND", help="starts wmk.exe, for lunar-lake")
     parser.add_argument("--folder", type=Path, default=ROOT / "target/acceptance", help="for models and reports")
     parser.add_argument("--wmk", type=Path, help="the executable to test, in place of a release build of this checkout")
     parser.add_argument("--this-python", action="store_true", help="it has requirements.txt; make no environment")
@@ -102,37 +102,72 @@ def products(path: Path) -> list[str]:
 
 
 def figures(profile: checks.Json) -> list[str]:
-    is_emulated = profile["device"]["emulated"]
+    """The cells of OPERATOR_COLUMNS, and the latency."""
+    if not profile["operators"]:
+        return [""] * (len(OPERATOR_COLUMNS) + 1)
+    device = profile["device"]
     return [
         str(len(profile["operators"])),
         f"{checks.explained(profile):.1%}",
         f"{checks.placed(profile):.1%}",
         f"{checks.operator_macs(profile):,}",
         f"{profile['source_coverage']['folded_macs'] or 0:,}",
-        "emulated" if is_emulated else f"{profile['latency_ns']['p50'] / 1e6:.1f} ms",
+        "emulated" if device["emulated"] else f"{profile['latency_ns']['p50'] / 1e6:.{1 + device['simulated']}f} ms",
     ]
 
 
-def accept(wmk: Path, model: Path, provider: str, expected: checks.Expected, output: Path) -> list[str]:
+def fit(profile: checks.Json) -> list[str]:
+    compiled, placement = profile["compiled"], profile["placement"]
+    return [
+        ": ".join([compiled["fit"], *(cause["code"] for cause in placement["causes"][:1])]),
+        str(placement["partitions"]),
+        f"{compiled['binary_bytes'] / 1e6:.1f} MB" if compiled["binary_bytes"] else "",
+    ]
+
+
+def report_of(wmk: Command, arguments: Command, output: Path, absence: str | None) -> checks.Json | str:
+    """A report that is valid against the schema, or else the row's result. `absence` is that of exit status 3."""
+    status = subprocess.run([*wmk, *arguments, "--output", output], stdout=subprocess.DEVNULL, check=False).returncode
+    if status != 0:
+        return absence if absence and status == UNAVAILABLE else f"FAIL: exit status {status}"
+    report: checks.Json = json.loads(output.read_text(encoding="utf-8"))
+    errors = checks.schema_errors(report, json.loads(subprocess.check_output([*wmk, "schema"])))
+    return result(errors) if errors else report
+
+
+def result(complaints: list[str]) -> str:
+    return "FAIL: " + "; ".join(complaints) if complaints else "pass"
+
+
+def accept_perf(wmk: Command, model: Path, provider: str, expected: checks.Expected, output: Path) -> list[str]:
     """The figures and the result of one run."""
-    command: list[str | Path] = [wmk, "perf", "--profile", "-m", model, "--ep", f"{provider}:{expected.device}"]
+    arguments: list[str | Path] = ["perf", "--profile", "-m", model, "--ep", f"{provider}:{expected.device}"]
     if expected.device == "emulator":
         # One inference takes up to half a minute there, and its time means nothing.
-        command += ["--iterations", "1", "--warmup", "0"]
-    status = subprocess.run([*command, "--output", output], stdout=subprocess.DEVNULL, check=False).returncode
-    if status != 0:
-        # A machine has one vendor's NPU at most.
-        is_absent = status == UNAVAILABLE and expected.device == "npu"
-        return [""] * 6 + ["no such NPU" if is_absent else f"FAIL: exit status {status}"]
-    report = json.loads(output.read_text(encoding="utf-8"))
-    found = checks.complaints(report, json.loads(subprocess.check_output([wmk, "schema"])), expected)
-    return [*figures(report["profiles"][0]), "FAIL: " + "; ".join(found) if found else "pass"]
+        arguments += ["--iterations", "1", "--warmup", "0"]
+    # A machine has one vendor's NPU at most.
+    report = report_of(wmk, arguments, output, "no such NPU" if expected.device == "npu" else None)
+    if isinstance(report, str):
+        return [report]
+    return [*figures(report["profiles"][0]), result(checks.of_perf(report, expected))]
 
 
-def print_table(rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(COLUMNS, *rows, strict=True)]
-    for row in [COLUMNS, ["-" * width for width in widths], *rows]:
+def accept_check(wmk: Command, model: Path, target: str, expected: checks.Expected, output: Path) -> list[str]:
+    """The fit, the figures and the result of one compile."""
+    report = report_of(wmk, ["check", "-m", model, "--target", target], output, "no compiler here")
+    if isinstance(report, str):
+        return [report]
+    (profile,) = report["profiles"]
+    return [*fit(profile), *figures(profile), result(checks.of_check(report, expected, target, TARGETS[target]))]
+
+
+def print_table(columns: list[str], rows: list[list[str]]) -> None:
+    """A row without figures has only its result after its names."""
+    rows = [[*row[:-1], *[""] * (len(columns) - len(row)), row[-1]] for row in rows]
+    widths = [max(map(len, column)) for column in zip(columns, *rows, strict=True)]
+    for row in [columns, ["-" * width for width in widths], *rows] if rows else []:
         print("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |")
+    print()
 
 
 def main() -> int:
@@ -142,8 +177,8 @@ def main() -> int:
     if not arguments.this_python:
         again = [str(environment(folder / "python")), __file__, *sys.argv[1:], "--this-python"]
         return subprocess.run(again, check=False).returncode
-    wmk = arguments.wmk or build()
-    rows = []
+    wmk = [arguments.wmk or build()]
+    rows, compiled = [], []
     for name in arguments.models:
         model = model_file(name, folder / "models")
         model_products = products(model)
@@ -152,13 +187,21 @@ def main() -> int:
             print(f"== {name} on {provider}:{device}", file=sys.stderr, flush=True)
             expected = checks.Expected(device, MACS[name], model_products)
             output = folder / "reports" / f"{name}-{provider}" / "report.json"
-            rows.append([name, f"{provider}:{device}", *accept(wmk, model, provider, expected, output)])
+            rows.append([name, f"{provider}:{device}", *accept_perf(wmk, model, provider, expected, output)])
             print(f"   {rows[-1][-1]}", file=sys.stderr, flush=True)
-    print_table(rows)
+        for target in arguments.targets:
+            print(f"== {name} for {target}", file=sys.stderr, flush=True)
+            command = arguments.windows_wmk if arguments.windows_wmk and target == "lunar-lake" else wmk
+            expected = checks.Expected("npu", MACS[name], model_products)
+            output = folder / "reports" / f"{name}-{target}" / "report.json"
+            compiled.append([name, target, *accept_check(command, model, target, expected, output)])
+            print(f"   {compiled[-1][-1]}", file=sys.stderr, flush=True)
+    print_table(PERF_COLUMNS, rows)
+    print_table(CHECK_COLUMNS, compiled)
     if arguments.device and not any(row[1].endswith(":npu") and row[-1] != "no such NPU" for row in rows):
         print("No provider found an NPU; `wmk doctor` says why.", file=sys.stderr)
         return UNAVAILABLE
-    return int(any(row[-1].startswith("FAIL") for row in rows))
+    return int(any(row[-1].startswith("FAIL") for row in [*rows, *compiled]))
 
 
 if __name__ == "__main__":
