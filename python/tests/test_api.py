@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy
 import pytest
 import wmk_profiler as wmk
-from wmk_profiler import _options
 from conftest import CHECKOUT, write_model
+from wmk_profiler import _options
 
 CAPTURE = CHECKOUT / "plugins/onnxruntime/samples/control_flow.json"
 

@@ -36,7 +36,9 @@ def write_history(real: list[dict[str, Any]]) -> None:
             run["tags"] = {"commit": commit, "machine": machine}
             scale = slowness * (2 if index % 50 == 10 else 1)
             layers = {LAYER: LAYER_NS * (1.4 if index >= CULPRIT_INDEX else 1), "/pooler/Gemm": OTHER_LAYER_NS}
-            rows = [profile | {"latency_ns": {"p50": LATENCY_NS * scale * noise.uniform(0.97, 1.03)}}]
+            rows: list[dict[str, Any]] = [
+                profile | {"latency_ns": {"p50": LATENCY_NS * scale * noise.uniform(0.97, 1.03)}}
+            ]
             for name, time_ns in layers.items():
                 cost = operator["time_ns"] | {"per_run": time_ns * scale * noise.uniform(0.97, 1.03)}
                 rows.append(operator | {"name": name, "time_ns": cost})
