@@ -7,6 +7,7 @@
 //! Data moves one way: [`reduce`] turns a plugin's capture into a profile, [`graph`] ties it to the model, [`rebuild`]
 //! derives everything that follows from those, [`rank`] applies the user's view, and [`render`] writes it out.
 
+pub mod accuracy;
 pub mod codes;
 pub mod compare;
 pub mod error;

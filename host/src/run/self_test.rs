@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use serde::Serialize;
+use wmk_analysis::accuracy::worst;
 use wmk_analysis::codes;
-use wmk_analysis::compare::outputs;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::report::{Profile, Report};
 use wmk_analysis::units::{percent, time};
@@ -116,7 +116,7 @@ fn same_outputs(environment: &Environment, variant: &Variant) -> Option<Result<S
     let baseline = providers::baseline(environment).filter(|baseline| baseline.label != variant.provider.label)?;
     let compared = accuracy::compare_outputs(environment, &Variant::new(&variant.workload, &baseline), variant);
     Some(compared.map_err(|error| error.message).and_then(|it| {
-        match outputs::worst(&it.outputs).and_then(|output| output.sqnr_db) {
+        match worst(&it.outputs).and_then(|output| output.sqnr_db) {
             Some(db) if db >= LEAST_SQNR_DB => Ok(format!("an SQNR of {db:.0} dB against cpu")),
             Some(db) => Err(format!("an SQNR of only {db:.1} dB against cpu")),
             None => Err("they could not be compared with cpu's".to_owned()),

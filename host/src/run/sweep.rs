@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
+use wmk_analysis::accuracy::worst;
 use wmk_analysis::codes;
-use wmk_analysis::compare::outputs;
 use wmk_analysis::compare::sweep::review;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::report::{Fit, Report, Setting, Sweep};
@@ -90,7 +90,7 @@ fn output_sqnr(environment: &Environment, Candidate { variant, reference, .. }: 
     let compared = compared
         .inspect_err(|error| tracing::warn!("the outputs of {} were not compared: {error}", variant.label))
         .ok()?;
-    outputs::worst(&compared.outputs)?.sqnr_db
+    worst(&compared.outputs)?.sqnr_db
 }
 
 fn record(candidates: &[Candidate], all: &[Series], sweep: &mut Sweep) {

@@ -12,7 +12,7 @@ use wmk_analysis::error::{Result, Status};
 use wmk_plugin_api::LogLevel;
 
 use super::loader::Loaded;
-use super::{Job, Line, Task, Update, conformance, import, measure};
+use super::{Job, Line, Task, Update, conformance, import, measure, tensors};
 use crate::system::{console, logging, os};
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
@@ -66,6 +66,7 @@ fn perform(library: &Path, task: Task) -> Result<()> {
         Task::Call(request) => send(Update::Reply(open()?.ask(request)?)),
         Task::Import(task) => import::run(&open()?, task)?,
         Task::Measure(task) => measure::run(&open()?, task)?,
+        Task::Tensors(task) => tensors::run(&open()?, task)?,
         Task::Conformance(process) => send(Update::Transcript(conformance::perform(library, &process))),
     }
     Ok(())

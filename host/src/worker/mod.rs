@@ -12,6 +12,7 @@ mod import;
 mod launch;
 mod loader;
 mod measure;
+mod tensors;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -24,6 +25,7 @@ pub use launch::Launch;
 pub use measure::{MeasureTask, Measured, Plan};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+pub use tensors::{Sample, TensorsTask};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::reduce::Reduced;
 use wmk_plugin_api::{Imported, LogLevel, Opened, Request};
@@ -51,6 +53,8 @@ pub enum Task {
     Import(ImportTask),
     /// Answered with [`Update::Opened`], [`Update::Progress`] and [`Update::Measured`].
     Measure(MeasureTask),
+    /// Answered with one [`Update::Tensors`] for each sample.
+    Tensors(TensorsTask),
     /// Answered with [`Update::Transcript`].
     Conformance(wmk_conformance::Process),
 }
@@ -63,6 +67,7 @@ pub enum Update {
     Opened(Opened),
     Progress { done: u32, expected: u32 },
     Measured(Measured),
+    Tensors(Vec<wmk_plugin_api::Tensor>),
     Transcript(wmk_conformance::Transcript),
 }
 

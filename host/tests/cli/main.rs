@@ -1,5 +1,6 @@
 //! Tests of the real binary, with the real plugins and runtimes. They are one program, since linking is slow.
 
+mod accuracy;
 mod advice;
 mod analyze;
 mod browser;

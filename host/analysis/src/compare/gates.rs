@@ -137,7 +137,7 @@ fn more_partitions(comparison: &Comparison) -> Judged {
 fn output_error(comparison: &Comparison, least_db: f64) -> Judged {
     let label = &comparison.after.label;
     let outputs = comparison.accuracy.iter().flat_map(|accuracy| &accuracy.outputs);
-    let Some(worst) = super::outputs::worst(outputs) else {
+    let Some(worst) = crate::accuracy::worst(outputs) else {
         return (Failed, format!("on {label}, the outputs could not be compared"));
     };
     match (worst.sqnr_db, &worst.name) {

@@ -1,5 +1,6 @@
 //! What the text and Markdown forms of a report say, and in which order.
 
+mod accuracy;
 mod comparison;
 mod detail;
 mod event;
@@ -62,6 +63,7 @@ fn profile(document: &mut Document, profile: &Profile, report: &Report, view: &V
     if view.explain {
         explain::sections(document, profile);
     }
+    profile.accuracy.iter().for_each(|it| accuracy::section(document, it, view.explain));
     findings::of_profile(document, profile, view);
 }
 

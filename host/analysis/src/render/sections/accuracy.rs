@@ -1,0 +1,103 @@
+//! How far the results are from a reference's, and the nodes at which they part.
+
+use super::cell;
+use crate::accuracy::{self, FAULTY_NOISE};
+use crate::render::document::{Column, Document, Table};
+use crate::report::{Accuracy, Culprit, IDENTICAL_DB, TensorError};
+use crate::units;
+
+const MOST_OUTPUTS: usize = 5;
+const MOST_CULPRITS: usize = 5;
+
+/// With `in_full`, every output, culprit and inner tensor is listed.
+pub fn section(document: &mut Document, accuracy: &Accuracy, in_full: bool) {
+    let samples = units::plural(accuracy.samples.into(), if accuracy.seeded { "seeded sample" } else { "sample" });
+    document.heading(format!("Accuracy against {}, on {samples}", accuracy.reference));
+    outputs(document, &accuracy.outputs, if in_full { usize::MAX } else { MOST_OUTPUTS });
+    if accuracy.tensors.is_empty() {
+        return;
+    }
+    inner_summary(document, &accuracy.tensors);
+    culprits(document, accuracy, if in_full { usize::MAX } else { MOST_CULPRITS });
+    if in_full {
+        document.heading("Inner tensors, in graph order");
+        document.table(error_table("Tensor", &accuracy.tensors));
+    }
+}
+
+/// Where there are too many, the worst are shown.
+fn outputs(document: &mut Document, outputs: &[TensorError], most: usize) {
+    let mut shown = Vec::from_iter(outputs);
+    if shown.len() > most {
+        shown.sort_by(|a, b| a.sqnr_db.partial_cmp(&b.sqnr_db).unwrap_or(std::cmp::Ordering::Equal));
+    }
+    let mut table = error_table("Output", shown.into_iter().take(most));
+    if let Some(more @ 1..) = outputs.len().checked_sub(most) {
+        table.row([format!("{more} more, none worse")]).is_minor = true;
+    }
+    document.table(table);
+}
+
+fn error_table<'a>(title: &str, tensors: impl IntoIterator<Item = &'a TensorError>) -> Table {
+    let numbers = ["SQNR", "Cosine", "Largest error", "Same top class"].map(Column::number);
+    let mut table = Table::new([Column::name(title)].into_iter().chain(numbers).chain([Column::name("")]));
+    for tensor in tensors {
+        let is_troubled = tensor.sqnr_db.is_none() || tensor.non_finite > 0;
+        table.row([
+            tensor.name.clone(),
+            sqnr(tensor),
+            cell(tensor.cosine_similarity.filter(|_| !is_troubled), |cosine| format!("{cosine:.4}")),
+            cell(tensor.max_absolute_error.filter(|_| !is_troubled), accuracy::number),
+            cell(tensor.top1_agreement, units::percent),
+            cell(is_troubled.then_some(tensor), accuracy::describe),
+        ]);
+    }
+    table
+}
+
+fn sqnr(tensor: &TensorError) -> String {
+    match tensor.sqnr_db.filter(|_| tensor.non_finite == 0) {
+        Some(IDENTICAL_DB..) => "identical".to_owned(),
+        known => cell(known, |db| format!("{db:.1} dB")),
+    }
+}
+
+fn inner_summary(document: &mut Document, tensors: &[TensorError]) {
+    let (compared, left_out): (Vec<_>, Vec<_>) = tensors.iter().partition(|tensor| tensor.sqnr_db.is_some());
+    let count = Some(format!("{} compared", units::plural(compared.len() as u64, "tensor")));
+    let worst = accuracy::worst(compared).map(|worst| match worst.sqnr_db {
+        Some(IDENTICAL_DB..) => "all identical".to_owned(),
+        _ => format!("the worst is {}: {}", worst.name, accuracy::describe(worst)),
+    });
+    let left_out = left_out
+        .first()
+        .map(|first| format!("{} left out, such as {}: {}", left_out.len(), first.name, accuracy::describe(first)));
+    document.fact("Inside", [count, worst, left_out].into_iter().flatten());
+}
+
+fn culprits(document: &mut Document, accuracy: &Accuracy, most: usize) {
+    let Some(first) = accuracy.culprits.first() else { return };
+    document.heading("Nodes that add the most noise, as a share of their signal");
+    let numbers = ["Adds", "SQNR", "Time"].map(Column::number);
+    let mut table = Table::new(
+        [Column::name("Node"), Column::name("Type")].into_iter().chain(numbers).chain([Column::text("Cause")]),
+    );
+    for Culprit { tensor, node, op_type, added_noise, time_ns, cause, .. } in accuracy.culprits.iter().take(most) {
+        table.row([
+            node.clone(),
+            op_type.clone(),
+            units::percent(*added_noise),
+            cell(accuracy.tensors.iter().find(|it| it.name == *tensor), sqnr),
+            cell(*time_ns, units::time),
+            cell(cause.as_ref(), |cause| cause.replace('_', " ")),
+        ]);
+    }
+    document.table(table);
+    // A node that is at fault has a finding of its own.
+    if first.added_noise < FAULTY_NOISE {
+        document.note(format!(
+            "No node adds enough to be at fault. For more accuracy, start at {}. {} {}",
+            first.node, first.message, first.advice
+        ));
+    }
+}

@@ -1,0 +1,85 @@
+//! Compares the tensors inside two models, by running copies of their graphs that have those as outputs.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use wmk_analysis::accuracy::{self, Inner, Outputs, Side};
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::graph::Topology;
+use wmk_analysis::report::Accuracy;
+use wmk_onnx::Edit;
+use wmk_plugin_api::Tensor;
+
+use super::outputs::{self, PlainOutputs};
+use super::sessions::{self, Sides};
+use crate::run::reveal;
+use crate::store::derived::DerivedModel;
+use crate::store::model::inputs::Inputs;
+
+/// A runtime keeps every output in memory until the run ends, so one copy exposes no more than this.
+const MOST_EXPOSED_BYTES: u64 = 256 << 20;
+const SIDES: [Side; 2] = [Side::Reference, Side::Candidate];
+
+/// Fills in the tensors and the culprits. If a group can't be run, the others' figures stand, and its error is returned.
+pub fn compare(sides: &Sides, plain: &PlainOutputs, accuracy: &mut Accuracy) -> Result<()> {
+    let _span = tracing::info_span!("compare inner tensors").entered();
+    let [reference, candidate] = sides.variants.map(|variant| Topology::new(&variant.workload.model.onnx));
+    let unshared = Error::usage("the models share no tensor")
+        .advise("Tensors are paired by name, in ONNX graphs. Compare a model with the one that it was converted from.");
+    if reference.nodes.is_empty() || candidate.nodes.is_empty() {
+        return Err(unshared);
+    }
+    let (shapes, _) = reveal::shapes(sides.environment, &sides.variants[0].workload, &reference);
+    let mut inner = Inner::new(&reference, &shapes, &candidate);
+    let groups = inner.groups(MOST_EXPOSED_BYTES / growth(sides));
+    let mut outcome = if groups.is_empty() { Err(unshared) } else { Ok(()) };
+    for pairs in groups {
+        match compare_group(sides, pairs.clone(), &mut inner, plain) {
+            Ok(sqnr) => accuracy.exposed_sqnr_db = accuracy.exposed_sqnr_db.into_iter().chain(sqnr).reduce(f64::min),
+            Err(error) => {
+                pairs.for_each(|pair| inner.refuse(pair, "the model didn't run with it exposed".to_owned()));
+                outcome = outcome.and(Err(error));
+            }
+        }
+    }
+    (accuracy.tensors, accuracy.culprits) = (inner.errors(), inner.culprits());
+    outcome
+}
+
+/// How many times larger the largest sample is than the one whose inner shapes are known.
+fn growth(sides: &Sides) -> u64 {
+    let elements =
+        |inputs: &Inputs| inputs.tensors.iter().map(|it| it.shape.iter().product::<u64>()).sum::<u64>().max(1);
+    let largest = sides.samples.iter().map(|[inputs, _]| elements(inputs)).max().unwrap_or(1);
+    largest.div_ceil(elements(&sides.variants[0].workload.inputs))
+}
+
+/// Returns the lowest SQNR of an output against its plain run's.
+fn compare_group(sides: &Sides, pairs: Range<usize>, inner: &mut Inner, plain: &PlainOutputs) -> Result<Option<f64>> {
+    let [reference, candidate] = SIDES.map(|side| {
+        let model = &sides.variants[side as usize].workload.model;
+        let is_input = |name: &str| model.onnx.graph.inputs.iter().any(|input| input.name == name);
+        let names = pairs.clone().map(|pair| inner.tensor(pair, side)).filter(|name| !is_input(name));
+        DerivedModel::write(model, Edit { extra_outputs: names.map(str::to_owned).collect(), ..Edit::default() })
+    });
+    let (reference, candidate, mut changes) = (reference?, candidate?, Vec::new());
+    sides.run([&reference.path, &candidate.path], |sample, given| {
+        let by_name = [0, 1].map(|side| -> HashMap<&str, &Tensor> {
+            sides.samples[sample][side].tensors.iter().chain(given[side]).map(|it| (&*it.name, it)).collect()
+        });
+        for pair in pairs.clone() {
+            let outcome = match SIDES.map(|side| by_name[side as usize].get(inner.tensor(pair, side))) {
+                [Some(expected), Some(found)] => sessions::read(expected, found, |a, b| inner.add(pair, a, b)),
+                _ => Err("the runtime didn't give it".to_owned()),
+            };
+            outcome.unwrap_or_else(|problem| inner.refuse(pair, problem));
+        }
+        for (plain, exposed) in plain.tensors.iter().zip(given).filter(|_| sample == 0) {
+            let mut change = Outputs::default();
+            outputs::add_sample(&mut change, plain, exposed);
+            changes.extend(change.errors().into_iter().filter(|it| it.sqnr_db.is_some()));
+        }
+        Ok(())
+    })?;
+    Ok(accuracy::worst(&changes).and_then(|worst| worst.sqnr_db))
+}

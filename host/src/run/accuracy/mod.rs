@@ -1,0 +1,141 @@
+//! Holds variants' results against a reference's, in sessions apart from any timed one.
+
+mod inner;
+mod outputs;
+mod samples;
+mod sessions;
+
+use std::sync::Arc;
+
+use wmk_analysis::accuracy::findings::{self, Circumstances};
+use wmk_analysis::accuracy::{self, Outputs};
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::report::{Accuracy, Comparison, Contender, Profile, Report, SideBySide};
+use wmk_analysis::{codes, compare};
+use wmk_plugin_api::{DeviceKind, Finding, Tensor};
+
+use self::sessions::Sides;
+use super::contest::Contest;
+use super::session::{self, Pass};
+use super::{Environment, Variant, Workload, providers};
+use crate::store::named::NamedModel;
+use crate::system::cleanup::Scratch;
+
+/// A variant that has a profile in the report, at the same index.
+pub struct Measured<'a> {
+    pub variant: &'a Variant<'a>,
+    /// Those of an unprofiled run. Empty if it was the only variant.
+    pub outputs: Vec<Tensor>,
+}
+
+/// For `perf`: sets the providers side by side. `by_layer` also holds each profile's tensors against the CPU's.
+pub fn compare_providers(environment: &Environment, all: &[Measured], by_layer: bool, report: &mut Report) {
+    let differences = side_by_side(environment, all, report);
+    if !by_layer {
+        report.overall.findings.extend(differences);
+        return;
+    }
+    let mut was_compared = all.is_empty();
+    for (Measured { variant, .. }, profile) in all.iter().zip(&mut report.profiles) {
+        let Some(reference) = reference_for(environment, variant).transpose() else { continue };
+        let (accuracy, findings) = match reference {
+            Ok((name, reference)) => assess(environment, [&reference, variant], name, true, profile),
+            Err(error) => (None, vec![findings::failed("outputs", &error)]),
+        };
+        (profile.accuracy, was_compared) = (accuracy, true);
+        profile.findings.extend(findings);
+    }
+    if !was_compared {
+        report.overall.findings.push(codes::ACCURACY_FAILED.raise(
+            "--accuracy holds a provider against cpu, and only cpu ran.",
+            "Add another --ep, or --precision. To hold one model against another, use `wmk diff A B --accuracy`.",
+        ));
+    }
+}
+
+/// For `diff`: holds the second model's results against the first's. `after` is the second's profile.
+pub fn compare_models(contest: &Contest, after: &Profile, comparison: &mut Comparison) {
+    let name = contest.names[0].clone();
+    let (accuracy, findings) = assess(contest.environment, contest.sides.each_ref(), name, contest.accuracy, after);
+    comparison.accuracy = accuracy;
+    comparison.findings.extend(findings);
+}
+
+/// The outputs alone, on every sample.
+pub fn compare_outputs(environment: &Environment, reference: &Variant, candidate: &Variant) -> Result<Accuracy> {
+    Ok(outputs::compare(&Sides::new(environment, [reference, candidate])?)?.0)
+}
+
+/// Compares a reference and a candidate. A failure is a finding, since the times that were measured still stand.
+fn assess(
+    environment: &Environment,
+    variants: [&Variant; 2],
+    reference: String,
+    by_layer: bool,
+    profile: &Profile,
+) -> (Option<Accuracy>, Vec<Finding>) {
+    let compared = Sides::new(environment, variants).and_then(|sides| Ok((outputs::compare(&sides)?, sides)));
+    let ((mut accuracy, plain), sides) = match compared {
+        Ok(compared) => compared,
+        Err(error) => return (None, vec![findings::failed("outputs", &error)]),
+    };
+    accuracy.reference = reference;
+    let failure = by_layer.then(|| inner::compare(&sides, &plain, &mut accuracy).err()).flatten();
+    accuracy::add_costs(&mut accuracy, profile);
+    let circumstances = Circumstances {
+        is_quantized: variants.iter().any(|it| accuracy::is_quantized(&it.workload.model.onnx)),
+        is_emulated: variants.iter().any(|it| it.provider.device == DeviceKind::Emulator),
+    };
+    let mut findings = findings::of(&accuracy, circumstances);
+    findings.extend(failure.map(|error| findings::failed("inner tensors", &error)));
+    (Some(accuracy), findings)
+}
+
+/// What `perf --accuracy` holds a variant against, and its name. None for the reference itself.
+fn reference_for<'a>(environment: &'a Environment, variant: &Variant) -> Result<Option<(String, Variant<'a>)>> {
+    let baseline = providers::baseline(environment).ok_or_else(|| {
+        Error::unavailable("the CPU provider's plugin is not installed").advise("`wmk doctor` shows how to get it.")
+    })?;
+    let (name, workload) = match &variant.workload.model.derived_from {
+        Some(original) => (
+            format!("the original model on {}", baseline.label),
+            Arc::new(Workload::of(NamedModel::of(original)?, &variant.workload.options)?),
+        ),
+        None if variant.provider.label == baseline.label => return Ok(None),
+        None => (baseline.label.clone(), variant.workload.clone()),
+    };
+    Ok(Some((name, Variant::new(&workload, &baseline))))
+}
+
+/// Holds the outputs of each provider of the first workload against the CPU's. Returns the findings of those that differ.
+fn side_by_side(environment: &Environment, all: &[Measured], report: &mut Report) -> Vec<Finding> {
+    let Some(first) = all.first() else { return Vec::new() };
+    let rivals: Vec<_> = all.iter().filter(|it| Arc::ptr_eq(&it.variant.workload, &first.variant.workload)).collect();
+    let mut providers: Vec<_> =
+        rivals.iter().map(|it| Contender { label: it.variant.label.clone(), ..Contender::default() }).collect();
+    let (mut findings, mut compared_with) = (Vec::new(), None);
+    if let (Some(baseline), Ok(scratch), 2..) = (providers::baseline(environment), Scratch::new(), rivals.len()) {
+        let reference = Variant::new(&first.variant.workload, &baseline);
+        let measured = rivals.iter().find(|it| it.variant.label == reference.label).map(|it| Ok(it.outputs.clone()));
+        match measured.unwrap_or_else(|| outputs_of(environment, &reference, &scratch)) {
+            Ok(expected) => {
+                for (provider, rival) in providers.iter_mut().zip(&rivals).filter(|(it, _)| it.label != reference.label)
+                {
+                    let mut compared = Outputs::default();
+                    outputs::add_sample(&mut compared, &expected, &rival.outputs);
+                    provider.outputs = compared.distances();
+                    findings.extend(compare::outputs::finding(&provider.label, &reference.label, &provider.outputs));
+                }
+                compared_with = Some(reference.label);
+            }
+            Err(error) => tracing::warn!("outputs were not compared: {error}"),
+        }
+    }
+    report.side_by_side = Some(SideBySide { providers, reference: compared_with, layers: Vec::new() });
+    findings
+}
+
+fn outputs_of(environment: &Environment, variant: &Variant, scratch: &Scratch) -> Result<Vec<Tensor>> {
+    let pass = Pass { outputs_dir: Some(scratch.folder("reference")?), ..Pass::once() };
+    Ok(session::run(environment, variant, &pass)?.measured.outputs)
+}
