@@ -21,7 +21,7 @@ function writeAddress(method) {
   try {
     history[method](null, "", `${location.href.split("#")[0]}#${text}`);
   } catch {
-    // A notebook's frame has no address of its own. The views work without one.
+    // A frame that embeds the page may refuse. The views work without the address.
   }
 }
 

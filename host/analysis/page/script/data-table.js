@@ -72,7 +72,7 @@ export function dataTable({ file, groupings, columnsOf, textsOf, totalOf }) {
   }
 
   function sort({ key, kind }) {
-    const [first, second] = kind === "wide" || kind === "text" ? [key, `-${key}`] : [`-${key}`, key];
+    const [first, second] = /^(wide|text)/.test(kind) ? [key, `-${key}`] : [`-${key}`, key];
     remember({ sort: recall("sort") === first ? second : first, at: head.closest("section").id });
     update(state.limit);
   }

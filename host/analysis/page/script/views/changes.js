@@ -86,7 +86,12 @@ function changeColumns(comparison, rows, by) {
       value: remark,
       cell: (row) => remark(row) && h("span.chip", remark(row)),
     },
-    by === "operator" && { key: "type", title: "Type", kind: "text", value: (row) => changedType(row) || null },
+    by === "operator" && {
+      key: "type",
+      title: "Type",
+      kind: "text.secondary",
+      value: (row) => changedType(row) || null,
+    },
     numberColumn("operators", "Operators", (row) => row.members?.length, exact),
     side("before", "Before"),
     side("after", "After"),

@@ -16,7 +16,7 @@ function phaseOperators(profile) {
     const onclick = () => showOperator(profile, row);
     return h("li", h("button.bar", { onclick }, label(shownName(row)), meter(row.share / rows[0].share), figures));
   };
-  const heading = h("h3.caption", `${words(profile.phase)}: first operators by share of ${wholeName(profile)}`);
+  const heading = h("h3.caption", `${words(profile.phase)}: top operators, with their share of ${wholeName(profile)}`);
   return h("div", heading, h("ol.bars", rows.map(bar)));
 }
 
