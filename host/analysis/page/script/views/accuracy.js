@@ -21,6 +21,13 @@ const culpritCost = ({ time_ns, cost_share }) =>
     .filter(Boolean)
     .join(", ");
 
+/** A fall from identical inputs, or to NaN, has no size: the report's figure then only reflects its stand-in of 200 dB. */
+function dropText({ accuracy }, { tensor, drop_db }) {
+  const db = accuracy.tensors.find(({ name }) => name === tensor)?.sqnr_db;
+  if (db <= -IDENTICAL_DB) return "to NaN or infinite";
+  return Math.round(db + drop_db) >= IDENTICAL_DB ? `from identical to ${decibels(db)}` : `by ${drop_db.toFixed(1)} dB`;
+}
+
 /** Identical and non-finite tensors lie on the chart's top and bottom edges, so that they don't flatten the rest. */
 function sqnrChart(holder, tensors) {
   const finite = tensors.map((tensor) => tensor.sqnr_db).filter((db) => Math.abs(db) < IDENTICAL_DB);
@@ -43,7 +50,11 @@ function sqnrChart(holder, tensors) {
         svg("circle.culprit", { ...centre, r: 9 }),
         svg("text.rank.middle", { x: centre.cx, y: centre.cy }, rank + 1),
       ];
-      return clickableMark([node, `SQNR falls by ${drop_db.toFixed(1)} dB`], () => showTensor(holder, tensor), mark);
+      return clickableMark(
+        [node, `SQNR falls ${dropText(holder, { tensor, drop_db })}`],
+        () => showTensor(holder, tensor),
+        mark,
+      );
     };
     const edge = (db, level, text) =>
       tensors.some((tensor) => tensor.sqnr_db === db) && svg("text.end", { x: right, y: level }, text);
@@ -80,7 +91,7 @@ function culpritTable(holder) {
     ["Type", (it) => label(it.op_type), "text"],
     culprits.some((it) => it.cause) && ["Cause", (it) => (it.cause ? title(it.cause) : UNKNOWN), "text"],
     ["Adds noise, of its signal", (it) => percent(it.added_noise), "number"],
-    ["SQNR falls by", (it) => `${it.drop_db.toFixed(1)} dB`, "number"],
+    ["SQNR falls", (it) => dropText(holder, it), "number"],
     culprits.some(culpritCost) && ["Costs", (it) => culpritCost(it) || UNKNOWN, "number"],
   ];
   return simpleTable(columns.filter(Boolean), culprits, 5);
@@ -124,7 +135,7 @@ export function defineAccuracyDetails(holders) {
     const figures = facts([
       ["Name", name],
       ["SQNR", tensor && decibels(tensor.sqnr_db)],
-      ["Below its worst input", culprit && `${culprit.drop_db.toFixed(1)} dB`],
+      ["Falls from its worst input", culprit && dropText(holders[index], culprit)],
       ["Cosine", tensor && cosineText(tensor)],
       ["Largest error", tensor && errorText(tensor)],
       ["NaN or infinite", tensor?.non_finite > 0 && plural(tensor.non_finite, "element")],
