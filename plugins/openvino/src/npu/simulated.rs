@@ -22,6 +22,8 @@ pub struct Estimate {
     is_lookup: bool,
     /// From the start of its first task to the end of its last: for computing tasks, then for transfers.
     extents: [Option<(i64, i64)>; 2],
+    /// When its last computing task ends, even one without a cost.
+    computes_until: Option<i64>,
 }
 
 impl Estimate {
@@ -32,6 +34,9 @@ impl Estimate {
             (*start, *end) = (task.start.min(*start), task.end.max(*end));
         } else if !is_transfer && !task.is_prefetch() {
             self.tasks_without_cost += 1;
+        }
+        if !is_transfer && !task.is_prefetch() {
+            self.computes_until = self.computes_until.max(Some(task.end));
         }
         // A look-up's work is its transfer, which has a cost. Its Shave task only converts the indices.
         self.is_lookup |= task.is_lookup;
@@ -54,21 +59,24 @@ pub fn add_layers(trace: &Trace, run: &Inference, profile: &mut Profile, sink: &
         trace.layer_of(task).into_iter().for_each(|layer| estimates[layer].add(task));
     }
 
-    let (mut spans, mut housekeeping_ns) = (Vec::new(), 0.0);
-    for (layer, estimate) in trace.layers.iter().zip(&estimates) {
+    // The host finds the node of a layer with a generated name, such as `MVN_59`, by the order of execution. The trace
+    // lists a layer where its prefetch starts, and a fused one may start before its last input is made. So go by ends.
+    let mut in_order: Vec<_> = trace.layers.iter().zip(&estimates).enumerate().collect();
+    in_order.sort_by_key(|(_, (_, estimate))| estimate.computes_until.or(estimate.extents[1].map(|(_, end)| end)));
+    let (mut spans, mut housekeeping_ns) = (vec![None; trace.layers.len()], 0.0);
+    for (id, (layer, estimate)) in in_order {
         if layer.is_housekeeping() {
             housekeeping_ns += estimate.share.total_ns();
-            spans.push(None);
             continue;
         }
         let subject = profile.add_operator(layer.operator());
         add_cost(subject, estimate, run.scope, profile);
-        spans.push(estimate.extents[0].or(estimate.extents[1]).map(|(start, end)| {
+        spans[id] = estimate.extents[0].or(estimate.extents[1]).map(|(start, end)| {
             // The totals hold the cost, so the span is only drawn.
             let mut span = Span::new(subject, run.track, start, end - start).in_run(0).under(run.span);
             span.flags = Span::ECHO;
             LayerSpan { id: sink.span(span), start, end }
-        }));
+        });
     }
     if housekeeping_ns > 0.0 {
         let mut scope = Scope::new("housekeeping: fetching tasks and setting barriers", ScopeKind::Dispatch);

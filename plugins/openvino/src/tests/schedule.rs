@@ -24,6 +24,13 @@ fn each_instant_goes_to_the_layers_that_compute_or_else_to_those_that_transfer()
 }
 
 #[test]
+fn layers_are_listed_in_the_order_that_they_finish_and_not_that_of_their_prefetches() {
+    let capture = only(&[&schedule()]);
+    let names: Vec<_> = capture.profile.operators.iter().map(|operator| &*operator.name).collect();
+    assert_eq!(names, ["embed", "conv", "act", "head", "scores", "scores/sink_port_0"]);
+}
+
+#[test]
 fn it_is_marked_as_simulated_and_a_measured_trace_is_not() {
     let capture = only(&[&schedule()]);
     assert!(capture.profile.device.simulated && !has_finding(&capture, "npu_layer_spans"));
