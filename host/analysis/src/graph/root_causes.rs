@@ -10,7 +10,7 @@ use super::causes::{dynamic_quantization, of_nodes, unsupported};
 use super::topology::{NodeId, Topology};
 use super::value_flow::ValueFlow;
 use super::{Provenance, Shapes, cut, efficiency};
-use crate::onnx_ops::DYNAMIC_QUANTIZATION;
+use crate::onnx_ops::{DYNAMIC_QUANTIZATION, QDQ};
 use crate::prose::{list, word};
 use crate::report::{Cause, Fit, Profile};
 use crate::stats;
@@ -29,6 +29,9 @@ enum Kind {
     Unsupported(String),
 }
 
+/// A node that is off the accelerator, and the model's node that it stands for, if there is one.
+type Member<'f> = (&'f Fallback, Option<NodeId>);
+
 struct Diagnosis<'a> {
     topology: &'a Topology<'a>,
     shapes: &'a Shapes,
@@ -36,6 +39,7 @@ struct Diagnosis<'a> {
     flow: ValueFlow,
     /// The model declares a dimension that may not have been fixed when it was compiled.
     has_open_inputs: bool,
+    has_dynamic_quantization: bool,
 }
 
 /// Replaces a profile's causes with those that its model shows, and finds where to cut a split model.
@@ -54,13 +58,10 @@ pub fn explain_placement(profile: &mut Profile, topology: &Topology, shapes: &Sh
         shapes,
         limits: placement.limits.clone().unwrap_or_default(),
         flow: ValueFlow::new(topology),
+        has_dynamic_quantization: topology.nodes.iter().any(|node| node.op_type().starts_with("DynamicQuantize")),
         has_open_inputs: provenance == Provenance::User && dims.any(|dim| !matches!(dim, wmk_onnx::Dim::Fixed(_))),
     };
-    let mut groups = BTreeMap::<Kind, Vec<(&Fallback, Option<NodeId>)>>::new();
-    for fallback in &fallbacks {
-        let node = diagnosis.find(fallback);
-        groups.entry(diagnosis.classify(fallback, node)).or_default().push((fallback, node));
-    }
+    let groups = diagnosis.group(&fallbacks);
     let blocked = groups.iter().filter(|(kind, _)| **kind != Kind::ValueDependentShapes).flat_map(|(_, nodes)| nodes);
     let blocked: Vec<NodeId> =
         blocked.filter_map(|(_, node)| *node).chain(diagnosis.flow.roots.iter().copied()).collect();
@@ -79,6 +80,37 @@ pub fn explain_placement(profile: &mut Profile, topology: &Topology, shapes: &Sh
 }
 
 impl Diagnosis<'_> {
+    fn group<'f>(&self, fallbacks: &'f [Fallback]) -> BTreeMap<Kind, Vec<Member<'f>>> {
+        let (in_model, inserted): (Vec<Member>, _) =
+            fallbacks.iter().map(|fallback| (fallback, self.find(fallback))).partition(|(_, node)| node.is_some());
+        let mut groups = BTreeMap::<Kind, Vec<Member>>::new();
+        let mut kinds_by_reason = BTreeMap::<&str, BTreeMap<Kind, usize>>::new();
+        let by_node: BTreeMap<NodeId, &Fallback> =
+            in_model.iter().filter_map(|&(it, node)| Some((node?, it))).collect();
+        for (fallback, node) in in_model {
+            // A quantise or dequantise node only follows the node that it serves off the accelerator.
+            let served = node.filter(|_| QDQ.contains(&&*fallback.op_type)).and_then(|node| {
+                let neighbours = self.topology.successors(node).chain(self.topology.predecessors(node));
+                neighbours.filter_map(|id| Some((*by_node.get(&id)?, id))).find(|(it, _)| !QDQ.contains(&&*it.op_type))
+            });
+            let kind = served.map_or_else(|| self.classify(fallback, node), |(it, id)| self.classify(it, Some(id)));
+            if let Some(reason) = fallback.reason.as_deref().filter(|_| !matches!(kind, Kind::Unsupported(_))) {
+                *kinds_by_reason.entry(reason).or_default().entry(kind.clone()).or_default() += 1;
+            }
+            groups.entry(kind).or_default().push((fallback, node));
+        }
+        // The user can't change a node that the runtime made, such as a Reshape around a Gemm. It goes with the
+        // model's own nodes that were left for the same reason, unless its type speaks for itself.
+        for (fallback, node) in inserted {
+            let own = self.classify(fallback, node);
+            let kinds = fallback.reason.as_deref().and_then(|reason| kinds_by_reason.get(reason));
+            let commonest = kinds.into_iter().flatten().max_by_key(|(_, count)| **count);
+            let shared = commonest.filter(|_| own != Kind::DynamicQuantization).map(|(kind, _)| kind.clone());
+            groups.entry(shared.unwrap_or(own)).or_default().push((fallback, node));
+        }
+        groups
+    }
+
     /// A runtime may have added to the node's name while optimising, as in `NAME_token_7` or `NAME/Fusion`.
     fn find(&self, fallback: &Fallback) -> Option<NodeId> {
         let name = &fallback.name;
@@ -89,11 +121,16 @@ impl Diagnosis<'_> {
     }
 
     fn classify(&self, fallback: &Fallback, node: Option<NodeId>) -> Kind {
+        // A dynamic quantiser also turns embedding tables into integers, and dequantises what is looked up.
+        let mut readers = node.into_iter().flat_map(|node| self.topology.successors(node));
+        let is_on_integers = QDQ.contains(&&*fallback.op_type)
+            || readers.any(|id| self.topology.nodes[id].op_type() == "DequantizeLinear");
         let by_reason = || match fallback.cause {
             _ if DYNAMIC_QUANTIZATION.contains(&&*fallback.op_type) => Kind::DynamicQuantization,
             FallbackCause::DynamicShape if self.has_open_inputs => Kind::DynamicInputs,
             FallbackCause::DynamicShape if !self.flow.roots.is_empty() => Kind::ValueDependentShapes,
             FallbackCause::DynamicShape => Kind::UnresolvedShapes,
+            _ if self.has_dynamic_quantization && is_on_integers => Kind::DynamicQuantization,
             _ => Kind::Unsupported(fallback.op_type.clone()),
         };
         node.and_then(|node| self.by_graph(node)).unwrap_or_else(by_reason)
@@ -149,7 +186,7 @@ impl Diagnosis<'_> {
         }
     }
 
-    fn describe(&self, kind: &Kind, found: &[(&Fallback, Option<NodeId>)]) -> Cause {
+    fn describe(&self, kind: &Kind, found: &[Member]) -> Cause {
         let fallbacks: Vec<&Fallback> = found.iter().map(|(fallback, _)| *fallback).collect();
         let mut nodes: Vec<NodeId> = found.iter().filter_map(|(_, node)| *node).collect();
         let label = |node: &NodeId| self.topology.nodes[*node].label.clone();
@@ -257,7 +294,7 @@ impl Diagnosis<'_> {
         let condition =
             node.input(0).map(|value| &self.topology.values[value]).filter(|value| value.producer.is_none());
         let message = format!(
-            "The {} node {} holds {} nodes, and an NPU compiles no control flow.",
+            "The {} node {} holds {} nodes, and the compiler doesn't take this control flow.",
             node.op_type(),
             node.label,
             node.body.len()
@@ -281,4 +318,65 @@ impl Diagnosis<'_> {
 /// Plugins spell `float64` as `f64`, and `uint8` as `u8`.
 fn is_same_type(stated: wmk_plugin_api::ElementType, element: ElementType) -> bool {
     word(&stated) == element.to_string().replace("float", "f").replace("uint", "u").replace("int", "i")
+}
+
+#[cfg(test)]
+mod tests {
+    use wmk_onnx::{Builder, dims};
+
+    use super::*;
+    use crate::report::Placement;
+
+    /// The codes and members of the causes, given each fallback's name, type and reason.
+    fn causes(net: &Builder, fallbacks: &[[&str; 3]]) -> Vec<(String, Vec<String>)> {
+        let fallback = |[name, op_type, reason]: &[&str; 3]| {
+            let mut node = Fallback::default();
+            (node.name, node.op_type, node.reason) = ((*name).into(), (*op_type).into(), Some((*reason).into()));
+            node.cause = FallbackCause::Unsupported;
+            node
+        };
+        let placement = Placement { fallbacks: fallbacks.iter().map(fallback).collect(), ..Placement::default() };
+        let mut profile = Profile { placement: Some(placement), ..Profile::default() };
+        let model = wmk_onnx::read_from(std::io::Cursor::new(net.to_bytes())).unwrap();
+        let topology = Topology::new(&model);
+        let shapes = Shapes::new(&topology, &[], &BTreeMap::new(), None);
+        explain_placement(&mut profile, &topology, &shapes, Provenance::OwnRun);
+        profile.placement.unwrap().causes.into_iter().map(|cause| (cause.code, cause.members)).collect()
+    }
+
+    #[test]
+    fn a_node_that_the_runtime_made_goes_with_those_left_for_the_same_reason() {
+        let branch = |name: &str| {
+            let mut net = Builder::new(name);
+            let y = net.node("Relu", name, &["x"]);
+            net.output(&y, ElementType::F32, dims![4]);
+            net
+        };
+        let mut net = Builder::new("merged");
+        net.input("x", ElementType::F32, dims![4]);
+        let flag = net.input("flag", ElementType::BOOL, dims![1]);
+        let branches = [("then_branch", branch("past").into()), ("else_branch", branch("fresh").into())];
+        let y = net.node_with("If", "choose", &[&flag], branches);
+        net.output(&y, ElementType::F32, dims![4]);
+
+        let found = causes(&net, &[["made", "Reshape", "nested"], ["past", "Relu", "nested"], ["fused", "Gelu", "no"]]);
+        let expected = [("control_flow", vec!["past", "made"]), ("unsupported_operator", vec!["fused"])];
+        assert_eq!(format!("{found:?}"), format!("{expected:?}"));
+    }
+
+    #[test]
+    fn quantise_and_dequantise_nodes_are_no_cause_of_their_own() {
+        let mut net = Builder::new("quantised");
+        let ids = net.input("ids", ElementType::I64, dims![4]);
+        let (table, scale) = (net.constant("table", ElementType::U8, &[8], vec![1; 8]), net.weights("scale", &[1]));
+        let rows = net.node("Gather", "look", &[&table, &ids]);
+        let y = net.node("DequantizeLinear", "widen", &[&rows, &scale]);
+        net.output(&y, ElementType::F32, dims![4]);
+        let left = [["look", "Gather", "no"], ["widen", "DequantizeLinear", "no"]];
+        let members = vec!["look".to_owned(), "widen".to_owned()];
+        assert_eq!(causes(&net, &left), [("unsupported_operator".to_owned(), members.clone())]);
+
+        net.node("DynamicQuantizeLinear", "narrow", &[&y]);
+        assert_eq!(causes(&net, &left), [("dynamic_quantization".to_owned(), members)]);
+    }
 }
