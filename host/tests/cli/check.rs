@@ -149,13 +149,14 @@ fn with_input(mut net: Builder) -> Builder {
 fn a_merged_decoder_is_refused_for_its_if() {
     let mut merged = with_input(Builder::new("merged"));
     let flag = merged.input("use_cache_branch", ElementType::BOOL, dims![1]);
-    let y = merged.node_with(
-        "If",
-        "optimum::if",
-        &[&flag],
-        [("then_branch", one_layer("past").into()), ("else_branch", one_layer("fresh").into())],
-    );
-    merged.output(&y, ElementType::F32, dims![4, 16]);
+    // QNN takes a simple If. In a merged decoder the two branches' caches differ in length, so it has no one shape.
+    let mut fresh = Builder::new("fresh");
+    let weights = fresh.weights("fresh.weight", &[16, 32]);
+    let y = fresh.node("MatMul", "fresh", &["x", &weights]);
+    fresh.output(&y, ElementType::F32, dims![4, 32]);
+    let branches = [("then_branch", one_layer("past").into()), ("else_branch", fresh.into())];
+    let y = merged.node_with("If", "optimum::if", &[&flag], branches);
+    merged.output(&y, ElementType::F32, dims![4, "length"]);
     let cause = cause_that_advice_mends(&merged, &with_input(one_layer("past")));
     assert_eq!((&cause["code"], &cause["roots"]), (&json!("control_flow"), &json!(["optimum::if"])));
     assert!(cause["advice"].as_str().unwrap().contains("decoder_with_past_model.onnx"));
