@@ -23,17 +23,21 @@ from pathlib import Path
 import numpy
 
 CONTEXTS, TOLERANCE = [512, 2048], 0.15
-# Each tool's first prefill is its warm-up.
-PREFILLS, DECODES = 2, 16
+# After one of each as warm-up.
+PREFILLS, DECODES = 1, 32
 
 
 def with_wmk(wmk: Path, folder: Path, context: int, threads: int) -> dict[str, float]:
-    lengths = f"--llm --prompt-tokens {context} --context {context}"
-    flags = f"{lengths} --ep cpu --ep-options intra_op_num_threads={threads} --warmup 1 --iterations {PREFILLS}"
-    with tempfile.TemporaryDirectory() as scratch:
-        command = [str(wmk), "perf", "-m", str(folder), *flags.split(), "--format", "json"]
-        report = json.loads(subprocess.run(command, cwd=scratch, check=True, capture_output=True).stdout)
-    return {profile["phase"]: profile["latency_ns"]["p50"] / 1e6 for profile in report["profiles"]}
+    def median_ms(phase: str, prompt: int, iterations: int) -> float:
+        lengths = f"--llm --prompt-tokens {prompt} --context {context} --warmup 1 --iterations {iterations}"
+        flags = f"{lengths} --ep cpu --ep-options intra_op_num_threads={threads} --format json".split()
+        with tempfile.TemporaryDirectory() as scratch:
+            ran = subprocess.run([wmk, "perf", "-m", folder, *flags], cwd=scratch, check=True, capture_output=True)
+        [profile] = [profile for profile in json.loads(ran.stdout)["profiles"] if profile["phase"] == phase]
+        return float(profile["latency_ns"]["p50"]) / 1e6
+
+    # Both phases get the same count of runs, so the many decode steps are taken beside the shortest prompt.
+    return {"prefill": median_ms("prefill", context, PREFILLS), "decode": median_ms("decode", 1, DECODES)}
 
 
 def with_genai(folder: Path, context: int, threads: int) -> dict[str, float]:

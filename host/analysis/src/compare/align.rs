@@ -62,7 +62,8 @@ impl<'a> Naming<'a> {
 
     /// Equal for the same operator in two profiles.
     fn identity(self, operator: &'a Operator) -> (&'a str, &'a str, Option<&'a String>) {
-        match operator.node_paths.first().filter(|_| self.by_path) {
+        let of_inserted = operator.label.as_ref().filter(|_| operator.inserted);
+        match operator.node_paths.first().or(of_inserted).filter(|_| self.by_path) {
             Some(path) => ("", &operator.op_type, Some(path)),
             None => (&operator.name, &operator.op_type, operator.source_nodes.first()),
         }
@@ -115,7 +116,7 @@ fn row<'a>(sides: &[OperatorLookup<'a>], mut members: Vec<(usize, &'a Operator)>
     let &(_, chief) = members.iter().find(|(_, operator)| !operator.owned_products.is_empty()).or(members.first())?;
     let naming = sides[0].naming;
     let node = naming.products(chief).next().or(naming.nodes(chief).next().filter(|_| !chief.source_nodes.is_empty()));
-    let name = node.unwrap_or(&chief.name).to_owned();
+    let name = node.unwrap_or(chief.shown_name()).to_owned();
     let of_side = |number| members.iter().filter(move |(side, _)| *side == number).map(|&(_, operator)| operator);
     let parts = sides.iter().enumerate().map(|(number, side)| side.part(&of_side(number).collect::<Vec<_>>()));
     Some(AlignedGroup {

@@ -11,7 +11,7 @@
 use rustc_hash::FxHashMap;
 
 use super::topology::{NodeId, Topology};
-use crate::report::SourceCode;
+use crate::report::{Operator, SourceCode};
 
 const SCOPES: &str = "pkg.torch.onnx.name_scopes";
 const CLASSES: &str = "pkg.torch.onnx.class_hierarchy";
@@ -40,6 +40,23 @@ pub fn places(topology: &Topology) -> Vec<Place> {
         Place { module, path: if *count == 0 { stem } else { format!("{stem}_{count}") } }
     };
     topology.nodes.iter().zip(modules).map(place).collect()
+}
+
+/// A runtime numbers the operators that it inserts through the whole model too. Each is labelled by the next operator
+/// that has a path, as in `Reshape before blocks.0/mlp/fc1/MatMul`.
+pub fn label_inserted(operators: &mut [Operator]) {
+    let mut last_first: Vec<&mut Operator> = operators.iter_mut().collect();
+    last_first.sort_by_key(|operator| std::cmp::Reverse(operator.order));
+    let (mut next, mut counts) = (None, FxHashMap::<String, usize>::default());
+    for operator in last_first {
+        if let Some(path) = operator.node_paths.first() {
+            next = Some(path.clone());
+        } else if let Some(next) = next.as_ref().filter(|_| operator.inserted) {
+            let stem = format!("{} before {next}", operator.op_type);
+            let count = *counts.entry(stem.clone()).and_modify(|count| *count += 1).or_insert(1);
+            operator.label = Some(if count == 1 { stem } else { format!("{stem} #{count}") });
+        }
+    }
 }
 
 /// The class of the node's module, and the innermost line outside PyTorch itself. Folders are the exporting machine's.

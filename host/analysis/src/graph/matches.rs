@@ -41,7 +41,9 @@ impl<'a> Matches<'a> {
     /// Whether the node is of the type that the operator's main work has.
     pub fn fits(&self, operator: OperatorId, node: NodeId) -> bool {
         let (operator, op_type) = (&self.operators[operator], self.topology.nodes[node].op_type());
-        operator.op_type == op_type || operator.origin.onnx_types.iter().any(|known| known == op_type)
+        // Runtimes merge the slices of one tensor into a Split.
+        let is_slice = operator.op_type == "Split" && matches!(op_type, "Slice" | "Gather");
+        is_slice || operator.op_type == op_type || operator.origin.onnx_types.iter().any(|known| known == op_type)
     }
 
     /// Whether another operator does a part of this one's work on the node.

@@ -255,3 +255,32 @@ fn of_two_equal_products_the_one_that_did_not_run_is_folded() {
         assert_eq!((coverage.folded_products, coverage.unowned_products), (vec![dropped.to_owned()], vec![]));
     }
 }
+
+fn set_scope(net: &mut Builder, node: usize, module: &str, class: &str) {
+    net.graph_mut().nodes[node].metadata = vec![
+        ("pkg.torch.onnx.name_scopes".into(), format!("['', '{module}', 'operation']")),
+        ("pkg.torch.onnx.class_hierarchy".into(), format!("['Net', '{class}', 'aten.operation']")),
+    ];
+}
+
+#[test]
+fn a_quantisers_nodes_borrow_a_module_and_a_folded_convolution_keeps_its_own() {
+    let lines = ["Conv a x stem.conv.weight", "QuantizeLinear q a", "DequantizeLinear d q", "Relu b d", "Relu c b"];
+    let mut net = graph(&lines);
+    set_scope(&mut net, 0, "stem.bn", "torch.nn.BatchNorm2d");
+    set_scope(&mut net, 3, "layers.slice(None, 2, None).0.act", "ReLU");
+    set_scope(&mut net, 4, "layers.0.act@1", "ReLU");
+    let paths: Vec<_> = exporter::places(&Topology::new(&read(&net))).into_iter().map(|place| place.path).collect();
+    let expected = ["stem/conv/Conv", "stem/conv/QuantizeLinear", "layers.0/act/DequantizeLinear"];
+    assert_eq!(paths, [&expected[..], &["layers.0/act/Relu", "layers.0/act/Relu_1"]].concat());
+}
+
+#[test]
+fn merged_slices_and_inserted_operators_get_labels_that_an_edit_does_not_renumber() {
+    let mut net = graph(&["Slice node_Slice_31 x", "Relu node_relu node_Slice_31"]);
+    (0..2).for_each(|node| set_scope(&mut net, node, "attn", "Attention"));
+    let inserted = Operator { inserted: true, ..operator("Transpose_token_93", "Transpose", &[]) };
+    let ran = profile([operator("node_Slice_31", "Split", &["Split"]), inserted, operator("node_relu", "Relu", &[])]);
+    let labels: Vec<_> = annotated(&net, ran).operators.into_iter().filter_map(|operator| operator.label).collect();
+    assert_eq!(labels, ["attn/Slice", "Transpose before attn/Relu", "attn/Relu"]);
+}

@@ -44,7 +44,7 @@ fn is_timed_phase(profile: &Profile) -> bool {
 fn limit(llm: &Llm, decode: &Profile) -> Option<(Option<bool>, String)> {
     let moved = llm.step_bytes?;
     let speed = ratio(moved as f64, decode.typical_latency_ns()?)?;
-    let traffic = format!("A decode step moves at least {}", bytes(moved as f64));
+    let traffic = format!("A decode step moves about {}", bytes(moved as f64));
     let rate = format!("{traffic}, at {} GB/s", significant(speed));
     let (is_bound, evidence) = match llm.memory_gb_per_s {
         _ if decode.device.kind == Some(DeviceKind::Cpu) && moved <= CPU_CACHE_BYTES => {

@@ -155,7 +155,7 @@ pub struct Llm {
     pub weight_bytes: Option<u64>,
     /// The size of the KV cache at `context`.
     pub cache_bytes: u64,
-    /// The least that a decode step moves: the weights that it multiplies by, and the cache.
+    /// What a decode step moves, at the model's own types: the weights that it multiplies by, and the cache.
     pub step_bytes: Option<u64>,
     /// Whether the cache was updated in place. If not, each step copies it.
     pub shared_buffers: bool,
