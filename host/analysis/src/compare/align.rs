@@ -62,8 +62,8 @@ impl<'a> Naming<'a> {
 
     /// Equal for the same operator in two profiles.
     fn identity(self, operator: &'a Operator) -> (&'a str, &'a str, Option<&'a String>) {
-        let of_inserted = operator.label.as_ref().filter(|_| operator.inserted);
-        match operator.node_paths.first().or(of_inserted).filter(|_| self.by_path) {
+        // An operator that stands for no node is labelled by the path of the next one that does.
+        match operator.node_paths.first().or(operator.label.as_ref()).filter(|_| self.by_path) {
             Some(path) => ("", &operator.op_type, Some(path)),
             None => (&operator.name, &operator.op_type, operator.source_nodes.first()),
         }

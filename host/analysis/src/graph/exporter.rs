@@ -42,16 +42,16 @@ pub fn places(topology: &Topology) -> Vec<Place> {
     topology.nodes.iter().zip(modules).map(place).collect()
 }
 
-/// A runtime numbers the operators that it inserts through the whole model too. Each is labelled by the next operator
-/// that has a path, as in `Reshape before blocks.0/mlp/fc1/MatMul`.
-pub fn label_inserted(operators: &mut [Operator]) {
+/// A runtime numbers the operators that it inserts or renames through the whole model too. Each that stands for no node
+/// is labelled by the next one that does, as in `Reshape before blocks.0/mlp/fc1/MatMul`.
+pub fn label_unplaced(operators: &mut [Operator]) {
     let mut last_first: Vec<&mut Operator> = operators.iter_mut().collect();
     last_first.sort_by_key(|operator| std::cmp::Reverse(operator.order));
     let (mut next, mut counts) = (None, FxHashMap::<String, usize>::default());
     for operator in last_first {
         if let Some(path) = operator.node_paths.first() {
             next = Some(path.clone());
-        } else if let Some(next) = next.as_ref().filter(|_| operator.inserted) {
+        } else if let Some(next) = next.as_ref().filter(|_| !operator.graph_level) {
             let stem = format!("{} before {next}", operator.op_type);
             let count = *counts.entry(stem.clone()).and_modify(|count| *count += 1).or_insert(1);
             operator.label = Some(if count == 1 { stem } else { format!("{stem} #{count}") });

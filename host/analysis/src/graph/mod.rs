@@ -136,7 +136,7 @@ pub fn annotate(profile: &mut Profile, topology: &Topology, shapes: &Shapes, pro
         let paths = matches.listed[id].iter().filter_map(|&(node, _)| Some(places.get(node)?.path.clone()));
         operator.node_paths = paths.collect();
     }
-    exporter::label_inserted(&mut operators);
+    exporter::label_unplaced(&mut operators);
     efficiency::compare_with_best(&mut operators);
     profile.operators = operators;
     profile

@@ -37,8 +37,8 @@ impl ModelConfig {
         let heads = size(&text, &["decoder_attention_heads", "num_attention_heads", "n_head", "num_heads"]);
         let width = size(&text, &["hidden_size", "n_embd", "d_model"]);
         let image_size = vision.iter().find_map(|part| match &part["image_size"] {
-            Value::Array(sides) => Some([sides.first()?.as_u64()?, sides.get(1)?.as_u64()?]),
-            side => side.as_u64().map(|side| [side; 2]),
+            Value::Array(sides) => Some([whole(sides.first()?)?, whole(sides.get(1)?)?]),
+            side => whole(side).map(|side| [side; 2]),
         });
         Self {
             head_size: size(&text, &["head_size", "head_dim", "d_kv"]).or_else(|| Some(width? / heads?)),
@@ -59,5 +59,24 @@ impl ModelConfig {
 
 /// The first positive number under any of `keys`. Families of models each have their own word for a size.
 fn size(parts: &[&Value], keys: &[&str]) -> Option<u64> {
-    parts.iter().flat_map(|part| keys.iter().filter_map(|&key| part[key].as_u64())).find(|&size| size > 0)
+    parts.iter().flat_map(|part| keys.iter().filter_map(|&key| whole(&part[key]))).find(|&size| size > 0)
+}
+
+/// A config that was edited may have `64.0` or `"64"`.
+fn whole(value: &Value) -> Option<u64> {
+    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
+    (number >= 0.0 && number.fract() == 0.0).then_some(number as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_is_a_whole_number_however_it_is_written() {
+        let config =
+            serde_json::json!({"head_dim": 64.0, "vocab_size": "100", "n_positions": 0.5, "image_size": [8, 6]});
+        let ModelConfig { head_size, vocabulary, max_tokens, image_size, .. } = ModelConfig::new(&Value::Null, &config);
+        assert_eq!((head_size, vocabulary, max_tokens, image_size), (Some(64), Some(100), None, Some([8, 6])));
+    }
 }
