@@ -2,8 +2,8 @@
 
 usage: disturbance.py WMK [RUNS]
 
-A model of 16 identical layers is profiled on a quiet machine, and beside two busy loops. In its twin one layer takes its
-weights as an input, so the runtime has to pack them again in every run. Exits with 1 unless every target is met.
+A model of 16 identical layers is profiled on a quiet machine, and beside two busy loops. In its twin, one layer takes
+its weights as an input, so the runtime packs them again in every run. Exits with 1 unless every target is met.
 """
 
 import json
