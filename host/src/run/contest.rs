@@ -98,7 +98,10 @@ impl Contest<'_> {
         let mut importer = Importer::new(self.environment, import::Options::default())?;
         let (started, mut kept) = (Instant::now(), [None::<Profiled>, None]);
         let has_time = |&session: &usize| session == 0 || !once && started.elapsed().as_secs_f64() < PROFILING_SECONDS;
-        for session in (0..PROFILED_SESSIONS).take_while(has_time) {
+        // Someone who asks for few rounds wants a quick answer.
+        let sessions =
+            self.counts.rounds.map_or(PROFILED_SESSIONS, |rounds| PROFILED_SESSIONS.min(rounds.div_ceil(2) as usize));
+        for session in (0..sessions).take_while(has_time) {
             for side in [session % 2, 1 - session % 2] {
                 let (variant, mut pass) = (&self.sides[side], pass.clone());
                 let most = measure::most_profiled_runs(self.environment, &variant.workload);

@@ -43,7 +43,7 @@ pub fn by_reason(profile: &Profile) -> Vec<Cause> {
 }
 
 pub(super) fn dynamic_quantization() -> (String, String) {
-    let message = "The model is quantised dynamically: it works out its scales on every run, which an NPU can't.";
+    let message = "The model is quantised dynamically: it works out its scales on every run, in nodes that the accelerator didn't take.";
     let advice = "Start from the float model, and run that as it is or quantise it statically with `--precision int8`.";
     (message.to_owned(), advice.to_owned())
 }

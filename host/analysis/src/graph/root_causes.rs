@@ -157,7 +157,7 @@ impl Diagnosis<'_> {
     }
 
     fn is_float_model(&self) -> bool {
-        !self.topology.nodes.iter().any(|node| node.op_type() == "QuantizeLinear")
+        !self.topology.nodes.iter().any(|node| matches!(node.op_type(), "QuantizeLinear" | "DynamicQuantizeLinear"))
     }
 
     /// An integer product's result is cast, scaled and biased in the few nodes after it.

@@ -185,7 +185,7 @@ fn calls_without_any_kernel_are_an_empty_capture() {
     let (calls, kernels) = (sample("rocprofv3/70_hip_api_trace.csv"), sample(KERNELS));
     let error = analyze(folder(&[("a", &calls), ("b", kernels.lines().next().unwrap())])).unwrap_err();
     assert!(error.kind == ErrorKind::Empty && error.message.contains("--kernel-trace"), "{error}");
-    assert!(!only(folder(&[("a", &calls)])).spans.is_empty(), "a table of calls alone is read");
+    assert!(!only(folder(&[("a", &calls)])).events.spans.is_empty(), "a table of calls alone is read");
 }
 
 #[test]
