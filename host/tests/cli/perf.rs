@@ -174,7 +174,11 @@ fn a_busy_machine_is_said_at_the_top_of_every_format() {
     let (sandbox, is_done) = (with_models(), AtomicBool::new(false));
     let outcome = std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| while !is_done.load(Ordering::Relaxed) {});
+            scope.spawn(|| {
+                while !is_done.load(Ordering::Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
         }
         let mut command =
             sandbox.command("perf --profile -m conv.onnx --ep cpu --ep-options threads=1 --iterations 20".split(' '));
