@@ -53,6 +53,26 @@ fn a_checkpoint_names_the_flag_and_offline_forbids_the_tools() {
     sandbox.run("perf -m checkpoint --ep cpu --export --offline").exits(3).says("--offline forbids");
 }
 
+/// The stand-in for uv notes its arguments, and can install nothing.
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn an_install_tries_torch_without_cuda_first_and_leaves_nothing_if_it_fails() {
+    use std::os::unix::fs::PermissionsExt;
+    let sandbox = sandbox!();
+    sandbox.write("checkpoint/config.json", "{}");
+    sandbox.write("checkpoint/model.safetensors", "");
+    let script = "#!/bin/sh\necho \"$*\" >>\"$0.log\"\n[ \"$1\" != pip ] || { echo no index; exit 1; }\n";
+    std::fs::set_permissions(sandbox.write("tools/uv", script), std::fs::Permissions::from_mode(0o755)).unwrap();
+    let mut command = sandbox.command("perf -m checkpoint --ep cpu --export".split(' '));
+    command.env("PATH", sandbox.path("tools")).env_remove("WMK_CPU_TORCH").env_remove("WMK_PYTHON");
+    Outcome::of(&mut command).exits(3).says("CPU-only build can't be had, so").says("| no index");
+    let calls = std::fs::read_to_string(sandbox.path("tools/uv.log")).unwrap();
+    let installs: Vec<_> = calls.lines().filter(|call| call.starts_with("pip install")).collect();
+    assert!(installs[0].contains("--torch-backend=cpu torch==") && installs[1].contains("optimum=="), "{calls}");
+    let left = walkdir::WalkDir::new(sandbox.home().join("python")).into_iter().flatten();
+    assert!(left.filter(|entry| entry.file_type().is_file()).all(|entry| entry.file_name() == "lock"));
+}
+
 #[test]
 fn openvino_ir_runs_on_openvino_and_others_say_why_they_cannot() {
     let sandbox = sandbox!();

@@ -115,6 +115,16 @@ fn attention_calibrated_without_padding_still_masks() {
 }
 
 #[test]
+fn every_sample_of_a_folder_widens_the_ranges() {
+    let sandbox = with_python();
+    attention().save(sandbox.path("net.onnx")).unwrap();
+    sandbox.write("samples/faint.npz", sample(0.1, TOKENS));
+    sandbox.write("samples/loud.npz", sample(4.0, TOKENS));
+    sandbox.write("padded.npz", sample(4.0, 4));
+    assert_sound(&sandbox, &format!("perf -m net.onnx --ep cpu --input-data samples --precision int8 {QUICK}"));
+}
+
+#[test]
 fn a_pipeline_gets_a_variant_of_each_component() {
     let sandbox = with_python();
     sandbox.write("parts/encoder.onnx", conv_net().to_bytes());

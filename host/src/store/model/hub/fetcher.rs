@@ -12,6 +12,7 @@ use super::remote::Remote;
 use crate::store::fetch::Staging;
 use crate::store::model::choice::folder_of;
 use crate::store::model::{CONFIG_FILES, Found, Search, parts_of};
+use crate::system::console;
 
 pub struct Fetcher<'a> {
     pub remote: Remote<'a>,
@@ -42,7 +43,10 @@ impl<'a> Fetcher<'a> {
             for (part, least) in parts_of(&graph, file, &name, self.search.formats)? {
                 self.weights(&name, &part, least)?;
             }
-            self.configuration(file)?;
+            // Most models run without it.
+            if let Err(error) = self.configuration(file) {
+                console::warn(&format!("going on without the model's config: {}", error.message));
+            }
             // The graph goes into place last, so a model that is in the cache is whole.
             self.place(&graph, file)?;
         }

@@ -64,6 +64,14 @@ fn weights_and_configuration_come_from_the_commit_of_the_graph() {
 }
 
 #[test]
+fn a_config_that_cannot_be_had_does_not_stop_the_model() {
+    let config = ("/acme/net/resolve/main/onnx/config.json".to_owned(), reply("200 OK", b"<html>"));
+    let hub = MockHub::serving(vec![(USUAL.into(), reply("200 OK", &net())), config]);
+    let path = hub.open("acme/net").unwrap().remove(0).path;
+    assert!(path.is_file() && !path.with_file_name("config.json").exists());
+}
+
+#[test]
 fn a_named_branch_is_asked_for_again_and_each_commit_is_kept_apart() {
     let later = "2".repeat(40);
     let at = |commit, model: Vec<u8>| repository("refs%2Fpr%2F1", commit, &[("model.onnx", &model)]);
