@@ -46,13 +46,6 @@ def fetch_wheels(folder: Path) -> dict[str, str]:
     return variables
 
 
-def without_windows_packages(empty: Path) -> dict[str, str]:
-    """Wine 8 aborts a program that asks for installed packages, which wmk does only where no variable is set."""
-    empty.mkdir(exist_ok=True)
-    runtimes = (runtime for manifest in MANIFESTS.values() for runtime in manifest.get("runtimes", []))
-    return {runtime["env"][0]: windows_path(empty) for runtime in runtimes if runtime.get("windows_packages")}
-
-
 class Wmk:
     """A copy of wmk.exe with no plugins, in a folder of its own."""
 
@@ -191,7 +184,7 @@ def check_conformance(wmk: Wmk) -> None:
 
 def main() -> None:
     built, cache = map(Path, sys.argv[1:])
-    variables = without_windows_packages(cache / "no-runtime") | fetch_wheels(cache / "wheels")
+    variables = fetch_wheels(cache / "wheels")
     with tempfile.TemporaryDirectory(prefix="wmk für Windows ") as folder:
         wmk = Wmk(built, Path(folder), variables)
         check_installing(wmk)

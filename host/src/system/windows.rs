@@ -57,6 +57,10 @@ pub fn cpu_times() -> Option<CpuTimes> {
 /// The folder of the newest package of a family that is installed for this user.
 pub fn package_folder(family: &str) -> Option<PathBuf> {
     const MOST_PACKAGES: usize = 64;
+    // Wine has no packages, and Wine 8 aborts a program that asks for them.
+    if is_wine() {
+        return None;
+    }
     let (mut names, mut text) = ([null_mut(); MOST_PACKAGES], [0; MOST_PACKAGES * 128]);
     let (mut count, mut length) = (names.len() as u32, text.len() as u32);
     // SAFETY: the name ends with NUL, and both buffers have the lengths given.
@@ -79,6 +83,12 @@ pub fn package_folder(family: &str) -> Option<PathBuf> {
     // SAFETY: the name ends with NUL, and the buffer has the length given.
     let status = unsafe { GetPackagePathByFullName(wide(&newest).as_ptr(), &mut length, path.as_mut_ptr()) };
     texts(&path).into_iter().next().filter(|_| status == 0).map(PathBuf::from)
+}
+
+fn is_wine() -> bool {
+    let system = libloading::os::windows::Library::open_already_loaded("ntdll.dll");
+    // SAFETY: the function is looked up, and never called.
+    system.is_ok_and(|system| unsafe { system.get::<unsafe extern "C" fn()>(b"wine_get_version\0") }.is_ok())
 }
 
 pub fn wide(text: &str) -> Vec<u16> {
