@@ -89,7 +89,7 @@ impl Workload {
         if Decoder::find(&model.onnx.graph).is_some() {
             workload.findings.push(codes::KV_CACHE.raise(
                 "The model has a KV cache, and these shapes may be neither a prefill's nor a decode step's.",
-                "Add --llm for the time to the first token, and the tokens a second.",
+                "Add --llm, which takes each of the two at its own shapes.",
             ));
         }
         Ok(Arc::new(workload))

@@ -102,6 +102,12 @@ fn a_file_that_nothing_reads_is_explained() {
 
     std::fs::remove_file(sandbox.library("onnxruntime")).unwrap();
     sandbox.run("analyze profile.json").exits(3).says("wmk plugin install onnxruntime");
+
+    sandbox.write("mixed/profile.json", ort_profile(4, &NODES));
+    sandbox.write("mixed/qhas.json", include_str!("../../../plugins/qnn/samples/qhas.json"));
+    let report = sandbox.run("analyze mixed --format json").exits(0).json();
+    let advice = finding(&report["overall"], "missing_plugin").unwrap()["advice"].as_str().unwrap();
+    assert!(advice.contains("wmk plugin install onnxruntime"), "{advice}");
 }
 
 #[test]

@@ -119,6 +119,7 @@ fn one_provider_failing_keeps_the_results_of_the_others() {
     let report = sandbox.json(REPORT);
     assert_eq!(report["profiles"][0]["label"], "cpu");
     assert_eq!(report["failures"][0]["subject"], "openvino:cpu");
+    assert_eq!(finding(&report["overall"], "provider_failed").unwrap()["severity"], "error");
 }
 
 #[test]

@@ -112,6 +112,18 @@ fn a_fallback_beside_cycles_keeps_its_time_out_of_their_changes_and_shares() {
 }
 
 #[test]
+fn rounds_that_disagree_settle_nothing_and_say_so() {
+    let named = Named { name: "model".to_owned(), report: Report::new() };
+    let side = Subject { of: &named, profile: &timed("cpu", 1000) };
+    let of_rounds = |after: [f64; 4]| {
+        let comparison = compare([side; 2], after.map(|it| [1000.0, it]).into(), &QuantizedSuffixes::new(&[]));
+        (comparison.verdict, codes(&comparison).contains(&"noisy_rounds"))
+    };
+    assert_eq!(of_rounds([700.0, 1400.0, 800.0, 1300.0]), (Outcome::Inconclusive, true));
+    assert_eq!(of_rounds([1300.0, 1310.0, 1290.0, 1300.0]), (Outcome::Slower, false));
+}
+
+#[test]
 fn an_emulator_is_neither_faster_nor_slower_than_a_device() {
     let emulated = Profile { device: Device::new(DeviceKind::Emulator, None), ..timed("qnn", 900_000) };
     let diff = stored(vec![timed("cpu", 1000)], vec![emulated], Some(10.0)).unwrap();

@@ -46,15 +46,16 @@ fn a_check_has_a_line_for_each_target_and_one_table_of_causes() {
 fn an_llm_leads_with_its_phases_and_a_pipeline_shows_each_model() {
     let Some(chromium) = chromium::find() else { return };
     let sandbox = sandbox!();
-    let phase = |phase: &str, rate: f64, slowest: &str| {
+    let phase = |phase: &str, slowest: &str| {
         let operators = [operator(0, slowest, "MatMul", 9)];
-        json!({"label": phase, "phase": phase, "tokens_per_s": rate, "latency_ns": {"p50": 4e7}, "operators": operators})
+        json!({"label": phase, "phase": phase, "latency_ns": {"p50": 4e7}, "operators": operators})
     };
-    let llm = json!({"time_to_first_token_ns": 4e7, "tokens_per_s": 25.0, "weight_bytes": 90_000_000, "cache_bytes": 5_000_000, "decode_limit": "Memory holds it back."});
-    let report = json!({"llm": llm, "profiles": [phase("prefill", 3200.0, "mlp"), phase("decode", 25.0, "lm_head")]});
+    let llm = json!({"prompt_tokens": 128, "weight_bytes": 90_000_000, "cache_bytes": 5_000_000, "step_bytes": 80_000_000, "memory_gb_per_s": 2.5});
+    let report = json!({"llm": llm, "profiles": [phase("prefill", "mlp"), phase("decode", "lm_head")]});
     let mut page = Browser::open(&chromium, &draw(&sandbox, report));
     assert_eq!(page.texts("#llm .value"), ["40.0 ms", "25.0", "90.0 MB", "5.00 MB"]);
-    assert_eq!(page.texts("#llm .limit, #llm .name"), ["Memory holds it back.", "mlp", "lm_head"]);
+    assert_eq!(page.texts("#llm .name"), ["mlp", "lm_head"]);
+    assert!(page.text("#llm .limit").contains("Memory traffic holds it back"));
     assert_eq!(page.texts("#overview .latency .rate"), ["3200 tokens/s", "25.0 tokens/s"]);
 
     let component = |name: &str| json!({"label": name, "component": name, "model": {"name": format!("{name}.onnx")}});

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use serde_json::Value;
-use wmk_testkit::{Outcome, Sandbox, items, sandbox};
+use wmk_testkit::{Outcome, Sandbox, finding, items, sandbox};
 
 use super::{checkout, checks, compile, entry, frozen, library_name};
 
@@ -184,6 +184,16 @@ fn analyze_turns_each_fault_into_an_ordinary_error() {
     ] {
         run(&sandbox, fault, "analyze run.log --plugin faulty").exits(status).says(words);
     }
+}
+
+#[test]
+fn a_capture_that_contradicts_itself_is_shown_with_a_warning() {
+    let sandbox = with_faulty();
+    let is_flagged = |fault| {
+        let report = run(&sandbox, fault, "analyze run.log --plugin faulty --format json").exits(0).json();
+        finding(&report["profiles"][0], "inconsistent_capture").is_some()
+    };
+    assert!(is_flagged("child-outside-parent") && !is_flagged(""));
 }
 
 #[test]

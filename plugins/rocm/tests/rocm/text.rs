@@ -150,7 +150,8 @@ fn the_traces_of_several_apis_join_their_process_and_count_once() {
     let capture = only(folder(&[("a", &hip), ("b", &hsa), ("c", &rccl), ("d", &hsa), ("e", &totals), ("f", &kernel)]));
     assert_eq!((scopes(&capture), capture.events.spans.len()), (vec!["hipFree", "hsa_init", "ncclSend"], 3));
     assert!(capture.profile.scopes.iter().all(|scope| scope.totals.is_none()));
-    assert_eq!(scopes(&only(folder(&[("a", &hip), ("b", &call("hsa_init", 8)), ("f", &kernel)]))), ["hipFree"]);
+    let two_processes = analyze(folder(&[("a", &hip), ("b", &call("hsa_init", 8))])).unwrap();
+    assert_eq!(two_processes.iter().map(scopes).collect::<Vec<_>>(), [["hipFree"], ["hsa_init"]]);
 }
 
 #[test]
