@@ -1,6 +1,6 @@
 //! The inner tensors of a candidate against those of a reference, over any number of samples.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use wmk_onnx::ElementType;
 
@@ -15,10 +15,10 @@ use crate::report::{Culprit, TensorError};
 
 /// What a tensor is taken to need where no run showed its shape: a million floats.
 const ASSUMED_BYTES: u64 = 4 << 20;
-/// Attention masks add -1e9 or the least float32 to a score, and their float16 copies -1e4 or less. Either becomes 0 in
-/// the Softmax that follows, so their difference is no error, and their size would drown every other element.
-const MASKED: f64 = -1e8;
-const MASKED_IN_FLOAT16: f64 = -9e3;
+/// An attention mask hides a token by adding -1e9 or less to its score, or in the original BERT, -1e4.
+const MASKS: [RangeInclusive<f64>; 2] = [f64::NEG_INFINITY..=-1e8, -10_500.0..=-9_500.0];
+/// Softmax makes 0 of a score below this, so float16 or a quantiser may raise a hidden one that far and do no harm.
+const STILL_HIDDEN: f64 = -10.0;
 
 pub struct Inner {
     probes: Vec<Probe>,
@@ -109,10 +109,13 @@ impl Inner {
     }
 }
 
+/// Scores that both sides hide differ by no error, and their size would drown every other element.
 fn leave_out_masks(expected: &mut [f64], found: &mut [f64]) {
-    if greatest(expected, found, |a, _| -a) >= -MASKED {
-        for (a, b) in expected.iter_mut().zip(found).filter(|(a, b)| **a <= MASKED && **b <= MASKED_IN_FLOAT16) {
-            (*a, *b) = (0.0, 0.0);
+    if greatest(expected, found, |a, _| -a) >= -MASKS[1].end() {
+        for (a, b) in expected.iter_mut().zip(found) {
+            if MASKS.iter().any(|mask| mask.contains(a)) && *b <= STILL_HIDDEN {
+                (*a, *b) = (0.0, 0.0);
+            }
         }
     }
 }

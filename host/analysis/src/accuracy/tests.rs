@@ -190,6 +190,17 @@ fn a_mask_in_float16_and_a_rescaling_that_is_undone_are_no_faults() {
 }
 
 #[test]
+fn a_quantiser_may_clip_a_mask_only_as_far_as_it_still_hides() {
+    let exact = signal();
+    let masked = |mask: f32| Vec::from_iter(exact.iter().map(|&value| if value < 0.0 { mask } else { value }));
+    let blamed = |mask, clipped| {
+        let found = culprits(&[("Add", None)], &[(&masked(mask), &masked(clipped))]);
+        faults(&found).len()
+    };
+    assert_eq!([blamed(f32::MIN, -28.0), blamed(-1e4, -28.0), blamed(f32::MIN, -1.5)], [0, 0, 1]);
+}
+
+#[test]
 fn a_mean_near_zero_is_not_blamed_for_the_noise_of_its_terms() {
     let shifted = |values: &[f32], by: f32| Vec::from_iter(values.iter().map(|value| value + by));
     let (terms, mean) = (signal(), times(&signal(), 0.01));
