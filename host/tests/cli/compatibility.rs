@@ -38,14 +38,26 @@ fn assert_holds(opened: &Value, stored: &Value, place: &str) {
 #[test]
 fn every_frozen_report_opens_whole() {
     let sandbox = sandbox!();
-    let names = ["latency", "profile", "cycles", "queues", "ranks", "scopes"].map(|kind| format!("1.0/{kind}.json.gz"));
-    for name in names {
+    let first = ["latency", "profile", "cycles", "queues", "ranks", "scopes"].map(|kind| format!("1.0/{kind}.json.gz"));
+    let second =
+        ["check", "simulated", "accuracy", "llm", "pipeline", "pytorch"].map(|kind| format!("1.1/{kind}.json.gz"));
+    for name in first.into_iter().chain(second) {
         let open = |options: &str| {
             Outcome::of(sandbox.command(["analyze", &format!("{FROZEN}/{name}")]).args(options.split(' ')))
         };
         assert_holds(&open("--format json").exits(0).json(), &frozen(&name), &name);
         open("--explain --html page.html").exits(0);
     }
+}
+
+#[test]
+fn a_frozen_diff_and_sweep_keep_every_field() {
+    fn assert_kept<T: serde::Serialize + serde::de::DeserializeOwned>(name: &str) {
+        let opened: T = serde_json::from_value(frozen(name)).unwrap();
+        assert_holds(&json!(opened), &frozen(name), name);
+    }
+    assert_kept::<wmk_analysis::report::Diff>("1.1/diff.json.gz");
+    assert_kept::<wmk_analysis::report::Sweep>("1.1/sweep.json.gz");
 }
 
 #[test]
