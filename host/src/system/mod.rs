@@ -9,6 +9,7 @@ pub mod memory_speed;
 pub mod os;
 pub mod staged;
 pub mod text;
+pub mod threads;
 pub mod unpack;
 #[cfg(windows)]
 mod windows;

@@ -13,7 +13,7 @@ use wmk_plugin_api::LogLevel;
 
 use super::loader::Loaded;
 use super::{Job, Line, Task, Update, conformance, import, measure, tensors};
-use crate::system::{console, logging, os};
+use crate::system::{console, logging, os, threads};
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
 /// A plugin that logs without end must not fill the user's terminal.
@@ -64,6 +64,12 @@ fn perform(library: &Path, task: Task) -> Result<()> {
     let open = || Loaded::open(library);
     match task {
         Task::Call(request) => send(Update::Reply(open()?.ask(request)?)),
+        Task::CallEach(request, others) => {
+            let plugins = others.iter().map(|library| Loaded::open(library));
+            let plugins: Vec<_> = [open()].into_iter().chain(plugins).collect::<Result<_>>()?;
+            let answers = threads::map(&plugins, |plugin| plugin.ask::<serde_json::Value>(request.clone()));
+            send(Update::Reply(answers.into_iter().collect::<Result<_>>()?));
+        }
         Task::Import(task) => import::run(&open()?, task)?,
         Task::Measure(task) => measure::run(&open()?, task)?,
         Task::Tensors(task) => tensors::run(&open()?, task)?,

@@ -49,6 +49,8 @@ struct Job {
 pub enum Task {
     /// Answered with [`Update::Reply`].
     Call(Request),
+    /// Answered with one [`Update::Reply`]: a list of the answers of the worker's own plugin and of these others.
+    CallEach(Request, Vec<PathBuf>),
     /// Answered, for each reading, with its [`Update::Profile`]s and then [`Update::Imported`].
     Import(ImportTask),
     /// Answered with [`Update::Opened`], [`Update::Progress`] and [`Update::Measured`].
@@ -82,6 +84,16 @@ enum Line {
 /// Asks a plugin one question in a worker of its own.
 pub fn call<T: DeserializeOwned>(launch: &Launch, request: Request, timeout: Duration) -> Result<T> {
     Worker::start(launch, timeout, |_| Task::Call(request))?.reply()
+}
+
+/// Asks several plugins one question in the same worker. If any fails, all do.
+pub fn call_each<T: DeserializeOwned>(
+    launch: &Launch,
+    others: Vec<PathBuf>,
+    request: Request,
+    timeout: Duration,
+) -> Result<Vec<T>> {
+    Worker::start(launch, timeout, |_| Task::CallEach(request, others))?.reply()
 }
 
 /// A library's manifest, as it wrote it.

@@ -124,6 +124,7 @@ impl Profile {
     }
 
     /// The name of the operator or scope that `subject` refers to.
+    #[inline]
     pub fn name_of(&self, subject: Subject) -> Option<&str> {
         match subject.as_operator() {
             Some(index) => self.operators.get(index).map(|operator| &*operator.name),

@@ -61,7 +61,7 @@ pub struct Activity {
 
 impl Lane {
     /// Returns the idle time before `span`. In a live run, the time between two runs is not the device's.
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, span: &Span, is_live: bool) -> u64 {
         let is_after_gap = self.dispatches > 0 && span.start > self.busy.reach;
         let is_between_runs = is_live && (span.run != self.run || span.run == NONE);
@@ -157,11 +157,10 @@ impl Activity {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep_if_long(&mut self, hole: Hole) {
         if hole.length > self.holes.get(LONGEST_GAPS - 1).map_or(0, |last| last.length) {
-            self.holes.push(hole);
-            self.holes.sort_by_key(|hole| Reverse(hole.length));
+            self.holes.insert(self.holes.partition_point(|other| other.length >= hole.length), hole);
             self.holes.truncate(LONGEST_GAPS);
         }
     }

@@ -1,6 +1,5 @@
 //! The pass that sums each operator's self cost.
 
-use std::cmp::Reverse;
 use std::ops::Range;
 
 use wmk_plugin_api::{NONE, Sample, ScopeKind, Span, Subject, TimeBasis};
@@ -64,7 +63,10 @@ impl Costs {
     }
 
     pub fn add_spans(&mut self, view: &View, ids: Range<usize>) {
-        for placed in view.spans_in(ids).filter(|placed| !placed.span.is_echo()) {
+        for placed in view.spans_in(ids) {
+            if placed.span.is_echo() {
+                continue;
+            }
             let Span { subject, run, track, duration, .. } = *placed.span;
             let measure = view.measure(track);
             if let Some(scope) = subject.as_scope() {
@@ -121,7 +123,7 @@ impl Costs {
     }
 
     /// Returns the operator's row if the call is measured.
-    #[inline]
+    #[inline(always)]
     fn count_call(&mut self, view: &View, operator: usize, run: u32, span: usize) -> Option<usize> {
         let row = view.numbering.row_of[operator] as usize;
         self.first_calls[row] = self.first_calls[row].min((span, self.calls));
@@ -131,16 +133,20 @@ impl Costs {
         is_measured.then_some(row)
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, operator: usize, row: usize, measure: Measure, call: Call) {
         self.samples[row][measure as usize].push(call.cost);
         add_to(&mut self.tallies[operator].totals[measure as usize], call.cost);
-        let slowest = &mut self.slowest[measure as usize];
-        if slowest.get(SLOWEST_CALLS - 1).is_none_or(|last| call.cost > last.cost) {
-            slowest.push(call);
-            slowest.sort_by_key(|call| Reverse(call.cost));
-            slowest.truncate(SLOWEST_CALLS);
+        if self.slowest[measure as usize].get(SLOWEST_CALLS - 1).is_none_or(|last| call.cost > last.cost) {
+            self.keep_among_slowest(measure, call);
         }
+    }
+
+    #[cold]
+    fn keep_among_slowest(&mut self, measure: Measure, call: Call) {
+        let slowest = &mut self.slowest[measure as usize];
+        slowest.insert(slowest.partition_point(|other| other.cost >= call.cost), call);
+        slowest.truncate(SLOWEST_CALLS);
     }
 
     fn add_run(&mut self, view: &View, scope: Subject, run: u32, time: u64) {

@@ -28,7 +28,7 @@ pub fn by_start(spans: &[Span], numbering: &Numbering) -> Vec<u32> {
     let mut last = None;
     for (position, span) in (0..).zip(spans) {
         let entry = (span.start, position);
-        if last.is_none_or(|last| compare(last, entry) == Ordering::Less) {
+        if last.is_none_or(|last: (i64, u32)| last.0 < span.start || compare(last, entry) == Ordering::Less) {
             order.push(position);
             last = Some(entry);
         } else {

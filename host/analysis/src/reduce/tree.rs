@@ -78,7 +78,7 @@ impl<'a> Builder<'a> {
         Tree { nodes: self.nodes }
     }
 
-    #[inline]
+    #[inline(always)]
     fn node(&mut self, parent: Option<usize>, subject: Subject) -> usize {
         let key = self.view.numbering.key(subject);
         match self.recent[key] {
@@ -87,6 +87,7 @@ impl<'a> Builder<'a> {
         }
     }
 
+    #[cold]
     fn find_or_add(&mut self, parent: Option<usize>, subject: Subject, key: usize) -> usize {
         let node = *self.by_parent_and_key.entry((parent, key)).or_insert(self.nodes.len());
         if node == self.nodes.len() {
@@ -140,8 +141,11 @@ impl<'a> Builder<'a> {
     pub fn add_spans(&mut self, ids: Range<usize>) {
         let view = self.view;
         let mut recent_parent = None;
-        for placed in view.spans_in(ids).filter(|placed| !placed.span.is_echo()) {
+        for placed in view.spans_in(ids) {
             let span = placed.span;
+            if span.is_echo() {
+                continue;
+            }
             let parent = match recent_parent {
                 Some((id, node)) if id == span.parent => node,
                 _ => view.events.position(span.parent).and_then(|position| self.node_of_parent(position)),

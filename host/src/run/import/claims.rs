@@ -1,7 +1,7 @@
 //! Asks the plugins which files they read, and settles rival claims.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,8 +9,9 @@ use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::{Capability, Claim, Probe, Probed, Request};
 
 use super::files::Files;
-use crate::store::plugins::{Plugin, Plugins};
-use crate::worker;
+use crate::store::plugins::{Plugin, Plugins, catalogue};
+use crate::system::threads;
+use crate::worker::{self, Launch};
 
 /// Probing reads only the beginnings of files, so a plugin that takes longer than this and a share a file has hung.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -30,7 +31,7 @@ pub fn settle<'a>(
     files: &Files,
     timeout: Duration,
 ) -> Result<Claims<'a>> {
-    let span = tracing::info_span!("probe");
+    let _span = tracing::info_span!("probe").entered();
     let mut probe = Probe::default();
     probe.files = files.all.iter().cloned().collect();
     let timeout = timeout.min(PROBE_TIMEOUT + PROBE_TIMEOUT_A_FILE * probe.files.len() as u32);
@@ -40,19 +41,7 @@ pub fn settle<'a>(
         Some(plugin) => vec![plugin],
         None => readers.collect(),
     };
-    let ask = |plugin: &Plugin| {
-        let answer = span
-            .in_scope(|| worker::call::<Probed>(&worker::Launch::of(plugin), Request::Probe(probe.clone()), timeout));
-        answer
-            .map_err(|error| error.during(format!("the `{}` plugin could not look at the files", plugin.manifest.name)))
-    };
-    let answers: Vec<Result<Probed>> = std::thread::scope(|scope| {
-        let threads: Vec<_> = asked.iter().map(|plugin| scope.spawn(|| ask(plugin))).collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    });
+    let answers = ask_all(&asked, &Request::Probe(probe.clone()), timeout);
 
     let (mut offers, mut faults) = (Vec::new(), Vec::new());
     for (index, answer) in answers.into_iter().enumerate() {
@@ -72,6 +61,26 @@ pub fn settle<'a>(
     }
     by_plugin.retain(|(_, claims)| !claims.is_empty());
     Ok(Claims { by_plugin, unclaimed: unclaimed.into_iter().collect(), faults })
+}
+
+/// Starting a worker takes longer than a probe, so wmk's own plugins share one. A partner's never does. If the shared
+/// worker fails, each is asked alone, which shows whose fault it was.
+fn ask_all(plugins: &[&Plugin], request: &Request, timeout: Duration) -> Vec<Result<Probed>> {
+    let is_ours = |plugin: &&&Plugin| catalogue::all().iter().any(|known| known.name == plugin.manifest.name);
+    let ours: Vec<_> = plugins.iter().filter(is_ours).collect();
+    let mut shared = BTreeMap::new();
+    if let [first, others @ ..] = &ours[..] {
+        let others = others.iter().map(|plugin| plugin.library.clone()).collect();
+        let answers = worker::call_each::<Probed>(&Launch::of(first), others, request.clone(), timeout);
+        shared.extend(ours.iter().map(|plugin| &plugin.manifest.name).zip(answers.unwrap_or_default()));
+    }
+    let span = tracing::Span::current();
+    threads::map(plugins, |plugin| match shared.get(&plugin.manifest.name) {
+        Some(answer) => Ok(answer.clone()),
+        None => span.in_scope(|| worker::call(&Launch::of(plugin), request.clone(), timeout)).map_err(|error| {
+            error.during(format!("the `{}` plugin could not look at the files", plugin.manifest.name))
+        }),
+    })
 }
 
 /// The most specific claims that share no file, in order of their first file. Their files leave `free`.
