@@ -1,6 +1,8 @@
 //! Standard output, which takes results, and standard error, which takes everything else.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
@@ -32,8 +34,12 @@ pub fn note(text: &str) {
     labelled("", Style::new(), text);
 }
 
+/// Says each thing once, though both sides of a comparison, or every setting of a sweep, may give rise to it.
 pub fn warn(text: &str) {
-    labelled("warning: ", AnsiColor::Yellow.on_default().bold(), text);
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if SAID.lock().is_ok_and(|mut said| said.insert(text.to_owned())) {
+        labelled("warning: ", AnsiColor::Yellow.on_default().bold(), text);
+    }
 }
 
 pub fn error(text: &str) {
