@@ -127,7 +127,12 @@ impl Process {
             windows_sys::Win32::System::Threading::CREATE_NEW_PROCESS_GROUP,
         );
         let mut leftovers = lock(&LEFTOVERS);
-        let child = Arc::new(Mutex::new(command.spawn()?));
+        let child = match command.spawn() {
+            // On a busy machine, Wine now and then fails to start a process, with ERROR_INTERNAL_ERROR.
+            Err(error) if cfg!(windows) && error.raw_os_error() == Some(1359) => command.spawn(),
+            first_try => first_try,
+        };
+        let child = Arc::new(Mutex::new(child?));
         leftovers.children.retain(|child| child.strong_count() > 0);
         leftovers.children.push(Arc::downgrade(&child));
         Ok(Self(child))
