@@ -98,7 +98,9 @@ impl Operator {
         fn dims(shapes: &[Shape]) -> Vec<&[i64]> {
             shapes.iter().map(|shape| &shape.dims[..]).collect()
         }
-        let shapes = [dims(&self.inputs), dims(&self.outputs)];
+        // A runtime lists only the weights that it didn't pack in advance, and the MACs stand for them all.
+        let inputs = if self.macs.is_some_and(|macs| macs > 0) { self.inputs.get(..1)? } else { &self.inputs };
+        let shapes = [dims(inputs), dims(&self.outputs)];
         (!self.inputs.is_empty()).then_some((&self.op_type, self.device, self.macs, &self.precision, shapes))
     }
 

@@ -14,16 +14,19 @@ use crate::prose::list;
 use crate::report::{Advice, Measure, Operator};
 use crate::units::{plural, significant, time};
 
-/// A layer's quickest call must take this many times its twins' median. Caches alone make twins differ by up to half.
-const SLOWER_THAN_TWINS: f64 = 2.0;
+/// A layer's quickest call and its median must each take this many times its twins'. On a quiet CPU, the twins of
+/// MiniLM and of a chain of dense layers were within 1.2 of each other.
+const SLOWER_THAN_TWINS: f64 = 1.5;
 /// With fewer calls, even the quickest may have been interrupted.
 const FEWEST_CALLS: u64 = 5;
 /// Sound kernels for different shapes are within a factor of three of each other.
 pub const FAR_BELOW: f64 = 1.0 / 3.0;
 /// The fewest shapes, its own included, that make a median.
 const FEWEST_PEERS: usize = 4;
-/// The least gain, as a share of the operators' cost. Less than this is hard to confirm.
+/// The least gain, as a share of the operators' cost, that pays for padding a model's weights.
 const WORTHWHILE: f64 = 0.05;
+/// The same for one layer that is slower than its twins, which is a plain fault and often quick to mend.
+const NOTICEABLE: f64 = 0.03;
 /// Vector units and matrix engines work on blocks of 16 channels, or a multiple of that.
 const BLOCK: u64 = 16;
 
@@ -43,38 +46,44 @@ pub fn low_rate(scale: &Scale) -> Option<Advice> {
     slower_than_twins(scale, &twins).or_else(|| unaligned(scale, &twins))
 }
 
+/// A layer that is slower than its twins, with times in nanoseconds.
+struct SlowLayer<'a> {
+    row: &'a Operator,
+    quickest: f64,
+    /// The median call of the median twin.
+    usual: f64,
+    twins: usize,
+    gain: f64,
+}
+
+fn slow_layers<'a>(scale: &Scale, group: &[&'a Operator]) -> Vec<SlowLayer<'a>> {
+    let times = |row: &Operator| row.time_ns.as_ref().and_then(|time| Some([time.min? as f64, time.p50?]));
+    let [usual_quickest, usual] = [0, 1].map(|which| {
+        let mut all: Vec<f64> = group.iter().filter_map(|row| Some(times(row)?[which])).collect();
+        all.sort_by(f64::total_cmp);
+        all.get(all.len().saturating_sub(1) / 2).copied().unwrap_or(0.0)
+    });
+    let slow = |&row: &&'a Operator| {
+        let [quickest, median] = times(row).filter(|_| row.calls >= FEWEST_CALLS && usual > 0.0)?;
+        let is_slow = quickest > usual.max(SLOWER_THAN_TWINS * usual_quickest) && median > SLOWER_THAN_TWINS * usual;
+        let gain = scale.typical_cost(row) * (1.0 - usual / median);
+        is_slow.then_some(SlowLayer { row, quickest, usual, twins: group.len() - 1, gain })
+    };
+    group.iter().filter_map(slow).collect()
+}
+
 fn slower_than_twins(scale: &Scale, twins: &[Vec<&Operator>]) -> Option<Advice> {
-    let mut slow = Vec::new();
-    for group in twins.iter().filter(|group| group.len() > 1) {
-        let mut medians: Vec<f64> = group.iter().filter_map(|row| row.time_ns.as_ref()?.p50).collect();
-        medians.sort_by(f64::total_cmp);
-        let Some(&usual) = medians.get(medians.len().saturating_sub(1) / 2).filter(|&&usual| usual > 0.0) else {
-            continue;
-        };
-        for &row in group.iter().filter(|row| row.calls >= FEWEST_CALLS) {
-            if let Some(quickest) =
-                row.time_ns.as_ref().and_then(|time| time.min).filter(|&ns| ns as f64 > SLOWER_THAN_TWINS * usual)
-            {
-                slow.push((
-                    row,
-                    quickest as f64,
-                    usual,
-                    group.len() - 1,
-                    scale.typical_cost(row) * (1.0 - usual / quickest as f64),
-                ));
-            }
-        }
-    }
-    slow.sort_by(|a, b| b.4.total_cmp(&a.4));
-    let gain: f64 = slow.iter().map(|found| found.4).sum();
-    let &(row, quickest, usual, others, _) = slow.first().filter(|_| scale.share(gain) >= WORTHWHILE)?;
-    let rows: Vec<_> = slow.iter().map(|found| found.0).collect();
+    let mut slow: Vec<_> = twins.iter().flat_map(|group| slow_layers(scale, group)).collect();
+    slow.sort_by(|a, b| b.gain.total_cmp(&a.gain));
+    let gain: f64 = slow.iter().map(|layer| layer.gain).sum();
+    let worst = slow.first().filter(|_| scale.share(gain) >= NOTICEABLE)?;
+    let rows: Vec<_> = slow.iter().map(|layer| layer.row).collect();
     let message = format!(
         "{} never took less than {}, where {} of the same type and shapes usually take {}.{}",
-        row.shown_name(),
-        time(quickest),
-        plural(others as u64, "layer"),
-        time(usual),
+        worst.row.shown_name(),
+        time(worst.quickest),
+        plural(worst.twins as u64, "layer"),
+        time(worst.usual),
         also(rows[1..].iter().map(|row| row.shown_name()))
     );
     let advice = "Its work is the same, so look at what else differs: weights that aren't constant and so can't be packed \

@@ -169,6 +169,21 @@ fn a_layer_is_slow_only_if_it_is_slower_than_its_twins_in_every_run() {
 }
 
 #[test]
+fn a_layer_whose_weights_are_an_input_is_still_a_twin_of_those_whose_weights_were_packed() {
+    let with = |odd: i64| {
+        let layers = repeated(20, &[("a", &|_| 100_000), ("b", &|_| 104_000), ("c", &|_| 98_000), ("odd", &|_| odd)]);
+        adjusted(&layers, |profile| {
+            for row in &mut profile.operators {
+                row.macs = Some(1 << 20);
+                row.inputs.extend((row.name == "odd").then(|| Shape::new(vec![768, 768], None)));
+            }
+        })
+    };
+    assert!(only(with(180_000), "low_rate").message.starts_with("odd never took less than 180 µs"));
+    assert_quiet(with(140_000));
+}
+
+#[test]
 fn a_busy_machine_is_said_first_and_withholds_advice() {
     let sketch = repeated(20, &[("conv", &|_| 160_000), ("cast", &|_| 400_000)]);
     let with_others = |cores| {
