@@ -10,6 +10,7 @@ use crate::stats;
 /// of one model show on a quiet laptop.
 const ASSUMED_DRIFT: f64 = 0.07;
 const NORMAL_975: f64 = 1.96;
+const NORMAL_995: f64 = 2.58;
 /// A smaller change is called none, however sure it is.
 const NEGLIGIBLE: f64 = 0.02;
 /// To call two sides the same, the whole interval must lie this close.
@@ -63,6 +64,11 @@ impl Estimate {
     /// From figures that would repeat exactly, as a simulator's do.
     pub fn exact(before: f64, after: f64) -> Self {
         Self { before, after, margin: 0.0, is_assumed: false }
+    }
+
+    /// With about a 99% interval, for a result that is looked at after every round: each look is a chance to err.
+    pub fn for_repeated_looks(self) -> Self {
+        Self { margin: self.margin * NORMAL_995 / NORMAL_975, ..self }
     }
 
     /// The change, and the ends of its interval, where 0.1 is 10% slower.

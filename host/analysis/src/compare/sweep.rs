@@ -47,7 +47,7 @@ fn against_fastest(settings: &[Setting], figure: Figure) -> Vec<(usize, Option<E
 }
 
 fn is_behind(estimate: &Option<Estimate>, by: f64) -> bool {
-    estimate.is_some_and(|estimate| estimate.changes()[1] > by)
+    estimate.is_some_and(|estimate| estimate.for_repeated_looks().changes()[1] > by)
 }
 
 /// Marks the clear losers as stopped, and returns whether another round would tell more.
