@@ -73,8 +73,14 @@ impl Trace {
     }
 
     /// Sends the events and the profile.
-    pub fn send(self, sink: &mut Sink) {
-        self.spans.into_iter().for_each(|span| _ = sink.span(span));
+    pub fn send(mut self, sink: &mut Sink) {
+        // The host keeps a copy, so each piece is freed once it is sent. A list can only shrink from its end.
+        const PIECE_SPANS: usize = 50_000;
+        self.spans.reverse();
+        while !self.spans.is_empty() {
+            self.spans.drain(self.spans.len().saturating_sub(PIECE_SPANS)..).rev().for_each(|span| _ = sink.span(span));
+            self.spans.shrink_to_fit();
+        }
         self.flows.into_iter().for_each(|flow| sink.flow(flow));
         sink.profile(self.profile);
     }
