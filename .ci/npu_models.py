@@ -7,7 +7,7 @@ from onnx.helper import make_graph, make_model, make_node, make_opsetid, make_te
 from onnx.numpy_helper import from_array
 from onnx.onnx_pb import NodeProto, TensorProto
 
-# OpenVINO IR of one Tanh, with a dynamic batch. It has no weights, and so no .bin file.
+# OpenVINO IR of one Tanh, with a dynamic batch. It has no weights, so its .bin file is empty.
 TANH_IR = """<?xml version="1.0"?>
 <net name="tanh" version="11"><layers>
 <layer id="0" name="x" type="Parameter" version="opset1"><data shape="?,64" element_type="f32"/>
@@ -39,6 +39,7 @@ def write(path: Path, element: int, shape: list[int], nodes: list[NodeProto], we
 
 def write_all(folder: Path) -> None:
     (folder / "tanh.xml").write_text(TANH_IR)
+    (folder / "tanh.bin").touch()
     write_chain(folder / "unique.onnx", [32], ("Tanh", "before"), ("Unique", "culprit"), ("Sigmoid", "after"))
     write_chain(folder / "det.onnx", [2, 4, 4], ("Tanh", "before"), ("Det", "culprit"), ("Sigmoid", "after"))
     table = from_array(np.random.default_rng(0).random((8000, 64), np.float32), "table")

@@ -36,7 +36,7 @@ class Plugin:
 
 
 def output_of(*command: str | Path, cwd: Path = ROOT) -> bytes:
-    environment = os.environ | {"WMK_RELEASE": "1", "CARGO_PROFILE_RELEASE_LTO": "true"}
+    environment = os.environ | {"WMK_RELEASE": "1"}
     return subprocess.run(command, cwd=cwd, env=environment, stdout=subprocess.PIPE, check=True).stdout
 
 
