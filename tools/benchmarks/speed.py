@@ -2,33 +2,22 @@
 
 import argparse
 import json
-import re
 import shutil
 import statistics
-import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-from inputs import ascend, hub, iree_bundle, kineto, ort_profile
-from timing import Command, Cost, in_turn
+import live
+from inputs.store import Inputs
+from timing import Command, Cost, in_turn, output
 
 HERE = Path(__file__).resolve().parent
 TOOLS = Path(sys.executable).parent
-MINILM, INT8_MINILM = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"
-SECONDS = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
 
 # The work, wmk's figure, the peer's, the ratio, the target, and whether it is met.
 Row = tuple[str, str, str, str, str, bool]
-
-
-def output(command: Command) -> str:
-    result = subprocess.run(command, check=False, capture_output=True, text=True)
-    if result.returncode != 0:
-        sys.exit(f"{command[0]} exited with {result.returncode}:\n{result.stderr}")
-    return result.stdout
 
 
 def against(work: str, ours: Cost, peer: Cost, speed: float, megabytes: float | None) -> Row:
@@ -40,30 +29,10 @@ def against(work: str, ours: Cost, peer: Cost, speed: float, megabytes: float | 
 @dataclass
 class Bench:
     wmk: Path
-    folder: Path
-
-    def made(self, name: str, make: Callable[[Path], object]) -> Path:
-        """An input, made on first use."""
-        path, partial = self.folder / name, self.folder / f"partial-{name}"
-        if not path.exists():
-            print(f"making {name}", file=sys.stderr)
-            shutil.rmtree(partial, ignore_errors=True)
-            make(partial)
-            partial.rename(path)
-        return path
-
-    def ort_input(self) -> Path:
-        model = self.made("int8.onnx", lambda path: hub.download(INT8_MINILM, "onnx/model_quantized.onnx", path))
-        return self.made("onnxruntime.json", lambda path: ort_profile.record(model, path, 3250))
-
-    def iree_input(self, calls: int = 10_000) -> Path:
-        return self.made(f"calls-{calls}.ireeprof", lambda path: iree_bundle.make(path, calls))
-
-    def csv_input(self, rows: int = 1_000_000) -> Path:
-        return self.made(f"kernel_details-{rows}.csv", lambda path: ascend.write_tasks(path, rows))
+    inputs: Inputs
 
     def onnxruntime(self) -> Iterator[Row]:
-        path = self.ort_input()
+        path = self.inputs.ort_profile()
         columns = "{cat: 'VARCHAR', name: 'VARCHAR', dur: 'BIGINT', args: 'STRUCT(op_name VARCHAR)'}"
         query = f"""SELECT args.op_name, count(*), sum(dur) FROM read_json('{path}', format='array', columns={columns})
             WHERE cat = 'Node' AND name LIKE '%_kernel_time' GROUP BY 1 ORDER BY 3 DESC LIMIT 10"""
@@ -71,19 +40,19 @@ class Bench:
         yield against("ONNX Runtime profile, against DuckDB", ours, peer, 10, 90)
 
     def iree(self) -> Iterator[Row]:
-        path = self.iree_input()
+        path = self.inputs.iree_bundle()
         ours, peer = in_turn([[self.wmk, "analyze", path, "--explain"], [native("iree-profile"), "explain", path]], 31)
         yield against("IREE bundle, against iree-profile explain", ours, peer, 1.5, peer.megabytes / 2)
 
     def csv(self) -> Iterator[Row]:
-        path = self.csv_input()
+        path = self.inputs.ascend_tasks()
         query = f"""SELECT Name, count(*), sum("Duration(us)") FROM read_csv('{path}', nullstr='N/A')
             GROUP BY 1 ORDER BY 3 DESC LIMIT 10"""
         ours, peer = in_turn([[self.wmk, "analyze", path], [duckdb(), "-c", query]], 15)
         yield against("kernel_details.csv, against DuckDB", ours, peer, 1.5, 150)
 
     def pytorch(self) -> Iterator[Row]:
-        folder = self.made("kineto", lambda path: kineto.write(path, 500_000_000))
+        folder = self.inputs.pytorch_trace()
         # A trace is one JSON object, which DuckDB has to hold whole.
         columns = "{traceEvents: 'STRUCT(cat VARCHAR, name VARCHAR, dur DOUBLE)[]'}"
         trace = f"read_json('{folder}/rank0.json', maximum_object_size=1000000000, columns={columns})"
@@ -97,7 +66,7 @@ class Bench:
         yield against("PyTorch trace, against Holistic Trace Analysis", ours, peer, 10, 200)
 
     def cluster(self) -> Iterator[Row]:
-        path, results = self.made("ranks-4", lambda path: ascend.write_cluster(path, 4, 3000)), self.folder / "msprof"
+        path, results = self.inputs.ascend_ranks(4, 3000), self.inputs.folder / "msprof"
         shutil.rmtree(results, ignore_errors=True)
         results.mkdir()
         msprof: Command = [TOOLS / "msprof-analyze", "cluster", "-d", path, "-o", results, "--force"]
@@ -107,50 +76,29 @@ class Bench:
         yield against("4 Ascend ranks, against msprof-analyze cluster", ours, peer, 50, None)
 
     def ranks(self) -> Iterator[Row]:
-        path = self.made("ranks-1000", lambda path: ascend.write_cluster(path, 1000, 1000))
+        path = self.inputs.ascend_ranks(1000, 1000)
         limited: Command = ["sh", "-c", 'ulimit -n 128; exec "$0" "$@"', self.wmk, "analyze", path]
         [ours] = in_turn([limited], 3)
         yield "1,000 Ascend ranks, 128 open files", str(ours), "", "", "all read", "1,000 profiles" in output(limited)
 
     def live(self) -> Iterator[Row]:
-        model = self.made("minilm.onnx", lambda path: hub.download(MINILM, "onnx/model.onnx", path))
-        data = self.folder / "inputs.npz"
-        ids = np.random.default_rng(0).integers(1000, 30000, (1, 128))
-        np.savez(data, input_ids=ids, attention_mask=np.ones_like(ids), token_type_ids=np.zeros_like(ids))
-        perf: Command = [
-            self.wmk,
-            "perf",
-            "-m",
-            model,
-            "--ep=cpu",
-            "--input-data",
-            data,
-            "-o",
-            self.folder / "live/r.json",
-        ]
+        perf = live.perf(self.wmk, self.inputs)
+        loop: Command = [sys.executable, HERE / "bare_loop.py", *self.inputs.minilm(), str(live.WARMUP), str(live.RUNS)]
         ours, bare = [], []
-        # Many short pairs, since a shared machine's speed drifts by more than the target within seconds.
-        for _ in range(101):
-            report = json.loads(output([*perf, "--warmup=10", "--iterations=20", "--format=json"]))
-            ours.append(report["profiles"][0]["latency_ns"]["p50"] / 1e6)
-            bare.append(float(output([sys.executable, HERE / "bare_loop.py", model, data, "10", "20"])) / 1e6)
+        for _ in range(live.LATENCY_PAIRS):
+            ours.append(live.latency_seconds(perf) * 1e3)
+            bare.append(float(output(loop)) / 1e6)
         change = statistics.median(a / b for a, b in zip(ours, bare, strict=True)) - 1
         figures = f"{statistics.median(ours):.2f} ms", f"{statistics.median(bare):.2f} ms", f"{change:+.1%}"
         yield "MiniLM's latency, against a bare loop", *figures, "within 3%", abs(change) <= 0.03
 
-        own = statistics.median(own_seconds([*perf, "--profile"]) for _ in range(5))
+        own = statistics.median(live.own_seconds(perf) for _ in range(5))
         yield "wmk's own time around perf --profile", f"{own:.3f} s", "", "", "under 0.3 s", own < 0.3
         [listing] = in_turn([[self.wmk, "plugin", "list"]], 21)
         yield "wmk plugin list", f"{listing.seconds * 1000:.1f} ms", "", "", "under 50 ms", listing.seconds < 0.05
 
     def tenfold(self) -> Iterator[Row]:
-        ort = self.ort_input()
-        pairs = {
-            "ONNX Runtime profile": (ort, self.made("onnxruntime-10.json", lambda to: ort_profile.repeat(ort, to, 10))),
-            "IREE bundle": (self.iree_input(), self.iree_input(100_000)),
-            "kernel_details.csv": (self.csv_input(), self.csv_input(10_000_000)),
-        }
-        for name, paths in pairs.items():
+        for name, paths in self.inputs.tenfold().items():
             small, large = in_turn([[self.wmk, "analyze", path] for path in paths], 3)
             reports = [json.loads(output([self.wmk, "analyze", path, "--format=json"])) for path in paths]
             few, many = (sum(track["events"] for track in it["profiles"][0]["tracks"]) for it in reports)
@@ -168,13 +116,6 @@ def duckdb() -> Path:
     return native("duckdb")
 
 
-def own_seconds(command: Command) -> float:
-    """The whole command, less the stages spent inside the vendor's runtime."""
-    tree = subprocess.run([*command, "--self-profile"], check=True, capture_output=True, text=True).stderr
-    stages = re.findall(r"^ +(wmk|load and compile|warm-up|measured runs|finish) +([\d.]+) (\S+)", tree, re.MULTILINE)
-    return sum(float(value) * SECONDS[unit] * (1 if name == "wmk" else -1) for name, value, unit in stages)
-
-
 def main() -> None:
     cases = ["onnxruntime", "iree", "csv", "pytorch", "cluster", "ranks", "live", "tenfold"]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -183,7 +124,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=cases, default=cases)
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(arguments.wmk.resolve(), arguments.folder.resolve())
+    bench = Bench(arguments.wmk.resolve(), Inputs(arguments.folder.resolve()))
     print("| Work | wmk | Peer | Ratio | Target | Met |\n|---|---|---|---|---|---|")
     for case in arguments.only:
         for *cells, is_met in getattr(bench, case)():

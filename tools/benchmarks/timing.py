@@ -3,6 +3,7 @@
 import contextlib
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,13 @@ class Cost:
 
     def __str__(self) -> str:
         return f"{self.seconds:.3g} s, {self.megabytes:.0f} MB"
+
+
+def output(command: Command) -> str:
+    result = subprocess.run(command, check=False, capture_output=True, text=True)
+    if result.returncode != 0:
+        sys.exit(f"{command[0]} exited with {result.returncode}:\n{result.stderr}")
+    return result.stdout
 
 
 def seconds(command: Command) -> float:
