@@ -159,7 +159,7 @@ impl<'a> Chooser<'a> {
                 };
                 let reason = format!("{}:{kind}: {}", provider.name, error.message);
                 if device.is_none() && self.has_hardware(&plugin.manifest, kind) {
-                    console::warn(&format!("passing over {reason}"));
+                    console::warn_once(&format!("passing over {reason}"));
                 }
                 if kind == DeviceKind::Npu && self.probably_has_npu(&plugin.manifest) {
                     let message = format!("This machine probably has an NPU, which this run did not use ({reason}).");

@@ -107,7 +107,7 @@ impl Workload {
     }
 
     pub fn warn_of_inputs(&self) {
-        self.inputs.notes.iter().for_each(|note| console::warn(note));
+        self.inputs.notes.iter().for_each(|note| console::warn_once(note));
     }
 
     /// The label of its profile on a provider or target: that name, then its component and its phase.

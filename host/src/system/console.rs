@@ -34,11 +34,15 @@ pub fn note(text: &str) {
     labelled("", Style::new(), text);
 }
 
-/// Says each thing once, though both sides of a comparison, or every setting of a sweep, may give rise to it.
 pub fn warn(text: &str) {
+    labelled("warning: ", AnsiColor::Yellow.on_default().bold(), text);
+}
+
+/// For a warning that both sides of a comparison, or every setting of a sweep, would give in the same words.
+pub fn warn_once(text: &str) {
     static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if SAID.lock().is_ok_and(|mut said| said.insert(text.to_owned())) {
-        labelled("warning: ", AnsiColor::Yellow.on_default().bold(), text);
+        warn(text);
     }
 }
 

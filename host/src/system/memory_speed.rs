@@ -5,6 +5,8 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::threads;
+
 /// Several times the last-level cache of a laptop's or a desktop's CPU, so that the reads go to memory.
 const BYTES: usize = 512 << 20;
 /// A few cores saturate a memory bus.
@@ -21,8 +23,9 @@ pub fn read_gb_per_s() -> Option<f64> {
     // Untouched pages would all be the system's one page of zeros.
     (0..share * threads / 4096).for_each(|_| memory.extend_from_slice(&[1_u8; 4096]));
 
-    let start = Barrier::new(memory.chunks(share).count());
-    let read = |part: &[u8]| -> [(Instant, Instant); PASSES] {
+    let parts: Vec<_> = memory.chunks(share).collect();
+    let start = Barrier::new(parts.len());
+    let read = |part: &&[u8]| -> [(Instant, Instant); PASSES] {
         let (first, second) = part.split_at(part.len() / 2);
         std::array::from_fn(|_| {
             start.wait();
@@ -32,10 +35,7 @@ pub fn read_gb_per_s() -> Option<f64> {
             (began, Instant::now())
         })
     };
-    let passes: Vec<_> = thread::scope(|scope| {
-        let readers: Vec<_> = memory.chunks(share).map(|part| scope.spawn(|| read(part))).collect();
-        readers.into_iter().map(|reader| reader.join().ok()).collect::<Option<_>>()
-    })?;
+    let passes = threads::map(&parts, read);
     let elapsed =
         |pass: usize| Some(passes.iter().map(|it| it[pass].1).max()? - passes.iter().map(|it| it[pass].0).min()?);
     let best = (0..PASSES).filter_map(elapsed).min().filter(|&best| best > Duration::ZERO)?;

@@ -109,7 +109,8 @@ fn unnamed_nodes_in_a_branch_get_rows_of_their_own_and_the_steering_value_is_sho
             (&json!(value), &json!("net.onnx"))
         );
     }
-    sandbox.run("analyze artifacts/profiling_report.json").exits(0).prints("go bool[] = false");
+    let shown = sandbox.run("analyze artifacts/profiling_report.json").exits(0);
+    shown.prints("go bool[] = false").prints("2 nodes and 2 in branches or loops");
 }
 
 #[test]

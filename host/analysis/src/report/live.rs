@@ -21,7 +21,10 @@ pub struct Model {
     pub precision: Option<String>,
     /// The size of all its weights.
     pub weight_bytes: Option<u64>,
+    /// The nodes of its main graph, where an `If` or a `Loop` counts as one.
     pub nodes: u64,
+    /// The nodes inside its branches and loops, if it has any.
+    pub nested_nodes: Option<u64>,
     /// At the shapes that ran.
     pub inputs: Vec<Input>,
     /// The value given to each dynamic dimension.

@@ -56,11 +56,14 @@ impl Model {
             None => graph::describe_weights(&graph::Topology::new(&self.onnx)),
             Some(_) => (None, None),
         };
+        let nodes = self.onnx.graph.nodes.len() as u64;
+        let all_nodes: u64 = self.onnx.graph.with_subgraphs().iter().map(|graph| graph.nodes.len() as u64).sum();
         report::Model {
             name: self.name.clone(),
             sha256: self.sha256.clone(),
             revision: self.revision.clone(),
-            nodes: self.onnx.graph.nodes.len() as u64,
+            nodes,
+            nested_nodes: (all_nodes > nodes).then(|| all_nodes - nodes),
             precision,
             weight_bytes,
             ..report::Model::default()

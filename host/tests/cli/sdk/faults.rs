@@ -233,3 +233,17 @@ fn broken_files_in_the_plugin_folder_stop_no_other_plugin() {
         assert_eq!((checks(&report, "failed"), checks(&report, "passed")), (vec!["abi", "profile"], vec![]));
     }
 }
+
+/// wmk's own plugins are asked in one worker, which this library ends.
+#[test]
+fn a_damaged_plugin_of_wmks_own_stops_none_of_the_others() {
+    let sandbox = sandbox!();
+    sandbox.write("plugins/iree/plugin.json", std::fs::read(checkout("plugins/iree/plugin.json")).unwrap());
+    sandbox.write(Path::new("plugins/iree").join(library_name("iree")), "not a library");
+    sandbox.write("qhas.json", std::fs::read(checkout("plugins/qnn/samples/qhas.json")).unwrap());
+
+    let report = run(&sandbox, "", "analyze qhas.json --format json").exits(0).json();
+    assert_eq!(report["profiles"][0]["plugin"], "qnn");
+    let skipped: Vec<_> = items(&report["findings"]).iter().filter(|it| it["code"] == "skipped_file").collect();
+    assert!(matches!(skipped[..], [only] if only["message"].as_str().unwrap().contains("`iree`")), "{skipped:?}");
+}

@@ -22,6 +22,7 @@ export function modelFacts(model) {
     ["Revision", model.revision?.slice(0, 12)],
     ["Weights", [optional(model.weight_bytes, bytes), model.precision].filter(Boolean).join(", ")],
     ["Nodes", exact(model.nodes)],
+    ["Nodes in branches or loops", optional(model.nested_nodes, exact)],
     ["Multiply-accumulates", optional(model.macs, count)],
     ["Inputs", inputs.length > 0 && h("div.names", inputs)],
   ]);

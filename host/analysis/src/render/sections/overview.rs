@@ -41,7 +41,8 @@ pub fn own_model(document: &mut Document, profile: &Profile, report: &Report) {
 }
 
 fn name_phrases(model: &Model) -> Vec<String> {
-    vec![model.name.clone(), units::plural(model.nodes, "node")]
+    let nested = model.nested_nodes.map(|nodes| format!(" and {} in branches or loops", units::exact(nodes)));
+    vec![model.name.clone(), units::plural(model.nodes, "node") + &nested.unwrap_or_default()]
 }
 
 fn describe(document: &mut Document, model: &Model, name: Vec<String>) {

@@ -164,6 +164,19 @@ pub fn metric_value(value: f64, unit: Unit) -> String {
         Unit::Bytes => units::bytes(value),
         Unit::Ratio => units::percent(value),
         Unit::Percent => units::percent(value / 100.0),
+        // Its name may hold a prefix already, as `clock_mhz` does.
+        Unit::Other if (100.0..1e5).contains(&value.abs()) => units::significant(value),
         _ => units::count(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_metric_whose_name_holds_its_unit_gets_no_second_prefix() {
+        let shown = [(1850.0, Unit::Other), (1850.0, Unit::Count), (3.0, Unit::Other), (2.5e6, Unit::Other)];
+        assert_eq!(shown.map(|(value, unit)| metric_value(value, unit)), ["1850", "1.85 k", "3", "2.50 M"]);
     }
 }
