@@ -123,6 +123,14 @@ fn break_the_call(fault: &str, verb: &str, request: &Value, host: &Host) -> bool
         ("endless-profiles", "import") => loop {
             host.send(json!({"profile": {"format": "log", "operators": [{"name": "again"}]}}));
         },
+        ("third-profile-invalid" | "fourth-profile-invalid", "import") => {
+            let invalid = if fault.starts_with("third") { 2 } else { 3 };
+            for index in 0..4 {
+                let operator = json!({"name": format!("number {index}"), "parent": (index == invalid).then_some(7)});
+                host.send(json!({"profile": {"format": "log", "operators": [operator]}}));
+            }
+            host.send(json!({"reply": {}}));
+        }
         ("endless-console", "import") => loop {
             let _ = std::io::stdout().write_all(&[b'.'; 4096]);
         },

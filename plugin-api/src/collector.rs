@@ -46,13 +46,7 @@ impl<F: FnMut(Capture)> Collector<F> {
     }
 
     fn take_message(&mut self, json: &[u8]) -> ControlFlow<String> {
-        if json.len() > MAX_MESSAGE_BYTES {
-            return ControlFlow::Break(format!("a message is longer than {MAX_MESSAGE_BYTES} bytes"));
-        }
-        let message: Message = match serde_json::from_slice(json) {
-            Ok(message) => message,
-            Err(error) => return ControlFlow::Break(format!("a message is malformed: {error}")),
-        };
+        let message = parse(json)?;
         if let Some(log) = message.log {
             match log.level {
                 LogLevel::Error => tracing::error!("{}", log.message),
@@ -109,6 +103,17 @@ impl<F: FnMut(Capture)> Transport for Collector<F> {
             Ok(_) => {}
             Err(breach) => self.breach = Some(breach),
         }
+    }
+}
+
+/// Outside the generic collector, so that the parser of profiles is compiled once, with this crate's optimisation.
+fn parse(json: &[u8]) -> ControlFlow<String, Message> {
+    if json.len() > MAX_MESSAGE_BYTES {
+        return ControlFlow::Break(format!("a message is longer than {MAX_MESSAGE_BYTES} bytes"));
+    }
+    match serde_json::from_slice(json) {
+        Ok(message) => ControlFlow::Continue(message),
+        Err(error) => ControlFlow::Break(format!("a message is malformed: {error}")),
     }
 }
 

@@ -64,7 +64,7 @@ pub fn assert_sample_answers<P: Plugin>(dir: &Path) {
     let (samples, work_dir) = (dir.join("samples"), dir.join("work"));
     write_samples::<P>(&samples).expect("the samples should be written");
     std::fs::create_dir_all(&work_dir).expect("the work folder should be made");
-    let answers = crate::serve::sample_answers::<P>().expect("the answers should be well formed").answers;
+    let answers = crate::serve::sample_answers(P::SAMPLE_ANSWERS).expect("the answers should be well formed").answers;
     for entry in samples.read_dir().expect("there should be samples").flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         let answer = answers.get(&name).unwrap_or_else(|| panic!("{name} has no answer"));

@@ -26,14 +26,14 @@ use crate::run::Environment;
 use crate::system::console;
 
 pub fn run(cli: Cli) -> Result<()> {
-    let environment = || Environment::new(&cli.plugin_dir);
+    let environment = || Environment::new(&cli.plugin_dir).inspect(Environment::clear_leftovers);
     match &cli.command {
         Command::Check(arguments) => check::run(arguments, environment()?),
         Command::Perf(arguments) => perf::run(arguments, environment()?),
         Command::Analyze(arguments) => analyze::run(arguments, environment()?),
         Command::Diff(arguments) => diff::run(arguments, environment()?),
         Command::Sweep(arguments) => sweep::run(arguments, environment()?),
-        Command::Plugin(command) => plugin::run(command, environment),
+        Command::Plugin(command) => plugin::run(command, &cli.plugin_dir),
         Command::Doctor(arguments) => doctor::run(arguments, environment()?),
         Command::Cache(command) => cache::run(command),
         Command::Conformance(arguments) => conformance::run(arguments, environment),

@@ -28,12 +28,10 @@ pub struct Environment {
 }
 
 impl Environment {
-    /// Finds the plugins, after clearing what killed runs left behind.
+    /// Finds the plugins.
     pub fn new(plugin_dirs: &[PathBuf]) -> Result<Self> {
         let home = Home::locate()?;
         install::recover(&home);
-        [std::env::temp_dir(), home.cache()].iter().for_each(|folder| cleanup::sweep_scratch(folder));
-        [home.runtimes(), home.models(), home.plugins()].iter().for_each(|folder| fetch::clear_abandoned(folder));
         let plugins = Plugins::discover(plugin_dirs, &home, worker::describe)?;
         plugins.usable.iter().for_each(|it| {
             tracing::info!("plugin {} {}: {}", it.manifest.name, it.manifest.version, it.library.display())
@@ -49,6 +47,13 @@ impl Environment {
             hardware,
             launches,
         })
+    }
+
+    /// Deletes the temporary folders and half-made downloads that killed runs left behind.
+    pub fn clear_leftovers(&self) {
+        let home = &self.home;
+        [std::env::temp_dir(), home.cache()].iter().for_each(|folder| cleanup::sweep_scratch(folder));
+        [home.runtimes(), home.models(), home.plugins()].iter().for_each(|folder| fetch::clear_abandoned(folder));
     }
 
     /// The ids of this machine's devices.

@@ -116,8 +116,8 @@ impl Artifacts {
 
 /// The names of the run folders that a report refers to.
 fn runs_of(report: &Path) -> Vec<PathBuf> {
-    let profiles = super::reports::read(report).map(|report| report.profiles).unwrap_or_default();
-    profiles.into_iter().filter_map(|profile| Some(profile.raw_dir()?.parent()?.file_name()?.into())).collect()
+    let raw_dirs = Report::raw_dirs_in(&super::reports::read_text(report).unwrap_or_default());
+    raw_dirs.iter().filter_map(|folder| Some(folder.parent()?.file_name()?.into())).collect()
 }
 
 /// Deletes only what wmk made: the runs in `outdated`, and those that were killed.

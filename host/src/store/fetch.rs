@@ -53,12 +53,12 @@ impl Staging {
 /// Deletes the half-made entries that killed runs left under `parent`.
 pub fn clear_abandoned(parent: &Path) {
     for area in parent.join(".partial").read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
-        if let Some(_lock) = File::open(area.join("lock")).ok().filter(|lock| lock.try_lock().is_ok()) {
-            area.read_dir()
-                .into_iter()
-                .flatten()
-                .flatten()
-                .for_each(|leftover| _ = fs::remove_dir_all(leftover.path()));
+        let entries = area.read_dir().into_iter().flatten().flatten();
+        let staged: Vec<_> = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).collect();
+        if !staged.is_empty()
+            && let Some(_lock) = File::open(area.join("lock")).ok().filter(|lock| lock.try_lock().is_ok())
+        {
+            staged.iter().for_each(|leftover| _ = fs::remove_dir_all(leftover.path()));
         }
     }
 }

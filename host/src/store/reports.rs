@@ -20,6 +20,12 @@ pub fn is_report(path: &Path) -> bool {
 }
 
 pub fn read(path: &Path) -> Result<Report> {
+    let mut report = Report::parse(&read_text(path)?).map_err(|cause| Error::unreadable(path, cause))?;
+    home_folder().restore(&mut report);
+    Ok(report)
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
     let unreadable = |error| Error::unreadable(path, error);
     let size = path.metadata().map_err(unreadable)?.len();
     if size > MAX_REPORT_BYTES {
@@ -32,10 +38,7 @@ pub fn read(path: &Path) -> Result<Report> {
         let cause = format!("it unpacks to more than {} MiB, the limit for its size; unpack it first", allowed >> 20);
         return Err(Error::unreadable(path, cause));
     }
-    let mut report =
-        Report::parse(&text::decode(&bytes).map_err(unreadable)?).map_err(|cause| Error::unreadable(path, cause))?;
-    home_folder().restore(&mut report);
-    Ok(report)
+    text::decode(&bytes).map_err(unreadable)
 }
 
 /// The user's home folder, which nothing that wmk writes may name.

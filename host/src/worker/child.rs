@@ -90,10 +90,7 @@ fn log(level: LogLevel, message: &str) {
 }
 
 fn send_line(line: &Line) {
-    // A line that can't be encoded arrives as `null`, which the other end reports.
-    let mut json = serde_json::to_vec(line).unwrap_or_else(|_| b"null".to_vec());
-    json.push(b'\n');
-    write(&json);
+    write(&line.encode());
 }
 
 fn write(bytes: &[u8]) {

@@ -229,7 +229,7 @@ fn read_lines(pipe: PipeReader, sender: &SyncSender<io::Result<Line>>) {
     let mut line = Vec::new();
     // A line with no end is a worker that died while writing it.
     while (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
-        if line.len() > 1 && sender.send(serde_json::from_slice(&line).map_err(io::Error::from)).is_err() {
+        if line.len() > 1 && sender.send(Line::decode(&line)).is_err() {
             return;
         }
         line.clear();

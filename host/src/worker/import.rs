@@ -15,11 +15,14 @@ use wmk_plugin_api::{Capture, Import, Imported, Request, Rule, validate};
 use super::child::send;
 use super::loader::Loaded;
 use super::{Update, breach};
+use crate::system::threads;
 
 /// The events kept for the timelines of a task's first profiles. Later ones get fewer, to keep the report small.
 const WINDOWS: [usize; 8] = [5000, 1500, 1500, 1500, 1500, 1500, 1500, 1500];
 const LATER_WINDOW: usize = 400;
 const MAX_PROFILES: usize = 100_000;
+/// About 10 MB. A larger capture is reduced before the next is read, so that two are never in memory together.
+const MOST_RECORDS_TO_OVERLAP: usize = 200_000;
 
 #[derive(Serialize, Deserialize)]
 pub struct ImportTask {
@@ -43,21 +46,46 @@ pub(super) fn run(plugin: &Loaded, task: ImportTask) -> Result<()> {
     let mut profiles = task.earlier_profiles;
     for reading in &task.readings {
         let _span = tracing::info_span!("import").entered();
-        let (first, mut failure) = (profiles, None);
-        let outcome = plugin.ask_for_captures::<Imported>(Request::Import(reading.request.clone()), |capture| {
-            if failure.is_none() {
-                failure = take(capture, reading, &task, profiles).map(|done| send(Update::Profile(done.into()))).err();
-                profiles += 1;
-            }
-        });
-        let outcome = match (outcome, failure) {
-            (Ok(_), Some(error)) => Err(error),
-            (Ok(_), None) if profiles == first => Err(empty(&reading.request.files)),
-            (outcome, _) => outcome,
-        };
-        send(Update::Imported(outcome));
+        send(Update::Imported(import(plugin, reading, &task, &mut profiles)));
     }
     Ok(())
+}
+
+/// Sends a reading's profiles in order, and counts them in `profiles`. Where it has many small ones, such as a
+/// cluster's ranks, each is reduced while the plugin reads the next.
+fn import(plugin: &Loaded, reading: &Reading, task: &ImportTask, profiles: &mut usize) -> Result<Imported> {
+    let (first, span) = (*profiles, &tracing::Span::current());
+    let (mut sent, request) = (Ok(()), Request::Import(reading.request.clone()));
+    let imported = std::thread::scope(|scope| {
+        let mut under_way = None;
+        let imported = plugin.ask_for_captures(request, |capture| {
+            if let Some(previous) = under_way.take() {
+                sent = threads::join(previous);
+            }
+            if sent.is_err() {
+                return;
+            }
+            let (index, is_small) = (*profiles, records(&capture) <= MOST_RECORDS_TO_OVERLAP);
+            *profiles += 1;
+            let reduce_and_send = move || {
+                span.in_scope(|| take(capture, reading, task, index).map(|it| send(Update::Profile(it.into()))))
+            };
+            match is_small && index > first {
+                true => under_way = Some(scope.spawn(reduce_and_send)),
+                false => sent = reduce_and_send(),
+            }
+        });
+        if let Some(last) = under_way {
+            sent = threads::join(last);
+        }
+        imported
+    })?;
+    sent?;
+    if *profiles == first { Err(empty(&reading.request.files)) } else { Ok(imported) }
+}
+
+fn records(Capture { events, .. }: &Capture) -> usize {
+    events.spans.len() + events.samples.len() + events.attributes.len() + events.counters.len()
 }
 
 fn take(capture: Capture, reading: &Reading, task: &ImportTask, index: usize) -> Result<Reduced> {

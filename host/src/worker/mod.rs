@@ -10,6 +10,7 @@ mod client;
 mod conformance;
 mod import;
 mod launch;
+mod line;
 mod loader;
 mod measure;
 mod tensors;
@@ -28,9 +29,10 @@ use serde::{Deserialize, Serialize};
 pub use tensors::{Sample, TensorsTask};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::reduce::Reduced;
-use wmk_plugin_api::{Imported, LogLevel, Opened, Request};
+use wmk_plugin_api::{Imported, Opened, Request};
 
-use crate::system::logging::{Timing, Verbosity};
+use self::line::Line;
+use crate::system::logging::Verbosity;
 
 /// The first argument of a worker's command line. The second is its job file.
 pub const ARGUMENT: &str = "__worker";
@@ -64,21 +66,18 @@ pub enum Task {
 #[derive(Serialize, Deserialize)]
 pub enum Update {
     Reply(serde_json::Value),
+    /// Encoded apart: see `Line`.
+    #[serde(skip)]
     Profile(Box<Reduced>),
     Imported(Result<Imported>),
     Opened(Opened),
-    Progress { done: u32, expected: u32 },
+    Progress {
+        done: u32,
+        expected: u32,
+    },
     Measured(Measured),
     Tensors(Vec<wmk_plugin_api::Tensor>),
     Transcript(wmk_conformance::Transcript),
-}
-
-/// A line on the pipe. An empty one is a heartbeat.
-#[derive(Serialize, Deserialize)]
-enum Line {
-    Update(Update),
-    Log(LogLevel, String),
-    End(Result<()>, Vec<Timing>),
 }
 
 /// Asks a plugin one question in a worker of its own.

@@ -4,7 +4,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::abi::{ABI_VERSION, HostTable, PluginTable};
-use crate::{Envelope, Error, Plugin, Transport};
+use crate::{Plugin, Transport};
 
 struct HostPointer(*const HostTable);
 
@@ -46,10 +46,9 @@ unsafe extern "C" fn call<P: Plugin>(request: *const u8, length: usize, table: *
     // SAFETY: the ABI has the host pass `length` readable bytes that outlive the call.
     let json = unsafe { std::slice::from_raw_parts(request, length) };
     *host() = Some(HostPointer(table));
-    let request = serde_json::from_slice::<Envelope>(json)
+    let request = super::json::envelope(json)
         .inspect(|envelope| super::log::forward(envelope.log_level))
-        .map(|envelope| envelope.request)
-        .map_err(|error| Error::invalid(format!("the request is malformed: {error}")));
+        .map(|envelope| envelope.request);
     super::answer::<P>(request, &mut ToHost);
     *host() = None;
 }

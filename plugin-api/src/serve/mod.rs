@@ -1,6 +1,7 @@
 //! The plugin's side of a call: what [`export_plugin!`](crate::export_plugin) expands to.
 
 mod boundary;
+mod json;
 mod log;
 
 use std::cell::RefCell;
@@ -8,12 +9,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 pub use boundary::table;
-use serde::Serialize;
+pub(crate) use json::sample_answers;
 use serde_json::Value;
 
-use crate::{
-    Error, ErrorKind, Message, Plugin, Probed, Ran, Request, Result, Run, SamplesWritten, Session, Sink, Transport,
-};
+use self::json::Reply;
+use crate::{Error, ErrorKind, Message, Plugin, Probed, Ran, Request, Result, Run, Session, Sink, Transport};
 
 thread_local! {
     // The host makes every call from one thread, so a session needn't be `Send`.
@@ -35,31 +35,31 @@ pub(crate) fn answer<P: Plugin>(request: Result<Request>, transport: &mut dyn Tr
 
 fn handle<P: Plugin>(request: Request, transport: &mut dyn Transport) -> Result<Value> {
     let plugin = P::default();
-    match request {
-        Request::Describe => serde_json::from_str(P::MANIFEST)
-            .map_err(|error| Error::failed(format!("the plugin's manifest is not JSON: {error}"))),
+    let reply = match request {
+        Request::Describe => Reply::Describe(json::manifest(P::MANIFEST)?),
         Request::Samples(request) => {
             write_samples(P::SAMPLES, &request.dir)?;
-            reply(sample_answers::<P>()?)
+            Reply::Samples(sample_answers(P::SAMPLE_ANSWERS)?)
         }
-        Request::Probe(request) => reply(Probed { claims: plugin.probe(&request.files)? }),
-        Request::Import(request) => reply(plugin.import(&request, &mut Sink::new(transport))?),
-        Request::Devices(request) => reply(plugin.devices(&request)?),
+        Request::Probe(request) => Reply::Probe(Probed { claims: plugin.probe(&request.files)? }),
+        Request::Import(request) => Reply::Import(plugin.import(&request, &mut Sink::new(transport))?),
+        Request::Devices(request) => Reply::Devices(plugin.devices(&request)?),
         Request::Open(request) => {
             let (session, opened) = plugin.open(&request)?;
             SESSION.set(Some(session));
-            reply(opened)
+            Reply::Open(opened)
         }
-        Request::Run(request) => {
-            reply(SESSION.with_borrow_mut(|session| run(&mut **session.as_mut().ok_or_else(no_session)?, &request))?)
-        }
-        Request::Finish(request) => reply(SESSION.take().ok_or_else(no_session)?.finish(&request)?),
-        Request::Targets(request) => reply(plugin.targets(&request)?),
-        Request::Compile(request) => reply(plugin.compile(&request)?),
-        Request::Environment(request) => reply(plugin.environment(&request)?),
-        Request::Inspect(request) => reply(plugin.inspect(&request)?),
-        Request::Unknown => Err(Error::unsupported("the plugin doesn't know this verb")),
-    }
+        Request::Run(request) => Reply::Run(
+            SESSION.with_borrow_mut(|session| run(&mut **session.as_mut().ok_or_else(no_session)?, &request))?,
+        ),
+        Request::Finish(request) => Reply::Finish(SESSION.take().ok_or_else(no_session)?.finish(&request)?),
+        Request::Targets(request) => Reply::Targets(plugin.targets(&request)?),
+        Request::Compile(request) => Reply::Compile(plugin.compile(&request)?),
+        Request::Environment(request) => Reply::Environment(plugin.environment(&request)?),
+        Request::Inspect(request) => Reply::Inspect(plugin.inspect(&request)?),
+        Request::Unknown => return Err(Error::unsupported("the plugin doesn't know this verb")),
+    };
+    reply.encode()
 }
 
 fn run(session: &mut dyn Session, request: &Run) -> Result<Ran> {
@@ -71,18 +71,8 @@ fn run(session: &mut dyn Session, request: &Run) -> Result<Ran> {
     Ok(Ran { elapsed_ns, outputs: outputs.unwrap_or_default() })
 }
 
-pub(crate) fn sample_answers<P: Plugin>() -> Result<SamplesWritten> {
-    let answers = serde_json::from_str(P::SAMPLE_ANSWERS)
-        .map_err(|error| Error::failed(format!("the answers of the plugin's samples are malformed: {error}")))?;
-    Ok(SamplesWritten { answers })
-}
-
 fn no_session() -> Error {
     Error::invalid("no model is open")
-}
-
-fn reply(answer: impl Serialize) -> Result<Value> {
-    serde_json::to_value(answer).map_err(|error| Error::failed(format!("cannot encode the reply: {error}")))
 }
 
 pub(crate) fn write_samples(samples: &[(&str, &[u8])], dir: &Path) -> Result<()> {

@@ -212,9 +212,9 @@ impl Columns {
 }
 
 /// An id, spelled the same however a spreadsheet wrote the number.
-pub fn label(trace: &mut Trace, word: &str, row: &Row<'_>, column: Column) -> Option<Name> {
+pub fn label(trace: &mut Trace, word: &'static str, row: &Row<'_>, column: Column) -> Option<Name> {
     match row.count(column) {
-        Some(id) => trace.label(word, &id.to_string()),
+        Some(id) => Some(trace.numbered(word, id.into())),
         None => trace.label(word, row.raw(column)),
     }
 }

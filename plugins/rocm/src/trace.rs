@@ -73,6 +73,7 @@ pub struct Trace {
     pub unknown: u64,
     pub wants_details: bool,
     names: FxHashSet<Shared>,
+    numbered: FxHashMap<(&'static str, i128), Name>,
 }
 
 /// Lets a set of names be searched by `&str`.
@@ -104,6 +105,7 @@ impl Trace {
             unknown: 0,
             wants_details,
             names: FxHashSet::default(),
+            numbered: FxHashMap::default(),
         }
     }
 
@@ -121,6 +123,16 @@ impl Trace {
         let id = id.strip_suffix(".0").unwrap_or(id);
         let has_word = id.starts_with(char::is_alphabetic);
         (!id.is_empty()).then(|| if has_word { self.intern(id) } else { self.intern(&format!("{word} {id}")) })
+    }
+
+    /// As [`Self::label`] for a number, which is spelled out once and not for every event.
+    pub fn numbered(&mut self, word: &'static str, id: i128) -> Name {
+        if let Some(known) = self.numbered.get(&(word, id)) {
+            return Rc::clone(known);
+        }
+        let name = self.intern(&format!("{word} {id}"));
+        self.numbered.insert((word, id), Rc::clone(&name));
+        name
     }
 
     /// An event to fill in and push, if its times are sound. A start of 0 is a timestamp that was never taken.

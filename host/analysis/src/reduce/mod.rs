@@ -63,6 +63,16 @@ pub struct Reduced {
     pub event: Option<EventDetail>,
 }
 
+impl Reduced {
+    pub fn append_json(&self, out: &mut Vec<u8>) -> serde_json::Result<()> {
+        serde_json::to_writer(out, self)
+    }
+
+    pub fn from_json(json: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(json)
+    }
+}
+
 /// Reduces a capture that has passed the fatal rules of `validate`.
 pub fn reduce(capture: Capture, options: &Options) -> Reduced {
     let view = tracing::debug_span!("order events").in_scope(|| View::new(&capture, options));

@@ -31,6 +31,25 @@ impl Report {
         sources.flat_map(|source| &source.files).cloned()
     }
 
+    /// The raw folders that a report's text refers to, which is quicker to find than to parse it all.
+    pub fn raw_dirs_in(text: &str) -> Vec<PathBuf> {
+        #[derive(Deserialize)]
+        struct Outline {
+            profiles: Vec<Profile>,
+        }
+        #[derive(Deserialize)]
+        struct Profile {
+            live: Option<Run>,
+            compiled: Option<Run>,
+        }
+        #[derive(Deserialize)]
+        struct Run {
+            raw_dir: Option<PathBuf>,
+        }
+        let profiles = serde_json::from_str(text).map(|Outline { profiles }| profiles).unwrap_or_default();
+        profiles.into_iter().flat_map(|it| [it.live, it.compiled]).filter_map(|run| run?.raw_dir).collect()
+    }
+
     pub fn parse(text: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Header {

@@ -25,10 +25,11 @@ pub enum Command {
     New(new::Arguments),
 }
 
-pub fn run(command: &Command, environment: impl FnOnce() -> Result<Environment>) -> Result<()> {
+pub fn run(command: &Command, plugin_dirs: &[std::path::PathBuf]) -> Result<()> {
+    let environment = || Environment::new(plugin_dirs);
     match command {
         Command::List(arguments) => list::run(arguments, &environment()?),
-        Command::Install(arguments) => install::run(arguments, &environment()?),
+        Command::Install(arguments) => install::run(arguments, &environment().inspect(Environment::clear_leftovers)?),
         Command::Remove { names } => install::remove(names, &environment()?),
         Command::New(arguments) => new::run(arguments),
     }

@@ -41,10 +41,10 @@ fn pci(device: &Path) -> Option<String> {
 }
 
 fn acpi(device: &Path) -> Option<String> {
+    let hid = text(device.join("hid"))?;
     // Firmware describes every device that the board could have.
     let status = text(device.join("status")).and_then(|status| status.parse::<u32>().ok());
-    let hid = text(device.join("hid")).filter(|_| status.is_none_or(|status| status & 1 == 1))?;
-    Some(format!("acpi:{hid}"))
+    status.is_none_or(|status| status & 1 == 1).then(|| format!("acpi:{hid}"))
 }
 
 fn compatible(node: &Path) -> Vec<String> {

@@ -179,6 +179,8 @@ fn analyze_turns_each_fault_into_an_ordinary_error() {
         ("malformed-message", 4, "broke the protocol"),
         ("malformed-batch", 4, "broke the protocol"),
         ("dangling-id", 4, "999"),
+        ("third-profile-invalid", 4, "number 2"),
+        ("fourth-profile-invalid", 4, "number 3"),
         ("wrong-abi", 3, "ABI 2"),
         ("wrong-layout", 3, "layout"),
     ] {
@@ -244,6 +246,6 @@ fn a_damaged_plugin_of_wmks_own_stops_none_of_the_others() {
 
     let report = run(&sandbox, "", "analyze qhas.json --format json").exits(0).json();
     assert_eq!(report["profiles"][0]["plugin"], "qnn");
-    let skipped: Vec<_> = items(&report["findings"]).iter().filter(|it| it["code"] == "skipped_file").collect();
+    let skipped: Vec<_> = items(&report["overall"]["findings"]).iter().filter(|it| it["code"] == "skipped_file").collect();
     assert!(matches!(skipped[..], [only] if only["message"].as_str().unwrap().contains("`iree`")), "{skipped:?}");
 }

@@ -171,8 +171,8 @@ fn add_event(catalog: &Catalog, kind: Kind, row: &Record<'_>, place: Place, trac
     };
     let mut event = Event {
         device: catalog.device(place.agent, trace),
-        queue: place.queue.and_then(|id| trace.label("queue", &id.to_string())),
-        stream: place.stream.and_then(|id| trace.label("stream", &id.to_string())),
+        queue: place.queue.map(|id| trace.numbered("queue", id.into())),
+        stream: place.stream.map(|id| trace.numbered("stream", id.into())),
         thread: catalog.thread(place),
         correlation: link.map_or(0, |link| link.stack),
         details: catalog.arguments.get(&id).cloned().unwrap_or_default().into(),

@@ -115,6 +115,9 @@ impl Number {
 
     /// Any spelling, with `usual` as the decimal mark where the text allows both.
     pub(crate) fn parse_with(text: &str, usual: Mark) -> Option<(Self, Spelling)> {
+        if let Some(number) = Self::parse_plain(text.as_bytes()).filter(|_| usual == Mark::Point) {
+            return Some((number, spelling(text)));
+        }
         let text = text.trim();
         let text = text.strip_suffix('%').map_or(text, str::trim_end);
         let (negative, text) = match text.strip_prefix(['-', '\u{2212}']) {
@@ -221,19 +224,24 @@ fn is_digits(text: &str) -> bool {
 
 /// Whether `whole` is digits, either unbroken or in groups of three.
 fn is_grouped(whole: &str) -> bool {
+    if is_digits(whole) {
+        return true;
+    }
     let mut groups = whole.split(['.', ',', ' ', '\'', '\u{a0}', '\u{202f}']);
-    let first = groups.next().unwrap_or_default();
-    let leads = (1..=3).contains(&first.len()) && !first.starts_with('0');
-    is_digits(first) && groups.all(|group| leads && group.len() == 3 && is_digits(group))
+    groups.next().is_some_and(can_lead_groups) && groups.all(|group| group.len() == 3 && is_digits(group))
+}
+
+fn can_lead_groups(text: &str) -> bool {
+    (1..=3).contains(&text.len()) && !text.starts_with('0') && is_digits(text)
 }
 
 fn spelling(text: &str) -> Spelling {
-    let Some(last) = text.rfind(['.', ',']) else { return Spelling::Plain };
-    let (before, separator) = (&text[..last], char::from(text.as_bytes()[last]));
-    let (mark, other) = if separator == '.' { (Mark::Point, Mark::Comma) } else { (Mark::Comma, Mark::Point) };
-    if before.contains(separator) {
+    let Some(last) = text.bytes().rposition(|byte| matches!(byte, b'.' | b',')) else { return Spelling::Plain };
+    let (before, separator) = (&text[..last], text.as_bytes()[last]);
+    let (mark, other) = if separator == b'.' { (Mark::Point, Mark::Comma) } else { (Mark::Comma, Mark::Point) };
+    if before.bytes().any(|byte| byte == separator) {
         Spelling::Certain(other)
-    } else if is_digits(before) && is_grouped(text) {
+    } else if can_lead_groups(before) && is_grouped(text) {
         Spelling::Either(mark)
     } else {
         Spelling::Certain(mark)

@@ -8,6 +8,18 @@ use crate::strip_ansi;
 
 pub(super) const DELIMITERS: [u8; 4] = *b",;\t|";
 
+/// What each ASCII byte becomes in a [`key`], or 0 if it is left out.
+static IN_KEY: [u8; 256] = {
+    let (mut table, mut byte) = ([0; 256], 0_u8);
+    while byte.is_ascii() {
+        if byte.is_ascii_alphanumeric() || byte == b'%' {
+            table[byte as usize] = byte.to_ascii_lowercase();
+        }
+        byte += 1;
+    }
+    table
+};
+
 pub(super) struct Header {
     pub names: Vec<String>,
     pub delimiter: u8,
@@ -19,8 +31,13 @@ pub(super) struct Header {
 pub(crate) fn key(name: &str) -> String {
     let kept = strip_ansi(name);
     if kept.is_ascii() {
-        let mut key = kept.to_ascii_lowercase().into_bytes();
-        key.retain(|&byte| byte.is_ascii_alphanumeric() || byte == b'%');
+        // A probe reduces the whole head of each file, where a branch for each byte would be mispredicted.
+        let (mut key, mut length) = (vec![0; kept.len()], 0);
+        for byte in kept.bytes() {
+            key[length] = IN_KEY[usize::from(byte)];
+            length += usize::from(key[length] != 0);
+        }
+        key.truncate(length);
         return String::from_utf8(key).unwrap_or_default();
     }
     let kept = kept.chars().filter(|&c| c.is_alphanumeric() || c == '%');

@@ -59,7 +59,10 @@ fn the_quick_parsers_agree_with_the_general_one() {
         let plain = format!("{:?}", Number::parse_plain(text));
         assert_eq!(format!("{:?}", Number::parse_short(bytes, text.len())), plain, "{text:?}");
         if plain != "None" {
-            let general = Number::parse_with(str::from_utf8(text).unwrap(), Mark::Point);
+            let text = str::from_utf8(text).unwrap();
+            // The space keeps it off the quick path.
+            let general = Number::parse_with(&format!("{text} "), Mark::Point);
+            assert_eq!(format!("{:?}", Number::parse_with(text, Mark::Point)), format!("{general:?}"));
             assert_eq!(format!("{:?}", general.map(|(number, _)| number)), plain, "{text:?}");
             accepted += 1;
         }

@@ -1,0 +1,47 @@
+//! A line on the pipe from a worker. An empty one is a heartbeat.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+use wmk_analysis::error::Result;
+use wmk_analysis::reduce::Reduced;
+use wmk_plugin_api::LogLevel;
+
+use super::Update;
+use crate::system::logging::Timing;
+
+/// Starts a line that holds a profile. Profiles are nearly all of the traffic, so they go through `wmk-analysis`,
+/// which is compiled for speed.
+const PROFILE_MARK: &[u8] = b"profile ";
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Line {
+    Update(Update),
+    Log(LogLevel, String),
+    End(Result<()>, Vec<Timing>),
+}
+
+impl Line {
+    /// With its line end. A line that can't be encoded arrives as `null`, which the other end reports.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut line = Vec::new();
+        let written = match self {
+            Self::Update(Update::Profile(reduced)) => {
+                line.extend(PROFILE_MARK);
+                reduced.append_json(&mut line)
+            }
+            other => serde_json::to_writer(&mut line, other),
+        };
+        if written.is_err() {
+            line = b"null".to_vec();
+        }
+        line.push(b'\n');
+        line
+    }
+
+    pub fn decode(line: &[u8]) -> io::Result<Self> {
+        let Some(json) = line.strip_prefix(PROFILE_MARK) else { return Ok(serde_json::from_slice(line)?) };
+        let reduced = Reduced::from_json(str::from_utf8(json).map_err(io::Error::other)?)?;
+        Ok(Self::Update(Update::Profile(reduced.into())))
+    }
+}
