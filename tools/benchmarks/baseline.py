@@ -57,9 +57,10 @@ class Comparison:
         yield self.command("1,000 Ascend ranks", ["analyze", self.inputs.ascend_ranks(1000, 1000)], 9)
 
     def live(self) -> Iterator[str]:
-        perf = {wmk: live.perf(wmk, self.inputs) for wmk in self.builds}
+        # A run reads the report that it replaces, so each build has a folder of its own.
+        perf = {wmk: live.perf(wmk, self.inputs, f"live-{side}") for side, wmk in enumerate(self.builds)}
         yield self.row("MiniLM's latency", lambda wmk: live.latency_seconds(perf[wmk]), live.LATENCY_PAIRS, ["", ""])
-        yield self.row("wmk's own time around perf --profile", lambda wmk: live.own_seconds(perf[wmk]), 15, ["", ""])
+        yield self.row("wmk's own time around perf --profile", lambda wmk: live.own_seconds(perf[wmk]), 31, ["", ""])
         yield self.row("wmk plugin list", lambda wmk: seconds([wmk, "plugin", "list"]), 201, ["", ""])
 
     def tenfold(self) -> Iterator[str]:

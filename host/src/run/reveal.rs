@@ -64,8 +64,8 @@ fn denormal_share(model: &Model, topology: &Topology, operator: &Operator) -> Op
 /// The shapes that can be had, and why no run could show the rest.
 pub fn shapes(environment: &Environment, workload: &Arc<Workload>, topology: &Topology) -> (Shapes, Option<Error>) {
     let run = (!graph::is_precompiled(topology)).then(|| observe(environment, workload, topology)).transpose();
-    let model = workload.describe();
-    (Shapes::new(topology, &model.inputs, &model.dims, run.as_ref().ok().and_then(Option::as_ref)), run.err())
+    let observed = run.as_ref().ok().and_then(Option::as_ref);
+    (Shapes::new(topology, &workload.describe_inputs(), &workload.dims(), observed), run.err())
 }
 
 fn observe(environment: &Environment, workload: &Arc<Workload>, topology: &Topology) -> Result<Observed> {

@@ -118,17 +118,17 @@ impl Workload {
 
     /// As a report records it.
     pub fn describe(&self) -> report::Model {
+        report::Model { inputs: self.describe_inputs(), dims: self.dims(), ..self.named.original.describe() }
+    }
+
+    pub fn describe_inputs(&self) -> Vec<report::Input> {
         let input = |tensor: &Tensor| report::Input {
             name: tensor.name.clone(),
             element_type: tensor.element_type,
             shape: tensor.shape.clone(),
             value: self.inputs.values.get(&tensor.name).cloned(),
         };
-        report::Model {
-            inputs: self.inputs.tensors.iter().map(input).collect(),
-            dims: self.dims(),
-            ..self.named.original.describe()
-        }
+        self.inputs.tensors.iter().map(input).collect()
     }
 
     /// The value of every dynamic dimension.

@@ -1,6 +1,6 @@
 //! Reports as JSON text.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use semver::Version;
@@ -68,8 +68,11 @@ impl Report {
 
 /// Writes JSON that is indented down to its rows.
 pub fn write_json(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, RowFormatter::default()))?;
-    out.write_all(b"\n")
+    // Most writes are a few bytes long, and each would be a call through `dyn`.
+    let mut out = BufWriter::new(out);
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, RowFormatter::default()))?;
+    out.write_all(b"\n")?;
+    out.flush()
 }
 
 #[derive(Default)]

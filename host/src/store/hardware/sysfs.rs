@@ -8,17 +8,21 @@
 //! bus/*/devices/*/driver                                         a link, there only while a driver is bound
 //! ```
 
+use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 /// The buses that accelerators sit on. Others can hold thousands of entries, such as one for each memory block.
 const BUSES: [&str; 5] = ["pci", "acpi", "platform", "rpmsg", "auxiliary"];
+/// How the kernel names an ACPI object that has no hardware id, and so no driver. Most are such.
+const ACPI_WITHOUT_ID: &[u8] = b"device:";
 
 /// Whatever can't be read is absent: containers often hide part of the tree.
 pub fn scan(root: &Path) -> Vec<String> {
     let mut ids = compatible(&root.join("firmware/devicetree/base"));
     for bus in BUSES {
         let devices = root.join("bus").join(bus).join("devices").read_dir().into_iter().flatten().flatten();
-        for device in devices.map(|entry| entry.path()) {
+        let has_id = |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(ACPI_WITHOUT_ID);
+        for device in devices.filter(has_id).map(|entry| entry.path()) {
             match bus {
                 "pci" => ids.extend(pci(&device)),
                 "acpi" => ids.extend(acpi(&device)),

@@ -246,6 +246,7 @@ fn a_damaged_plugin_of_wmks_own_stops_none_of_the_others() {
 
     let report = run(&sandbox, "", "analyze qhas.json --format json").exits(0).json();
     assert_eq!(report["profiles"][0]["plugin"], "qnn");
-    let skipped: Vec<_> = items(&report["overall"]["findings"]).iter().filter(|it| it["code"] == "skipped_file").collect();
+    let skipped: Vec<_> =
+        items(&report["overall"]["findings"]).iter().filter(|it| it["code"] == "skipped_file").collect();
     assert!(matches!(skipped[..], [only] if only["message"].as_str().unwrap().contains("`iree`")), "{skipped:?}");
 }
