@@ -65,7 +65,7 @@ class Comparison:
 
     def tenfold(self) -> Iterator[str]:
         for name, (_, large) in self.inputs.tenfold().items():
-            yield self.command(f"Ten times the {name}", ["analyze", large], 9)
+            yield self.command(f"Ten times the {name}", ["analyze", large], 15)
 
 
 def median_interval(ordered: list[float]) -> tuple[float, float]:
