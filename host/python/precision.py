@@ -5,6 +5,7 @@ input tensors of each run to calibrate on. Answer: `sqnr_db`, the worst output's
 """
 
 import importlib
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -121,6 +122,8 @@ def to_qdq(model: onnx.ModelProto, request: Json, has_attention: bool) -> onnx.M
         op_types_to_quantize=config.op_types_to_quantize,
         extra_options=config.extra_options,
     )
+    if has_attention and not recipe and not is_wide:
+        quantize_biases(model.graph, quantizer)
     quantizer.quantize_model()
     quantizer.model.topological_sort()
     model = quantizer.model.model
@@ -128,6 +131,18 @@ def to_qdq(model: onnx.ModelProto, request: Json, has_attention: bool) -> onnx.M
         advice = "It skips the bodies of If and Loop. For a merged decoder, name one of its two halves instead."
         raise Refusal("the quantiser found no fp32 operator to work on", advice)
     return model
+
+
+def quantize_biases(graph: onnx.GraphProto, quantizer: quantization.QDQQuantizer) -> None:
+    """At fixed shapes, ONNX Runtime makes a Gemm of a MatMul and its Add, and runs that in float if the bias is float."""
+    floats = {weight.name: [*weight.dims] for weight in graph.initializer if weight.data_type == onnx.TensorProto.FLOAT}
+    producers = masks.producers_of(graph)
+    for add in (node for node in graph.node if node.op_type == "Add"):
+        for result, bias in itertools.permutations(add.input):
+            if result in producers and producers[result].op_type == "MatMul":
+                data, weights = producers[result].input
+                if len(floats.get(weights, [])) == 2 and floats.get(bias) == floats[weights][1:]:
+                    quantizer.quantize_bias_tensor(add.name, bias, data, weights)
 
 
 def unsigned_norm_weights(graph: onnx.GraphProto) -> Json:

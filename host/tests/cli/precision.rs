@@ -125,6 +125,20 @@ fn every_sample_of_a_folder_widens_the_ranges() {
 }
 
 #[test]
+fn a_transformers_biased_products_run_in_integers() {
+    let mut net = attention();
+    let (weights, bias) = (net.weights("dense.weight", &[32, 32]), net.weights("dense.bias", &[32]));
+    let product = net.node("MatMul", "dense", &["x", &weights]);
+    let sum = net.node("Add", "dense.add", &[&bias, &product]);
+    net.output(&sum, ElementType::F32, dims![1, TOKENS as u64, 32]);
+    let sandbox = with_python();
+    net.save(sandbox.path("net.onnx")).unwrap();
+    let report = sandbox.run(&format!("perf -m net.onnx --ep cpu --precision int8 --profile {QUICK}")).exits(0).json();
+    let types: Vec<_> = items(&report["profiles"][0]["operators"]).iter().map(|row| &row["op_type"]).collect();
+    assert!(types.iter().any(|&it| it == "QGemm") && types.iter().all(|&it| it != "Gemm"), "{types:?}");
+}
+
+#[test]
 fn a_pipeline_gets_a_variant_of_each_component() {
     let sandbox = with_python();
     sandbox.write("parts/encoder.onnx", conv_net().to_bytes());
