@@ -79,7 +79,7 @@ pub const PROLOGUES: &[&str] = &["DequantizeLinear", "Div", "DynamicQuantizeLine
 /// They end a fusion: what follows them belongs to the next operator.
 pub const NEVER_APPENDED: &[&str] = &["DequantizeLinear", "DynamicQuantizeLinear", "Flatten", "Reshape"];
 
-/// What dynamic quantisation writes, and what runtimes fuse that into. Each works out its scales while it runs.
+/// What dynamic quantisation writes, and what runtimes fuse that into.
 pub const DYNAMIC_QUANTIZATION: &[&str] = &[
     "ConvInteger",
     "DynamicQuantizeLSTM",

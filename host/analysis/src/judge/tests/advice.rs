@@ -261,6 +261,17 @@ fn moving_and_converting_data_is_advice_from_a_tenth_and_a_warning_from_a_quarte
 }
 
 #[test]
+fn only_a_model_that_works_out_its_scales_is_told_to_quantise_statically() {
+    for (op_type, is_dynamic) in [("MatMulIntegerToFloat", false), ("DynamicQuantizeMatMul", true)] {
+        let mut sketch = healthy();
+        sketch.timed("pair", 8 * MS, |operator| operator.role = Some(Role::Dequantize));
+        sketch.timed("product", MS, |operator| operator.op_type = op_type.into());
+        let advice = only(sketch.analysed(), "quantize_pairs");
+        assert_eq!(advice.advice.contains("statically"), is_dynamic, "{advice:?}");
+    }
+}
+
+#[test]
 fn advice_is_ranked_by_what_it_could_recover() {
     let mut sketch = healthy();
     for (role, time) in [(Role::Layout, 2 * MS), (Role::Cast, 5 * MS), (Role::Quantize, 3 * MS)] {
