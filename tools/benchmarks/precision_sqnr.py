@@ -1,7 +1,7 @@
 """Measures what each `--precision` costs a real transformer: the SQNR of all-MiniLM-L6-v2's output, on the CPU.
 
 Calibration sees no padding and the test text is half padding, so a mask that leaks would show.
-Needs numpy, tokenizers and huggingface_hub. Usage: precision_sqnr.py WMK
+Needs numpy, tokenizers 0.22 and huggingface_hub. Usage: precision_sqnr.py WMK
 """
 
 import json
