@@ -134,7 +134,7 @@ def to_qdq(model: onnx.ModelProto, request: Json, has_attention: bool) -> onnx.M
 
 
 def quantize_biases(graph: onnx.GraphProto, quantizer: quantization.QDQQuantizer) -> None:
-    """At fixed shapes, ONNX Runtime makes a Gemm of a MatMul and its Add, and runs that in float if the bias is float."""
+    """At fixed shapes, ONNX Runtime makes a Gemm of a MatMul and its Add, which a float bias keeps in float."""
     floats = {weight.name: [*weight.dims] for weight in graph.initializer if weight.data_type == onnx.TensorProto.FLOAT}
     producers = masks.producers_of(graph)
     for add in (node for node in graph.node if node.op_type == "Add"):

@@ -122,6 +122,8 @@ pub struct Provider {
     pub baseline: bool,
     /// The provider option, as `KEY=VALUE`, that makes its CPU kernels treat denormal numbers as zero.
     pub flush_denormals: Option<String>,
+    /// The provider option, as `KEY=VALUE`, that keeps its 8-bit products from saturating on an x86 CPU without VNNI.
+    pub exact_int8: Option<String>,
     /// Patterns (`*`, `?`) for what its quantiser appends to a node's name, so that `wmk diff` can pair `X_quant` with
     /// `X`. Each matches the whole suffix.
     pub quantized_suffixes: Vec<String>,

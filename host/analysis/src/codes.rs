@@ -118,6 +118,7 @@ codes! {
     ACCURACY_FAILED "accuracy_failed" Warning "The outputs or inner tensors couldn't be compared.",
     SEEDED_INPUTS "seeded_inputs" Info "Accuracy was measured on generated inputs.",
     EXPOSURE_CHANGED_OUTPUTS "exposure_changed_outputs" Info "Exposing inner tensors changed the outputs, so the runtime fused differently.",
+    INT8_SATURATION "int8_saturation" Info "This CPU has no VNNI, so an int8 model's products may saturate, and its accuracy may be better elsewhere.",
     EMULATED_ACCURACY "emulated_accuracy" Info "Accuracy comes from an emulator, whose agreement with a real chip hasn't been checked.",
 
     // Comparisons

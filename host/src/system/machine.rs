@@ -8,6 +8,14 @@ pub fn describe() -> Machine {
     with_details(Machine { os, arch, logical_cores, ..Machine::default() })
 }
 
+/// Without VNNI, an x86 CPU adds each pair of uint8 × int8 products in 16 bits, where the sum may not fit.
+pub fn saturates_int8() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return !is_x86_feature_detected!("avxvnni") && !is_x86_feature_detected!("avx512vnni");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 fn power_source(is_on_mains: bool) -> String {
     if is_on_mains { "mains" } else { "battery" }.to_owned()
 }

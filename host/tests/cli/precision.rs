@@ -10,6 +10,8 @@ use wmk_testkit::{Outcome, Sandbox, finding, items, sandbox};
 use zip::write::SimpleFileOptions;
 
 const QUICK: &str = "--iterations 2 --warmup 1 --format json";
+/// Without it, the results depend on whether the CPU has VNNI.
+const EXACT: &str = "--ep-options cpu:session.x64quantprecision=1";
 const TOKENS: usize = 16;
 
 /// All sandboxes share the environment, as they do the runtimes.
@@ -70,10 +72,18 @@ fn sample(scale: f32, visible: usize) -> Vec<u8> {
 /// Holds the variant that `making` makes against `net.onnx`, on `padded.npz`.
 fn assert_sound(sandbox: &Sandbox, making: &str) {
     std::fs::copy(variant(&sandbox.run(making).exits(0)), sandbox.path("variant.onnx")).unwrap();
-    let diff = sandbox.run(&format!("diff net.onnx variant.onnx --ep cpu --input-data padded.npz {QUICK}")).json();
-    let sqnr_db = &diff["comparisons"][0]["accuracy"]["outputs"][0]["sqnr_db"];
+    let sqnr_db = sqnr_db(&comparison(sandbox, EXACT));
     // A mask that leaks, or that flattens the scores, leaves under 6 dB.
-    assert!(sqnr_db.as_f64().is_some_and(|sqnr_db| sqnr_db > 20.0), "{making}: {sqnr_db}");
+    assert!(sqnr_db > 20.0, "{making}: {sqnr_db}");
+}
+
+fn comparison(sandbox: &Sandbox, options: &str) -> Value {
+    let line = format!("diff net.onnx variant.onnx --ep cpu --input-data padded.npz {QUICK} {options}");
+    sandbox.run(line.trim_end()).json()["comparisons"][0].take()
+}
+
+fn sqnr_db(comparison: &Value) -> f64 {
+    comparison["accuracy"]["outputs"][0]["sqnr_db"].as_f64().unwrap()
 }
 
 #[test]
@@ -122,6 +132,19 @@ fn every_sample_of_a_folder_widens_the_ranges() {
     sandbox.write("samples/loud.npz", sample(4.0, TOKENS));
     sandbox.write("padded.npz", sample(4.0, 4));
     assert_sound(&sandbox, &format!("perf -m net.onnx --ep cpu --input-data samples --precision int8 {QUICK}"));
+}
+
+#[test]
+fn saturation_is_named_on_the_cpus_where_it_costs_accuracy_and_its_option_mends_it() {
+    let sandbox = with_python();
+    attention().save(sandbox.path("net.onnx")).unwrap();
+    sandbox.write("padded.npz", sample(4.0, 4));
+    assert_sound(&sandbox, &format!("perf -m net.onnx --ep cpu --input-data padded.npz --precision int8 {QUICK}"));
+    let [plain, exact] = ["", EXACT].map(|options| comparison(&sandbox, options));
+    let saturates = sqnr_db(&plain) < sqnr_db(&exact) - 3.0;
+    let names_the_option = |found: &Value| found["advice"].as_str().unwrap().contains(EXACT);
+    assert_eq!(finding(&plain, "int8_saturation").map(names_the_option), saturates.then_some(true), "{plain}");
+    assert!(finding(&exact, "int8_saturation").is_none());
 }
 
 #[test]

@@ -27,9 +27,7 @@ pub fn of(accuracy: &Accuracy, circumstances: Circumstances) -> Vec<Finding> {
     findings.extend(unpaired(&accuracy.outputs));
     findings.extend(outputs_differ(accuracy, circumstances));
     findings.extend(exposure(accuracy));
-    // Identical results need no caveat about the inputs.
-    let differs = |tensor: &TensorError| tensor.sqnr_db.is_some_and(|db| db < ROUNDING_DB);
-    if accuracy.seeded && (accuracy.outputs.iter().any(differs) || !accuracy.tensors.is_empty()) {
+    if accuracy.seeded && needs_caveats(accuracy) {
         findings.push(codes::SEEDED_INPUTS.raise(
             "Accuracy was measured on seeded inputs, which may lie outside the ranges that real data has.",
             "Give real samples with `--input-data`: an .npz file, or a folder of them.",
@@ -42,6 +40,26 @@ pub fn of(accuracy: &Accuracy, circumstances: Circumstances) -> Vec<Finding> {
         ));
     }
     findings
+}
+
+/// Identical results need none.
+pub fn needs_caveats(accuracy: &Accuracy) -> bool {
+    let differs = |tensor: &TensorError| tensor.sqnr_db.is_some_and(|db| db < ROUNDING_DB);
+    accuracy.outputs.iter().any(differs) || !accuracy.tensors.is_empty()
+}
+
+/// `remedy` is the value of `--ep-options` that gives exact products on `provider`, if there is one.
+pub fn saturation(provider: &str, remedy: Option<String>) -> Finding {
+    let message = format!(
+        "This CPU has no VNNI instructions, so int8 products on {provider} may saturate. Some of the difference may \
+         come from that, and not from the model."
+    );
+    let advice = match remedy {
+        Some(option) => format!("Compare again with `--ep-options {option}`, which is slower but exact."),
+        None => "Compare again on the device that will run it. For a CPU like this one, quantise weights to 7 bits."
+            .to_owned(),
+    };
+    codes::INT8_SATURATION.raise(message, advice)
 }
 
 /// `what` is `outputs` or `inner tensors`.

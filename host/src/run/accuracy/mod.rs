@@ -3,6 +3,7 @@
 mod inner;
 mod outputs;
 mod samples;
+mod saturation;
 mod sessions;
 
 use std::sync::Arc;
@@ -87,6 +88,7 @@ fn assess(
         is_emulated: variants.iter().any(|it| it.provider.device == DeviceKind::Emulator),
     };
     let mut findings = findings::of(&accuracy, circumstances);
+    findings.extend(saturation::finding(variants).filter(|_| findings::needs_caveats(&accuracy)));
     findings.extend(failure.map(|error| findings::failed("inner tensors", &error)));
     (Some(accuracy), findings)
 }

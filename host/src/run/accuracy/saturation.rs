@@ -1,0 +1,33 @@
+//! Says when this CPU, and not the model, may be what loses accuracy.
+
+use wmk_analysis::accuracy::findings;
+use wmk_onnx::ElementType;
+use wmk_plugin_api::{DeviceKind, Finding};
+
+use crate::run::Variant;
+use crate::system::machine;
+
+pub fn finding([reference, candidate]: [&Variant; 2]) -> Option<Finding> {
+    let affected = [candidate, reference].into_iter().find(|variant| may_saturate(variant))?;
+    let label = &affected.provider.label;
+    // `--ep-options` doesn't reach a reference that runs on another provider.
+    let option = exact_option(affected).filter(|_| *label == candidate.provider.label);
+    Some(findings::saturation(label, option.map(|option| format!("{label}:{option}"))))
+}
+
+fn may_saturate(variant: &Variant) -> bool {
+    let (provider, model) = (&variant.provider, &variant.workload.model);
+    let option = exact_option(variant).and_then(|option| option.split_once('='));
+    let is_exact = option.is_some_and(|(key, value)| provider.options.get(key).is_some_and(|given| given == value));
+    // Unsigned weights and 16-bit activations go through other instructions.
+    let has_signed_weights = || model.onnx.graph.initializers.iter().any(|tensor| tensor.element == ElementType::I8);
+    machine::saturates_int8()
+        && provider.device == DeviceKind::Cpu
+        && !is_exact
+        && has_signed_weights()
+        && model.describe().precision.is_some_and(|precision| precision.ends_with("int8"))
+}
+
+fn exact_option<'a>(variant: &Variant<'a>) -> Option<&'a str> {
+    variant.provider.plugin.manifest.provider.as_ref()?.exact_int8.as_deref()
+}
