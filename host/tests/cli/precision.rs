@@ -151,9 +151,12 @@ fn saturation_is_named_on_the_cpus_where_it_costs_accuracy_and_its_option_mends_
 fn a_transformers_biased_products_run_in_integers() {
     let mut net = attention();
     let (weights, bias) = (net.weights("dense.weight", &[32, 32]), net.weights("dense.bias", &[32]));
-    let product = net.node("MatMul", "dense", &["x", &weights]);
+    // With a fixed shape, the MatMul and the Add would be one Gemm before the quantiser sees them.
+    let free = net.input("free", ElementType::F32, dims!["batch", 8, 32]);
+    let product = net.node("MatMul", "dense", &[&free, &weights]);
     let sum = net.node("Add", "dense.add", &[&bias, &product]);
-    net.output(&sum, ElementType::F32, dims![1, TOKENS as u64, 32]);
+    let activated = net.node("Erf", "activation", &[&sum]);
+    net.output(&activated, ElementType::F32, dims!["batch", 8, 32]);
     let sandbox = with_python();
     net.save(sandbox.path("net.onnx")).unwrap();
     let report = sandbox.run(&format!("perf -m net.onnx --ep cpu --precision int8 --profile {QUICK}")).exits(0).json();

@@ -16,7 +16,7 @@ use super::{CONFIG_FILES, Model};
 use crate::store::fetch::{self, Staging};
 use crate::store::python::{self, Python, Tool};
 use crate::system::cleanup::Scratch;
-use crate::system::console;
+use crate::system::{console, machine};
 
 /// The script holds the model as one protobuf message, which can't pass 2 GiB, and calibration adds nodes to it.
 const MAX_MODEL_BYTES: u64 = 2_000_000_000;
@@ -190,6 +190,10 @@ impl Derivation<'_> {
         console::note(&format!("{} as {}{how}: {}", source.name, self.precision, path.display()));
         if let Some(sqnr_db) = outcome.sqnr_db.filter(|&sqnr_db| sqnr_db < POOR_SQNR_DB) {
             let next = match (self.precision, outcome.has_attention) {
+                (Precision::Int8, _) if machine::saturates_int8() => {
+                    "This CPU has no VNNI, so saturation may be the cause; --accuracy says how to tell. If not, try \
+                     --precision w8a16."
+                }
                 (Precision::Int8, true) => "A transformer usually needs --precision w8a16.",
                 _ => "--accuracy finds the nodes that lose it.",
             };
