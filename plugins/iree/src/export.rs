@@ -32,7 +32,7 @@ pub fn recognises(head: &Head) -> bool {
 /// The fields of all record types that are read.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Row<'a> {
+struct RecordFields<'a> {
     #[serde(borrow)]
     record_type: Cow<'a, str>,
     #[serde(borrow)]
@@ -82,8 +82,8 @@ pub fn read(path: &Path, mut visit: impl FnMut(Record<'_>) -> ControlFlow<()>) -
             continue;
         }
         losses.read(1);
-        match serde_json::from_str::<Row>(text) {
-            Ok(row) if row.record().is_some_and(|record| visit(record).is_break()) => return Ok(losses),
+        match serde_json::from_str::<RecordFields>(text) {
+            Ok(fields) if fields.record().is_some_and(|record| visit(record).is_break()) => return Ok(losses),
             Ok(_) => {}
             Err(error) if error.is_eof() && line.unterminated => losses.cut_at(line.number),
             Err(error) => losses.skip(line.number, || error.to_string().replace("line 1 column", "column")),
@@ -95,7 +95,7 @@ pub fn read(path: &Path, mut visit: impl FnMut(Record<'_>) -> ControlFlow<()>) -
     Ok(losses)
 }
 
-impl Row<'_> {
+impl RecordFields<'_> {
     fn record(&self) -> Option<Record<'_>> {
         let device = self.physical_device_ordinal;
         let (operation, ticks) = (Operation::named(&self.op), (self.start_tick, self.end_tick));

@@ -38,14 +38,14 @@ const METRICS: [(&str, Unit, MetricRole, &str); 5] = [
 
 pub struct Summary {
     pub path: PathBuf,
-    rows: Vec<Row>,
+    rows: Vec<NodeCost>,
     by_name: HashMap<String, usize>,
     overall: Overall,
     losses: Losses,
 }
 
 #[derive(PartialEq)]
-struct Row {
+struct NodeCost {
     name: String,
     op_type: String,
     cycles: u64,
@@ -56,7 +56,7 @@ struct Row {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct WrittenRow {
+struct WrittenNodeCost {
     qnn_op: Option<String>,
     qnn_op_type: Option<String>,
     cycles: Lenient,
@@ -85,7 +85,7 @@ fn count(value: Lenient) -> Option<u64> {
     value.0?.to_u64().filter(|&count| count <= MAX_DURATION.unsigned_abs())
 }
 
-impl Row {
+impl NodeCost {
     fn is_boundary(&self) -> bool {
         matches!(&*self.op_type, "Input" | "Output") && self.name == self.op_type
     }
@@ -96,10 +96,10 @@ impl Row {
     }
 }
 
-impl WrittenRow {
-    fn checked(self) -> Option<Row> {
+impl WrittenNodeCost {
+    fn checked(self) -> Option<NodeCost> {
         let path_cycles = self.num_dominant_path_cycles_htp_0;
-        Some(Row {
+        Some(NodeCost {
             name: self.qnn_op?,
             op_type: self.qnn_op_type.unwrap_or_default(),
             cycles: count(self.cycles)?,
@@ -122,7 +122,7 @@ impl Summary {
         let losses = json::walk(Source::open(path)?, &tables, |item| {
             if item.pattern() == 1 {
                 overall = item.parse_or_skip();
-            } else if let Some(row) = item.parse_or_skip::<WrittenRow>() {
+            } else if let Some(row) = item.parse_or_skip::<WrittenNodeCost>() {
                 match row.checked() {
                     Some(row) => rows.push(row),
                     None => item.skip("it lacks `qnn_op` or a count of `cycles`"),
@@ -164,7 +164,7 @@ impl Summary {
         self.row(name).map(|row| &*row.op_type)
     }
 
-    fn row(&self, name: &str) -> Option<&Row> {
+    fn row(&self, name: &str) -> Option<&NodeCost> {
         self.by_name.get(name).map(|&index| &self.rows[index])
     }
 

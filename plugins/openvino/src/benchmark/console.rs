@@ -16,7 +16,7 @@ use std::path::Path;
 use wmk_input::{Head, Lines, Number, Unit};
 use wmk_plugin_api::Result;
 
-use super::counters::{Counters, Form, Row};
+use super::counters::{Counters, Form, LayerTimes};
 use super::summary::Summary;
 use crate::files::in_range;
 use crate::layer::{Layer, LayerStatus};
@@ -69,7 +69,7 @@ pub fn read(path: &Path) -> Result<(Option<Counters>, Summary)> {
     Ok((counters.transpose()?, summary))
 }
 
-fn row(text: &str) -> Option<Row> {
+fn row(text: &str) -> Option<LayerTimes> {
     let (start, fields) = text.split_at(text.rfind(LABELS[0])?);
     let field = |label: &str| {
         let value = &fields[fields.find(label)? + label.len()..];
@@ -87,7 +87,7 @@ fn row(text: &str) -> Option<Row> {
         exec_type: field("execType:").unwrap_or_default().to_owned(),
         status,
     };
-    Some(Row { layer, real_ns: time("realTime (ms):", "realTime:")?, cpu_ns: time("cpuTime (ms):", "cpu:") })
+    Some(LayerTimes { layer, real_ns: time("realTime (ms):", "realTime:")?, cpu_ns: time("cpuTime (ms):", "cpu:") })
 }
 
 /// Microseconds, or Python's `hours:minutes:seconds`.

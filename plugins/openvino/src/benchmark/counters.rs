@@ -23,7 +23,7 @@ pub enum Form {
 }
 
 #[derive(Clone)]
-pub struct Row {
+pub struct LayerTimes {
     pub layer: Layer,
     pub real_ns: u64,
     pub cpu_ns: Option<u64>,
@@ -33,7 +33,7 @@ pub struct Counters {
     pub path: PathBuf,
     pub form: Form,
     /// Each layer's mean over the requests that ran.
-    pub rows: Vec<Row>,
+    pub rows: Vec<LayerTimes>,
     /// For telling whether two files hold the same run: the sorted times of each request, then of the mean.
     pub fingerprints: Vec<Vec<u64>>,
     /// What the same file says about the run.
@@ -42,7 +42,7 @@ pub struct Counters {
 }
 
 impl Counters {
-    pub fn new(path: &Path, form: Form, mut blocks: Vec<Vec<Row>>, losses: Losses) -> Result<Self> {
+    pub fn new(path: &Path, form: Form, mut blocks: Vec<Vec<LayerTimes>>, losses: Losses) -> Result<Self> {
         if blocks.iter().all(Vec::is_empty) {
             return Err(nothing_in(path, "layers", &losses));
         }
@@ -72,16 +72,16 @@ impl Counters {
 }
 
 /// Without the shortest times, which rounding may turn to zero in one form only.
-fn fingerprint(block: &[Row]) -> Vec<u64> {
+fn fingerprint(block: &[LayerTimes]) -> Vec<u64> {
     let mut times: Vec<_> = block.iter().map(|row| row.real_ns).filter(|&time| time >= ROUNDING_NS).collect();
     times.sort_unstable();
     times.split_off(times.len().saturating_sub(64))
 }
 
 /// Rows of different requests are the same layer if name, type and the number of equal rows above them agree.
-fn mean(blocks: &[Vec<Row>]) -> Vec<Row> {
+fn mean(blocks: &[Vec<LayerTimes>]) -> Vec<LayerTimes> {
     let mut places = HashMap::new();
-    let mut sums = Vec::<(Row, u64)>::new();
+    let mut sums = Vec::<(LayerTimes, u64)>::new();
     for block in blocks {
         let mut repeats = HashMap::new();
         for row in block {
@@ -98,7 +98,10 @@ fn mean(blocks: &[Vec<Row>]) -> Vec<Row> {
             }
         }
     }
-    let divide =
-        |(sum, count): (Row, u64)| Row { real_ns: sum.real_ns / count, cpu_ns: sum.cpu_ns.map(|ns| ns / count), ..sum };
+    let divide = |(sum, count): (LayerTimes, u64)| LayerTimes {
+        real_ns: sum.real_ns / count,
+        cpu_ns: sum.cpu_ns.map(|ns| ns / count),
+        ..sum
+    };
     sums.into_iter().map(divide).collect()
 }

@@ -14,7 +14,7 @@ use std::path::Path;
 use wmk_input::{Head, Number, Table, Unit};
 use wmk_plugin_api::Result;
 
-use super::counters::{Counters, Form, Row};
+use super::counters::{Counters, Form, LayerTimes};
 use crate::files::in_range;
 use crate::layer::{Layer, LayerStatus};
 
@@ -47,7 +47,7 @@ pub fn read(path: &Path) -> Result<Counters> {
                 let [name, node_type, exec_type] = [name, node_type, exec_type].map(|cell| row.text(cell).into_owned());
                 let nanos = |column| in_range(row.nanos(column, Unit::Millis)).or_else(|| millis(row.raw(column)));
                 let layer = Layer { name, node_type, exec_type, status };
-                nanos(real).map(|real_ns| Row { layer, real_ns, cpu_ns: nanos(cpu) }).ok_or(real)
+                nanos(real).map(|real_ns| LayerTimes { layer, real_ns, cpu_ns: nanos(cpu) }).ok_or(real)
             }
             None => match with_split_name(&row, delimiter) {
                 None if row.cells().any(|cell| cell.to_ascii_lowercase().starts_with("total")) => {
@@ -70,7 +70,7 @@ pub fn read(path: &Path) -> Result<Counters> {
 }
 
 /// Rows below the last total are the start of another request, unless a spreadsheet sorted the total upwards.
-fn ends_within_a_request(blocks: &[Vec<Row>]) -> bool {
+fn ends_within_a_request(blocks: &[Vec<LayerTimes>]) -> bool {
     match blocks {
         [first, .., last] => {
             last.first().is_some_and(|row| first.iter().any(|other| other.layer.name == row.layer.name))
@@ -85,7 +85,7 @@ fn millis(text: &str) -> Option<u64> {
 }
 
 /// A row whose name holds the delimiter, which has pushed the other cells to the right, in benchmark_app's order.
-fn with_split_name(row: &wmk_input::Row, delimiter: char) -> Option<Row> {
+fn with_split_name(row: &wmk_input::Row, delimiter: char) -> Option<LayerTimes> {
     let cells: Vec<_> = row.cells().collect();
     let (at, status) = cells.iter().enumerate().rev().find_map(|(at, cell)| Some((at, LayerStatus::parse(cell)?)))?;
     let [node_type, exec_type, real, cpu] = cells.get(at + 1..)?.first_chunk()?;
@@ -97,5 +97,5 @@ fn with_split_name(row: &wmk_input::Row, delimiter: char) -> Option<Row> {
     };
     let name = parts.join(&delimiter.to_string());
     let layer = Layer { name, node_type: node_type.to_string(), exec_type: exec_type.to_string(), status };
-    Some(Row { layer, real_ns: millis(real)?, cpu_ns: millis(cpu) })
+    Some(LayerTimes { layer, real_ns: millis(real)?, cpu_ns: millis(cpu) })
 }

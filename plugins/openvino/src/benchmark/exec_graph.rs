@@ -16,7 +16,7 @@ use quick_xml::events::{BytesStart, Event};
 use wmk_input::{Head, Losses, Number, Source, Unit};
 use wmk_plugin_api::{Error, Operator, Result, Shape};
 
-use super::counters::{Counters, Form, Row};
+use super::counters::{Counters, Form, LayerTimes};
 use crate::files::in_range;
 use crate::layer::{Layer, spellings};
 use crate::precision;
@@ -173,7 +173,7 @@ impl ExecGraph {
             }
         }
         let of_each_run = self.nodes.iter().zip(is_constant).filter(|(_, is_constant)| !is_constant);
-        let row = |(node, _): (&Node, bool)| Row {
+        let row = |(node, _): (&Node, bool)| LayerTimes {
             layer: node.layer.clone(),
             real_ns: node.time_ns.unwrap_or(0),
             cpu_ns: None,

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use wmk_input::{Head, Lenient, Number, Source, Unit, json};
 use wmk_plugin_api::{Error, Result};
 
-use super::counters::{Counters, Form, Row};
+use super::counters::{Counters, Form, LayerTimes};
 use crate::files::in_range;
 use crate::layer::{Layer, LayerStatus};
 
@@ -39,7 +39,7 @@ pub fn recognises(head: &Head) -> bool {
 
 pub fn read(path: &Path) -> Result<Counters> {
     let (mut report_type, mut block_key) = (String::new(), None);
-    let mut blocks = Vec::<Vec<Row>>::new();
+    let mut blocks = Vec::<Vec<LayerTimes>>::new();
     let losses = json::walk(Source::open(path)?, PATTERNS, |item| {
         if item.pattern() == 0 {
             report_type = item.parse_or_skip().unwrap_or_default();
@@ -54,7 +54,7 @@ pub fn read(path: &Path) -> Result<Counters> {
         let layer = Layer { name, node_type, exec_type, status: LayerStatus::parse(&status).unwrap_or_default() };
         let cpu_ns = in_range(cpu_time.0.and_then(|time| time.nanos(Unit::Millis)));
         match in_range(real_time.nanos(Unit::Millis)) {
-            Some(real_ns) => block.push(Row { layer, real_ns, cpu_ns }),
+            Some(real_ns) => block.push(LayerTimes { layer, real_ns, cpu_ns }),
             None => item.skip("`real_time` is negative or huge"),
         }
         Ok(())

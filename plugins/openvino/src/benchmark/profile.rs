@@ -5,7 +5,7 @@ use wmk_plugin_api::{
     TimeBasis, Totals, Unit,
 };
 
-use super::counters::{Form, Row};
+use super::counters::{Form, LayerTimes};
 use super::summary::Summary;
 use super::{Benchmark, FORMAT};
 use crate::layer::Layer;
@@ -28,7 +28,7 @@ pub fn build(benchmark: &Benchmark) -> Profile {
         gpu::add_host_layers(&layers, &mut profile);
     }
     let is_on_gpu = profile.device.kind == Some(DeviceKind::Gpu);
-    let is_timed = |row: &Row| is_timed(row) && !(is_on_gpu && gpu::runs_on_host(&row.layer));
+    let is_timed = |row: &LayerTimes| is_timed(row) && !(is_on_gpu && gpu::runs_on_host(&row.layer));
     let layers_ns =
         counters.rows.iter().filter(|row| is_timed(row)).fold(0u64, |sum, row| sum.saturating_add(row.real_ns));
     let run = add_summary(summary, layers_ns, &mut profile);
@@ -57,7 +57,7 @@ pub fn build(benchmark: &Benchmark) -> Profile {
 }
 
 /// The accelerator that the kernels' names show, for counters without a summary.
-fn device_of(rows: &[Row]) -> Option<DeviceKind> {
+fn device_of(rows: &[LayerTimes]) -> Option<DeviceKind> {
     let layers = || rows.iter().map(|row| &row.layer);
     if layers().any(|layer| matches!(&*layer.exec_type, "DPU" | "Shave")) {
         return Some(DeviceKind::Npu);
@@ -73,12 +73,12 @@ fn without_subgraph(name: &str) -> Option<&str> {
 }
 
 /// With `NPU_PROFILING_TYPE=INFER` the rows are whole inferences: `AVG` stands for the graph, and the others repeat it.
-fn is_timed(row: &Row) -> bool {
+fn is_timed(row: &LayerTimes) -> bool {
     let is_repeat = matches!(&*row.layer.node_type, "MIN" | "MAX" | "INFER_REQ");
     row.real_ns > 0 && !is_repeat
 }
 
-fn operator(mut layer: Layer, row: &Row, device: Option<DeviceKind>) -> Operator {
+fn operator(mut layer: Layer, row: &LayerTimes, device: Option<DeviceKind>) -> Operator {
     if let Some(name) = without_subgraph(&layer.name) {
         layer.name = name.to_owned();
     }

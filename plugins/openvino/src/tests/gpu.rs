@@ -6,10 +6,10 @@ use wmk_plugin_api::{Class, DeviceKind};
 use super::*;
 
 /// A name, a type, a kernel, and the row's figure in microseconds after each of three runs.
-type Row<'a> = (&'a str, &'a str, &'a str, [u32; 3]);
+type LayerReadings<'a> = (&'a str, &'a str, &'a str, [u32; 3]);
 
-fn readings(rows: &[Row]) -> Capture {
-    let layer = |&(name, node_type, exec_type, _): &Row| {
+fn readings(rows: &[LayerReadings]) -> Capture {
+    let layer = |&(name, node_type, exec_type, _): &LayerReadings| {
         let status = if exec_type == "undef" { "optimized_out" } else { "executed" };
         json!({"name": name, "node_type": node_type, "exec_type": exec_type, "status": status})
     };
@@ -25,8 +25,8 @@ fn readings(rows: &[Row]) -> Capture {
 }
 
 /// The same rows in both formats. The counters have no summary, so only their kernels say that it was a GPU.
-fn both_formats(rows: &[Row]) -> [Capture; 2] {
-    let row = |(name, node_type, kernel, times): &Row| {
+fn both_formats(rows: &[LayerReadings]) -> [Capture; 2] {
+    let row = |(name, node_type, kernel, times): &LayerReadings| {
         format!("{name};EXECUTED;{node_type};{kernel};{};0\n", f64::from(times[2]) / 1e3)
     };
     let rows_text: String = rows.iter().map(row).collect();

@@ -10,7 +10,7 @@ const SUBJECTS: usize = 9;
 
 /// A span as a file might hold it. Times are coarse, so that ties are common.
 #[derive(Clone, Debug)]
-struct Row {
+struct WrittenSpan {
     subject: usize,
     track: usize,
     start: i64,
@@ -21,10 +21,10 @@ struct Row {
     is_echo: bool,
 }
 
-fn rows() -> impl Strategy<Value = Vec<Row>> {
+fn rows() -> impl Strategy<Value = Vec<WrittenSpan>> {
     let fields =
         (0..SUBJECTS, 0..TRACKS, 0..60_i64, 0..20_i64, any::<Option<Index>>(), prop::option::of(0..4_u32), 0..10);
-    let row = fields.prop_map(|(subject, track, start, duration, parent, run, echo)| Row {
+    let row = fields.prop_map(|(subject, track, start, duration, parent, run, echo)| WrittenSpan {
         subject,
         track,
         start: start * 10,
@@ -37,7 +37,7 @@ fn rows() -> impl Strategy<Value = Vec<Row>> {
 }
 
 /// The capture of a file with `rows` in the order that `seed` gives, whose names and tracks were met in any order too.
-fn sketch(rows: &[Row], seed: u64) -> Sketch {
+fn sketch(rows: &[WrittenSpan], seed: u64) -> Sketch {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut shuffled = |count: usize| {
         let mut order: Vec<_> = (0..count).collect();
@@ -74,7 +74,7 @@ proptest! {
     #[test]
     fn busy_time_and_gaps_are_the_span(rows in rows()) {
         for queue in sketch(&rows, 0).analysed().queues {
-            let is_counted = |row: &&Row| row.subject >= 4 && !row.is_echo && row.run != Some(0);
+            let is_counted = |row: &&WrittenSpan| row.subject >= 4 && !row.is_echo && row.run != Some(0);
             let own: Vec<_> = rows.iter().filter(is_counted).filter(|row| queue.name == format!("queue {}", row.track)).collect();
             let first = own.iter().map(|row| row.start).min().unwrap();
             let last = own.iter().map(|row| row.start + row.duration).max().unwrap();
