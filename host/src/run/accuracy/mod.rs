@@ -88,7 +88,9 @@ fn assess(
         is_emulated: variants.iter().any(|it| it.provider.device == DeviceKind::Emulator),
     };
     let mut findings = findings::of(&accuracy, circumstances);
-    findings.extend(saturation::finding(variants).filter(|_| findings::needs_caveats(&accuracy)));
+    if findings::needs_caveats(&accuracy) {
+        findings.extend(saturation::finding(variants));
+    }
     findings.extend(failure.map(|error| findings::failed("inner tensors", &error)));
     (Some(accuracy), findings)
 }
