@@ -90,6 +90,12 @@ pub const DYNAMIC_QUANTIZATION: &[&str] = &[
     "QAttention",
 ];
 
+/// Whether it works out its scales on every run. An integer product doesn't: a runtime fuses static pairs into
+/// MatMulIntegerToFloat too.
+pub fn computes_scales(op_type: &str) -> bool {
+    op_type.starts_with("DynamicQuantize")
+}
+
 /// The size of their output depends on the values of their data.
 pub const DATA_DEPENDENT_SIZE: &[&str] =
     &["Compress", "Loop", "NonMaxSuppression", "NonZero", "SplitToSequence", "Unique"];

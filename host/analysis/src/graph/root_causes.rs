@@ -10,7 +10,7 @@ use super::causes::{dynamic_quantization, of_nodes, unsupported};
 use super::topology::{NodeId, Topology};
 use super::value_flow::ValueFlow;
 use super::{Provenance, Shapes, cut, efficiency};
-use crate::onnx_ops::{DYNAMIC_QUANTIZATION, QDQ};
+use crate::onnx_ops::{DYNAMIC_QUANTIZATION, QDQ, computes_scales};
 use crate::prose::{list, word};
 use crate::report::{Cause, Fit, Profile};
 use crate::stats;
@@ -58,7 +58,7 @@ pub fn explain_placement(profile: &mut Profile, topology: &Topology, shapes: &Sh
         shapes,
         limits: placement.limits.clone().unwrap_or_default(),
         flow: ValueFlow::new(topology),
-        has_dynamic_quantization: topology.nodes.iter().any(|node| node.op_type().starts_with("DynamicQuantize")),
+        has_dynamic_quantization: topology.nodes.iter().any(|node| computes_scales(node.op_type())),
         has_open_inputs: provenance == Provenance::User && dims.any(|dim| !matches!(dim, wmk_onnx::Dim::Fixed(_))),
     };
     let groups = diagnosis.group(&fallbacks);
@@ -194,8 +194,8 @@ impl Diagnosis<'_> {
         match kind {
             Kind::ValueDependentShapes => cause.roots = self.roots_by_reach().iter().map(label).collect(),
             Kind::DynamicQuantization => {
-                let all = (0..self.topology.nodes.len())
-                    .filter(|&id| self.topology.nodes[id].op_type().starts_with("DynamicQuantize"));
+                let all =
+                    (0..self.topology.nodes.len()).filter(|&id| computes_scales(self.topology.nodes[id].op_type()));
                 cause.roots = all.map(|id| label(&id)).collect();
             }
             Kind::ControlFlow(outer) => {

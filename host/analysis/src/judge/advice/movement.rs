@@ -5,6 +5,7 @@ use wmk_plugin_api::{Class, DeviceKind, MetricRole, Role};
 use super::scale::{NOTABLE, Scale};
 use crate::codes;
 use crate::codes::Code;
+use crate::onnx_ops::computes_scales;
 use crate::reduce::is_accelerator;
 use crate::report::{Advice, Operator};
 use crate::units::{bytes, percent, plural};
@@ -31,8 +32,7 @@ pub fn layout_changes(scale: &Scale) -> Option<Advice> {
 }
 
 pub fn quantize_pairs(scale: &Scale) -> Option<Advice> {
-    // An integer product is no sign of it: a runtime fuses static pairs into MatMulIntegerToFloat too.
-    let is_dynamic = scale.profile.operators.iter().any(|row| row.op_type.starts_with("DynamicQuantize"));
+    let is_dynamic = scale.profile.operators.iter().any(|row| computes_scales(&row.op_type));
     let advice = match is_dynamic {
         true => {
             "The model works out its scales on every run. Quantise the float model statically, with `--precision int8`."

@@ -5,6 +5,7 @@ use wmk_plugin_api::{DeviceKind, Role, Severity};
 use super::rates::FAR_BELOW;
 use super::scale::{NOTABLE, Scale};
 use crate::judge::precision::{is_float, is_quantized};
+use crate::onnx_ops::computes_scales;
 use crate::report::{Advice, Operator};
 use crate::units::{percent, plural, significant};
 use crate::{codes, prose};
@@ -18,7 +19,7 @@ pub fn float_in_quantized_model(scale: &Scale) -> Option<Advice> {
     let declared = scale.model.and_then(|model| model.precision.as_deref());
     // With only its weights quantised, or its activations on the fly, a model computes in float by design.
     let is_by_design = matches!(declared, Some("int4" | "dynamic int8"))
-        || scale.profile.operators.iter().any(|row| crate::onnx_ops::DYNAMIC_QUANTIZATION.contains(&&*row.op_type));
+        || scale.profile.operators.iter().any(|row| computes_scales(&row.op_type));
     let suspects = scale.suspects(|row| is_in(row, is_float));
     if suspects.rows.is_empty() || is_by_design || !(in_integers || is_quantized(scale.model)) {
         return None;

@@ -227,6 +227,21 @@ fn precision_is_what_the_products_ran_in() {
 }
 
 #[test]
+fn float_products_are_by_design_only_where_scales_are_computed_on_every_run() {
+    let beside = |integer_product: &str| {
+        let mut profile = healthy().analysed();
+        for row in &mut profile.operators {
+            (row.op_type, row.precision) = (integer_product.into(), Some("int8".into()));
+        }
+        (profile.operators[0].op_type, profile.operators[0].precision) = ("MatMul".into(), Some("fp32".into()));
+        advised(&completed(vec![profile]).profiles[0]).join(" ")
+    };
+    assert_eq!(beside("DynamicQuantizeMatMul"), "");
+    // ONNX Runtime fuses a statically quantised product into this one too.
+    assert_eq!(beside("MatMulIntegerToFloat"), "float_in_quantized_model");
+}
+
+#[test]
 fn denormal_weights_are_named_with_the_providers_option() {
     let mut profile = with_work(1.1, 50.0);
     profile.operators[0].denormal_share = Some(1.0);
