@@ -89,21 +89,21 @@ def sorted_nodes(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def to_qdq(model: onnx.ModelProto, request: Json, has_attention: bool) -> onnx.ModelProto:
-    is_wide, recipe = request["precision"] == "w8a16", request["recipe"]
+    is_wide, recipe = request["precision"] == "w8a16", request["form"]["recipe"]
     is_mixed = bool(recipe) and has_attention and not is_wide
     step("Folding constants")
     model = prepare(model, OPSET_WITH_16_BITS if is_wide or is_mixed else LEAST_OPSET, recipe)
     settings = {
         "activation_type": quantization.QuantType.QUInt16 if is_wide else quantization.QuantType.QUInt8,
         "weight_type": quantization.QuantType.QInt8,
-        "per_channel": request["per_channel"],
+        "per_channel": request["form"]["per_channel"],
     }
     reader = Reader(request["samples"])
     if recipe:
         settings |= outliers.residuals_in_16_bits(model.graph) if is_mixed else {}
         settings["init_overrides"] = settings.get("init_overrides", {}) | unsigned_norm_weights(model.graph)
         config = recipe_function(recipe, f"get_{recipe}_qdq_config")(model, reader, **settings)
-        if request["per_channel"]:
+        if request["form"]["per_channel"]:
             outliers.restore_per_channel(model.graph, config.extra_options["TensorQuantOverrides"])
     else:
         settings |= outliers.products_only(model.graph) if has_attention else {}

@@ -62,6 +62,7 @@ mod manifest;
 mod message;
 mod plugin;
 mod profile;
+mod quantization;
 #[doc(hidden)]
 pub mod serve;
 mod setup;
@@ -82,6 +83,7 @@ pub use manifest::*;
 pub use message::*;
 pub use plugin::{Plugin, Session};
 pub use profile::*;
+pub use quantization::*;
 pub use setup::*;
 pub use sink::{Sink, Transport};
 pub use validate::{Rule, Violation, validate};

@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::{DeviceKind, Severity};
+use crate::{DeviceKind, Quantization, Severity};
 
 /// The version of the messages and records that this crate speaks.
-pub const PROTOCOL: Version = Version::new(1, 1, 0);
+pub const PROTOCOL: Version = Version::new(1, 2, 0);
 
 /// The file beside an installed plugin's library that holds its [`Manifest`].
 pub const MANIFEST_FILE: &str = "plugin.json";
@@ -131,17 +131,6 @@ pub struct Provider {
     pub quantization: Quantization,
 }
 
-/// How ONNX Runtime's static quantiser should write a model for a provider.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Quantization {
-    /// A module of `onnxruntime.quantization.execution_providers` that builds the settings, such as `qnn`.
-    pub recipe: Option<String>,
-    /// Whether each output channel of a weight gets a scale of its own.
-    pub per_channel: bool,
-}
-
 /// A vendor's own model format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -172,6 +161,8 @@ pub struct Target {
     pub platforms: Vec<String>,
     /// How to get its compiler on other platforms.
     pub install: Option<String>,
+    /// The provider options that make the plugin's emulator play this chip. Null if it can't.
+    pub emulator_options: Option<BTreeMap<String, String>>,
 }
 
 /// A finding code, and what it means.

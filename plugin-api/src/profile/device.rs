@@ -86,6 +86,10 @@ pub struct DeviceLimits {
     pub unsupported_types: Vec<ElementType>,
     /// It has no floating-point arithmetic, so it takes quantised models only.
     pub quantized_only: bool,
+    /// The width of its integers, if it narrows wider ones by itself.
+    pub integer_bits: Option<u32>,
+    /// Its quantised activations must be unsigned.
+    pub unsigned_activations: bool,
 }
 
 /// A node that ran on the CPU though an accelerator was asked for.
@@ -101,6 +105,12 @@ pub struct Fallback {
     pub cause: FallbackCause,
     /// Why, in the provider's words.
     pub reason: Option<String>,
+    /// What to change in the model, where the reason or the node's form shows that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    /// The element type that it is refused for, where the accelerator takes the same operator on another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused_type: Option<ElementType>,
 }
 
 /// Why a node is on the CPU.

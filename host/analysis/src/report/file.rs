@@ -9,7 +9,7 @@ use serde_json::ser::Formatter;
 
 use super::Report;
 
-pub const SCHEMA_VERSION: Version = Version::new(1, 1, 0);
+pub const SCHEMA_VERSION: Version = Version::new(1, 2, 0);
 
 /// Values nested deeper than this go on one line, which gives a line for each operator or event.
 const INDENTED_DEPTH: usize = 4;

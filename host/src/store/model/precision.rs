@@ -143,7 +143,7 @@ impl Derivation<'_> {
             text += &fetch::cached_sha256(&path, &cache).map_err(|error| Error::unreadable(&path, error))?;
         }
         if self.precision.is_quantized() {
-            text += &format!("{:?} {}", self.form.recipe, self.form.per_channel);
+            text += &format!("{:?}", self.form);
             for Tensor { shape, path, .. } in self.samples.iter().flatten() {
                 let digest =
                     File::open(path).and_then(fetch::sha256).map_err(|error| Error::unreadable(path, error))?;
@@ -168,8 +168,8 @@ impl Derivation<'_> {
             "model": source.path.to_string_lossy(),
             "output": output.join(path.file_name().unwrap_or_default()).to_string_lossy(),
             "precision": self.precision.to_string(),
-            "recipe": self.form.recipe,
-            "per_channel": self.form.per_channel,
+            "form": self.form,
+            "saturates_int8": machine::saturates_int8(),
             "samples": serde_json::to_value(self.samples).unwrap_or_default(),
         });
         let outcome: Outcome = self.python.run(Tool::Precision, &request, scratch.path())?;

@@ -30,8 +30,10 @@ pub fn soc_model(target: &str) -> Option<u32> {
 pub fn limits(soc_model: Option<&String>) -> DeviceLimits {
     let mut limits = DeviceLimits::default();
     limits.max_rank = Some(5);
-    // The provider converts int64 to int32 by itself.
     limits.unsupported_types = vec![ElementType::F64, ElementType::U64];
+    // The provider converts int64 to int32 by itself.
+    limits.integer_bits = Some(32);
+    limits.unsigned_activations = true;
     limits.quantized_only = soc_model.is_some_and(|soc_model| QUANTIZED_ONLY.contains(&&**soc_model));
     limits
 }
@@ -41,6 +43,8 @@ fn each_target_of_the_manifest_has_its_id_as_an_alias() {
     let targets = crate::manifest().targets;
     assert_eq!(targets.len(), SOC_MODELS.len());
     for target in targets {
-        assert!(target.aliases.contains(&soc_model(&target.name).unwrap().to_string()), "{}", target.name);
+        let id = soc_model(&target.name).unwrap().to_string();
+        assert!(target.aliases.contains(&id), "{}", target.name);
+        assert_eq!(target.emulator_options.unwrap()["soc_model"], id);
     }
 }
