@@ -119,7 +119,7 @@ pub struct Run {
 pub struct Ran {
     /// Wall time of the runtime's inference call alone.
     pub elapsed_ns: u64,
-    /// The outputs written into [`Run::outputs_dir`]. Those that are not numeric tensors are left out.
+    /// The outputs written into [`Run::outputs_dir`], in the form of [`Finished::outputs`].
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<Tensor>,
 }
@@ -138,7 +138,8 @@ pub struct Finish {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Finished {
-    /// The outputs written. Those that are not numeric tensors are left out.
+    /// The outputs written. A sequence `NAME` is its length, as an `i64` scalar `NAME`, and then `NAME[0]`, `NAME[1]`
+    /// and so on. A map is `NAME.keys` and `NAME.values`. An optional output that is absent has the shape `[0]`.
     pub outputs: Vec<Tensor>,
 }
 
@@ -184,20 +185,22 @@ pub enum ElementType {
     U32,
     U64,
     Bool,
+    /// In a file, each element is its length in bytes, as a little-endian `u64`, and then those bytes.
+    String,
     /// A type of a later protocol.
     #[serde(other)]
     Unknown,
 }
 
 impl ElementType {
-    /// Bytes an element.
+    /// Bytes an element, where that is fixed.
     pub fn size(self) -> Option<usize> {
         match self {
             Self::I8 | Self::U8 | Self::Bool => Some(1),
             Self::F16 | Self::Bf16 | Self::I16 | Self::U16 => Some(2),
             Self::F32 | Self::I32 | Self::U32 => Some(4),
             Self::F64 | Self::I64 | Self::U64 => Some(8),
-            Self::Unknown => None,
+            Self::String | Self::Unknown => None,
         }
     }
 }

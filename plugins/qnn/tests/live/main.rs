@@ -1,6 +1,7 @@
 //! Qualcomm's real compiler and emulator, called directly. `host/tests/cli/qnn.rs` goes through `wmk`.
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
+mod outputs;
 #[path = "../../../support/ort-session/tests/support/requests.rs"]
 mod requests;
 

@@ -35,12 +35,15 @@ mod library;
 mod message;
 mod model_file;
 mod options;
+mod output_files;
 mod placement;
 mod runtime;
 mod session;
 mod setup;
 #[allow(unsafe_code)]
 mod tensors;
+#[allow(unsafe_code)]
+mod value;
 
 pub use compile::CompiledModel;
 pub use known_options::{KnownOptions, UNKNOWN_OPTION, Values};

@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::path::Path;
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::time::{Duration, Instant};
 
 use ort::AsPointer;
 use ort::memory::Allocator;
 use ort::session::Session;
-use ort::value::{DynTensor, DynTensorValueType, DynValue, TensorElementType, ValueType};
+use ort::value::{DynTensor, TensorElementType};
 use wmk_plugin_api::{ElementType, Error, Result, Tensor};
 
-use crate::bindings::{check, items};
+use crate::bindings::check;
+use crate::output_files::OutputFiles;
+use crate::value::{OwnedValue, Value};
 
-const ELEMENT_TYPES: [(ElementType, TensorElementType); 13] = [
+pub(crate) const ELEMENT_TYPES: [(ElementType, TensorElementType); 13] = [
     (ElementType::F32, TensorElementType::Float32),
     (ElementType::F16, TensorElementType::Float16),
     (ElementType::Bf16, TensorElementType::Bfloat16),
@@ -37,8 +39,8 @@ pub(crate) struct Tensors {
     output_names: Vec<CString>,
     /// For each output, the position of the input whose buffer it is written into.
     shared: Vec<Option<usize>>,
-    /// `None` for an output that is not a tensor, or that lies in an input's buffer.
-    outputs: Vec<Option<DynValue>>,
+    /// `None` for an output that lies in an input's buffer.
+    outputs: Vec<Option<OwnedValue>>,
 }
 
 impl Tensors {
@@ -108,52 +110,23 @@ impl Tensors {
         unsafe {
             check(status)?;
             for (value, shared) in outputs.into_iter().zip(&self.shared) {
-                self.outputs.push(if shared.is_some() { None } else { adopt_tensor(value, session.allocator()) });
+                self.outputs.push(if shared.is_some() { None } else { OwnedValue::adopt(value) });
             }
         }
         Ok(elapsed)
     }
 
-    /// Writes the last run's numeric outputs into `folder`.
+    /// Writes the last run's outputs into `folder`.
     pub fn write_outputs(&self, folder: &Path) -> Result<Vec<Tensor>> {
-        let unwritable = |path: &Path, error| Error::failed(format!("cannot write {}: {error}", path.display()));
-        std::fs::create_dir_all(folder).map_err(|error| unwritable(folder, error))?;
-        let mut written = Vec::new();
+        let mut files = OutputFiles::new(folder)?;
         for ((name, value), shared) in self.output_names.iter().zip(&self.outputs).zip(&self.shared) {
-            let in_place = shared.map(|input| self.inputs[input].view().into_dyn());
-            let Some(value) = in_place.as_deref().or(value.as_ref()) else { continue };
-            let ValueType::Tensor { ty, shape, .. } = value.dtype() else { continue };
-            let Some(&(element_type, _)) = ELEMENT_TYPES.iter().find(|(_, known)| known == ty) else { continue };
-            let Ok(tensor) = value.view().downcast::<DynTensorValueType>() else { continue };
-            let path = folder.join(format!("output-{}.bin", written.len()));
-            let shape = shape.iter().map(|&dim| dim.try_into().unwrap_or(0)).collect();
-            let output = Tensor::new(name.to_string_lossy(), element_type, shape, path);
-            let Some(size) = byte_size(&output) else { continue };
-            // SAFETY: the runtime's outputs and our inputs are dense and in main memory, and `size` is from the shape.
-            let bytes = unsafe { items(tensor.data_ptr().cast::<u8>(), size) };
-            std::fs::write(&output.path, bytes).map_err(|error| unwritable(&output.path, error))?;
-            written.push(output);
+            let in_place = shared.map(|input| Value::of(&self.inputs[input]));
+            if let Some(value) = in_place.or(value.as_ref().map(OwnedValue::borrow)) {
+                files.write(&name.to_string_lossy(), value)?;
+            }
         }
-        Ok(written)
+        Ok(files.written)
     }
-}
-
-/// Keeps a tensor, and releases anything else: `ort` panics on an optional output that is absent.
-///
-/// # Safety
-/// `value` must be null, or an output that nothing else owns.
-unsafe fn adopt_tensor(value: *mut ort::sys::OrtValue, allocator: &Allocator) -> Option<DynValue> {
-    let (api, owned) = (ort::api(), NonNull::new(value)?);
-    let (mut is_present, mut is_tensor) = (0, 0);
-    // SAFETY: the value is alive until it is either handed on or released.
-    unsafe {
-        let asked = check((api.HasValue)(value, &mut is_present)).and(check((api.IsTensor)(value, &mut is_tensor)));
-        if asked.is_ok() && is_present != 0 && is_tensor != 0 {
-            return Some(DynValue::from_ptr(owned, Some(allocator)));
-        }
-        (api.ReleaseValue)(value);
-    }
-    None
 }
 
 fn byte_size(tensor: &Tensor) -> Option<usize> {
