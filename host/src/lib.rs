@@ -29,6 +29,8 @@ pub fn run() -> ExitCode {
     let self_profile = cli.self_profile;
     logging::start(logging::Verbosity { level, self_profile }, logging::to_console);
     cleanup::on_interrupt();
+    #[cfg(unix)]
+    system::os::survive_file_size_limit();
     let outcome = tracing::info_span!("wmk").in_scope(|| command::run(cli));
     if self_profile {
         command::self_profile::print();

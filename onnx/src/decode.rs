@@ -112,7 +112,8 @@ fn graph<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Graph> {
         }
     })?;
     let constants: HashSet<&str> = graph.initializers.iter().map(|tensor| tensor.name.as_str()).collect();
-    graph.inputs.retain(|input| !constants.contains(input.name.as_str()));
+    let listed = graph.inputs.extract_if(.., |input| constants.contains(input.name.as_str()));
+    graph.listed_initializers = listed.map(|input| input.name).collect();
     Ok(graph)
 }
 

@@ -75,7 +75,7 @@ fn graph(graph: &Graph) -> Message {
         .each(13, graph.value_info.iter().map(value))
 }
 
-fn node(node: &Node) -> Message {
+pub fn node(node: &Node) -> Message {
     Message::default()
         .each(1, &node.inputs)
         .each(2, &node.outputs)

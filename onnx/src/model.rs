@@ -41,6 +41,8 @@ pub struct Graph {
     pub nodes: Vec<Node>,
     /// The inputs that must be fed. Older models also list their initializers as inputs; those are left out.
     pub inputs: Vec<Value>,
+    /// The names of those initializers. From IR version 4 on, a caller may feed them, so they are no constants.
+    pub listed_initializers: Vec<String>,
     pub outputs: Vec<Value>,
     pub initializers: Vec<Tensor>,
     /// Types and shapes of inner values, where the exporter recorded any.

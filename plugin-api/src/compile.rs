@@ -93,11 +93,13 @@ pub struct Refusal {
     pub cause: FallbackCause,
     /// The nodes at fault, if the compiler names them. If it doesn't, the host searches by compiling parts of the graph.
     pub nodes: Vec<String>,
+    /// placeholder
+    pub is_of_whole_graph: bool,
 }
 
 impl Refusal {
     /// A refusal that names no node.
     pub fn new(reason: impl Into<String>, cause: FallbackCause) -> Self {
-        Self { reason: reason.into(), cause, nodes: Vec::new() }
+        Self { reason: reason.into(), cause, nodes: Vec::new(), is_of_whole_graph: false }
     }
 }

@@ -76,6 +76,10 @@ codes! {
     DYNAMIC_SHAPES "dynamic_shapes" Warning "Shapes that aren't fixed keep nodes off the accelerator.",
     FALLBACK_TIME "fallback_time" Warning "Nodes on the CPU split nothing, but take a tenth or more of the operators' time.",
     MODEL_REFUSED "model_refused" Warning "The chip's compiler takes no part of the model.",
+    NEEDS_FIXED_SHAPES "needs_fixed_shapes" Warning "The file has dynamic dimensions, and an NPU takes it only once they are fixed.",
+    OUT_OF_RANGE "out_of_range" Warning "A tensor leaves the range of the chip's number format, and the emulator confirms that the outputs are wrong.",
+    RANGE_RISK "range_risk" Warning "A tensor leaves the range of the chip's number format, and nothing could show what that does to the outputs.",
+    RANGE_UNCHECKED "range_unchecked" Info "The model didn't run on the CPU, so nothing shows whether its values fit the chip's number format.",
     UNCHECKED_TARGET "unchecked_target" Info "A vendor's current chip was left out of `check`, because its compiler isn't here.",
     UNUSED_NPU "unused_npu" Warning "The machine probably has an NPU that the run did not use.",
 
@@ -109,11 +113,15 @@ codes! {
     UNKNOWN_SHAPES "unknown_shapes" Info "The model's inner shapes are unknown, so efficiency figures are missing.",
     KV_CACHE "kv_cache" Info "The model has a KV cache, and was measured at shapes that may be neither prefill nor decode.",
     SEPARATE_CACHE_BUFFERS "separate_cache_buffers" Warning "The model's config asks for a KV cache that is updated in place, and the provider copied it.",
+    WORK_DEPENDS_ON_VALUES "work_depends_on_values" Warning "How much work the model does depends on its inputs' values, and those were generated.",
+    POOR_VARIANT "poor_variant" Warning "The outputs of the model that `--precision` made are broken, even on the CPU.",
     SEEDED_CALIBRATION "seeded_calibration" Info "The model was quantised on generated inputs: good for speed and placement, not for accuracy.",
 
     // Accuracy
     OUTPUTS_DIFFER "outputs_differ" Warning "The outputs differ from the reference's by more than rounding.",
     OUTPUTS_UNPAIRED "outputs_unpaired" Warning "An output has no counterpart of the same shape, so it wasn't compared.",
+    OUTPUTS_BLANK "outputs_blank" Warning "An output is empty or NaN on both sides, so comparing it shows nothing.",
+    SCORED_ON_CALIBRATION "scored_on_calibration" Warning "Accuracy was measured on the only sample, which the model was calibrated on.",
     ACCURACY_LOSS "accuracy_loss" Warning "One node adds a fifth or more of its signal in noise, or makes the first NaN or infinity.",
     ACCURACY_FAILED "accuracy_failed" Warning "The outputs or inner tensors couldn't be compared.",
     SEEDED_INPUTS "seeded_inputs" Info "Accuracy was measured on generated inputs.",
@@ -137,5 +145,6 @@ codes! {
     SHARES_ONLY "shares_only" Warning "The sides count costs differently, so only shares are compared.",
     ESTIMATED "estimated" Warning "Some times are estimated from cycles.",
     UNPAIRED_PROFILE "unpaired_profile" Warning "A provider, target or rank is on one side only.",
+    LOST_COMPONENT "lost_component" Warning "A model of the first side's pipeline has no result on the second.",
     PROFILING_FAILED "profiling_failed" Warning "The latencies were compared, but the operators couldn't be profiled.",
 }

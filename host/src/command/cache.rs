@@ -1,57 +1,67 @@
-//! `wmk cache`: the compiled models that wmk keeps.
+//! `wmk cache`: what wmk has made, and keeps.
 
 use wmk_analysis::error::Result;
+use wmk_analysis::prose::word;
 use wmk_analysis::render::document::{Column, Document, Table};
 use wmk_analysis::render::text;
 use wmk_analysis::report::write_json;
 use wmk_analysis::units::{bytes, plural};
 
 use super::plugin::Format;
-use crate::store::compiled::{self, Listed};
+use crate::store::cache::{self, Cache, Kind, Listed};
 use crate::store::home::Home;
 use crate::system::console;
 
+/// The kinds that get a row for each entry, and what one is called.
+const LARGE_KINDS: [(Kind, &str); 4] =
+    [(Kind::Compiled, "compiled model"), (Kind::Variant, "variant"), (Kind::Export, "export"), (Kind::Build, "build")];
+
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Show the compiled models, the most recently used first
+    /// Show what is kept, the most recently used first
     List {
         /// What goes to standard output
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
-    /// Delete every compiled model that no other wmk is using
+    /// Delete everything that no other wmk is using
     Clear,
 }
 
 pub fn run(command: &Command) -> Result<()> {
-    let home = Home::locate()?;
-    let mut entries = compiled::list(&home);
-    let summary = |entries: &[Listed]| {
-        let size = bytes(entries.iter().map(|entry| entry.bytes as f64).sum::<f64>().max(0.0));
-        format!("{}, {size}", plural(entries.len() as u64, "compiled model"))
-    };
+    let cache = Cache::new(&Home::locate()?);
     match command {
-        Command::Clear => {
-            entries.retain(|entry| compiled::remove(&home, &entry.key));
-            console::print(|out| writeln!(out, "Deleted {}.", summary(&entries)))
-        }
-        Command::List { format } => {
-            entries.retain(|entry| entry.last_used > 0);
-            let mut table = Table::new([Column::name("Model"), Column::text("Compiled for"), Column::number("Size")]);
-            for it in &entries {
-                table.row([it.description.model.clone(), it.description.compiled_for.clone(), bytes(it.bytes as f64)]);
-            }
-            let mut document = Document::default();
-            document.table(table);
-            document.note(format!(
-                "{}, of at most {} (WMK_CACHE_LIMIT_MB).",
-                summary(&entries),
-                bytes(compiled::limit_bytes() as f64)
-            ));
-            match format {
-                Format::Text => console::print(|out| text::write(&document, out)),
-                Format::Json => console::print_plain(|out| write_json(&serde_json::json!({ "entries": entries }), out)),
-            }
+        Command::Clear => console::print(|out| writeln!(out, "Deleted {}.", summary(&cache.clear()))),
+        Command::List { format: Format::Text } => console::print(|out| text::write(&document(&cache.list()), out)),
+        Command::List { format: Format::Json } => {
+            let (entries, answers): (Vec<_>, Vec<_>) = cache.list().into_iter().partition(is_large);
+            console::print_plain(|out| write_json(&serde_json::json!({ "entries": entries, "answers": answers }), out))
         }
     }
+}
+
+fn is_large(entry: &Listed) -> bool {
+    LARGE_KINDS.iter().any(|(kind, _)| *kind == entry.description.kind)
+}
+
+fn document(entries: &[Listed]) -> Document {
+    let mut table =
+        Table::new([Column::name("Model"), Column::text("Kind"), Column::text("Made for"), Column::number("Size")]);
+    for Listed { description: it, bytes: size, .. } in entries.iter().filter(|entry| is_large(entry)) {
+        table.row([it.model.clone(), word(&it.kind), it.compiled_for.clone(), bytes(*size as f64)]);
+    }
+    let limit = bytes(cache::limit_bytes() as f64);
+    let mut document = Document::default();
+    document.table(table);
+    document.note(format!("{}, of at most {limit} (WMK_CACHE_LIMIT_MB).", summary(entries)));
+    document
+}
+
+/// Such as `2 compiled models, 1 variant, 5 small answers: 80 MB`.
+fn summary(entries: &[Listed]) -> String {
+    let count = |kind| entries.iter().filter(|entry| entry.description.kind == kind).count() as u64;
+    let shown = LARGE_KINDS.into_iter().filter(|&(kind, _)| kind == Kind::Compiled || count(kind) > 0);
+    let mut counts: Vec<_> = shown.map(|(kind, name)| plural(count(kind), name)).collect();
+    counts.push(plural(entries.iter().filter(|entry| !is_large(entry)).count() as u64, "small answer"));
+    format!("{}: {}", counts.join(", "), bytes(entries.iter().map(|entry| entry.bytes).sum::<u64>() as f64))
 }

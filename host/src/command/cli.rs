@@ -52,7 +52,7 @@ pub enum Command {
     Plugin(command::plugin::Command),
     /// Show which plugins, runtimes and devices are here, and how to get the others
     Doctor(command::doctor::Arguments),
-    /// List or clear the compiled models that wmk keeps
+    /// List or clear what wmk keeps: compiled models, variants and exports
     #[command(subcommand)]
     Cache(command::cache::Command),
     /// Check that a plugin keeps the contract

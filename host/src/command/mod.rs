@@ -6,6 +6,7 @@ mod cache;
 mod check;
 pub mod cli;
 mod conformance;
+mod destinations;
 mod diff;
 mod doctor;
 mod output;
@@ -52,6 +53,11 @@ pub fn parse_positive(text: &str) -> Result<f64, String> {
         .ok()
         .filter(|number: &f64| number.is_finite() && *number > 0.0)
         .ok_or_else(|| "give a number above 0".to_owned())
+}
+
+pub fn parse_decibels(text: &str) -> Result<f64, String> {
+    let decibels = text.parse().ok().filter(|decibels: &f64| decibels.is_finite());
+    decibels.ok_or_else(|| "give a number of decibels, such as 20".to_owned())
 }
 
 pub fn parse_seconds(text: &str) -> Result<Duration, String> {

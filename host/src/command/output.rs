@@ -9,10 +9,11 @@ use wmk_analysis::render::{self, Format};
 use wmk_analysis::report::{Failure, GateResult, GateStatus, Grouping, Report, Settings};
 use wmk_plugin_api::Severity;
 
+use super::destinations;
 use crate::run::import::{self, Importer};
 use crate::store::artifacts::Artifacts;
 use crate::store::reports;
-use crate::system::{console, staged, text};
+use crate::system::{console, staged};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -156,9 +157,12 @@ impl Output {
         let beside = Some(report_path.with_extension("html"))
             .filter(|page| *page != report_path && !staged::is_special(&report_path));
         // An earlier run's page would pass for this one's.
-        let is_ours = |page: &&PathBuf| text::read(page, 1 << 10).is_ok_and(|head| head.contains("<title>wmk</title>"));
-        let _ = beside.as_ref().filter(|page| page.is_file()).filter(is_ours).map(std::fs::remove_file);
-        let page = self.html.clone().or(beside.filter(|_| has_page));
+        let _ = beside.as_ref().filter(|page| destinations::is_own_page(page)).map(std::fs::remove_file);
+        let mut beside = beside.filter(|_| has_page && self.html.is_none());
+        if let Some(other) = beside.take_if(|page| destinations::has_content(page)) {
+            console::warn(&format!("{} is not wmk's, so no page was written; name one with --html", other.display()));
+        }
+        let page = self.html.clone().or(beside);
         let mut written = vec![("Report", report_path.as_path())];
         written.extend(self.write_extras(page.as_deref(), report, importer)?);
         finished?;
@@ -194,9 +198,9 @@ impl Output {
         }
     }
 
-    /// As [`check_outputs`], for the report, the page and the trace.
+    /// As [`destinations::check`], for the report, the page and the trace.
     pub fn check_paths(&self, inputs: impl IntoIterator<Item = PathBuf>) -> Result<()> {
-        check_outputs(self.output.as_deref(), [&self.html, &self.trace], inputs)
+        destinations::check(self.output.as_deref(), [&self.html, &self.trace], inputs)
     }
 
     /// Prints the report, or the event asked for.
@@ -258,30 +262,6 @@ impl Output {
     pub fn announce(&self, written: &[(&str, &Path)]) -> Result<()> {
         announce(written, self.format() == Format::Text)
     }
-}
-
-/// Finds out early that each file can be written, and would replace no input and no other output. Only `report` may
-/// replace a report. Ask again once the files behind a folder or a model are known.
-pub fn check_outputs(
-    report: Option<&Path>,
-    others: [&Option<PathBuf>; 2],
-    inputs: impl IntoIterator<Item = PathBuf>,
-) -> Result<()> {
-    let resolved = |path: &Path| dunce::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
-    let others = others.into_iter().flatten().map(|path| (path.as_path(), false));
-    let outputs = report.map(|path| (path, true)).into_iter().chain(others).filter(|it| !staged::is_special(it.0));
-    let outputs: Vec<_> = outputs.collect();
-    let mut taken: Vec<_> = inputs.into_iter().take_while(|_| !outputs.is_empty()).map(|it| resolved(&it)).collect();
-    for (path, is_report) in outputs {
-        let is_taken = if reports::is_report(path) { !is_report } else { taken.contains(&resolved(path)) };
-        if is_taken {
-            let cause = "that would replace an input, a report or another output; choose another name";
-            return Err(Error::unwritable(path, cause));
-        }
-        staged::check_writable(path)?;
-        taken.push(resolved(path));
-    }
-    Ok(())
 }
 
 /// Says where files went: with the text, or on standard error where standard output is for a program.

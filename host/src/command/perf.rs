@@ -9,8 +9,9 @@ use wmk_analysis::report::Report;
 
 use super::arguments::{InputArguments, LimitArguments, ModelArguments, RunArguments, TagArguments};
 use super::output::{Output, exit_by, failure_of};
-use super::parse_positive;
+use super::{destinations, parse_positive};
 use crate::run::import::{self, Importer};
+use crate::run::models::ModelOptions;
 use crate::run::workload::Workloads;
 use crate::run::{Environment, ExecutionProvider, Variant, measure, models, providers};
 use crate::store::artifacts::{Artifacts, DEFAULT_REPORT};
@@ -28,7 +29,7 @@ pub struct Arguments {
     /// Also find where accuracy is lost: each provider against cpu, or with --precision against the original model
     #[arg(long)]
     accuracy: bool,
-    /// Exit with 1 if any compute node ran on the CPU
+    /// Exit with 1 if any compute node ran on the CPU, or the NPU took the model only at shapes that wmk chose
     #[arg(long)]
     require_accelerator: bool,
     /// The device's clock, for estimating times from cycles
@@ -57,10 +58,10 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     let providers = usable_providers(arguments, environment, &mut report)?;
     output.check_paths([&arguments.model].into_iter().chain(&arguments.inputs.input_data).cloned())?;
     let models = models::open(environment, &arguments.model, &arguments.source.options())?;
-    output.check_paths(models.iter().flat_map(|model| model.files()))?;
+    output.check_paths(destinations::inputs_of(&models, &arguments.inputs.options()))?;
     let providers = able_to_load(&models, providers, arguments, environment, &mut report)?;
-    let variants =
-        Workloads::new(environment, &models, arguments.source.options(), arguments.inputs.options()).on(&providers)?;
+    let source = ModelOptions { is_judged: arguments.accuracy, ..arguments.source.options() };
+    let variants = Workloads::new(environment, &models, source, arguments.inputs.options()).on(&providers)?;
 
     let report_path = output.output.as_deref().unwrap_or(Path::new(DEFAULT_REPORT));
     let artifacts = Artifacts::begin(report_path, report.created.unwrap_or_default(), arguments.profile)?;
@@ -83,7 +84,8 @@ pub fn variants<'a>(arguments: &Arguments, environment: &'a Environment) -> Resu
     let providers = providers::choose_all(environment, &arguments.run.providers())?;
     let models = models::open(environment, &arguments.model, &arguments.source.options())?;
     let providers = able_to_load(&models, providers, arguments, environment, &mut Report::default())?;
-    Workloads::new(environment, &models, arguments.source.options(), arguments.inputs.options()).on(&providers)
+    let source = ModelOptions { is_judged: true, ..arguments.source.options() };
+    Workloads::new(environment, &models, source, arguments.inputs.options()).on(&providers)
 }
 
 /// Those that can't run here become the report's failures, unless none can.

@@ -16,12 +16,14 @@ use crate::run::{Environment, self_test};
 use crate::system::cleanup::Scratch;
 use crate::system::{console, staged};
 
+const SUMMARY: &str = "self-test.json";
+
 pub fn run(environment: &Environment, survey: &Survey, archive: &Path, format: Format) -> Result<()> {
-    staged::check_writable(archive)?;
+    super::destinations::check_archive(archive, SUMMARY)?;
     let scratch = Scratch::new()?;
     let (checks, report) = self_test::run(environment, survey, scratch.path())?;
     let summary = json!({"checks": checks, "hardware": environment.hardware(), "survey": survey});
-    let zip = pack(environment, [("self-test.json", summary), ("report.json", json!(report))], scratch.path());
+    let zip = pack(environment, [(SUMMARY, summary), ("report.json", json!(report))], scratch.path());
     staged::write(archive, |out| out.write_all(&zip?))?;
 
     let mut table = Table::new([Column::text("Provider"), Column::text("Check"), Column::text(""), Column::name("")]);

@@ -76,7 +76,11 @@ impl Contest<'_> {
             unreachable!("each side has one profile")
         };
         let mut comparison = compare::compare([first, second], rounds_ns, suffixes);
-        accuracy::compare_models(self, second.profile, &mut comparison);
+        let reference = self.names[0].clone();
+        let (accuracy, of_accuracy) =
+            accuracy::assess(self.environment, self.sides.each_ref(), reference, self.accuracy, second.profile);
+        comparison.accuracy = accuracy;
+        comparison.findings.extend(of_accuracy);
         Ok((comparison, second.profile.clone()))
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::{Capability, Devices, Request};
 
+use crate::store::cache::Cache;
 use crate::store::home::Home;
 use crate::store::plugins::{Plugin, Plugins, install};
 use crate::store::{fetch, hardware, runtime};
@@ -21,8 +22,7 @@ pub struct Environment {
     pub offline: bool,
     /// How long a plugin may spend on one step.
     pub timeout: Duration,
-    /// Whether compiled models are taken from the data folder, and kept there.
-    pub uses_cache: bool,
+    pub cache: Cache,
     hardware: OnceLock<Vec<String>>,
     launches: Mutex<HashMap<String, Launch>>,
 }
@@ -39,11 +39,11 @@ impl Environment {
         plugins.broken.iter().for_each(|broken| tracing::info!("{}", broken.reason));
         let (hardware, launches) = Default::default();
         Ok(Self {
+            cache: Cache::new(&home),
             home,
             plugins,
             offline: false,
             timeout: worker::DEFAULT_TIMEOUT,
-            uses_cache: true,
             hardware,
             launches,
         })

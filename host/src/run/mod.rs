@@ -5,6 +5,7 @@
 pub mod accuracy;
 pub mod captured;
 pub mod check;
+mod compile;
 pub mod contest;
 mod environment;
 pub mod import;
@@ -20,6 +21,7 @@ pub mod session;
 pub mod survey;
 pub mod sweep;
 pub mod targets;
+mod variants;
 pub mod workload;
 
 pub use environment::Environment;

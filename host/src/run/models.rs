@@ -1,18 +1,15 @@
-//! From what the user names to models on this machine, in the form that a plugin is to run.
+//! From what the user names to models on this machine.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wmk_analysis::error::{Error, Result};
-use wmk_analysis::inputs::InputOptions;
 use wmk_analysis::prose::listed;
 use wmk_onnx::{Dim, Value};
-use wmk_plugin_api::{ElementType, Inspect, Inspected, Manifest, ModelFormat, ModelInput, Quantization, Request};
+use wmk_plugin_api::{ElementType, Inspect, Inspected, Manifest, ModelFormat, ModelInput, Request};
 
 use super::Environment;
-use crate::store::model::precision::{self, Derivation};
-use crate::store::model::{Model, Precision, Search, inputs};
-use crate::system::cleanup::Scratch;
+use crate::store::model::{Model, Precision, Search};
 use crate::worker;
 
 /// How to get a model, beyond its name.
@@ -21,6 +18,8 @@ pub struct ModelOptions {
     /// Export a checkpoint without asking.
     pub export: bool,
     pub precision: Precision,
+    /// The variant's accuracy will be judged, so some samples are kept out of its calibration.
+    pub is_judged: bool,
     /// For a repository that is named without one.
     pub revision: Option<String>,
     /// The user's own Python, for exports and variants.
@@ -54,39 +53,6 @@ pub fn open_one(environment: &Environment, spec: &Path, options: &ModelOptions) 
     }
 }
 
-/// `models` at the precision of `options`, in the form that the plugin of `manifest` asks for.
-pub fn for_plugin(
-    environment: &Environment,
-    models: &[Arc<Model>],
-    options: &ModelOptions,
-    inputs: &InputOptions,
-    manifest: &Manifest,
-) -> Result<Vec<Arc<Model>>> {
-    let derive = |model: &Arc<Model>| {
-        if !precision::needs_conversion(model, options.precision)? {
-            return Ok(model.clone());
-        }
-        let _span = tracing::info_span!("derive variant").entered();
-        let folder = Scratch::new()?;
-        let inputs = inputs::for_component(model, models, inputs);
-        let samples: Vec<_> =
-            inputs::samples(model, &inputs, folder.path())?.into_iter().map(|it| it.tensors).collect();
-        let derivation = Derivation {
-            precision: options.precision,
-            form: &quantization(manifest),
-            samples: &samples,
-            is_seeded: inputs.data.is_none(),
-            python: search(environment, options, &[]).python(),
-        };
-        derivation.derive(model).map(Arc::new)
-    };
-    models.iter().map(derive).collect()
-}
-
-pub fn quantization(manifest: &Manifest) -> Quantization {
-    manifest.provider.as_ref().map(|provider| provider.quantization.clone()).unwrap_or_default()
-}
-
 /// Refuses a model in another plugin's own format.
 pub fn check_format(environment: &Environment, models: &[Arc<Model>], manifest: &Manifest) -> Result<()> {
     let Some((model, format)) = own_format(models).filter(|(_, format)| !reads(manifest, format)) else {
@@ -97,7 +63,7 @@ pub fn check_format(environment: &Environment, models: &[Arc<Model>], manifest: 
         "{provider} can't load {}: it is {}, which only {owner} reads",
         model.name, format.title
     ))
-    .advise(format!("Use --ep {owner} or one of its targets, or give the ONNX model that it was converted from.")))
+    .advise(format!("Use `wmk perf --ep {owner}`, or `wmk check` with one of its targets, or give the ONNX model that it was converted from.")))
 }
 
 /// The only provider that can run `models`, if they are in its own format.
@@ -109,10 +75,14 @@ fn own_format(models: &[Arc<Model>]) -> Option<(&Model, &ModelFormat)> {
     models.iter().find_map(|model| Some((&**model, model.format.as_ref()?)))
 }
 
-fn search<'a>(environment: &'a Environment, options: &'a ModelOptions, formats: &'a [ModelFormat]) -> Search<'a> {
-    let Environment { home, offline, timeout, .. } = environment;
+pub(super) fn search<'a>(
+    environment: &'a Environment,
+    options: &'a ModelOptions,
+    formats: &'a [ModelFormat],
+) -> Search<'a> {
+    let Environment { home, cache, offline, timeout, .. } = environment;
     let (revision, python) = (options.revision.as_deref(), options.python.as_deref());
-    Search { home, formats, revision, export: options.export, python, offline: *offline, timeout: *timeout }
+    Search { home, cache, formats, revision, export: options.export, python, offline: *offline, timeout: *timeout }
 }
 
 fn reads(manifest: &Manifest, format: &ModelFormat) -> bool {

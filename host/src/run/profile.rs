@@ -51,7 +51,8 @@ pub fn combine(variant: &Variant, plain: &Series, profiled: Option<Profiled>) ->
     let Session { opened, measured, .. } = &plain.sessions[0];
     let (samples, manifest) = (samples_ns(plain), &variant.provider.plugin.manifest);
     let mut live = unprofiled(variant, plain);
-    let mut findings = [&opened.findings[..], &variant.workload.findings, &variant.provider.findings].concat();
+    let mut findings =
+        [&opened.findings[..], &variant.workload.findings_of_a_run(), &variant.provider.findings].concat();
     findings.extend(live::check_clock(&measured.samples_ns, measured.wall_ns, opened.requests_in_flight.unwrap_or(1)));
     let mut profile = match profiled {
         Some(Profiled { profile, series, raw_dir }) => {
@@ -85,6 +86,7 @@ pub fn combine(variant: &Variant, plain: &Series, profiled: Option<Profiled>) ->
     (profile.device, profile.latency_ns, profile.live) = (opened.device.clone(), stats::latency(samples), Some(live));
     live::account_for_profiling(&mut profile);
     findings.extend(live::check_totals(&profile));
+    variant.workload.note_fixed_shapes(&mut profile);
     // Both sessions and the capture may each raise the same finding.
     let in_capture: Vec<String> = profile.findings.iter().map(|finding| finding.code.clone()).collect();
     for finding in findings.into_iter().filter(|finding| !in_capture.contains(&finding.code)) {

@@ -10,10 +10,11 @@ use wmk_analysis::report::{self, Operator, Profile};
 use wmk_onnx::Data;
 use wmk_plugin_api::{Capability, DeviceKind};
 
+use super::compile::key::key_of_run;
 use super::import::{self, Importer};
 use super::session::{self, Pass};
 use super::{Environment, ExecutionProvider, Variant, Workload};
-use crate::store::fetch;
+use crate::store::cache::Kind;
 use crate::store::model::Model;
 use crate::system::cleanup::Scratch;
 
@@ -36,6 +37,7 @@ pub fn annotate(environment: &Environment, workload: &Arc<Workload>, profiles: V
     let (shapes, fault) = shapes(environment, workload, &topology);
     for profile in profiles {
         graph::explain_placement(profile, &topology, &shapes, Provenance::OwnRun);
+        fault.iter().for_each(|fault| graph::blame_shapes(profile, &topology, fault));
         if !profile.operators.is_empty() {
             graph::annotate(profile, &topology, &shapes, Provenance::OwnRun);
             profile.findings.extend(fault.as_ref().map(graph::no_shapes));
@@ -70,40 +72,26 @@ pub fn shapes(environment: &Environment, workload: &Arc<Workload>, topology: &To
 
 fn observe(environment: &Environment, workload: &Arc<Workload>, topology: &Topology) -> Result<Observed> {
     let _span = tracing::info_span!("inner shapes").entered();
-    let path = environment.home.cache().join("shapes").join(cache_key(workload)?);
-    if let Some(known) = std::fs::read(&path).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
-        return Ok(known);
-    }
-    let profile = run_once(environment, workload)?;
-    let observed = Observed::of(topology, &profile.operators, |operator| has_steady_shapes(&profile, operator));
-    fetch::remember(&path, &serde_json::to_vec(&observed).unwrap_or_default());
-    Ok(observed)
+    let variant = as_written(environment, workload)?;
+    environment.cache.answer(&key_of_run(environment, Kind::Shapes, &[&variant])?, || {
+        let profile = run_once(environment, &variant)?;
+        Ok(Observed::of(topology, &profile.operators, |operator| has_steady_shapes(&profile, operator)))
+    })
 }
 
-/// Shapes can depend on the inputs' values too, as after a NonZero or in a Loop.
-fn cache_key(workload: &Workload) -> Result<String> {
-    // A copy with named nodes has the digest of its original, and other nodes.
-    let is_unnamed = workload.model.onnx.has_ambiguous_nodes();
-    let mut text = format!("{} {} {is_unnamed}", report::SCHEMA_VERSION, workload.model.sha256);
-    for tensor in &workload.inputs.tensors {
-        let digest =
-            File::open(&tensor.path).and_then(fetch::sha256).map_err(|e| Error::unreadable(&tensor.path, e))?;
-        text += &format!(" {:?} {digest}", tensor.shape);
-    }
-    Ok(fetch::key(text))
-}
-
-fn run_once(environment: &Environment, workload: &Arc<Workload>) -> Result<Profile> {
+/// The workload on the CPU provider that can run a graph node for node.
+pub fn as_written<'a>(environment: &'a Environment, workload: &Arc<Workload>) -> Result<Variant<'a>> {
     let plugin = environment.plugins.usable.iter().find(|plugin| plugin.manifest.can(Capability::Unoptimized));
     let plugin = plugin.ok_or_else(|| Error::unavailable("the CPU provider's plugin is not installed"))?;
-    let variant = Variant {
-        label: "inner shapes".into(),
-        ..Variant::new(workload, &ExecutionProvider::new(plugin, DeviceKind::Cpu))
-    };
+    Ok(Variant::new(workload, &ExecutionProvider::new(plugin, DeviceKind::Cpu)))
+}
+
+fn run_once(environment: &Environment, variant: &Variant) -> Result<Profile> {
+    let variant = Variant { label: "inner shapes".into(), ..variant.clone() };
     let scratch = Scratch::new()?;
     let raw_dir = scratch.folder("raw")?;
     session::run(environment, &variant, &Pass { raw_dir: Some(raw_dir.clone()), unoptimized: true, ..Pass::once() })?;
-    Importer::new(environment, import::Options::default())?.read_run(plugin, &raw_dir)
+    Importer::new(environment, import::Options::default())?.read_run(variant.provider.plugin, &raw_dir)
 }
 
 /// A row has the shapes of its costliest calls. They are those of all its calls if the table by shape counts as many.

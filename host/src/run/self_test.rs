@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use serde::Serialize;
-use wmk_analysis::accuracy::worst;
+use wmk_analysis::accuracy::describe;
+use wmk_analysis::accuracy::judge::{self, Standing};
 use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::report::{Profile, Report};
@@ -15,9 +16,6 @@ use super::rounds::Counts;
 use super::survey::Survey;
 use super::workload::Workloads;
 use super::{Environment, ExecutionProvider, Variant, accuracy, measure, models, providers};
-
-/// fp16 keeps about 60 dB on this model, and int8 about 30. Less means wrong results, not rounding.
-const LEAST_SQNR_DB: f64 = 20.0;
 
 #[derive(Serialize)]
 pub struct Check {
@@ -115,11 +113,9 @@ fn times(profile: &Profile) -> Result<String, String> {
 fn same_outputs(environment: &Environment, variant: &Variant) -> Option<Result<String, String>> {
     let baseline = providers::baseline(environment).filter(|baseline| baseline.label != variant.provider.label)?;
     let compared = accuracy::compare_outputs(environment, &Variant::new(&variant.workload, &baseline), variant);
-    Some(compared.map_err(|error| error.message).and_then(|it| {
-        match worst(&it.outputs).and_then(|output| output.sqnr_db) {
-            Some(db) if db >= LEAST_SQNR_DB => Ok(format!("an SQNR of {db:.0} dB against cpu")),
-            Some(db) => Err(format!("an SQNR of only {db:.1} dB against cpu")),
-            None => Err("they could not be compared with cpu's".to_owned()),
-        }
+    Some(compared.map_err(|error| error.message).and_then(|accuracy| match judge::gravest(&accuracy) {
+        _ if judge::standing(&accuracy) == Standing::Unknown => Err("they could not be compared with cpu's".to_owned()),
+        Some((output, Standing::Same | Standing::Coarser)) => Ok(format!("{} against cpu", describe(output))),
+        _ => Err(format!("against cpu, {}", judge::breakage(&accuracy).unwrap_or_default())),
     }))
 }

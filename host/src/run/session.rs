@@ -1,21 +1,19 @@
 //! One session: a fresh worker opens a variant, and runs it.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::judge::live;
 use wmk_analysis::report::Disturbance;
 use wmk_analysis::{stats, units};
-use wmk_plugin_api::{Capability, Open, Opened, Runtimes};
+use wmk_plugin_api::{Capability, Open, Opened};
 
-use super::{Environment, Variant, Workload};
-use crate::store::compiled::{Description, Entry};
-use crate::store::fetch;
-use crate::store::plugins::Plugin;
+use super::compile::key::{Place, cache_entry};
+use super::{Environment, Variant};
+use crate::store::cache::Entry;
 use crate::store::run_note::RunNote;
 use crate::system::cleanup::Scratch;
-use crate::system::{console, staged};
+use crate::system::{console, resources, staged};
 use crate::worker::{Launch, MeasureTask, Measured, Plan, Task, Update, Worker};
 
 /// What a session is to do.
@@ -104,11 +102,9 @@ fn attempt(environment: &Environment, variant: &Variant, pass: &Pass) -> Result<
     let Variant { workload, provider, label } = variant;
     let may_cache =
         provider.plugin.manifest.can(Capability::CompileCache) && provider.device != wmk_plugin_api::DeviceKind::Cpu;
-    let cache = may_cache
-        .then(|| {
-            cache_entry(environment, workload, provider.plugin, &provider.label, &provider.options, &open.runtimes)
-        })
-        .flatten();
+    let cache = may_cache.then(|| cache_entry(environment, workload, &Place::of(provider), &open.runtimes)).flatten();
+    // The plugin may add to the folder, and fail half-way.
+    cache.iter().for_each(Entry::withdraw);
     open.cache_dir = cache.as_ref().map(|entry| entry.path().to_owned());
 
     let activity = if open.profile { "profiling" } else { "measuring latency" };
@@ -117,8 +113,7 @@ fn attempt(environment: &Environment, variant: &Variant, pass: &Pass) -> Result<
         open.work_dir = work_dir.to_owned();
         Task::Measure(MeasureTask { open, plan: pass.plan, outputs_dir: pass.outputs_dir.clone() })
     })?;
-    let (opened, measured) =
-        follow(&mut worker, variant, activity, || cache.into_iter().for_each(|it| it.commit(&environment.home)))?;
+    let (opened, measured) = follow(&mut worker, variant, activity, || cache.into_iter().for_each(keep_compiled))?;
     if let Some(raw_dir) = &pass.raw_dir {
         worker.wait();
         RunNote {
@@ -141,24 +136,12 @@ fn attempt(environment: &Environment, variant: &Variant, pass: &Pass) -> Result<
     Ok(session)
 }
 
-/// The place for what this plugin compiles from a workload. None if the cache is off, or can't be written.
-pub fn cache_entry(
-    environment: &Environment,
-    workload: &Workload,
-    plugin: &Plugin,
-    compiled_for: &str,
-    options: &BTreeMap<String, String>,
-    runtimes: &Runtimes,
-) -> Option<Entry> {
-    let digests = workload.model.files().map(|file| fetch::cached_sha256(&file, &environment.home.cache()).ok());
-    let digests: Vec<String> = environment.uses_cache.then(|| digests.collect::<Option<_>>())??;
-    let shapes: Vec<_> = workload.inputs.tensors.iter().map(|it| (&it.name, it.element_type, &it.shape)).collect();
-    // A fetched runtime's folder is named after its digest. The user's own may be updated in place, as may a plugin.
-    let stamp = |path: &PathBuf| path.metadata().and_then(|file| file.modified()).ok();
-    let versions: Vec<_> = runtimes.values().chain([&plugin.library]).map(|path| (path, stamp(path))).collect();
-    let identity = format!("{:?}", (digests, shapes, &workload.shared_buffers, compiled_for, options, versions));
-    let description = Description { model: workload.model.name.clone(), compiled_for: compiled_for.to_owned() };
-    Entry::open(&environment.home, &identity, description).inspect_err(|error| tracing::info!("{error}")).ok()
+/// A folder that the disk had no room for may hold a file that is cut short.
+fn keep_compiled(entry: Entry) {
+    let holds_files = entry.path().read_dir().is_ok_and(|mut files| files.next().is_some());
+    if holds_files && let Err(error) = resources::check_room(entry.path()).and_then(|()| entry.publish(&())) {
+        tracing::info!("{error}");
+    }
 }
 
 fn follow(

@@ -2,10 +2,11 @@
 
 use std::time::Instant;
 
-use wmk_analysis::accuracy::worst;
+use wmk_analysis::accuracy::{describe as describe_error, judge};
 use wmk_analysis::codes;
 use wmk_analysis::compare::sweep::review;
 use wmk_analysis::error::{Error, Result};
+use wmk_analysis::prose::listed;
 use wmk_analysis::report::{Fit, Report, Setting, Sweep};
 use wmk_plugin_api::{FallbackCause, Finding};
 
@@ -13,18 +14,19 @@ use super::check::{self, Job};
 use super::import::{self, Importer};
 use super::rounds::{self, Counts, Series};
 use super::session::{Pass, Session};
-use super::{Environment, Variant, accuracy};
+use super::{Environment, Variant, Workload, accuracy, providers};
 use crate::system::cleanup::{self, Scratch};
+
+/// What plugins call an option that their runtime ignores.
+const UNKNOWN_OPTION: &str = "unknown_option";
 
 /// A setting that can run, with its index in the sweep.
 pub struct Candidate<'a> {
     pub index: usize,
     pub variant: Variant<'a>,
-    /// Where precision varies: the same, with the model as it was given.
-    pub reference: Option<Variant<'a>>,
 }
 
-pub fn measure(environment: &Environment, candidates: &[Candidate], counts: Counts, sweep: &mut Sweep) {
+pub fn measure(environment: &Environment, candidates: &[Candidate], counts: Counts, sweep: &mut Sweep) -> Result<()> {
     let variants: Vec<Variant> = candidates.iter().map(|candidate| candidate.variant.clone()).collect();
     // One try of each sizes its rounds, gives its compile time, and is all that the emulator gets.
     let mut trial = Pass::once();
@@ -39,9 +41,15 @@ pub fn measure(environment: &Environment, candidates: &[Candidate], counts: Coun
         if let Some(session) = series.sessions.first() {
             describe(setting, session);
             let Variant { workload, provider, .. } = &candidate.variant;
-            add_findings(sweep, [&session.opened.findings[..], &workload.findings, &provider.findings].concat());
-            sweep.settings[candidate.index].sqnr_db = output_sqnr(environment, candidate);
+            add_findings(
+                sweep,
+                [&session.opened.findings[..], &workload.findings_of_a_run(), &provider.findings].concat(),
+            );
         }
+    }
+    variants.iter().take(1).try_for_each(|variant| refuse_ignored_keys(sweep, &variant.workload))?;
+    for (candidate, _) in candidates.iter().zip(&tried).filter(|(_, series)| !series.sessions.is_empty()) {
+        judge_outputs(environment, &candidate.variant, &mut sweep.settings[candidate.index]);
     }
 
     let started = Instant::now();
@@ -74,6 +82,7 @@ pub fn measure(environment: &Environment, candidates: &[Candidate], counts: Coun
     let message = "Emulated settings show placement and output error. Their times say nothing, and rank nothing.";
     let is_emulated = sweep.settings.iter().any(|setting| setting.device.emulated);
     sweep.findings.extend(is_emulated.then(|| codes::EMULATED.raise(message, "Measure speed on the device itself.")));
+    Ok(())
 }
 
 fn describe(setting: &mut Setting, Session { opened, measured, .. }: &Session) {
@@ -84,13 +93,42 @@ fn describe(setting: &mut Setting, Session { opened, measured, .. }: &Session) {
     setting.fallbacks = fallbacks.map(|nodes| nodes.count() as u64);
 }
 
-fn output_sqnr(environment: &Environment, Candidate { variant, reference, .. }: &Candidate) -> Option<f64> {
-    let compared =
-        accuracy::compare_outputs(environment, reference.as_ref().filter(|_| !cleanup::is_interrupted())?, variant);
-    let compared = compared
-        .inspect_err(|error| tracing::warn!("the outputs of {} were not compared: {error}", variant.label))
-        .ok()?;
-    worst(&compared.outputs)?.sqnr_db
+/// Holds a setting's outputs against those of the model as it was given, on the CPU.
+fn judge_outputs(environment: &Environment, variant: &Variant, setting: &mut Setting) {
+    let reference = accuracy::reference_for(environment, variant).transpose().filter(|_| !cleanup::is_interrupted());
+    let compared = reference.map(|it| it.and_then(|(_, it)| accuracy::compare_outputs(environment, &it, variant)));
+    match compared {
+        Some(Ok(accuracy)) => {
+            setting.sqnr_db = judge::gravest(&accuracy).and_then(|(output, _)| output.sqnr_db);
+            // A detector that finds other boxes, or a number of them, gives outputs of another shape.
+            let unpaired = accuracy.outputs.iter().find(|output| output.problem.is_some() && !output.blank);
+            let unpaired = unpaired.filter(|output| output.problem.as_deref().is_some_and(|it| it.contains("shape")));
+            let of_shape =
+                unpaired.map(|output| format!("the output `{}` differs: {}", output.name, describe_error(output)));
+            setting.broken = judge::breakage(&accuracy).or(of_shape);
+        }
+        Some(Err(error)) => tracing::warn!("the outputs of {} were not compared: {error}", variant.label),
+        None => {}
+    }
+}
+
+/// A key that is no dimension goes to the provider. If that ignores it too, every value would measure the same thing.
+fn refuse_ignored_keys(sweep: &Sweep, workload: &Workload) -> Result<()> {
+    let is_ignored = |key: &&String| {
+        let sign = format!("no option `{key}`");
+        sweep.findings.iter().any(|finding| finding.code == UNKNOWN_OPTION && finding.message.contains(&sign))
+    };
+    // One provider may know what another doesn't.
+    let Some(key) = sweep.varied.iter().find(is_ignored).filter(|_| !sweep.varied.iter().any(|key| key == "ep")) else {
+        return Ok(());
+    };
+    let dimensions = Vec::from_iter(workload.dims().into_keys());
+    let error =
+        Error::usage(format!("--vary {key}: that is neither a dimension of the model nor an option of the provider"));
+    Err(match &dimensions[..] {
+        [] => error.advise("Check its spelling. The model has no dynamic dimension."),
+        names => error.advise(format!("Check its spelling. The model's dynamic dimensions: {}", listed(names))),
+    })
 }
 
 fn record(candidates: &[Candidate], all: &[Series], sweep: &mut Sweep) {
@@ -143,9 +181,14 @@ pub fn estimate(environment: &Environment, jobs: &[(usize, Job)], sweep: &mut Sw
                 .remove(0)
                 .findings
                 .into_iter()
-                .filter(|it| codes::SIMULATED.is(it) || it.code == "unknown_option")
+                .filter(|it| codes::SIMULATED.is(it) || it.code == UNKNOWN_OPTION)
                 .collect(),
         );
+        refuse_ignored_keys(sweep, &job.workload)?;
+        // No simulator computes anything, so the variant is judged on the CPU.
+        if let Some(cpu) = providers::baseline(environment).filter(|_| job.workload.model.derived_from.is_some()) {
+            judge_outputs(environment, &Variant::new(&job.workload, &cpu), &mut sweep.settings[*index]);
+        }
     }
     Ok(())
 }

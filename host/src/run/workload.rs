@@ -6,11 +6,13 @@ use std::sync::Arc;
 use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result, Status};
 use wmk_analysis::inputs::{Decoder, InputOptions};
+use wmk_analysis::judge::as_shipped;
 use wmk_analysis::prose::word;
 use wmk_analysis::report::{self, Phase};
-use wmk_plugin_api::{Capability, Finding, Manifest, Quantization, Tensor};
+use wmk_plugin_api::{Capability, DeviceKind, Finding, Manifest, Tensor};
 
 use super::models::{self, ModelOptions};
+use super::variants::{self, Demands};
 use super::{Environment, ExecutionProvider, Variant, llm};
 use crate::store::model::Model;
 use crate::store::model::inputs::{self, Inputs};
@@ -34,8 +36,8 @@ pub struct Workload {
     _folder: Scratch,
 }
 
-/// What a plugin changes in a workload: its form of quantisation, and whether it can update a KV cache in place.
-type Form = (Option<Quantization>, bool);
+/// What a plugin changes in a workload: the form of its variant, and whether it can update a KV cache in place.
+type Form = (Demands, bool);
 
 /// Makes the workloads of some models for each provider or target, and each only once.
 pub struct Workloads<'a> {
@@ -60,22 +62,25 @@ impl<'a> Workloads<'a> {
     pub fn on<'p>(mut self, providers: &[ExecutionProvider<'p>]) -> Result<Vec<Variant<'p>>> {
         let mut variants = Vec::new();
         for provider in providers {
-            variants.extend(
-                self.for_plugin(&provider.plugin.manifest)?.iter().map(|workload| Variant::new(workload, provider)),
-            );
+            let workloads = self.for_place(&provider.plugin.manifest, provider.device)?;
+            variants.extend(workloads.iter().map(|workload| Variant::new(workload, provider)));
         }
         Ok(variants)
     }
 
-    /// What to run with the plugin of this manifest. Plugins that can run the same get the same.
-    pub fn for_plugin(&mut self, manifest: &Manifest) -> Result<Vec<Arc<Workload>>> {
+    /// What to run on a device of this manifest's plugin. Places that can run the same get the same.
+    pub fn for_place(&mut self, manifest: &Manifest, device: DeviceKind) -> Result<Vec<Arc<Workload>>> {
         models::check_format(self.environment, self.models, manifest)?;
-        let quantization = self.source.precision.is_quantized().then(|| models::quantization(manifest));
-        let form = (quantization, self.options.llm.is_some() && manifest.can(Capability::SharedBuffers));
+        let demands = Demands::of(manifest, device, self.source.precision);
+        let form = (demands, self.options.llm.is_some() && manifest.can(Capability::SharedBuffers));
         if let Some((_, made)) = self.made.iter().find(|(known, _)| *known == form) {
             return Ok(made.clone());
         }
-        let models = models::for_plugin(self.environment, self.models, &self.source, &self.options, manifest)?;
+        let derive = |model: &Arc<Model>| {
+            let options = inputs::for_component(model, self.models, &self.options);
+            variants::derive(self.environment, model, &self.source, &options, &form.0)
+        };
+        let models = self.models.iter().map(derive).collect::<Result<Vec<_>>>()?;
         let made = llm::workloads(&models, &self.options, manifest)?;
         self.made.push((form, made.clone()));
         Ok(made)
@@ -106,6 +111,11 @@ impl Workload {
         Ok(Self { model, options, inputs, phase, shared_buffers, findings, named, _folder: folder })
     }
 
+    /// The same inputs and phase, for another form of its model.
+    pub fn with_model(&self, named: NamedModel) -> Result<Self> {
+        Ok(Self { phase: self.phase, shared_buffers: self.shared_buffers.clone(), ..Self::of(named, &self.options)? })
+    }
+
     pub fn warn_of_inputs(&self) {
         self.inputs.notes.iter().for_each(|note| console::warn_once(note));
     }
@@ -134,6 +144,17 @@ impl Workload {
     /// The value of every dynamic dimension.
     pub fn dims(&self) -> BTreeMap<String, u64> {
         self.inputs.dimensions.iter().map(|dimension| (dimension.name.clone(), dimension.value)).collect()
+    }
+
+    /// Says where the profile's fit holds only for the shapes that wmk fixed.
+    pub fn note_fixed_shapes(&self, profile: &mut report::Profile) {
+        as_shipped::note_fixed_shapes(profile, &self.inputs.dimensions, &self.options);
+    }
+
+    /// What the user should know of any time that it takes.
+    pub fn findings_of_a_run(&self) -> Vec<Finding> {
+        let of_values = as_shipped::work_depends_on_values(&self.model.onnx, &self.inputs.seeded);
+        self.findings.iter().cloned().chain(of_values).collect()
     }
 
     /// Adds to an error from running it whatever wmk chose that may be the cause.

@@ -46,7 +46,7 @@ impl Artifacts {
             let _turn = artifacts.take_turn();
             let run = match staged::is_special(report) {
                 true => Scratch::new()?,
-                false => Scratch::within(&artifacts.raw_root(), &format!("{started}-"))?,
+                false => Scratch::for_results(&artifacts.raw_root(), &format!("{started}-"))?,
             };
             let marker = run.path().join(UNFINISHED);
             let lock = File::create(&marker).map_err(|error| Error::unwritable(&marker, error))?;

@@ -1,7 +1,7 @@
 //! Edited copies of a model's graph, which share its weights.
 
 use std::fs;
-use std::io::{self, BufWriter, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use wmk_analysis::error::{Error, Result};
@@ -9,6 +9,7 @@ use wmk_onnx::Edit;
 
 use super::model::Model;
 use crate::system::cleanup::Scratch;
+use crate::system::resources;
 
 /// What a copy calls the original file, when it reads weights from it.
 const ORIGINAL: &str = "wmk-original.onnx.data";
@@ -31,11 +32,15 @@ impl DerivedModel {
         let path = folder.path().join("model.onnx");
         let external = model.onnx.external_files().into_keys().map(|name| (model.path.with_file_name(name), name));
         for (source, name) in external.chain(edit.weights_in.as_deref().map(|name| (model.path.clone(), name))) {
-            link(&source, &folder.path().join(name)).map_err(|error| Error::unwritable(folder.path(), error))?;
+            link(&source, &folder.path().join(name)).map_err(|error| resources::unwritable(folder.path(), &error))?;
         }
-        let mut out = BufWriter::new(fs::File::create(&path).map_err(|error| Error::unwritable(&path, error))?);
-        wmk_onnx::rewrite(&model.path, edit, &mut out).map_err(|error| Error::unreadable(&model.path, error))?;
-        out.flush().map_err(|error| Error::unwritable(&path, error))?;
+        let unwritable = |error| resources::unwritable(&path, &error);
+        let mut out = fs::File::create(&path).map_err(unwritable)?;
+        wmk_onnx::rewrite(&model.path, edit, &mut out).map_err(|error| match error {
+            // The original has been read before, so it is the copy that failed.
+            wmk_onnx::Error::Io(error) => unwritable(error),
+            error => Error::unreadable(&model.path, error),
+        })?;
         Ok(Self { path, _folder: folder })
     }
 }

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-use crate::system::{console, staged};
+use crate::system::{cleanup, console, staged};
 
 /// The right to fill one cache entry. Its files are made in `path()` and renamed into place, so an entry is whole
 /// or absent. The system releases the lock however the process ends.
@@ -37,7 +37,7 @@ impl Staging {
         for leftover in fs::read_dir(&area)?.flatten().filter(|item| locked && item.path().is_dir()) {
             let _ = fs::remove_dir_all(leftover.path());
         }
-        Ok(Self { folder: TempDir::new_in(&area)?, _lock: lock })
+        Ok(Self { folder: cleanup::private_builder().tempdir_in(&area)?, _lock: lock })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -93,25 +93,7 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// A file's SHA-256, remembered in `cache` for as long as its path, size and modification time stay the same.
-pub fn cached_sha256(path: &Path, cache: &Path) -> io::Result<String> {
-    let file = File::open(path)?;
-    let (length, modified) = file.metadata().map(|metadata| (metadata.len(), metadata.modified()))?;
-    // A second write soon after the first can leave the time unchanged, so a fresh file is not remembered.
-    let settled = modified.ok().filter(|time| time.elapsed().is_ok_and(|age| age.as_secs() >= 2));
-    let Some(modified) = settled else { return sha256(file) };
-    let note = cache.join("hashes").join(key(dunce::canonicalize(path)?.as_os_str().as_encoded_bytes()));
-    let stamp = format!("{length} {modified:?} ");
-    let known = fs::read_to_string(&note).unwrap_or_default();
-    if let Some(digest) = known.strip_prefix(&stamp).filter(|digest| digest.len() == 64) {
-        return Ok(digest.to_owned());
-    }
-    let digest = sha256(file)?;
-    remember(&note, (stamp + &digest).as_bytes());
-    Ok(digest)
-}
-
-/// Writes a cache file whole or not at all. A cache that cannot be written only costs time, so failure is logged.
+/// Writes a note whole or not at all. One that cannot be written only costs time, so failure is logged.
 pub fn remember(path: &Path, contents: &[u8]) {
     if let Err(error) = staged::write(path, |file| file.write_all(contents)) {
         tracing::debug!("{error}");
@@ -120,26 +102,7 @@ pub fn remember(path: &Path, contents: &[u8]) {
 
 #[cfg(test)]
 mod tests {
-    use std::time::{Duration, SystemTime};
-
     use super::*;
-
-    #[test]
-    fn a_digest_is_remembered_until_the_size_or_time_changes() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("model");
-        let digest_of = |contents: &str, age: u64| {
-            fs::write(&path, contents).unwrap();
-            let time = SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000 - age);
-            File::options().write(true).open(&path).unwrap().set_modified(time).unwrap();
-            cached_sha256(&path, folder.path()).unwrap()
-        };
-        let abc = digest_of("abc", 10);
-        assert_eq!(abc, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
-        assert_eq!(digest_of("xyz", 10), abc, "the file was not read again");
-        assert_eq!(digest_of("xyz", 9), sha256(&b"xyz"[..]).unwrap());
-        assert_eq!(digest_of("wxyz", 9), sha256(&b"wxyz"[..]).unwrap());
-    }
 
     #[test]
     fn staging_clears_what_an_interrupted_fetch_left() {

@@ -2,7 +2,7 @@
 //! Nothing here starts a worker.
 
 pub mod artifacts;
-pub mod compiled;
+pub mod cache;
 pub mod derived;
 pub mod fetch;
 pub mod hardware;

@@ -33,7 +33,7 @@ impl NamedModel {
             let beside = copy.path.with_file_name(name);
             std::fs::copy(source, &beside).map_err(|error| Error::unwritable(&beside, error))?;
         }
-        let model = Arc::new(Model { path: copy.path.clone(), onnx, ..Model::clone(original) });
+        let model = Arc::new(original.renamed(copy.path.clone(), onnx));
         Ok(Self { original: original.clone(), model, _copy: Some(Arc::new(copy)) })
     }
 

@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use wmk_analysis::error::{Error, Result};
+use wmk_analysis::error::Result;
+
+use super::resources;
 
 /// What a shell reports for a command that Ctrl-C ended.
 const INTERRUPTED: i32 = 130;
@@ -161,6 +163,25 @@ impl Drop for Process {
     }
 }
 
+/// Makes folders that only their owner can enter. On Windows, those under the user's profile are so already.
+pub fn private_builder() -> tempfile::Builder<'static, 'static> {
+    #[cfg_attr(not(unix), expect(unused_mut))]
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder
+}
+
+/// Makes a lasting folder that only its owner can enter, unless it exists. Its parents get the usual permissions.
+pub fn create_private(folder: &Path) -> Result<()> {
+    let mut builder = std::fs::DirBuilder::new();
+    builder.recursive(true);
+    let parents = folder.parent().map_or(Ok(()), |parent| builder.create(parent));
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    parents.and_then(|()| builder.create(folder)).map_err(|error| resources::unwritable(folder, &error))
+}
+
 /// A folder that is deleted when dropped, unless it is kept.
 pub struct Scratch {
     path: PathBuf,
@@ -183,12 +204,22 @@ impl Scratch {
         Ok(scratch)
     }
 
-    /// A new folder in `parent`, with a name that begins with `prefix`.
+    /// A new folder in `parent`, with a name that begins with `prefix`. Only its owner can enter it, since it may get
+    /// copies of private models and samples.
     pub fn within(parent: &Path, prefix: &str) -> Result<Self> {
+        Self::make(private_builder().prefix(prefix), parent)
+    }
+
+    /// As [`within`](Self::within), for results that the user will keep, and so with their usual permissions.
+    pub fn for_results(parent: &Path, prefix: &str) -> Result<Self> {
+        Self::make(tempfile::Builder::new().prefix(prefix), parent)
+    }
+
+    fn make(builder: &tempfile::Builder, parent: &Path) -> Result<Self> {
         let mut leftovers = lock(&LEFTOVERS);
         let path = std::fs::create_dir_all(parent)
-            .and_then(|()| tempfile::Builder::new().prefix(prefix).tempdir_in(dunce::canonicalize(parent)?))
-            .map_err(|error| Error::unwritable(parent, error))?
+            .and_then(|()| builder.tempdir_in(dunce::canonicalize(parent)?))
+            .map_err(|error| resources::unwritable(parent, &error))?
             .keep();
         leftovers.folders.push(path.clone());
         Ok(Self { path, is_kept: false, lock: None })
@@ -202,7 +233,7 @@ impl Scratch {
     /// Makes a folder inside it.
     pub fn folder(&self, name: &str) -> Result<PathBuf> {
         let path = self.path.join(name);
-        std::fs::create_dir_all(&path).map_err(|error| Error::unwritable(&path, error))?;
+        std::fs::create_dir_all(&path).map_err(|error| resources::unwritable(&path, &error))?;
         Ok(path)
     }
 

@@ -7,6 +7,7 @@ pub mod logging;
 pub mod machine;
 pub mod memory_speed;
 pub mod os;
+pub mod resources;
 pub mod staged;
 pub mod text;
 pub mod threads;

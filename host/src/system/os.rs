@@ -8,6 +8,18 @@ unsafe extern "C" {
     pub safe fn exit_at_once(status: i32) -> !;
 }
 
+/// Makes a write past `ulimit -f` an error, where it would end the process. Unlike an ignored signal, a handler isn't
+/// passed on to workers, whose death by it shows what happened.
+#[cfg(unix)]
+pub fn survive_file_size_limit() {
+    extern "C" fn do_nothing(_: i32) {}
+    unsafe extern "C" {
+        fn signal(number: i32, handler: extern "C" fn(i32)) -> usize;
+    }
+    // SAFETY: this is `signal`'s signature, and the handler touches nothing.
+    unsafe { signal(rustix::process::Signal::XFSZ.as_raw(), do_nothing) };
+}
+
 /// The most memory that this process has had resident.
 #[cfg(not(windows))]
 pub fn peak_memory_bytes() -> Option<u64> {

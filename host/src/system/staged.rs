@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 use wmk_analysis::error::{Error, Result};
 
+use super::resources;
+
 /// New content for a file, written beside it and not yet in its place.
 pub struct Staged {
     path: PathBuf,
@@ -28,7 +30,10 @@ impl Staged {
             let path = dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned());
             temporary_beside(&path).and_then(|file| fill(file.as_file()).map(|()| Self { path, file: Some(file) }))
         };
-        staged.map_err(|error| Error::unwritable(path, error))
+        staged.map_err(|error| match is_special(path) {
+            true => Error::unwritable(path, error),
+            false => resources::unwritable(path, &error),
+        })
     }
 
     /// Waits until the content is on the disk, for a file that must outlast a power cut.

@@ -14,7 +14,7 @@ use wmk_plugin_api::LogLevel;
 
 use super::{ARGUMENT, Job, Launch, Line, Task, Update, breach};
 use crate::system::cleanup::{Process, Scratch};
-use crate::system::logging;
+use crate::system::{logging, resources};
 
 pub(super) const WORK_FOLDER: &str = "work";
 const MAX_LINE_BYTES: u64 = 1 << 30;
@@ -37,7 +37,7 @@ pub struct Worker {
     has_crashed: bool,
     /// The file that takes its output, in place of the pipe.
     log: Option<std::path::PathBuf>,
-    _scratch: Scratch,
+    scratch: Scratch,
 }
 
 impl Worker {
@@ -66,7 +66,7 @@ impl Worker {
                 .create(true)
                 .append(true)
                 .open(&log)
-                .map_err(|error| Error::unwritable(&log, error))
+                .map_err(|error| resources::unwritable(&log, &error))
         };
         let (stdout, stderr) = (open()?, open()?);
         let worker = Self::start_in(
@@ -103,7 +103,7 @@ impl Worker {
         tracing::debug!("starting a worker for {}", launch.library.display());
         let json = serde_json::to_vec(&job)
             .map_err(|error| Error::usage(format!("cannot pass a path to the plugin ({error}); rename the file")))?;
-        std::fs::write(&job_file, json).map_err(|error| Error::unwritable(&job_file, error))?;
+        std::fs::write(&job_file, json).map_err(|error| resources::unwritable(&job_file, &error))?;
 
         let (process, updates, vendor_output) = spawn(&job_file, &work_dir, |command| {
             launch.apply(command);
@@ -124,7 +124,7 @@ impl Worker {
             import_started: None,
             has_crashed: false,
             log: None,
-            _scratch: scratch,
+            scratch,
         })
     }
 
@@ -184,6 +184,11 @@ impl Worker {
         }
         String::from_utf8_lossy(self.output.lock().unwrap_or_else(PoisonError::into_inner).make_contiguous())
             .into_owned()
+    }
+
+    /// The folder that holds everything that it writes for itself.
+    pub fn folder(&self) -> &Path {
+        self.scratch.path()
     }
 
     /// Whether the last error was the process's death, and not the plugin's answer or a timeout.

@@ -10,16 +10,18 @@ use std::io::{BufReader, BufWriter, Write};
 use std::path::Path;
 
 use crate::wire::{Field, Reader};
-use crate::{Error, decode, encode};
+use crate::{Error, Node, decode, encode};
 use tree::{Kind, Payload, Tree, VALUE_NAME, graph, model, tensor};
 
 /// Changes to a model. The default changes nothing: write `Edit { name_nodes: true, ..Edit::default() }`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Edit {
     /// Values of the main graph to add to its outputs. One that is an output already is not repeated.
     pub extra_outputs: Vec<String>,
     /// Keeps only this many of the main graph's nodes, as the source counts them. Set `outputs` to match.
     pub first_nodes: Option<usize>,
+    /// Nodes to append to the main graph.
+    pub extra_nodes: Vec<Node>,
     /// Replaces the main graph's outputs.
     pub outputs: Option<Vec<String>>,
     /// The location at which the copy will find the source file. Tensors of 1 KiB or more become external references
@@ -40,6 +42,7 @@ pub fn rewrite(source: &Path, edit: &Edit, out: &mut dyn Write) -> Result<(), Er
         let nodes = main.take(graph::NODE);
         main.add(graph::NODE, nodes.into_iter().take(count));
     }
+    main.fields.extend(edit.extra_nodes.iter().map(|node| (graph::NODE, Payload::Bytes(encode::node(node).0))));
     if edit.outputs.is_some() || !edit.extra_outputs.is_empty() {
         set_outputs(main, edit);
     }

@@ -5,10 +5,10 @@ use super::inner::Probe;
 use super::number;
 use super::pairs::Weights;
 use super::quantizer::Quantizer;
+use super::range::{FLOAT16_MAX, Hazard};
 use crate::report::Culprit;
 use crate::units::plural;
 
-const FLOAT16_MAX: f64 = 65504.0;
 /// A range this many times that of the values wastes 2 bits, which a choice of calibration samples doesn't explain.
 const TOO_WIDE: f64 = 4.0;
 /// Values this many times too large or too small were scaled wrongly, not rounded.
@@ -22,6 +22,8 @@ pub(super) struct Evidence {
     pub rise: f64,
     /// The rise at later nodes, for which its outlier channels are to blame.
     pub by_outliers: f64,
+    /// The rise at later nodes, for which its tiny values that became 0 are to blame.
+    pub by_underflow: f64,
     /// It makes NaN or infinities from sound inputs.
     pub is_first_non_finite: bool,
     /// The noise of its worst input.
@@ -30,7 +32,8 @@ pub(super) struct Evidence {
 
 impl Evidence {
     pub fn added(&self) -> f64 {
-        if self.is_first_non_finite { 1.0 } else { self.by_quantizer.max(self.rise).max(self.by_outliers) }
+        let accounts = [self.by_quantizer, self.rise, self.by_outliers, self.by_underflow];
+        accounts.into_iter().fold(f64::from(self.is_first_non_finite), f64::max)
     }
 }
 
@@ -38,7 +41,9 @@ impl Evidence {
 pub(super) fn explain(probe: &Probe, evidence: &Evidence) -> Culprit {
     let accounts_for_most = |noise: f64| noise >= evidence.added() / 2.0;
     match (&probe.pair.quantizer, probe.channels.outliers()) {
-        _ if overflows_float16(probe) => float16_overflow(probe),
+        _ if overflows_integers(probe) => Hazard::IntegerOverflow.explain(Some(probe.tally.peak())),
+        _ if overflows_float16(probe) => Hazard::Fp16Overflow.explain(Some(probe.tally.peak())),
+        _ if evidence.by_underflow > 0.0 => Hazard::Fp16Underflow.explain(probe.flushed),
         _ if evidence.is_first_non_finite => non_finite(probe),
         (Some(quantizer), outliers) if accounts_for_most(evidence.by_quantizer) => {
             poor_quantizer(probe, quantizer, outliers)
@@ -57,16 +62,14 @@ pub(super) fn overflows_float16(Probe { pair, tally, .. }: &Probe) -> bool {
     tally.peak() > FLOAT16_MAX && (is_infinite || is_saturated)
 }
 
-fn explained(cause: Option<&str>, message: String, advice: impl Into<String>) -> Culprit {
-    Culprit { cause: cause.map(str::to_owned), message, advice: advice.into(), ..Culprit::default() }
+/// A chip with 32-bit integers wraps them around, or stops at their end.
+pub(super) fn overflows_integers(Probe { tally, .. }: &Probe) -> bool {
+    let end = -f64::from(i32::MIN);
+    tally.differing > Some(0) && tally.peak() >= end && tally.found_peak <= end
 }
 
-fn float16_overflow(probe: &Probe) -> Culprit {
-    explained(
-        Some("fp16_overflow"),
-        format!("Its values reach {}, and float16 ends at 65504.", number(probe.tally.peak())),
-        "Keep this node and those that read it in float32, or scale its values down in the model.",
-    )
+fn explained(cause: Option<&str>, message: String, advice: impl Into<String>) -> Culprit {
+    Culprit { cause: cause.map(str::to_owned), message, advice: advice.into(), ..Culprit::default() }
 }
 
 fn non_finite(Probe { tally, .. }: &Probe) -> Culprit {

@@ -28,6 +28,8 @@ pub(super) fn rank(probes: &[Probe]) -> Vec<Culprit> {
     forgive_what_is_undone(&mut evidence, probes, &inputs);
     blame_outliers(&mut evidence, probes, &inputs);
     forgive_cancellation(&mut evidence, probes, &inputs);
+    forgive_near_ties(&mut evidence, probes, &inputs);
+    blame_underflow(&mut evidence, probes, &inputs);
 
     let mut ranked: Vec<usize> = (0..probes.len()).filter(|&index| evidence[index].added() >= NEGLIGIBLE).collect();
     let gravity = |index: usize| evidence[index].added() + f64::from(evidence[index].is_first_non_finite);
@@ -86,6 +88,7 @@ fn weigh<'a>(probe: &Probe, inputs: impl Iterator<Item = &'a Probe> + Clone) -> 
         by_quantizer: (quantizer_noise(probe) - AMPLIFICATION * inherited).max(0.0),
         rise: (noise(probe) - AMPLIFICATION * incoming).max(0.0),
         by_outliers: 0.0,
+        by_underflow: 0.0,
         is_first_non_finite: is_first_non_finite && incoming < super::FAULTY_NOISE,
         incoming,
     }
@@ -136,6 +139,34 @@ fn forgive_cancellation(evidence: &mut [Evidence], probes: &[Probe], inputs: &[V
         let incoming = inputs.iter().map(|&input| mean_error(&probes[input])).fold(0.0, f64::max);
         if SUMS.contains(&&*probe.pair.op_type) && mean_error(probe) <= AMPLIFICATION * incoming {
             evidence.rise = 0.0;
+        }
+    }
+}
+
+/// An integer that is picked by floats, as ArgMax's is, changes at the least noise wherever two are nearly level.
+fn forgive_near_ties(evidence: &mut [Evidence], probes: &[Probe], inputs: &[Vec<usize>]) {
+    for ((evidence, probe), inputs) in evidence.iter_mut().zip(probes).zip(inputs) {
+        let has_noisy_input = inputs.iter().any(|&input| noise(&probes[input]) > 0.0);
+        if probe.tally.differing.is_some() && has_noisy_input && !causes::overflows_integers(probe) {
+            evidence.rise = 0.0;
+        }
+    }
+}
+
+/// A tiny value that becomes 0 is no error to speak of, until a later node divides by it or takes its logarithm.
+fn blame_underflow(evidence: &mut [Evidence], probes: &[Probe], inputs: &[Vec<usize>]) {
+    for index in 0..probes.len() {
+        let source = |&reader: &usize| {
+            let mut earlier = inputs[reader].iter().copied().filter(|&input| input < reader);
+            earlier.find(|&input| probes[input].flushed.is_some() && probes[input].pair.quantizer.is_none())
+        };
+        let added = evidence[index].added();
+        if let Some(first) =
+            std::iter::successors(source(&index), source).last().filter(|_| added >= super::FAULTY_NOISE)
+        {
+            evidence[first].by_underflow = evidence[first].by_underflow.max(added);
+            evidence[index].rise = 0.0;
+            evidence[index].is_first_non_finite = false;
         }
     }
 }

@@ -2,30 +2,19 @@
 
 use wmk_plugin_api::{Finding, Severity};
 
-use super::{FAULTY_NOISE, describe, sqnr_db, worst};
+use super::FAULTY_NOISE;
+use super::judge::{self, ROUNDING_DB, Standing};
+use super::range::Escape;
+use crate::codes::Code;
 use crate::error::Error;
-use crate::report::{Accuracy, Culprit, TensorError};
+use crate::report::{Accuracy, Caveat, Culprit, TensorError};
 use crate::{codes, prose, units};
 
-/// Reordering sums in 32 bits stays above this SQNR, and 16-bit arithmetic does not.
-const ROUNDING_DB: f64 = 80.0;
-/// An error of 5%, which is beyond what 16-bit arithmetic explains.
-const FLOAT_LIMIT_DB: f64 = 26.0;
-
-/// How the figures came about.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Circumstances {
-    /// Either model computes in integers, which costs far more than rounding even when all is well.
-    pub is_quantized: bool,
-    /// Either side ran on an emulator.
-    pub is_emulated: bool,
-}
-
-pub fn of(accuracy: &Accuracy, circumstances: Circumstances) -> Vec<Finding> {
+pub fn of(accuracy: &Accuracy) -> Vec<Finding> {
     let faulty = accuracy.culprits.iter().filter(|culprit| culprit.added_noise >= FAULTY_NOISE);
     let mut findings: Vec<Finding> = faulty.map(loss).collect();
-    findings.extend(unpaired(&accuracy.outputs));
-    findings.extend(outputs_differ(accuracy, circumstances));
+    findings.extend(uncompared(accuracy));
+    findings.extend(outputs_differ(accuracy));
     findings.extend(exposure(accuracy));
     if accuracy.seeded && needs_caveats(accuracy) {
         findings.push(codes::SEEDED_INPUTS.raise(
@@ -33,19 +22,61 @@ pub fn of(accuracy: &Accuracy, circumstances: Circumstances) -> Vec<Finding> {
             "Give real samples with `--input-data`: an .npz file, or a folder of them.",
         ));
     }
-    if circumstances.is_emulated {
-        findings.push(codes::EMULATED_ACCURACY.raise(
-            "These results come from an emulator that computes in the NPU's own number formats. Its agreement with a real chip hasn't been checked.",
-            "Confirm them on the device.",
+    if accuracy.on_calibration_samples {
+        findings.push(codes::SCORED_ON_CALIBRATION.raise(
+            "Accuracy was measured on the one sample that the model was calibrated on, so other inputs will do worse.",
+            "Give `--input-data` a folder of samples. Every fourth is then kept out of calibration, to score on.",
         ));
     }
     findings
 }
 
+pub fn emulated() -> Finding {
+    codes::EMULATED_ACCURACY.raise(
+        "These results come from an emulator that computes in the NPU's own number formats. Its agreement with a real chip hasn't been checked.",
+        "Confirm them on the device.",
+    )
+}
+
 /// Identical results need none.
 pub fn needs_caveats(accuracy: &Accuracy) -> bool {
-    let differs = |tensor: &TensorError| tensor.sqnr_db.is_some_and(|db| db < ROUNDING_DB);
-    accuracy.outputs.iter().any(differs) || !accuracy.tensors.is_empty()
+    judge::gravest(accuracy).is_some_and(|(_, standing)| standing != Standing::Same) || !accuracy.tensors.is_empty()
+}
+
+/// For one of several providers, whose `label` this is.
+pub fn of_provider(label: &str, accuracy: &Accuracy) -> Vec<Finding> {
+    let differs = judge::gravest(accuracy).and_then(|(output, standing)| {
+        let (severity, advice) = match standing {
+            Standing::Same => return None,
+            Standing::Broken => {
+                (Severity::Warning, "Add `--accuracy` to find where, with real inputs in `--input-data`.")
+            }
+            _ => (
+                Severity::Info,
+                "It runs at a lower precision, so its speed is not like for like. Check your task's accuracy there.",
+            ),
+        };
+        let message = format!("On {label}, against {}, {}.", accuracy.reference, judge::difference(output));
+        Some(codes::OUTPUTS_DIFFER.raise_as(severity, message, advice))
+    });
+    let unpaired = uncompared(accuracy).into_iter().filter(|finding| codes::OUTPUTS_UNPAIRED.is(finding));
+    differs.into_iter().chain(unpaired).collect()
+}
+
+/// For a tensor that leaves a chip's range. `evidence` is how that breaks the outputs, or else why that isn't known.
+pub fn escape(escape: &Escape, evidence: Result<String, String>) -> (Caveat, Finding) {
+    let Culprit { node, message, advice, .. } = escape.to_culprit();
+    let place = format!("{} at {}", escape.hazard.summary(), prose::clipped(&node));
+    let (code, summary, effect) = match evidence {
+        Ok(breakage) => {
+            (codes::OUT_OF_RANGE, format!("wrong results: {place}"), format!("On the emulator, {breakage}."))
+        }
+        Err(why) => {
+            (codes::RANGE_RISK, format!("a risk that {place}"), format!("That is a risk, and not confirmed: {why}."))
+        }
+    };
+    let finding = code.raise(format!("On this chip, {place}. {message} {effect}"), advice);
+    (Caveat { code: code.name.to_owned(), summary }, finding)
 }
 
 /// `remedy` is the value of `--ep-options` that gives exact products on `provider`, if there is one.
@@ -81,43 +112,47 @@ fn loss(culprit: &Culprit) -> Finding {
     codes::ACCURACY_LOSS.raise(format!("Accuracy is lost at {place}. {message}"), format!("{advice}{cost}"))
 }
 
-fn unpaired(outputs: &[TensorError]) -> Option<Finding> {
-    let unpaired = outputs.iter().filter_map(|it| Some(format!("`{}` ({})", it.name, it.problem.as_ref()?)));
-    let unpaired: Vec<String> = unpaired.collect();
-    let message = format!(
-        "{} could not be compared: {}.",
-        units::plural(unpaired.len() as u64, "output"),
-        prose::list(&unpaired)
-    );
-    let advice = "Outputs are paired by name. Export both models with the same output names and shapes.";
-    (!unpaired.is_empty()).then(|| codes::OUTPUTS_UNPAIRED.raise(message, advice))
+fn uncompared(accuracy: &Accuracy) -> Vec<Finding> {
+    let finding = |code: Code, blank: bool, advice: &str| {
+        let outputs = accuracy.outputs.iter().filter(|output| output.blank == blank);
+        let with_problem = |it: &TensorError| Some(format!("`{}` ({})", it.name, it.problem.as_ref()?));
+        let named: Vec<String> = outputs.filter_map(with_problem).collect();
+        let count = units::plural(named.len() as u64, "output");
+        (!named.is_empty())
+            .then(|| code.raise(format!("{count} could not be compared: {}.", prose::list(&named)), advice))
+    };
+    let unpaired = "Outputs are paired by name. Export both models with the same output names and shapes.";
+    let blank = "Give inputs on which the model finds something, with `--input-data`.";
+    [finding(codes::OUTPUTS_UNPAIRED, false, unpaired), finding(codes::OUTPUTS_BLANK, true, blank)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
-fn outputs_differ(accuracy: &Accuracy, circumstances: Circumstances) -> Option<Finding> {
-    let output = worst(accuracy.outputs.iter().filter(|output| output.sqnr_db.is_some()))?;
-    let sqnr = output.sqnr_db.filter(|&db| db < ROUNDING_DB)?;
-    let agreement = accuracy.outputs.iter().filter_map(|output| output.top1_agreement).fold(1.0, f64::min);
-    let top_class = match agreement {
-        1.0 => String::new(),
-        0.0 => " The top class is never the same.".to_owned(),
-        share => format!(" The top class is the same in {} of cases.", units::percent(share)),
-    };
-    let message = format!(
-        "Against {}, the output `{}` differs: {}.{top_class}",
-        accuracy.reference,
-        output.name,
-        describe(output)
-    );
-    let limit_db = if circumstances.is_quantized { sqnr_db(FAULTY_NOISE) } else { FLOAT_LIMIT_DB };
-    // On noise, a classifier's best scores are nearly level, so any rounding changes their order.
-    let is_grave = sqnr < limit_db || (agreement < 0.5 && !accuracy.seeded);
-    let advice = match accuracy.culprits.first() {
-        _ if !is_grave => "Check your task's own metric before you ship it.",
-        _ if accuracy.tensors.is_empty() => "Add `--accuracy` to find the node at which it is lost.",
-        Some(first) if first.added_noise >= FAULTY_NOISE => "Mend the first culprit, then compare again.",
-        _ => "No single node is at fault: the noise builds up. Give the first culprits more bits, then compare again.",
-    };
-    Some(codes::OUTPUTS_DIFFER.raise_as(if is_grave { Severity::Warning } else { Severity::Info }, message, advice))
+fn outputs_differ(accuracy: &Accuracy) -> Option<Finding> {
+    let (output, standing) = judge::gravest(accuracy).filter(|(_, standing)| *standing != Standing::Same)?;
+    let message = format!("Against {}, {}.", accuracy.reference, judge::difference(output));
+    Some(match standing {
+        Standing::Broken => codes::OUTPUTS_DIFFER.raise(message, where_to_start(accuracy)),
+        _ => {
+            codes::OUTPUTS_DIFFER.raise_as(Severity::Info, message, "Check your task's own metric before you ship it.")
+        }
+    })
+}
+
+fn where_to_start(accuracy: &Accuracy) -> String {
+    let left_out = accuracy.tensors.iter().filter(|tensor| tensor.sqnr_db.is_none()).count();
+    let nodes = prose::list(&Vec::from_iter(accuracy.culprits.iter().take(3).map(|culprit| &culprit.node)));
+    match accuracy.culprits.first() {
+        Some(first) if first.added_noise >= FAULTY_NOISE => "Mend the first culprit, then compare again.".to_owned(),
+        _ if accuracy.tensors.is_empty() => "Add `--accuracy` to find the node at which it is lost.".to_owned(),
+        Some(_) if left_out * 2 < accuracy.tensors.len() => {
+            format!(
+                "Many nodes each add some noise, and these the most: {nodes}. Give them more bits, then compare again."
+            )
+        }
+        _ => "wmk doesn't know where it is lost: no inner tensor that could be compared shows it.".to_owned(),
+    }
 }
 
 fn exposure(accuracy: &Accuracy) -> Option<Finding> {

@@ -2,15 +2,16 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use rustc_hash::FxHashSet;
 use wmk_onnx::ElementType;
 
 use super::channels::Channels;
-use super::culprits;
 use super::pairs::{self, Pair, Side};
 use super::quantizer::QuantizerError;
 use super::tally::Tally;
 use super::values::{Values, greatest, in_blocks};
-use crate::graph::{Shapes, Topology};
+use super::{culprits, patterns};
+use crate::graph::{Shapes, Topology, ValueId};
 use crate::report::{Culprit, TensorError};
 
 /// What a tensor is taken to need where no run showed its shape: a million floats.
@@ -19,6 +20,18 @@ const ASSUMED_BYTES: u64 = 4 << 20;
 const MASKS: [RangeInclusive<f64>; 2] = [f64::NEG_INFINITY..=-1e8, -10_500.0..=-9_500.0];
 /// Softmax makes 0 of a score below this, so float16 or a quantiser may raise a hidden one that far and do no harm.
 const STILL_HIDDEN: f64 = -10.0;
+
+/// Float16 has no full precision under this, and some chips take such a number for 0.
+const FLOAT16_LEAST_NORMAL: f64 = 6.1e-5;
+
+/// What the candidate's runtime does with a LayerNorm that is written out node by node.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fusion {
+    /// It computes the same whether or not it fuses those nodes.
+    Harmless,
+    /// It computes in fp16, but more widely within the fused node. Exposing a tensor there would make it overflow.
+    Widens,
+}
 
 pub struct Inner {
     probes: Vec<Probe>,
@@ -32,22 +45,31 @@ pub(super) struct Probe {
     pub tally: Tally,
     pub quantizer_error: QuantizerError,
     pub channels: Channels,
+    /// The least of the reference's values that became 0, in a tensor that must not be 0.
+    pub flushed: Option<f64>,
+    must_not_be_zero: bool,
     bytes: u64,
 }
 
 impl Inner {
-    /// Pairs the floating-point tensors of two models. `shapes` are the reference's.
-    pub fn new(reference: &Topology, shapes: &Shapes, candidate: &Topology) -> Self {
-        let floats = [ElementType::F32, ElementType::F16, ElementType::BF16, ElementType::F64, ElementType::UNDEFINED];
-        let may_be_float = |value| shapes.element(value).is_none_or(|element| floats.contains(&element));
+    /// Pairs the tensors of floats and of wide integers in two models. `shapes` are the reference's.
+    pub fn new(reference: &Topology, shapes: &Shapes, candidate: &Topology, fusion: Fusion) -> Self {
+        use ElementType as Type;
+        let compared = [Type::F32, Type::F16, Type::BF16, Type::F64, Type::I32, Type::I64, Type::UNDEFINED];
+        let norms = patterns::layer_norms(reference).filter(|_| fusion == Fusion::Widens);
+        let fused: FxHashSet<ValueId> = norms.flat_map(|norm| norm.inside).collect();
+        let is_wanted =
+            |value| shapes.element(value).is_none_or(|it| compared.contains(&it)) && !fused.contains(&value);
         let probe = |pair: Pair| Probe {
             bytes: shapes.bytes(pair.value).unwrap_or(ASSUMED_BYTES),
+            must_not_be_zero: patterns::must_not_be_zero(reference, pair.value),
             pair,
             tally: Tally::default(),
             quantizer_error: QuantizerError::default(),
             channels: Channels::default(),
+            flushed: None,
         };
-        let probes: Vec<Probe> = pairs::find(reference, candidate, may_be_float).into_iter().map(probe).collect();
+        let probes: Vec<Probe> = pairs::find(reference, candidate, is_wanted).into_iter().map(probe).collect();
         Self { has_quantizers: probes.iter().any(|probe| probe.pair.quantizer.is_some()), probes }
     }
 
@@ -74,10 +96,18 @@ impl Inner {
 
     /// Adds one sample of a pair.
     pub fn add(&mut self, pair: usize, expected: Values, found: Values) {
-        let Probe { pair, tally, quantizer_error, channels, .. } = &mut self.probes[pair];
+        let Probe { pair, tally, quantizer_error, channels, flushed, must_not_be_zero, .. } = &mut self.probes[pair];
+        tally.expect(expected.tensor.element_type);
         channels.expect(&expected.tensor.shape, pair.op_type.contains("Conv"));
         let outcome = in_blocks(expected, found, |offset, expected, found| {
-            leave_out_masks(expected, found);
+            if tally.differing.is_none() {
+                leave_out_masks(expected, found);
+            }
+            if *must_not_be_zero {
+                let lost =
+                    expected.iter().zip(&*found).filter(|&(&a, &b)| b == 0.0 && a > 0.0 && a < FLOAT16_LEAST_NORMAL);
+                *flushed = lost.map(|(&a, _)| a).chain(*flushed).reduce(f64::min);
+            }
             tally.add(expected, found);
             if let Some(quantizer) = &pair.quantizer {
                 quantizer.try_on(expected, quantizer_error);
@@ -87,6 +117,16 @@ impl Inner {
             }
         });
         tally.problem = tally.problem.take().or(outcome.err());
+    }
+
+    /// Drops what has been added of these pairs.
+    pub fn forget(&mut self, pairs: Range<usize>) {
+        for probe in &mut self.probes[pairs] {
+            probe.tally = Tally::default();
+            probe.quantizer_error = QuantizerError::default();
+            probe.channels = Channels::default();
+            probe.flushed = None;
+        }
     }
 
     /// Records why a pair has no figures.

@@ -1,6 +1,7 @@
 //! How far one model's tensors are from a reference's, which nodes are to blame, and why.
 //!
-//! [`Outputs`] compares what two models give. [`Inner`] compares the tensors inside them: it pairs those (`pairs`),
+//! [`Outputs`] compares what two models give, and [`judge`] decides whether that is the same answer. [`range`] finds
+//! what a chip's number format can't hold. [`Inner`] compares the tensors inside them: it pairs those (`pairs`),
 //! takes their values a sample at a time (`tally`), ranks the nodes by the noise that they add (`culprits`), and says
 //! what the numbers show (`causes`).
 //!
@@ -11,20 +12,27 @@ mod channels;
 mod culprits;
 pub mod findings;
 mod inner;
+pub mod judge;
 mod outputs;
 mod pairs;
+mod parts;
+mod patterns;
 mod quantizer;
+pub mod range;
+mod scores;
 mod tally;
 #[cfg(test)]
 mod tests;
 mod values;
 
-pub use inner::Inner;
+pub use inner::{Fusion, Inner};
 pub use outputs::Outputs;
 pub use pairs::Side;
+pub use parts::Parts;
+pub use quantizer::input_bounds;
 pub use values::Values;
 
-use crate::report::{Accuracy, IDENTICAL_DB, Profile, TensorError};
+use crate::report::{Accuracy, Culprit, IDENTICAL_DB, Profile, TensorError};
 use crate::units;
 
 /// From this much added noise, a node is at fault. docs/accuracy.md has the figures of sound and broken layers.
@@ -44,7 +52,13 @@ pub fn describe(tensor: &TensorError) -> String {
             format!("{} NaN or infinite on one side", units::plural(tensor.non_finite, "element"))
         }
         (Some(IDENTICAL_DB..), _) => "identical".to_owned(),
-        (Some(db), _) => format!("SQNR {db:.1} dB"),
+        (Some(db), _) => match (tensor.equal_share, &tensor.part) {
+            (Some(share), _) => {
+                format!("{} of its elements differ, which counts as {db:.1} dB", units::percent(1.0 - share))
+            }
+            (_, Some(part)) => format!("SQNR {db:.1} dB in its part `{part}`"),
+            _ => format!("SQNR {db:.1} dB"),
+        },
     }
 }
 
@@ -53,6 +67,29 @@ pub fn is_quantized(model: &wmk_onnx::Model) -> bool {
     let graphs = model.graph.with_subgraphs();
     let is_sign = |op_type: &str| ["uantize", "QLinear", "Integer", "NBits"].iter().any(|word| op_type.contains(word));
     graphs.iter().flat_map(|graph| &graph.nodes).any(|node| is_sign(&node.op_type))
+}
+
+/// Adds the Concat of each output in which a quantiser has erased a part. Over the whole tensor, it adds next to no noise.
+pub fn blame_erased_parts(accuracy: &mut Accuracy) {
+    let sqnr_of = |name: &String| accuracy.tensors.iter().find(|it| it.name == *name).and_then(|it| it.sqnr_db);
+    let culprit = |output: &TensorError| {
+        let (part, db) = output.part.as_ref().zip(output.sqnr_db).filter(|(_, db)| *db <= sqnr_db(FAULTY_NOISE))?;
+        let drop_db = sqnr_of(part).map(|before| before - db).filter(|&drop| drop > 6.0 && accuracy.quantized)?;
+        Some(Culprit {
+            tensor: output.name.clone(),
+            node: output.node.clone()?,
+            op_type: "Concat".to_owned(),
+            drop_db,
+            added_noise: 10_f64.powf(-db / 10.0).min(1.0),
+            cause: Some("range_too_wide".to_owned()),
+            message: format!("It gives `{part}` the one scale of its far larger parts, which leaves it {db:.1} dB."),
+            advice: "Make the parts outputs of their own, or keep this node in float or at 16 bits.".to_owned(),
+            ..Culprit::default()
+        })
+    };
+    let erasers: Vec<Culprit> = accuracy.outputs.iter().filter_map(culprit).collect();
+    accuracy.culprits.retain(|known| erasers.iter().all(|eraser| eraser.tensor != known.tensor));
+    accuracy.culprits.splice(..0, erasers);
 }
 
 /// Gives each culprit the cost of the operator that holds its node in `profile`.

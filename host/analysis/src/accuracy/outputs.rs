@@ -2,61 +2,128 @@
 
 use wmk_plugin_api::{ElementType, Tensor};
 
+use super::parts::Parts;
+use super::scores::Scores;
 use super::tally::Tally;
 use super::values::{Values, in_blocks};
 use crate::report::{OutputDistance, TensorError};
+use crate::stats::ratio;
 
 /// Exporters' words for a row of numbers whose largest one means nothing.
 const NOT_SCORES: [&str; 9] = ["embed", "hidden", "feature", "pool", "state", "latent", "box", "audio", "wave"];
 
 /// The outputs of a candidate against those of a reference, over any number of samples.
 #[derive(Default)]
-pub struct Outputs(Vec<Output>);
+pub struct Outputs {
+    outputs: Vec<Output>,
+    parts: Parts,
+}
 
 #[derive(Default)]
 struct Output {
     name: String,
-    tally: Tally,
+    whole: Scores,
+    /// Empty unless it is concatenated.
+    parts: Vec<Scores>,
     top_classes: TopClasses,
+    problem: Option<String>,
 }
 
 impl Outputs {
+    /// `parts` are those of the reference.
+    pub fn new(parts: Parts) -> Self {
+        Self { outputs: Vec::new(), parts }
+    }
+
     /// Adds one sample of an output that both sides gave.
     pub fn add(&mut self, expected: Values, found: Values) {
-        let Output { tally, top_classes, .. } = self.named(&expected.tensor.name);
-        let classes = class_count(expected.tensor);
+        let tensor = expected.tensor;
+        let layout = self.parts.of(tensor);
+        let classes = class_count(tensor).filter(|_| layout.is_none());
+        let Output { whole, parts, top_classes, problem, .. } = named(&mut self.outputs, &tensor.name);
+        parts.resize_with(layout.map_or(parts.len(), |layout| layout.names.len()), Scores::default);
         let outcome = in_blocks(expected, found, |offset, expected, found| {
             if let Some(classes) = classes {
                 top_classes.add(classes, offset, expected, found);
             }
-            tally.add(expected, found);
+            for (part, scores) in parts.iter_mut().enumerate() {
+                let is_its = |position: u64| layout.is_some_and(|layout| layout.part(position) == part);
+                let own = |values: &[f64]| -> Vec<f64> {
+                    (offset..).zip(values).filter(|(position, _)| is_its(*position)).map(|(_, it)| *it).collect()
+                };
+                scores.add(tensor.element_type, &mut own(expected), &mut own(found));
+            }
+            whole.add(tensor.element_type, expected, found);
         });
-        tally.problem = tally.problem.take().or(outcome.err());
+        *problem = problem.take().or(outcome.err());
     }
 
     /// Records why an output has no figures.
     pub fn refuse(&mut self, name: &str, problem: String) {
-        self.named(name).tally.problem.get_or_insert(problem);
+        named(&mut self.outputs, name).problem.get_or_insert(problem);
     }
 
     pub fn errors(&self) -> Vec<TensorError> {
-        let error = |Output { name, tally, top_classes: TopClasses { rows, agreeing, .. } }: &Output| TensorError {
-            top1_agreement: (*rows > 0 && tally.problem.is_none()).then(|| *agreeing as f64 / *rows as f64),
-            ..tally.to_error(name)
+        let is_zero = |output: &Output| {
+            let tally = output.whole.settle();
+            output.problem.is_none() && tally.signal == 0.0 && tally.noise() == 0.0
         };
-        self.0.iter().map(error).collect()
+        // A detector that finds nothing may fill its outputs with zeros.
+        let are_all_zero = self.outputs.iter().all(is_zero);
+        self.outputs.iter().map(|output| self.error(output, are_all_zero)).collect()
     }
 
     /// The same figures, as providers side by side have them.
     pub fn distances(&self) -> Vec<OutputDistance> {
-        self.0.iter().map(|output| output.tally.to_distance(&output.name)).collect()
+        let distance = |(output, error): (&Output, TensorError)| {
+            let TensorError { name, cosine_similarity, max_absolute_error, non_finite, problem, .. } = error;
+            let noise = output.worst_part().map_or_else(|| output.whole.settle(), |(_, part)| part).finite_noise();
+            let relative_error = Some(noise.sqrt()).filter(|it| it.is_finite() && problem.is_none());
+            OutputDistance { name, relative_error, max_absolute_error, cosine_similarity, non_finite, problem }
+        };
+        self.outputs.iter().zip(self.errors()).map(distance).collect()
     }
 
-    fn named(&mut self, name: &str) -> &mut Output {
-        match self.0.iter().position(|output| output.name == name) {
-            Some(index) => &mut self.0[index],
-            None => self.0.push_mut(Output { name: name.to_owned(), ..Output::default() }),
+    fn error(&self, output: &Output, are_all_zero: bool) -> TensorError {
+        let mut tally = output.whole.settle();
+        let blank = match tally.elements {
+            0 => Some("it is empty on both sides"),
+            _ if tally.is_blank() => Some("it is NaN or infinite throughout, on both sides"),
+            _ => are_all_zero.then_some("it is all zeros on both sides, as is every output"),
+        };
+        tally.problem = output.problem.clone().or(blank.map(str::to_owned));
+        let mut error = tally.to_error(&output.name);
+        error.blank = blank.is_some() && output.problem.is_none();
+        if tally.problem.is_some() {
+            return error;
         }
+        let TopClasses { rows, agreeing, .. } = output.top_classes;
+        error.top1_agreement = ratio(agreeing as f64, rows as f64);
+        error.top1_rows = Some(rows).filter(|&rows| rows > 0);
+        if let Some((layout, (index, part))) = self.parts.named(&output.name).zip(output.worst_part()) {
+            let of_part = part.to_error(&output.name);
+            error.sqnr_db = of_part.sqnr_db;
+            error.equal_share = of_part.equal_share;
+            error.part = Some(layout.names[index].clone());
+            error.node = Some(layout.node.clone());
+        }
+        error
+    }
+}
+
+impl Output {
+    /// With its position, if it is worse than the whole.
+    fn worst_part(&self) -> Option<(usize, Tally)> {
+        let parts = self.parts.iter().map(Scores::settle).enumerate();
+        let worst = parts.max_by(|(_, a), (_, b)| a.noise().total_cmp(&b.noise()));
+        worst.filter(|(_, part)| part.noise() > self.whole.settle().noise())
+    }
+}
+
+fn named<'a>(outputs: &'a mut Vec<Output>, name: &str) -> &'a mut Output {
+    match outputs.iter().position(|output| output.name == name) {
+        Some(index) => &mut outputs[index],
+        None => outputs.push_mut(Output { name: name.to_owned(), ..Output::default() }),
     }
 }
 

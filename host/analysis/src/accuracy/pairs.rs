@@ -151,7 +151,7 @@ fn since_last_pairs(
     (nodes, inputs)
 }
 
-fn quantizer(graph: &Topology, quantize: NodeId) -> Option<Quantizer> {
+pub(super) fn quantizer(graph: &Topology, quantize: NodeId) -> Option<Quantizer> {
     let node = &graph.nodes[quantize];
     let zero_point = match node.input(2) {
         Some(value) => Some(graph.values[value].tensor?),

@@ -1,8 +1,11 @@
 //! What a QuantizeLinear and its DequantizeLinear do to a tensor.
 
+use std::collections::BTreeMap;
+
 use wmk_onnx::{Data, ElementType, Tensor};
 
 use super::values::sum;
+use crate::graph::{NodeId, Topology};
 
 /// Adding this and taking it off again rounds to the nearest whole number, ties to even as ONNX asks. Unlike
 /// `round_ties_even`, it has vector instructions on every x86-64.
@@ -54,6 +57,17 @@ impl Quantizer {
         error.total += sum(values, values, |it, _| square(it - (clip(it) * inverse + ROUNDER - ROUNDER) * scale));
         error.clipping += sum(values, values, |it, _| square(it - clip(it)));
     }
+}
+
+/// By input of a model, the least and greatest value that a quantiser on it can hold.
+pub fn input_bounds(topology: &Topology) -> BTreeMap<String, (f64, f64)> {
+    let quantizers = (0..topology.nodes.len()).filter(|&node| topology.nodes[node].op_type() == "QuantizeLinear");
+    let bounds = |node: NodeId| {
+        let input = Some(&topology.values[topology.nodes[node].input(0)?]).filter(|value| value.producer.is_none())?;
+        let Quantizer { low, high, .. } = super::pairs::quantizer(topology, node)?;
+        Some((input.name.to_owned(), (low, high)))
+    };
+    quantizers.filter_map(bounds).collect()
 }
 
 fn scalar(tensor: &Tensor) -> Option<f64> {

@@ -3,7 +3,6 @@ use std::io::Cursor;
 use wmk_onnx::{Builder, ElementType as Onnx, dims};
 use wmk_plugin_api::{ElementType, Severity, Tensor};
 
-use super::findings::{self, Circumstances};
 use super::*;
 use crate::graph::{Shapes, Topology};
 use crate::report::Culprit;
@@ -48,7 +47,7 @@ fn figures_are_over_all_samples_and_across_element_types() {
 #[test]
 fn a_nan_or_another_shape_is_never_a_small_error() {
     let errors = [
-        output("y", 1, &[0.0, f32::NAN], &[0.0, f32::NAN]),
+        output("y", 1, &[1.0, f32::NAN], &[1.0, f32::NAN]),
         output("y", 1, &[1.0, 2.0], &[1.0, f32::NAN]),
         output("y", 1, &[0.0], &[1.0]),
         output("y", 1, &[1.0], &[1.0, 2.0]),
@@ -56,6 +55,26 @@ fn a_nan_or_another_shape_is_never_a_small_error() {
     assert_eq!(errors.each_ref().map(|it| it.sqnr_db), [Some(200.0), Some(-200.0), Some(-200.0), None]);
     assert_eq!(describe(&errors[1]), "1 element NaN or infinite on one side");
     assert_eq!(describe(worst(&errors).unwrap()), "its shape is [1, 2], not [1, 1]");
+}
+
+#[test]
+fn outputs_with_nothing_in_them_are_blank_and_never_identical() {
+    for values in [&[][..], &[f32::NAN, f32::INFINITY], &[0.0, 0.0]] {
+        let error = output("y", 1, values, values);
+        assert!(error.blank && error.sqnr_db.is_none(), "{error:?}");
+    }
+}
+
+#[test]
+fn huge_elements_that_stand_apart_hide_nothing() {
+    let db = |expected: &[f32], found: &[f32]| output("y", 1, expected, found).sqnr_db.unwrap().round();
+    for huge in [-1e4, -65504.0, -1e9, f32::MIN, f32::NEG_INFINITY, 1e9] {
+        assert_eq!(db(&[3.0, -4.0, huge], &[-3.0, 4.0, huge]), -6.0, "{huge}");
+    }
+    // A mask may be clipped as far as it still hides.
+    assert_eq!([-30.0, 1.0].map(|clipped| db(&[3.0, -4.0, -1e9], &[3.0, -4.0, clipped])), [200.0, 0.0]);
+    // Large values with no gap below them are data.
+    assert_eq!(db(&[4000.0, -1e4], &[4000.0, -9e3]), 21.0);
 }
 
 #[test]
@@ -87,7 +106,7 @@ fn chain(nodes: &[(&str, Option<f32>)]) -> wmk_onnx::Model {
 fn paired(candidate: &[(&str, Option<f32>)]) -> Inner {
     let models = [chain(&Vec::from_iter(candidate.iter().map(|&(op_type, _)| (op_type, None)))), chain(candidate)];
     let [reference, candidate] = models.each_ref().map(Topology::new);
-    Inner::new(&reference, &Shapes::new(&reference, &[], &Default::default(), None), &candidate)
+    Inner::new(&reference, &Shapes::new(&reference, &[], &Default::default(), None), &candidate, Fusion::Harmless)
 }
 
 /// The culprits of a chain whose tensors have these values, in rows of 8 channels.
@@ -211,30 +230,35 @@ fn a_mean_near_zero_is_not_blamed_for_the_noise_of_its_terms() {
     assert_eq!([with_error(0.01), with_error(0.1)], [0, 1]);
 }
 
-fn raised(accuracy: &Accuracy, circumstances: Circumstances) -> Vec<(String, Severity)> {
-    findings::of(accuracy, circumstances).into_iter().map(|it| (it.code, it.severity)).collect()
+fn raised(accuracy: &Accuracy) -> Vec<(String, Severity)> {
+    findings::of(accuracy).into_iter().map(|it| (it.code, it.severity)).collect()
 }
 
 #[test]
 fn what_outputs_may_lose_depends_on_the_number_format_and_on_real_inputs() {
-    let severity = |sqnr_db: f64, top1_agreement: f64, is_quantized: bool, seeded: bool| {
-        let output =
-            TensorError { sqnr_db: Some(sqnr_db), top1_agreement: Some(top1_agreement), ..TensorError::default() };
-        let accuracy = Accuracy { outputs: vec![output], seeded, ..Accuracy::default() };
-        let found = raised(&accuracy, Circumstances { is_quantized, ..Circumstances::default() });
+    let severity = |sqnr_db: f64, top1_agreement: f64, quantized: bool, seeded: bool| {
+        let output = TensorError {
+            sqnr_db: Some(sqnr_db),
+            top1_agreement: Some(top1_agreement),
+            top1_rows: Some(100),
+            ..TensorError::default()
+        };
+        let accuracy = Accuracy { outputs: vec![output], seeded, quantized, ..Accuracy::default() };
+        let found = raised(&accuracy);
         found.into_iter().find(|(code, _)| code == "outputs_differ").map(|(_, severity)| severity)
     };
     assert_eq!(severity(110.0, 1.0, false, false), None);
     for mild in [severity(55.0, 1.0, false, false), severity(16.0, 0.9, true, false), severity(16.0, 0.0, true, true)] {
         assert_eq!(mild, Some(Severity::Info));
     }
-    for grave in [severity(16.0, 1.0, false, false), severity(2.0, 1.0, true, true), severity(16.0, 0.0, true, false)] {
+    for grave in [severity(16.0, 1.0, false, false), severity(7.0, 1.0, true, true), severity(16.0, 0.82, true, false)]
+    {
         assert_eq!(grave, Some(Severity::Warning));
     }
 }
 
 #[test]
 fn outputs_that_exposing_changed_are_said() {
-    let codes = |db| raised(&Accuracy { exposed_sqnr_db: Some(db), ..Accuracy::default() }, Circumstances::default());
+    let codes = |db| raised(&Accuracy { exposed_sqnr_db: Some(db), ..Accuracy::default() });
     assert_eq!([codes(30.0), codes(120.0)], [vec![("exposure_changed_outputs".to_owned(), Severity::Info)], vec![]]);
 }

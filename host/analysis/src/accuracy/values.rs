@@ -1,6 +1,7 @@
 //! Reads two tensors side by side, a block at a time, so that neither is ever in memory as a whole.
 
-use std::io::Read;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{self, Read};
 
 use wmk_plugin_api::{ElementType, Tensor};
 
@@ -19,8 +20,11 @@ impl Values<'_> {
     fn read(&mut self, buffer: &mut [u8], into: &mut [f64]) -> Result<(), String> {
         use ElementType::*;
         let element = self.tensor.element_type;
+        if element == String {
+            return self.read_strings(into).map_err(unreadable);
+        }
         let bytes = &mut buffer[..into.len() * element.size().ok_or("its element type is unknown")?];
-        self.bytes.read_exact(bytes).map_err(|error| format!("it could not be read: {error}"))?;
+        self.bytes.read_exact(bytes).map_err(unreadable)?;
         match element {
             F64 => decode(bytes, into, f64::from_le_bytes),
             F32 => decode(bytes, into, |it| f32::from_le_bytes(it).into()),
@@ -37,6 +41,38 @@ impl Values<'_> {
         }
         Ok(())
     }
+
+    /// A string stands as its hash, which tells as much as its bytes do of whether two are equal.
+    fn read_strings(&mut self, into: &mut [f64]) -> io::Result<()> {
+        for value in into {
+            let (mut length, mut text) = ([0; 8], Vec::new());
+            self.bytes.read_exact(&mut length)?;
+            self.bytes.take(u64::from_le_bytes(length)).read_to_end(&mut text)?;
+            let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&text);
+            *value = if text.is_empty() { 0.0 } else { (hash >> (64 - f64::MANTISSA_DIGITS)) as f64 };
+        }
+        Ok(())
+    }
+
+    /// Calls `each` with the values, a block at a time.
+    pub fn for_each(mut self, mut each: impl FnMut(&[f64])) -> Result<(), String> {
+        let count = element_count(self.tensor);
+        let (mut buffer, mut block) = ([0; BLOCK * size_of::<f64>()], [0.0; BLOCK]);
+        for offset in (0..count).step_by(BLOCK) {
+            let block = &mut block[..(count - offset).min(BLOCK as u64) as usize];
+            self.read(&mut buffer, block)?;
+            each(block);
+        }
+        Ok(())
+    }
+}
+
+fn unreadable(error: io::Error) -> String {
+    format!("it could not be read: {error}")
+}
+
+fn element_count(tensor: &Tensor) -> u64 {
+    tensor.shape.iter().fold(1, |count: u64, &size| count.saturating_mul(size))
 }
 
 fn decode<const SIZE: usize>(bytes: &[u8], into: &mut [f64], element: impl Fn([u8; SIZE]) -> f64) {
@@ -54,7 +90,7 @@ pub(super) fn in_blocks(
     if found.tensor.shape != expected.tensor.shape {
         return Err(format!("its shape is {:?}, not {:?}", found.tensor.shape, expected.tensor.shape));
     }
-    let count = expected.tensor.shape.iter().fold(1, |count: u64, &size| count.saturating_mul(size));
+    let count = element_count(expected.tensor);
     let (mut buffer, mut first, mut second) = ([0; BLOCK * size_of::<f64>()], [0.0; BLOCK], [0.0; BLOCK]);
     for offset in (0..count).step_by(BLOCK) {
         let length = (count - offset).min(BLOCK as u64) as usize;

@@ -1,5 +1,6 @@
 //! The gates of `wmk diff`. "Passed" means that a gate looked and found nothing; one that couldn't look says so.
 
+use crate::accuracy::judge;
 use crate::judge::gates::require_accelerator;
 use crate::report::GateStatus::{self, Failed, NotJudged, Passed};
 use crate::report::{Comparison, Diff, Fit, Gate, GateResult, Outcome, Profile};
@@ -47,16 +48,24 @@ impl Gates {
             results.push(result);
         }
         let is_set = |gate| self.fail_on.contains(&gate);
-        results.extend(is_set(FailOn::Fallback).then(|| over_all("--fail-on fallback", &new_fallbacks)));
-        results.extend(is_set(FailOn::Partitions).then(|| over_all("--fail-on partitions", &more_partitions)));
+        // A model that has no result is on no accelerator.
+        let lost = diff.findings.iter().find(|finding| codes::LOST_COMPONENT.is(finding));
+        let of_placement = |result: GateResult| match lost {
+            Some(finding) => GateResult::new(&result.name, Failed, finding.message.trim_end_matches('.')),
+            None => result,
+        };
+        results.extend(is_set(FailOn::Fallback).then(|| of_placement(over_all("--fail-on fallback", &new_fallbacks))));
+        results.extend(
+            is_set(FailOn::Partitions).then(|| of_placement(over_all("--fail-on partitions", &more_partitions))),
+        );
         results.extend(is_set(FailOn::Missing).then(|| match missing.is_empty() {
             true => GateResult::new("--fail-on missing", Passed, "both sides have the same profiles"),
             false => GateResult::new("--fail-on missing", Failed, missing.join("; ")),
         }));
-        results.extend(self.require_accelerator.then(|| require_accelerator(after)));
-        results.extend(
-            self.min_sqnr_db.map(|least| over_all("--min-sqnr", &|comparison| output_error(comparison, least))),
-        );
+        results.extend(self.require_accelerator.then(|| of_placement(require_accelerator(after))));
+        if let Some(least_db) = self.min_sqnr_db {
+            results.push(over_all("--min-sqnr", &|it| judge::gate(&it.after.label, it.accuracy.as_ref(), least_db)));
+        }
         results.extend(is_set(FailOn::Inconclusive).then(|| inconclusive(&results, diff)));
         diff.gates = results;
     }
@@ -131,25 +140,6 @@ fn more_partitions(comparison: &Comparison) -> Judged {
         ),
         _ => (NotJudged, format!("on {label}, a side doesn't say how many partitions it has")),
     })
-}
-
-/// Outputs that can't be compared fail this gate: a model that lost an output is not still right.
-fn output_error(comparison: &Comparison, least_db: f64) -> Judged {
-    let label = &comparison.after.label;
-    let outputs = comparison.accuracy.iter().flat_map(|accuracy| &accuracy.outputs);
-    let Some(worst) = crate::accuracy::worst(outputs) else {
-        return (Failed, format!("on {label}, the outputs could not be compared"));
-    };
-    match (worst.sqnr_db, &worst.name) {
-        (Some(db), name) if db < least_db => {
-            (Failed, format!("on {label}, `{name}` has an SQNR of {db:.1} dB, under {least_db}"))
-        }
-        (Some(_), _) => (Passed, format!("on {label}, every output has an SQNR of at least {least_db} dB")),
-        (None, name) => (
-            Failed,
-            format!("on {label}, `{name}` could not be compared: {}", worst.problem.as_deref().unwrap_or_default()),
-        ),
-    }
 }
 
 fn inconclusive(others: &[GateResult], diff: &Diff) -> GateResult {

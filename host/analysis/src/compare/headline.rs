@@ -1,5 +1,7 @@
 //! Picks the figure that decides a comparison, and judges it.
 
+use std::cmp::Ordering;
+
 use super::interval::Estimate;
 use super::operators::common_measure;
 use crate::report::{Change, Measure, Outcome, Profile, Quantity};
@@ -9,6 +11,9 @@ use crate::stats;
 type Figure = (f64, Vec<u64>);
 
 pub fn judge(sides: [&Profile; 2], rounds_ns: &[[f64; 2]]) -> (Option<Change>, Outcome) {
+    if sides.iter().all(|side| side.compiled.is_some()) && sides.iter().any(|side| side.latency_ns.is_none()) {
+        return (None, by_fit(sides));
+    }
     // Emulated time decides nothing, and an estimate can't be held against a measurement.
     if sides.iter().any(|side| side.device.emulated) || sides[0].device.simulated != sides[1].device.simulated {
         return (None, Outcome::Inconclusive);
@@ -24,6 +29,22 @@ pub fn judge(sides: [&Profile; 2], rounds_ns: &[[f64; 2]]) -> (Option<Change>, O
     // Interleaved rounds share a disturbance, and their interval holds it. A stored side bore its own alone.
     let is_spoiled = !drift_measured && sides.iter().any(|side| side.is_disturbed());
     (Some(change), if is_spoiled { Outcome::Inconclusive } else { estimate.outcome() })
+}
+
+/// Worse in any respect is worse.
+fn by_fit(sides: [&Profile; 2]) -> Outcome {
+    let fits = sides.map(crate::judge::fit);
+    let [before, after] = sides.map(|side| {
+        let partitions = side.placement.as_ref().and_then(|placement| placement.partitions).unwrap_or(0);
+        [side.caveats.len(), partitions as usize, side.unplanned_fallbacks().len()]
+    });
+    match fits[1].cmp(&fits[0]) {
+        Ordering::Greater => Outcome::WorseFit,
+        Ordering::Less => Outcome::BetterFit,
+        Ordering::Equal if after == before => Outcome::SameFit,
+        Ordering::Equal if after.iter().zip(before).any(|(&now, then)| now > then) => Outcome::WorseFit,
+        Ordering::Equal => Outcome::BetterFit,
+    }
 }
 
 fn stored(sides: [&Profile; 2]) -> Option<(Quantity, Measure, Estimate)> {

@@ -7,7 +7,6 @@ mod headline;
 mod interval;
 mod moves;
 mod operators;
-pub mod outputs;
 mod setup;
 pub mod side_by_side;
 pub mod sweep;
@@ -74,6 +73,7 @@ pub fn compare(sides: [Subject; 2], rounds_ns: Vec<[f64; 2]>, suffixes: &Quantiz
         fit: judge::fit(profiles[index]),
         partitions: profiles[index].placement.as_ref().and_then(|placement| placement.partitions),
         fallbacks: moves::fallbacks_by_type(profiles[index]),
+        binary_bytes: profiles[index].compiled.as_ref().and_then(|compiled| compiled.binary_bytes),
         batch_size: sides[index].model().and_then(|model| model.batch_size()),
     });
     let setup = setup::differences(sides);
@@ -132,11 +132,20 @@ pub fn compare_stored(
         ))
         .advise("give each side one capture, or the same providers or ranks"));
     }
+    // A provider or target that the second side never tried has lost nothing.
+    let place = |it: &Profile| it.target.clone().or(it.live.as_ref().map(|live| live.provider.clone()));
+    let was_tried = |lost: &Profile| after.subjects().any(|subject| place(subject.profile) == place(lost));
+    let is_part = |it: &Profile| it.component.is_some() || it.phase.is_some();
+    let lost: Vec<_> = left.iter().copied().filter(|it| is_part(it.profile) && was_tried(it.profile)).collect();
+    let lost = (!lost.is_empty()).then(|| {
+        let message = format!("{} has no result for {}, which {} has.", after.name, labels(&lost), before.name);
+        codes::LOST_COMPONENT.raise(message, "See that report's failures, or whether the model's file is missing.")
+    });
     let unpaired = [left, right].into_iter().filter(|side| !side.is_empty()).map(|side| {
         let message = format!("Only {} has {}, which took no part.", side[0].of.name, labels(&side));
         codes::UNPAIRED_PROFILE.raise(message, "Measure the same providers or ranks on both sides.")
     });
-    Ok((comparisons, unpaired.collect()))
+    Ok((comparisons, unpaired.chain(lost).collect()))
 }
 
 /// Gives the verdict on all comparisons, and holds them to the gates. `after` has the second side's profiles.

@@ -20,8 +20,12 @@ const LATENCY: Figure = |setting| &setting.rounds_ns;
 const TIME_PER_SAMPLE: Figure = |setting| &setting.sample_rounds_ns;
 
 /// Emulated time ranks nothing.
-fn competes(setting: &Setting) -> bool {
+fn is_timed(setting: &Setting) -> bool {
     setting.failure.is_none() && !setting.device.emulated && !setting.rounds_ns.is_empty()
+}
+
+fn competes(setting: &Setting) -> bool {
+    is_timed(setting) && setting.broken.is_none()
 }
 
 fn median(values: &[f64]) -> f64 {
@@ -72,7 +76,7 @@ pub fn review(settings: &mut [Setting], seconds: f64) -> bool {
 
 /// Fills in each setting's figures, and the best ones.
 pub fn conclude(sweep: &mut Sweep) {
-    for setting in sweep.settings.iter_mut().filter(|setting| competes(setting)) {
+    for setting in sweep.settings.iter_mut().filter(|setting| is_timed(setting)) {
         let p50 = median(&setting.rounds_ns);
         let spread = Estimate::interleaved(&Vec::from_iter(setting.rounds_ns.iter().map(|&round| [p50, round])));
         let ends = spread

@@ -33,7 +33,7 @@ pub fn by_reason(profile: &Profile) -> Vec<Cause> {
                 "Fix every input's dimensions. If they are fixed, shapes depend on values: `wmk check -m MODEL` names the nodes."
                     .to_owned(),
             ),
-            _ => unsupported(&nodes),
+            _ => unsupported(&nodes, None),
         };
         Cause { code: code.to_owned(), message, advice, ..of_nodes(&nodes) }
     };
@@ -48,18 +48,22 @@ pub(super) fn dynamic_quantization() -> (String, String) {
     (message.to_owned(), advice.to_owned())
 }
 
-/// For nodes of one type.
-pub(super) fn unsupported(nodes: &[&Fallback]) -> (String, String) {
+/// For nodes of one type. `signature` has the first one's element types.
+pub(super) fn unsupported(nodes: &[&Fallback], signature: Option<&str>) -> (String, String) {
     let names = list(&Vec::from_iter(nodes.iter().map(|node| &node.name)));
     let op_type = nodes.iter().map(|node| &*node.op_type).min_by_key(|op_type| QDQ.contains(op_type));
     let op_type = op_type.filter(|it| !it.is_empty()).unwrap_or("operator");
-    let reason = nodes.iter().find_map(|node| node.reason.as_deref());
+    let own = || nodes.iter().filter(|node| node.op_type == op_type || node.op_type.is_empty()).chain(nodes);
+    let reason = own().find_map(|node| node.reason.as_deref());
     let reason =
         reason.map(|reason| format!(" The provider says: \"{}\".", clipped(reason.trim().trim_end_matches('.'))));
-    let message = format!("The accelerator didn't take this {op_type}: {names}.{}", reason.unwrap_or_default());
-    let advice =
-        format!("Express the {op_type} in operators that the accelerator takes, or run it before or after the model.");
-    (message, advice)
+    let signature = signature.map(|types| format!(" ({types})")).unwrap_or_default();
+    let message =
+        format!("The accelerator didn't take this {op_type}{signature}: {names}.{}", reason.unwrap_or_default());
+    let usual = || {
+        format!("Express the {op_type} in operators that the accelerator takes, or run it before or after the model.")
+    };
+    (message, own().find_map(|node| node.step.clone()).unwrap_or_else(usual))
 }
 
 /// A cause's count, types and modules, with each node as a root.

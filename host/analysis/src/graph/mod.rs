@@ -5,10 +5,12 @@
 //! were fused into (`fusion`).
 
 mod attention;
+mod cause_kinds;
 mod causes;
 mod cut;
 mod efficiency;
 mod exporter;
+mod forms;
 mod fusion;
 mod matches;
 mod order;
@@ -26,11 +28,13 @@ use std::collections::{BTreeMap, HashMap};
 use wmk_onnx::Dim;
 use wmk_plugin_api::{Finding, Severity, Shape};
 
+pub use self::cause_kinds::compiler_error;
 pub use self::causes::by_reason as causes_by_reason;
 use self::matches::Matches;
-pub use self::root_causes::explain_placement;
+pub use self::root_causes::{blame_shapes, explain_placement};
 pub use self::shapes::{Observed, Shapes};
 pub use self::topology::{NodeId, Topology, ValueId};
+pub use self::value_flow::work_deciders;
 pub use self::weights::{denormal_share, describe_weights, float_weights, multiplied_weight_bytes};
 use crate::error::Error;
 use crate::report::{Match, Measure, Operator, Profile, SourceCoverage};
@@ -92,7 +96,7 @@ pub fn model_macs(topology: &Topology, shapes: &Shapes) -> Option<u64> {
 pub fn no_shapes(cause: &Error) -> Finding {
     let message =
         format!("Efficiency figures are missing, since the model's inner shapes are unknown: {}", cause.message);
-    let advice = cause.advice_or("They come from one run with `--ep cpu`; `wmk doctor` shows whether that can run.");
+    let advice = cause.advice_or("They come from one run on the CPU; `wmk doctor` shows whether that can run.");
     codes::UNKNOWN_SHAPES.raise(message, advice.lines().next().unwrap_or_default())
 }
 

@@ -6,28 +6,16 @@ use std::collections::BTreeMap;
 use wmk_onnx::ElementType;
 use wmk_plugin_api::{DeviceLimits, Fallback, FallbackCause};
 
-use super::causes::{dynamic_quantization, of_nodes, unsupported};
-use super::topology::{NodeId, Topology};
+use super::cause_kinds::{self, Case, Kind, compiler_error};
+use super::causes::of_nodes;
+use super::topology::{NodeId, Topology, ValueId};
 use super::value_flow::ValueFlow;
-use super::{Provenance, Shapes, cut, efficiency};
+use super::{Provenance, Shapes, cut, efficiency, forms};
+use crate::error::Error;
 use crate::onnx_ops::{DYNAMIC_QUANTIZATION, QDQ, computes_scales};
-use crate::prose::{list, word};
+use crate::prose::word;
 use crate::report::{Cause, Fit, Profile};
 use crate::stats;
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
-    NeedsQuantization,
-    /// The outermost If, Loop or Scan.
-    ControlFlow(NodeId),
-    DynamicQuantization,
-    ValueDependentShapes,
-    DynamicInputs,
-    UnresolvedShapes,
-    Rank(usize),
-    ElementType(String),
-    Unsupported(String),
-}
 
 /// A node that is off the accelerator, and the model's node that it stands for, if there is one.
 type Member<'f> = (&'f Fallback, Option<NodeId>);
@@ -40,11 +28,12 @@ struct Diagnosis<'a> {
     /// The model declares a dimension that may not have been fixed when it was compiled.
     has_open_inputs: bool,
     has_dynamic_quantization: bool,
+    has_cpu_form: bool,
 }
 
 /// Replaces a profile's causes with those that its model shows, and finds where to cut a split model.
 ///
-/// For a refused model, `fallbacks` holds the nodes at fault, if any are known.
+/// For a refused model, `fallbacks` holds the nodes at fault, if any are known. One that has its cause already keeps it.
 pub fn explain_placement(profile: &mut Profile, topology: &Topology, shapes: &Shapes, provenance: Provenance) {
     let fallbacks: Vec<Fallback> = profile.unplanned_fallbacks().into_iter().cloned().collect();
     let refusal = profile.compiled.as_ref().filter(|it| it.fit == Fit::Refused).and_then(|it| it.refusal.clone());
@@ -59,8 +48,10 @@ pub fn explain_placement(profile: &mut Profile, topology: &Topology, shapes: &Sh
         limits: placement.limits.clone().unwrap_or_default(),
         flow: ValueFlow::new(topology),
         has_dynamic_quantization: topology.nodes.iter().any(|node| computes_scales(node.op_type())),
+        has_cpu_form: (0..topology.nodes.len()).any(|id| forms::is_cpu_form(topology, id)),
         has_open_inputs: provenance == Provenance::User && dims.any(|dim| !matches!(dim, wmk_onnx::Dim::Fixed(_))),
     };
+    let known = std::mem::take(&mut placement.causes).into_iter().next().filter(|_| fallbacks.is_empty());
     let groups = diagnosis.group(&fallbacks);
     let blocked = groups.iter().filter(|(kind, _)| **kind != Kind::ValueDependentShapes).flat_map(|(_, nodes)| nodes);
     let blocked: Vec<NodeId> =
@@ -68,15 +59,35 @@ pub fn explain_placement(profile: &mut Profile, topology: &Topology, shapes: &Sh
     placement.causes = groups.iter().map(|(kind, nodes)| diagnosis.describe(kind, nodes)).collect();
     let size = |cause: &Cause| (cause.macs_share.unwrap_or(0.0), cause.nodes);
     placement.causes.sort_by(|a, b| size(b).partial_cmp(&size(a)).unwrap_or(std::cmp::Ordering::Equal));
-    match refusal {
-        Some(reason) => {
-            placement.causes.truncate(1);
-            let whole = placement.causes.pop().unwrap_or_else(|| diagnosis.of_whole_model(&reason));
-            let nodes = topology.nodes.iter().filter(|node| node.op_type() != "Constant").count() as u64;
-            placement.causes.push(Cause { nodes, macs_share: Some(1.0), ..whole });
-        }
-        None => placement.cut = cut::find(topology, shapes, &blocked),
+    let Some(reason) = refusal else {
+        placement.cut = cut::find(topology, shapes, &blocked);
+        return;
+    };
+    placement.causes.truncate(1);
+    let first = placement.causes.pop().or(known).unwrap_or_else(|| diagnosis.of_whole_model(&reason));
+    // The compiler stopped at its first obstacle. Quantising takes long, so the user hears now of what it leaves.
+    let later = if first.code == Kind::NeedsQuantization.code() { diagnosis.after_quantizing() } else { Vec::new() };
+    placement.cut = (!later.is_empty()).then(|| cut::find(topology, shapes, &diagnosis.flow.roots)).flatten();
+    placement.causes = [of_all_nodes(first, topology)].into_iter().chain(later).collect();
+}
+
+/// Where `failure` shows that the model doesn't run on the CPU at these shapes either, that is its only cause.
+pub fn blame_shapes(profile: &mut Profile, topology: &Topology, failure: &Error) {
+    let said = failure.message.to_lowercase();
+    let is_of_shapes = ["shape", "dimension", "broadcast"].iter().any(|word| said.contains(word));
+    // An operator that the CPU lacks may be called Reshape, and an index past a table is a fault of the values.
+    let is_of_other = ["implementation", "not a registered", "bounds"].iter().any(|words| said.contains(words));
+    let Some(placement) = profile.placement.as_mut().filter(|it| !it.causes.is_empty()) else { return };
+    if is_of_shapes && !is_of_other {
+        let members = placement.causes.iter().flat_map(|cause| cause.members.clone()).collect();
+        placement.causes = vec![of_all_nodes(Cause { members, ..cause_kinds::invalid_shapes(failure) }, topology)];
+        placement.cut = None;
     }
+}
+
+fn of_all_nodes(cause: Cause, topology: &Topology) -> Cause {
+    let nodes = topology.nodes.iter().filter(|node| node.op_type() != "Constant").count() as u64;
+    Cause { nodes, macs_share: Some(1.0), ..cause }
 }
 
 impl Diagnosis<'_> {
@@ -94,7 +105,7 @@ impl Diagnosis<'_> {
                 neighbours.filter_map(|id| Some((*by_node.get(&id)?, id))).find(|(it, _)| !QDQ.contains(&&*it.op_type))
             });
             let kind = served.map_or_else(|| self.classify(fallback, node), |(it, id)| self.classify(it, Some(id)));
-            if let Some(reason) = fallback.reason.as_deref().filter(|_| !matches!(kind, Kind::Unsupported(_))) {
+            if let Some(reason) = fallback.reason.as_deref().filter(|_| !matches!(kind, Kind::Unsupported(..))) {
                 *kinds_by_reason.entry(reason).or_default().entry(kind.clone()).or_default() += 1;
             }
             groups.entry(kind).or_default().push((fallback, node));
@@ -125,27 +136,40 @@ impl Diagnosis<'_> {
         let mut readers = node.into_iter().flat_map(|node| self.topology.successors(node));
         let is_on_integers = QDQ.contains(&&*fallback.op_type)
             || readers.any(|id| self.topology.nodes[id].op_type() == "DequantizeLinear");
-        let by_reason = || match fallback.cause {
-            _ if DYNAMIC_QUANTIZATION.contains(&&*fallback.op_type) => Kind::DynamicQuantization,
-            FallbackCause::DynamicShape if self.has_open_inputs => Kind::DynamicInputs,
-            FallbackCause::DynamicShape if !self.flow.roots.is_empty() => Kind::ValueDependentShapes,
-            FallbackCause::DynamicShape => Kind::UnresolvedShapes,
-            _ if self.has_dynamic_quantization && is_on_integers => Kind::DynamicQuantization,
-            _ => Kind::Unsupported(fallback.op_type.clone()),
+        let by_shapes = || match fallback.cause {
+            _ if DYNAMIC_QUANTIZATION.contains(&&*fallback.op_type) => Some(Kind::DynamicQuantization),
+            FallbackCause::DynamicShape if self.has_open_inputs => Some(Kind::DynamicInputs),
+            FallbackCause::DynamicShape if !self.flow.roots.is_empty() => Some(Kind::ValueDependentShapes),
+            // Nothing can infer the shapes that follow one of the runtime's own operators.
+            FallbackCause::DynamicShape if self.has_cpu_form => Some(Kind::CpuForm),
+            FallbackCause::DynamicShape => Some(Kind::UnresolvedShapes),
+            _ => (self.has_dynamic_quantization && is_on_integers).then_some(Kind::DynamicQuantization),
         };
-        node.and_then(|node| self.by_graph(node)).unwrap_or_else(by_reason)
+        let by_reason = || match fallback.refused_type {
+            Some(element) => Kind::RefusedType(fallback.op_type.clone(), spelled_out(element)),
+            None => Kind::Unsupported(fallback.op_type.clone(), fallback.step.clone()),
+        };
+        let by_graph = node.and_then(|node| self.by_graph(node));
+        by_graph.or_else(by_shapes).or_else(|| self.by_form(fallback, node?)).unwrap_or_else(by_reason)
     }
 
+    /// What compilers are known to refuse, whatever they say.
     fn by_graph(&self, id: NodeId) -> Option<Kind> {
+        let needs_quantization = self.limits.quantized_only && self.is_float_model();
+        self.by_structure(id).or(needs_quantization.then_some(Kind::NeedsQuantization))
+    }
+
+    fn by_structure(&self, id: NodeId) -> Option<Kind> {
         let (nodes, node) = (&self.topology.nodes, &self.topology.nodes[id]);
         let outer = node.is_nested.then(|| (0..id).find(|&outer| nodes[outer].body.contains(&id))).flatten();
         let tensors = || self.topology.live_inputs(id).chain(node.outputs.iter().copied());
         let rank = tensors().filter_map(|value| Some(self.shapes.dims(value)?.len())).max();
-        let is_refused =
-            |element: &ElementType| self.limits.unsupported_types.iter().any(|it| is_same_type(*it, *element));
+        let is_refused = |element: &ElementType| {
+            self.limits.unsupported_types.iter().any(|it| spelled_out(*it) == element.to_string())
+        };
         match outer.or((!node.body.is_empty()).then_some(id)) {
-            _ if self.limits.quantized_only && self.is_float_model() => Some(Kind::NeedsQuantization),
             Some(outer) => Some(Kind::ControlFlow(outer)),
+            _ if forms::is_cpu_form(self.topology, id) => Some(Kind::CpuForm),
             _ if self.quantizes_dynamically(id, 3) => Some(Kind::DynamicQuantization),
             _ if self.flow.is_affected[id] && !self.flow.roots.is_empty() => Some(Kind::ValueDependentShapes),
             _ if self.limits.max_rank.is_some_and(|most| rank > Some(most as usize)) => rank.map(Kind::Rank),
@@ -154,6 +178,50 @@ impl Diagnosis<'_> {
                 .find(is_refused)
                 .map(|it| Kind::ElementType(it.to_string())),
         }
+    }
+
+    /// What the way that the model is written explains, of a node that the compiler did refuse.
+    fn by_form(&self, fallback: &Fallback, id: NodeId) -> Option<Kind> {
+        let topology = self.topology;
+        let said = fallback.reason.as_deref().unwrap_or_default();
+        let lacks_operator = said.contains(&format!("`{}` are not supported", fallback.op_type));
+        let mut neighbours = topology.predecessors(id).chain(topology.successors(id));
+        if lacks_operator {
+            None
+        } else if neighbours.any(|node| forms::is_cpu_form(topology, node)) && self.is_on_quantized_values(id) {
+            Some(Kind::CpuForm)
+        } else if forms::reads_replaceable_weights(topology, id) {
+            Some(Kind::WeightsAsInputs)
+        } else {
+            let is_signed = self.limits.unsigned_activations && forms::has_signed_activations(topology, id);
+            is_signed.then_some(Kind::SignedActivations)
+        }
+    }
+
+    /// Between QOperator nodes, even a Flatten or a MaxPool works on bare integers.
+    fn is_on_quantized_values(&self, id: NodeId) -> bool {
+        let tensors = self.topology.live_inputs(id).chain(self.topology.nodes[id].outputs.iter().copied());
+        tensors
+            .filter_map(|value| self.shapes.element(value))
+            .any(|it| [ElementType::U8, ElementType::I8].contains(&it))
+    }
+
+    /// The causes that the graph shows, and that quantising doesn't mend. A chip may take a simple If.
+    fn after_quantizing(&self) -> Vec<Cause> {
+        let mut groups = BTreeMap::<Kind, Vec<(Fallback, NodeId)>>::new();
+        for (id, node) in self.topology.nodes.iter().enumerate().filter(|(_, node)| node.op_type() != "Constant") {
+            if let Some(kind) = self.by_structure(id).filter(|kind| !matches!(kind, Kind::ControlFlow(_))) {
+                let mut fallback = Fallback::default();
+                fallback.name.clone_from(&node.label);
+                fallback.op_type = node.op_type().to_owned();
+                groups.entry(kind).or_default().push((fallback, id));
+            }
+        }
+        let describe = |(kind, nodes): (&Kind, &Vec<(Fallback, NodeId)>)| {
+            let members: Vec<Member> = nodes.iter().map(|(fallback, id)| (fallback, Some(*id))).collect();
+            Cause { members: Vec::new(), ..self.describe(kind, &members) }
+        };
+        groups.iter().map(describe).collect()
     }
 
     fn is_float_model(&self) -> bool {
@@ -171,19 +239,7 @@ impl Diagnosis<'_> {
     /// For a refusal at no known node: what in the graph compilers are known to refuse, else their own words.
     fn of_whole_model(&self, reason: &str) -> Cause {
         let kinds = (0..self.topology.nodes.len()).filter_map(|id| self.by_graph(id));
-        match kinds.min() {
-            Some(kind) => self.describe(&kind, &[]),
-            None => Cause {
-                code: "compiler_error".to_owned(),
-                message: format!(
-                    "The compiler gave up, and no single node was found at fault. It says: {}",
-                    reason.trim()
-                ),
-                advice: "Run again with -vv for its log, and try a smaller batch or the model at another precision."
-                    .to_owned(),
-                ..Cause::default()
-            },
-        }
+        kinds.min().map_or_else(|| compiler_error(reason), |kind| self.describe(&kind, &[]))
     }
 
     fn describe(&self, kind: &Kind, found: &[Member]) -> Cause {
@@ -198,20 +254,57 @@ impl Diagnosis<'_> {
                     (0..self.topology.nodes.len()).filter(|&id| computes_scales(self.topology.nodes[id].op_type()));
                 cause.roots = all.map(|id| label(&id)).collect();
             }
+            Kind::CpuForm => {
+                let all = (0..self.topology.nodes.len()).filter(|&id| forms::is_cpu_form(self.topology, id));
+                cause.roots = all.map(|id| label(&id)).collect();
+            }
             Kind::ControlFlow(outer) => {
                 cause.roots = vec![label(outer)];
                 nodes.extend(self.topology.nodes[*outer].body.clone());
             }
             _ => {}
         }
+        let own = nodes.iter().copied().min_by_key(|&id| QDQ.contains(&self.topology.nodes[id].op_type()));
+        let signature = own.and_then(|id| self.signature(id));
         nodes.sort_unstable();
         nodes.dedup();
         let macs = |nodes: &mut dyn Iterator<Item = NodeId>| {
             stats::sum(nodes.filter_map(|node| efficiency::macs(self.topology, self.shapes, [node]))) as f64
         };
         cause.macs_share = stats::ratio(macs(&mut nodes.into_iter()), macs(&mut (0..self.topology.nodes.len())));
-        let (code, (message, advice)) = self.words(kind, &cause.roots, &fallbacks);
-        Cause { code: code.to_owned(), message, advice, ..cause }
+        let case = Case {
+            topology: self.topology,
+            limits: &self.limits,
+            roots: &cause.roots,
+            fallbacks: &fallbacks,
+            signature,
+        };
+        let (message, advice) = kind.words(&case);
+        Cause { code: kind.code().to_owned(), message, advice, ..cause }
+    }
+
+    /// The element types that a node reads and makes, with those that a quantised tensor is stored in.
+    fn signature(&self, id: NodeId) -> Option<String> {
+        let topology = self.topology;
+        let conversion = |node: NodeId, op_type: &str| Some(&topology.nodes[node]).filter(|it| it.op_type() == op_type);
+        let read = |&value: &ValueId| {
+            let stored =
+                topology.values[value].producer.and_then(|node| conversion(node, "DequantizeLinear")?.input(0));
+            stored.unwrap_or(value)
+        };
+        let made = |&value: &ValueId| {
+            let stored = topology.readers(value).find_map(|node| conversion(node, "QuantizeLinear")?.outputs.first());
+            stored.copied().unwrap_or(value)
+        };
+        let types = |values: Vec<ValueId>| {
+            let element =
+                |value: ValueId| self.shapes.element(value).or(topology.values[value].declared.map(|it| it.element));
+            let names = values.into_iter().map(|value| Some(element(value)?.to_string()));
+            Some(names.collect::<Option<Vec<_>>>()?.join(", "))
+        };
+        let node = &topology.nodes[id];
+        let inputs = types(node.inputs.iter().flatten().map(read).collect())?;
+        Some(format!("{inputs} → {}", types(node.outputs.iter().map(made).collect())?))
     }
 
     /// The roots, those that spoil the most shapes first.
@@ -229,95 +322,14 @@ impl Diagnosis<'_> {
         roots.sort_by_cached_key(|&root| std::cmp::Reverse(reach(root)));
         roots
     }
-
-    fn words(&self, kind: &Kind, roots: &[String], fallbacks: &[&Fallback]) -> (&'static str, (String, String)) {
-        let (names, say) = (list(roots), |message: String, advice: &str| (message, advice.to_owned()));
-        match kind {
-            Kind::NeedsQuantization => (
-                "needs_quantization",
-                say(
-                    "The model is in floating point, and this chip's NPU has no fp16: it takes quantised models only."
-                        .to_owned(),
-                    "Quantise it statically: add `--precision int8`, with `--input-data` to calibrate on.",
-                ),
-            ),
-            Kind::ControlFlow(outer) => ("control_flow", self.control_flow(*outer)),
-            Kind::DynamicQuantization => ("dynamic_quantization", dynamic_quantization()),
-            Kind::ValueDependentShapes => (
-                "value_dependent_shapes",
-                say(
-                    format!(
-                        "The inputs' shapes are fixed, but shapes inside come to depend on values, starting at {names}."
-                    ),
-                    "An NPU needs every shape when compiling. Give those nodes a fixed size, with padding and a mask; or cut \
-                     the model after them, and fix the shapes of the second part.",
-                ),
-            ),
-            Kind::DynamicInputs => (
-                "dynamic_inputs",
-                say(
-                    "The model's inputs have dynamic dimensions, so its shapes were unknown when it was compiled."
-                        .to_owned(),
-                    "Fix every dimension before compiling: export with static shapes, or run `wmk perf` with --dim NAME=N.",
-                ),
-            ),
-            Kind::UnresolvedShapes => (
-                "unresolved_shapes",
-                say(
-                    format!("No shape depends on values, but the runtime could not work out those of {names}."),
-                    "Export the model with fixed shapes, or fold its shape arithmetic with ONNX Runtime's symbolic_shape_infer.",
-                ),
-            ),
-            Kind::Rank(rank) => (
-                "tensor_rank",
-                say(
-                    format!(
-                        "The tensors of {names} have rank {rank}, and the NPU takes at most {}.",
-                        self.limits.max_rank.unwrap_or(0)
-                    ),
-                    "Merge axes that stay next to each other, or drop an axis of size 1 such as the batch, and reshape back after.",
-                ),
-            ),
-            Kind::ElementType(element) => (
-                "element_type",
-                say(
-                    format!("The tensors of {names} are {element}, which the NPU doesn't take."),
-                    &format!("Export them as {}.", if element.starts_with("float") { "float32" } else { "int32" }),
-                ),
-            ),
-            Kind::Unsupported(_) => ("unsupported_operator", unsupported(fallbacks)),
-        }
-    }
-
-    fn control_flow(&self, id: NodeId) -> (String, String) {
-        let node = &self.topology.nodes[id];
-        let condition =
-            node.input(0).map(|value| &self.topology.values[value]).filter(|value| value.producer.is_none());
-        let message = format!(
-            "The {} node {} holds {} nodes, and the compiler doesn't take this control flow.",
-            node.op_type(),
-            node.label,
-            node.body.len()
-        );
-        let advice = match (node.op_type(), condition) {
-            ("If", Some(input)) if input.name.contains("cache") => format!(
-                "This is a merged decoder, whose branch `{}` picks. Use its two halves, which Optimum writes beside it: \
-                 decoder_model.onnx and decoder_with_past_model.onnx.",
-                input.name
-            ),
-            ("If", _) => {
-                "Export the branch that you need as a model of its own, or compute both and choose with Where."
-                    .to_owned()
-            }
-            _ => "Unroll it for a fixed count, or export its body as a model and loop in your own code.".to_owned(),
-        };
-        (message, advice)
-    }
 }
 
 /// Plugins spell `float64` as `f64`, and `uint8` as `u8`.
-fn is_same_type(stated: wmk_plugin_api::ElementType, element: ElementType) -> bool {
-    word(&stated) == element.to_string().replace("float", "f").replace("uint", "u").replace("int", "i")
+fn spelled_out(element: wmk_plugin_api::ElementType) -> String {
+    let short = word(&element);
+    let long = [("f", "float"), ("bf", "bfloat"), ("i", "int"), ("u", "uint")];
+    let spelled = long.into_iter().find_map(|(letters, name)| Some(format!("{name}{}", short.strip_prefix(letters)?)));
+    spelled.unwrap_or(short)
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use wmk_onnx::{Attribute, Graph, Model, Tensor};
 
 use super::products;
@@ -45,6 +45,8 @@ pub struct Value<'m> {
     pub consumers: Vec<NodeId>,
     pub is_constant: bool,
     pub is_output: bool,
+    /// It is a weight that the graph also lists as an input, so that a caller may replace it.
+    pub is_replaceable: bool,
     pub tensor: Option<&'m Tensor>,
     pub declared: Option<&'m wmk_onnx::Value>,
 }
@@ -123,11 +125,11 @@ impl<'m> Topology<'m> {
         for input in &graph.inputs {
             define(&mut self.values, Value { name: &input.name, declared: Some(input), ..Value::default() });
         }
+        // Until IR version 4, every weight had to be listed, and runtimes take those for constants.
+        let listed: FxHashSet<&String> = graph.listed_initializers.iter().filter(|_| model.ir_version >= 4).collect();
         for tensor in &graph.initializers {
-            define(
-                &mut self.values,
-                Value { name: &tensor.name, tensor: Some(tensor), is_constant: true, ..Value::default() },
-            );
+            let weight = Value { name: &tensor.name, tensor: Some(tensor), is_constant: true, ..Value::default() };
+            define(&mut self.values, Value { is_replaceable: listed.contains(&tensor.name), ..weight });
         }
         let (first, mut place) = (self.nodes.len(), 0);
         for (id, onnx) in (first..).zip(&graph.nodes) {

@@ -56,3 +56,24 @@ impl ValueFlow {
         flow
     }
 }
+
+/// The nodes at which the values of some inputs decide a size, or how often a loop turns.
+pub fn work_deciders(topology: &Topology, is_such_input: impl Fn(&str) -> bool) -> Vec<NodeId> {
+    let is_source = |value: &super::topology::Value| value.producer.is_none() && is_such_input(value.name);
+    let mut follows: Vec<bool> = topology.values.iter().map(is_source).collect();
+    for node in topology.nodes.iter().filter(|node| !SHAPE_READERS.contains(&node.op_type())) {
+        let reads_one = node.inputs.iter().flatten().any(|&value| follows[value]);
+        node.outputs.iter().for_each(|&value| follows[value] = reads_one);
+    }
+    let decides = |&id: &NodeId| {
+        let node = &topology.nodes[id];
+        let operands = match node.op_type() {
+            // Its count and its condition.
+            "Loop" => vec![0, 1],
+            op_type if DATA_DEPENDENT_SIZE.contains(&op_type) => (0..node.inputs.len()).collect(),
+            op_type => shape_operands(op_type).to_vec(),
+        };
+        operands.into_iter().filter_map(|position| node.input(position)).any(|value| follows[value])
+    };
+    ValueFlow::new(topology).roots.into_iter().filter(decides).collect()
+}

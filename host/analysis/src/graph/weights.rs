@@ -18,6 +18,13 @@ pub fn describe_weights(topology: &Topology) -> (Option<String>, Option<u64>) {
             *count = count.saturating_add(elements(&tensor.dims).unwrap_or(0));
         }
     }
+    // An int8 transformer keeps its residual stream in 16 bits, and half of its weights read that.
+    if let Some(narrow) = counts.get("int8").copied()
+        && let Some(wide) = counts.get("w8a16").copied().filter(|&wide| wide / 9 < narrow)
+    {
+        counts.remove("w8a16");
+        counts.insert("int8", narrow.saturating_add(wide));
+    }
     let precision = counts.into_iter().max_by_key(|&(_, count)| count).map(|(precision, _)| precision.to_owned());
     (precision, crate::stats::sum_known(topology.values.iter().filter_map(|value| value.tensor).map(size)))
 }

@@ -1,10 +1,11 @@
 //! What the files beside a model say of its sizes: onnxruntime-genai's `genai_config.json`, and Transformers'
-//! `config.json`.
+//! `config.json` and `preprocessor_config.json`.
 //!
 //! ```text
 //! {"model": {"context_length": 8192, "decoder": {"head_size": 64, "num_key_value_heads": 3}},
 //!  "search": {"past_present_share_buffer": true}}
 //! {"hidden_size": 576, "num_attention_heads": 9, "max_position_embeddings": 8192}
+//! {"size": {"shortest_edge": 256}, "do_center_crop": true, "crop_size": {"height": 224, "width": 224}}
 //! ```
 
 use serde_json::Value;
@@ -24,22 +25,27 @@ pub struct ModelConfig {
     pub image_size: Option<[u64; 2]>,
     pub image_channels: Option<u64>,
     pub mel_bins: Option<u64>,
+    /// The frames of a spectrogram.
+    pub audio_frames: Option<u64>,
+    /// Samples of audio a second.
+    pub sampling_rate: Option<u64>,
     /// Each `present` output is to be written into its `past` input's buffer.
     pub shares_buffers: bool,
 }
 
 impl ModelConfig {
-    /// Either file may be `Value::Null`. Where both give a size, `genai` wins, since it describes the export itself.
-    pub fn new(genai: &Value, transformers: &Value) -> Self {
+    /// Any file may be `Value::Null`. `genai` comes before `transformers`, since it describes the export itself. So does
+    /// `preprocessor`, which has the sizes that the model is fed, and not those that it was trained at.
+    pub fn new(genai: &Value, transformers: &Value, preprocessor: &Value) -> Self {
         let text = [&genai["model"]["decoder"], &genai["model"]];
         let text = [&text[..], &[&transformers["text_config"], &transformers["decoder"], transformers]].concat();
         let vision = [&transformers["vision_config"], &transformers["encoder"], transformers];
         let heads = size(&text, &["decoder_attention_heads", "num_attention_heads", "n_head", "num_heads"]);
         let width = size(&text, &["hidden_size", "n_embd", "d_model"]);
-        let image_size = vision.iter().find_map(|part| match &part["image_size"] {
-            Value::Array(sides) => Some([whole(sides.first()?)?, whole(sides.get(1)?)?]),
-            side => whole(side).map(|side| [side; 2]),
-        });
+        let timm = transformers["pretrained_cfg"]["input_size"].as_array().map_or(&[][..], Vec::as_slice);
+        let image_size = preprocessed_size(preprocessor)
+            .or_else(|| Some([whole(timm.get(1)?)?, whole(timm.get(2)?)?]))
+            .or_else(|| vision.iter().find_map(|part| sides(&part["image_size"])));
         Self {
             head_size: size(&text, &["head_size", "head_dim", "d_kv"]).or_else(|| Some(width? / heads?)),
             cache_heads: size(&text, &["num_key_value_heads"]).or(heads),
@@ -51,10 +57,26 @@ impl ModelConfig {
             vocabulary: size(&text, &["vocab_size"]),
             image_size: image_size.filter(|sides| !sides.contains(&0)),
             image_channels: size(&vision, &["num_channels"]),
-            mel_bins: size(&text, &["num_mel_bins"]),
+            mel_bins: size(&text, &["num_mel_bins"])
+                .or_else(|| size(&[preprocessor], &["num_mel_bins", "feature_size"])),
+            audio_frames: size(&[preprocessor], &["nb_max_frames"]),
+            sampling_rate: size(&[preprocessor], &["sampling_rate"]),
             shares_buffers: genai["search"]["past_present_share_buffer"] == true,
         }
     }
+}
+
+/// The size after an image processor's last step. It resizes, then crops, then pads.
+fn preprocessed_size(preprocessor: &Value) -> Option<[u64; 2]> {
+    let after = |switch: &str, size: &str| sides(&preprocessor[size]).filter(|_| preprocessor[switch] != false);
+    after("do_pad", "pad_size").or_else(|| after("do_center_crop", "crop_size")).or_else(|| after("do_resize", "size"))
+}
+
+/// Height and width. Where only one edge is given, the image is taken to be square.
+fn sides(size: &Value) -> Option<[u64; 2]> {
+    let pair = |height: &Value, width: &Value| Some([whole(height)?, whole(width)?]);
+    let square = [size, &size["shortest_edge"], &size["longest_edge"]].into_iter().find_map(whole);
+    pair(&size[0], &size[1]).or_else(|| pair(&size["height"], &size["width"])).or(square.map(|side| [side; 2]))
 }
 
 /// The first positive number under any of `keys`. Families of models each have their own word for a size.
@@ -76,7 +98,24 @@ mod tests {
     fn a_size_is_a_whole_number_however_it_is_written() {
         let config =
             serde_json::json!({"head_dim": 64.0, "vocab_size": "100", "n_positions": 0.5, "image_size": [8, 6]});
-        let ModelConfig { head_size, vocabulary, max_tokens, image_size, .. } = ModelConfig::new(&Value::Null, &config);
+        let ModelConfig { head_size, vocabulary, max_tokens, image_size, .. } =
+            ModelConfig::new(&Value::Null, &config, &Value::Null);
         assert_eq!((head_size, vocabulary, max_tokens, image_size), (Some(64), Some(100), None, Some([8, 6])));
+    }
+
+    #[test]
+    fn an_image_has_the_size_that_its_preprocessor_leaves_it_at() {
+        use serde_json::json;
+        let crop = json!({"height": 224, "width": 200});
+        for (preprocessor, expected) in [
+            (json!({"size": {"shortest_edge": 256}, "crop_size": crop}), [224, 200]),
+            (json!({"size": {"shortest_edge": 256}, "crop_size": crop, "do_center_crop": false}), [256, 256]),
+            (json!({"size": {"shortest_edge": 800, "longest_edge": 1333}, "do_pad": true}), [800, 800]),
+            (json!({"size": 800, "max_size": 1333}), [800, 800]),
+            (Value::Null, [518, 518]),
+        ] {
+            let config = ModelConfig::new(&Value::Null, &json!({"image_size": 518}), &preprocessor);
+            assert_eq!(config.image_size, Some(expected), "{preprocessor}");
+        }
     }
 }

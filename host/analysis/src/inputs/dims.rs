@@ -16,6 +16,8 @@ pub struct Dimension {
     pub source: DimensionSource,
     /// Whether the name is the model's own.
     pub named: bool,
+    /// Whether `--dim` or `--batch-size` gave it.
+    pub is_given: bool,
     is_batch: bool,
     /// Only a decoder's cache of past tokens is any use when empty.
     may_be_zero: bool,
@@ -58,6 +60,14 @@ impl Dimension {
         self.source == DimensionSource::Default && !self.is_batch
     }
 
+    /// Whether it is a length in tokens that follows from no other.
+    pub fn is_sequence(&self) -> bool {
+        self.name.to_lowercase().contains("seq")
+            && !matches!(self.source, DimensionSource::Derived | DimensionSource::Config)
+            && !self.name.contains('+')
+            && !self.name.starts_with("total")
+    }
+
     fn set(&mut self, value: u64, source: DimensionSource) -> Result<()> {
         let (name, option, other) = (&self.name, source.label(), self.value);
         if value == 0 && source != DimensionSource::InputData && !self.may_be_zero {
@@ -73,7 +83,9 @@ impl Dimension {
                 "the dimension `{name}` has two values: {value} from {option}, and {other} {earlier}. Make them agree."
             )));
         }
-        (self.value, self.source) = (value, source);
+        self.value = value;
+        self.source = source;
+        self.is_given |= matches!(source, DimensionSource::Dim | DimensionSource::BatchSize);
         Ok(())
     }
 
@@ -172,6 +184,7 @@ fn dynamic(input: &Value, axis: usize, config: &ModelConfig) -> Option<Dimension
         value: configured.or(default).unwrap_or(1),
         source: if configured.is_some() { DimensionSource::Config } else { DimensionSource::Default },
         named: own_name.is_some(),
+        is_given: false,
         is_batch: default.is_none(),
         may_be_zero: role.contains("past") || (is_cache(&input.name, axes(input).len()) && axis == length_axis(input)),
     })

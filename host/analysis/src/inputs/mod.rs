@@ -7,12 +7,14 @@ mod defaults;
 pub mod dims;
 mod indices;
 pub mod values;
+mod variety;
 
 use std::path::PathBuf;
 
 pub use config::ModelConfig;
 pub use decoder::{Decoder, Lengths, Step, is_cache};
 pub use dims::{Dimension, DimensionSource, dimension_name};
+pub use variety::Variety;
 
 /// What the user said about the inputs.
 #[derive(Clone, Debug, Default)]
@@ -29,4 +31,6 @@ pub struct InputOptions {
     pub llm: Option<Lengths>,
     /// With `--llm`, the run of the decoder that the inputs are for.
     pub step: Option<Step>,
+    /// Which of the seeded samples to make.
+    pub variety: Variety,
 }

@@ -6,7 +6,8 @@ use wmk_plugin_api::{ElementType, Tensor};
 
 use super::dims::{Dimension, has_given_past};
 use super::indices::indexed_lengths;
-use super::{Decoder, ModelConfig, Step};
+use super::variety::Spread;
+use super::{Decoder, InputOptions, ModelConfig, Step, Variety};
 use crate::error::{Error, Result};
 use crate::prose::word;
 
@@ -100,8 +101,9 @@ enum Fill {
     },
     /// Random integers below a bound.
     Below(u64),
-    /// Random reals from 0 to 1, which are safe under a root or as probabilities.
-    Reals,
+    /// This many ones along the last axis, and then zeros.
+    Mask(u64),
+    Reals(Spread),
 }
 
 /// Makes seeded values for the inputs of one run.
@@ -113,6 +115,7 @@ pub struct Generator<'a> {
     /// None unless the model is a decoder with a KV cache.
     step: Option<Step>,
     takes_cached_branch: bool,
+    variety: &'a Variety,
 }
 
 impl<'a> Generator<'a> {
@@ -120,25 +123,29 @@ impl<'a> Generator<'a> {
         graph: &'a Graph,
         config: &'a ModelConfig,
         (shapes, dimensions): (&'a [Vec<u64>], &[Dimension]),
-        step: Option<Step>,
+        options: &'a InputOptions,
     ) -> Self {
+        let step = options.step;
         let decoder = Decoder::find(graph);
         let shape_of = |input: &Value| Some(&**shapes.get(graph.inputs.iter().position(|it| it.name == input.name)?)?);
         let has_past = decoder.as_ref().is_some_and(|decoder| has_given_past(decoder, dimensions));
         let takes_cached_branch = step.map_or(has_past, |step| step.past_tokens > 0);
         let step = decoder.and_then(|decoder| step.or_else(|| decoder.step_at(shape_of)));
-        Self { graph, config, shapes, step, takes_cached_branch }
+        Self { graph, config, shapes, step, takes_cached_branch, variety: &options.variety }
     }
 
-    pub fn elements(&self, tensor: &Tensor, seed: u64) -> impl Iterator<Item = Number> + use<> {
+    pub fn elements(&self, tensor: &Tensor, position: u64) -> impl Iterator<Item = Number> + use<> {
         let fill = self.choose_fill(tensor);
-        let mut random = fastrand::Rng::with_seed(seed);
+        let mut random = fastrand::Rng::with_seed(self.variety.seed(position));
+        let bounds = self.variety.bounds.get(&tensor.name).filter(|_| self.variety.number > 0);
+        let (least, greatest) = bounds.copied().unwrap_or((f64::MIN, f64::MAX));
         let row = tensor.shape.last().copied().unwrap_or(1);
         (0..tensor.shape.iter().product()).map(move |index: u64| match fill {
             Fill::Constant(value) => Number::Integer(value.into()),
             Fill::Positions { first, bound } => Number::Integer((first.saturating_add(index % row) % bound).into()),
             Fill::Below(bound) => Number::Integer(random.u64(..bound).into()),
-            Fill::Reals => Number::Real(random.f32().into()),
+            Fill::Mask(ones) => Number::Integer((index % row < ones).into()),
+            Fill::Reals(spread) => Number::Real(f64::from(spread.draw(&mut random)).clamp(least, greatest)),
         })
     }
 
@@ -146,12 +153,15 @@ impl<'a> Generator<'a> {
         let name = tensor.name.to_lowercase();
         let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
         if has(&["mask"]) {
-            return Fill::Constant(1);
+            // A decoder finds its place in the cache by counting its mask's ones.
+            let may_pad = tensor.shape.len() > 1 && self.step.is_none();
+            let length = tensor.shape.last().filter(|_| may_pad);
+            return length.map_or(Fill::Constant(1), |&length| Fill::Mask(self.variety.unmasked(length)));
         }
         let Some((_, greatest)) = integer_range(tensor.element_type) else {
             // A few loose numbers are settings, such as a scale or a speed.
             let is_setting = tensor.shape.len() < 2 && tensor.shape.iter().product::<u64>() <= 4;
-            return if is_setting { Fill::Constant(1) } else { Fill::Reals };
+            return if is_setting { Fill::Constant(1) } else { Fill::Reals(self.variety.spread()) };
         };
         let type_bound = u64::try_from(greatest + 1).unwrap_or(u64::MAX);
         let lengths = indexed_lengths(self.graph, &tensor.name, self.shapes);

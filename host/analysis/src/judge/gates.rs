@@ -1,12 +1,13 @@
-//! The gate that `perf`, `check` and `diff` share: is every node on the accelerator?
+//! The gate that `perf`, `check` and `diff` share: does the file, as it is, run whole and right on the accelerator?
 
 use std::collections::BTreeSet;
 
 use wmk_plugin_api::{Class, DeviceKind};
 
 use super::fit;
+use crate::codes::{self, Code};
 use crate::prose::list;
-use crate::report::{Fit, GateResult, GateStatus, Profile};
+use crate::report::{Caveat, Fit, GateResult, GateStatus, Profile};
 use crate::units::plural;
 
 impl GateResult {
@@ -43,15 +44,22 @@ fn on_accelerator(profile: &Profile) -> (GateStatus, String) {
     let ran = profile.operators.iter().filter(|it| it.class == Class::Compute && it.device == Some(DeviceKind::Cpu));
     let fallen: BTreeSet<&str> = placed.chain(ran.map(|operator| &*operator.name)).collect();
     let (label, count) = (&profile.label, plural(fallen.len() as u64, "node"));
+    let caveat = |code: Code| profile.caveats.iter().find(|caveat| caveat.code == code.name);
+    let failing = caveat(codes::OUT_OF_RANGE).or(caveat(codes::NEEDS_FIXED_SHAPES));
+    let but = |caveat: &Caveat| format!("on {label}, no node is on the CPU, but: {}", caveat.summary);
     match fit(profile) {
         Some(Fit::Refused) => (GateStatus::Failed, format!("{label} refuses the model")),
         _ if !fallen.is_empty() => (
             GateStatus::Failed,
             format!("on {label}, {count} fell back to the CPU: {}", list(&Vec::from_iter(&fallen))),
         ),
-        Some(_) => (GateStatus::Passed, format!("on {label}, no node is on the CPU")),
+        Some(_) => match (failing, caveat(codes::RANGE_RISK)) {
+            (Some(caveat), _) => (GateStatus::Failed, but(caveat)),
+            (None, Some(risk)) => (GateStatus::NotJudged, but(risk)),
+            (None, None) => (GateStatus::Passed, format!("on {label}, no node is on the CPU")),
+        },
         None => {
-            (GateStatus::NotJudged, format!("nothing says where the nodes of {label} ran; profile it with --profile"))
+            (GateStatus::NotJudged, format!("nothing says where the nodes of {label} ran; use `wmk perf --profile`"))
         }
     }
 }

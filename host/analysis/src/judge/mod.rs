@@ -3,6 +3,7 @@
 //! Everything here is derived, so each step first removes what it wrote before.
 
 mod advice;
+pub mod as_shipped;
 pub mod gates;
 pub mod live;
 pub mod llm;

@@ -48,6 +48,7 @@ fn record(sweep: &Sweep, index: usize) -> csv::Record {
         ("busy_machine", json!(codes::BUSY_MACHINE.is_in(&sweep.findings))),
         ("failure", json!(it.failure)),
         ("command", json!(it.command)),
+        ("broken", json!(it.broken)),
     ];
     let values = sweep.varied.iter().map(|key| (key.clone(), json!(it.values.get(key))));
     values.chain(figures.map(|(name, value)| (name.to_owned(), value))).collect()
@@ -88,6 +89,10 @@ fn document(sweep: &Sweep) -> Document {
                 "",
             );
         }
+        if let Some(broken) = &setting.broken {
+            let message = format!("{} can't be the best, since {broken}.", label(sweep, setting));
+            document.finding(wmk_plugin_api::Severity::Warning, message, "Run it with `--accuracy` to find out why.");
+        }
     }
     findings.iter().for_each(|finding| document.finding(finding.severity, &finding.message, &finding.advice));
     document
@@ -102,6 +107,7 @@ fn table(sweep: &Sweep) -> Table {
         let interval = latency.and_then(|it| Some(format!("±{}", units::percent((it.high? - it.low?) / 2.0 / it.p50))));
         let remark = match (sweep.best.contains(&index), sweep.best_throughput.contains(&index)) {
             _ if it.failure.is_some() => "failed".to_owned(),
+            _ if it.broken.is_some() => "wrong outputs".to_owned(),
             _ if it.device.emulated => "emulated".to_owned(),
             _ if it.stopped_early => "stopped early".to_owned(),
             (true, true) => "best".to_owned(),

@@ -16,12 +16,18 @@ pub struct Accuracy {
     pub samples: u32,
     /// Whether wmk generated those inputs, which then say little of real data.
     pub seeded: bool,
+    /// Whether the model was calibrated on those inputs, for want of others. The figures are then too good.
+    pub on_calibration_samples: bool,
+    /// Whether either model computes in integers, which costs far more than rounding even when all is well.
+    pub quantized: bool,
     /// The model's outputs.
     pub outputs: Vec<TensorError>,
     /// The inner tensors that both sides have, in graph order. Empty without `--accuracy`.
     pub tensors: Vec<TensorError>,
     /// The nodes that add the most noise, the worst first.
     pub culprits: Vec<Culprit>,
+    /// The first node that overflows in an fp16 model which the CPU computed in fp32. The outputs don't show that.
+    pub hidden_overflow: Option<String>,
     /// The SQNR of the outputs with inner tensors exposed, against those of a plain run. Exposing can undo fusions.
     pub exposed_sqnr_db: Option<f64>,
 }
@@ -34,16 +40,25 @@ pub struct TensorError {
     /// The node that makes it.
     pub node: Option<String>,
     /// The signal-to-quantisation-noise ratio in decibels: 20 means that the error is a tenth of the signal. It is
-    /// 200 for identical tensors, -200 with NaN or infinities on one side, and null with a `problem`.
+    /// 200 for identical tensors, -200 with NaN or infinities on one side, and null with a `problem`. For ids, flags
+    /// and strings, the noise is the share of elements that differ.
     pub sqnr_db: Option<f64>,
+    /// For an output that is concatenated, the tensor behind its worst part. `sqnr_db` is then that part's.
+    pub part: Option<String>,
+    /// For ids, flags and strings, the share of elements that are equal, from 0 to 1.
+    pub equal_share: Option<f64>,
     pub cosine_similarity: Option<f64>,
     pub max_absolute_error: Option<f64>,
     /// For an output that looks like class scores, the share of its rows with the same top class, from 0 to 1.
     pub top1_agreement: Option<f64>,
+    /// How many rows stand behind `top1_agreement`.
+    pub top1_rows: Option<u64>,
     /// Elements that are NaN or infinite on one side, and not the same on the other.
     pub non_finite: u64,
     /// Why there are no figures, such as another shape.
     pub problem: Option<String>,
+    /// Whether the problem is that both sides gave nothing to compare, as when both are empty or all NaN.
+    pub blank: bool,
 }
 
 /// A node at which accuracy is lost.
@@ -58,7 +73,8 @@ pub struct Culprit {
     pub drop_db: f64,
     /// The noise that it adds as a share of the signal's power, from 0 to 1. This ranks the culprits.
     pub added_noise: f64,
-    /// `range_too_wide`, `clipping`, `outlier_channel`, `fp16_overflow` or `non_finite`, where the numbers show one.
+    /// `range_too_wide`, `clipping`, `outlier_channel`, `fp16_overflow`, `fp16_underflow`, `integer_overflow` or
+    /// `non_finite`, where the numbers show one.
     pub cause: Option<String>,
     /// What was seen.
     pub message: String,

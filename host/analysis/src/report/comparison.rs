@@ -35,10 +35,16 @@ pub struct Diff {
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Slower,
+    /// Of two checks without times, the second leaves more off the accelerator.
+    WorseFit,
     /// Noise hides whatever change there is, or the sides have no figure in common.
     #[default]
     Inconclusive,
     Faster,
+    /// Of two checks without times, the second leaves less off the accelerator.
+    BetterFit,
+    /// Two checks without times leave as much off the accelerator.
+    SameFit,
     Unchanged,
 }
 
@@ -118,6 +124,8 @@ pub struct Side {
     pub partitions: Option<u32>,
     /// How many nodes of each type are on the CPU although an accelerator was asked for.
     pub fallbacks: BTreeMap<String, u64>,
+    /// The size of the compiled model, for a side that `wmk check` made.
+    pub binary_bytes: Option<u64>,
     /// The samples in one run.
     pub batch_size: Option<u64>,
 }

@@ -42,8 +42,9 @@ pub struct DeviceUse {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Cause {
-    /// `dynamic_quantization`, `value_dependent_shapes`, `dynamic_inputs`, `unresolved_shapes`, `control_flow`,
-    /// `tensor_rank`, `element_type`, `needs_quantization`, `unsupported_operator` or `compiler_error`.
+    /// `invalid_shapes`, `dynamic_quantization`, `value_dependent_shapes`, `dynamic_inputs`, `unresolved_shapes`,
+    /// `control_flow`, `tensor_rank`, `element_type`, `needs_quantization`, `weights_as_inputs`, `signed_activations`,
+    /// `cpu_form`, `unsupported_operator` or `compiler_error`.
     pub code: String,
     /// What was seen.
     pub message: String,
@@ -97,6 +98,16 @@ pub struct Compilation {
     pub options: BTreeMap<String, String>,
     /// The vendor's own files. A leading `~` is the home folder.
     pub raw_dir: Option<PathBuf>,
+}
+
+/// What must be said beside a fit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Caveat {
+    /// That of its finding: `needs_fixed_shapes`, `out_of_range` or `range_risk`.
+    pub code: String,
+    /// A few words for a headline.
+    pub summary: String,
 }
 
 /// How much of a model a chip takes.

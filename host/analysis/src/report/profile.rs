@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use wmk_plugin_api::{Device, Fallback, FallbackCause, Finding, Metric, ScopeKind, Step};
 
 use super::{
-    Accuracy, Communication, Compilation, Explain, Group, HostDetail, Live, Model, Operator, Phase, Placement, Queue,
-    Shares, Timeline, Top, Track, Verdict,
+    Accuracy, Caveat, Communication, Compilation, Explain, Group, HostDetail, Live, Model, Operator, Phase, Placement,
+    Queue, Shares, Timeline, Top, Track, Verdict,
 };
 
 /// One provider, capture, process or rank.
@@ -48,7 +48,9 @@ pub struct Profile {
     pub live: Option<Live>,
     /// What the compiler said. Null unless `wmk check` made the profile.
     pub compiled: Option<Compilation>,
-    /// How far its results are from a reference's. Null without `--accuracy`.
+    /// Why the fit doesn't hold for the file as it is, or its results there are wrong. Each has a finding too.
+    pub caveats: Vec<Caveat>,
+    /// How far its results are from a reference's. Null where they weren't compared.
     pub accuracy: Option<Accuracy>,
     /// What orders `operators`: `time_ns`, `cycles` or a metric's name. Null without operators.
     pub ranked_by: Option<String>,

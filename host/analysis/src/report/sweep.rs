@@ -67,8 +67,10 @@ pub struct Setting {
     pub fallbacks: Option<u64>,
     /// With `--target`, how much of the model the chip takes.
     pub fit: Option<Fit>,
-    /// Where precision varies, the SQNR of its worst output against the model as it was given.
+    /// The SQNR of its worst output against the model as it was given, on the CPU. Null for that very setting.
     pub sqnr_db: Option<f64>,
+    /// How it breaks the outputs, if it does. It then can't be the best.
+    pub broken: Option<String>,
 }
 
 /// A latency with its uncertainty.

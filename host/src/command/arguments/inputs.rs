@@ -38,7 +38,7 @@ impl InputArguments {
             data: self.input_data.clone(),
             values: self.input.clone(),
             llm: self.llm.then_some(Lengths { prompt_tokens: self.prompt_tokens, context: self.context }),
-            step: None,
+            ..InputOptions::default()
         }
     }
 }

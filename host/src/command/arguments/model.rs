@@ -28,6 +28,7 @@ impl ModelArguments {
         ModelOptions {
             export: self.export,
             precision: self.precision.unwrap_or_default(),
+            is_judged: false,
             revision: self.revision.clone(),
             python: self.python.clone().or_else(from_variable),
         }

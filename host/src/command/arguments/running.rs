@@ -50,7 +50,7 @@ pub struct LimitArguments {
     /// Download nothing: fail, and say what is missing
     #[arg(long)]
     offline: bool,
-    /// Compile afresh, and keep nothing in wmk's cache of compiled models
+    /// Compile afresh and read every file again, and keep no answer in wmk's cache
     #[arg(long)]
     no_cache: bool,
 }
@@ -58,7 +58,8 @@ pub struct LimitArguments {
 impl LimitArguments {
     pub fn apply(&self, mut environment: Environment) -> Environment {
         environment.timeout = self.timeout.unwrap_or(environment.timeout);
-        (environment.offline, environment.uses_cache) = (self.offline, !self.no_cache);
+        environment.offline = self.offline;
+        environment.cache.keeps_answers = !self.no_cache;
         environment
     }
 }

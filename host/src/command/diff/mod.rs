@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use wmk_analysis::compare::{self, FailOn, Gates};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::render::{html, markdown, sections, text};
-use wmk_analysis::report::{Diff, write_json};
+use wmk_analysis::report::{Comparison, Diff, write_json};
 
 use self::sides::Sides;
 use super::arguments::{InputArguments, LimitArguments, ModelArguments, RunArguments, TagArguments};
 use super::output::exit_by;
+use super::{destinations, parse_decibels};
 use crate::run::Environment;
 use crate::store::artifacts::{DEFAULT_REPORT, previous};
 use crate::store::reports;
@@ -90,13 +91,6 @@ enum FailOnName {
     Inconclusive,
 }
 
-fn parse_decibels(text: &str) -> Result<f64, String> {
-    text.parse()
-        .ok()
-        .filter(|it: &f64| it.is_finite())
-        .ok_or_else(|| "give a number of decibels, such as 20".to_owned())
-}
-
 impl Arguments {
     fn gates(&self) -> Gates {
         let fail_on = self.fail_on.iter().map(|name| match name {
@@ -110,7 +104,7 @@ impl Arguments {
     }
 
     fn check_paths(&self, inputs: impl IntoIterator<Item = PathBuf>) -> Result<()> {
-        super::output::check_outputs(None, [&self.output, &self.html], inputs)
+        destinations::check(None, [&self.output, &self.html], inputs)
     }
 }
 
@@ -141,7 +135,13 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     let written = [("JSON", &arguments.output), ("Page", &arguments.html)];
     let written: Vec<_> = written.into_iter().filter_map(|(what, path)| Some((what, path.as_deref()?))).collect();
     super::output::announce(&written, arguments.format == Format::Text)?;
-    exit_by(&[], &diff.gates)
+    exit_by(&[], &diff.gates)?;
+    let has_tensors = |it: &Comparison| it.accuracy.iter().flat_map(|it| &it.tensors).any(|it| it.sqnr_db.is_some());
+    match diff.comparisons.iter().find(|it| arguments.accuracy && !has_tensors(it)) {
+        Some(empty) => Err(Error::failed(format!("--accuracy compared no tensor on {}", empty.after.label))
+            .advise("The findings say why. Without --accuracy, the times and the outputs alone are compared.")),
+        None => Ok(()),
+    }
 }
 
 fn print(diff: &Diff, arguments: &Arguments) -> Result<()> {

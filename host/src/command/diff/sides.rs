@@ -11,10 +11,12 @@ use wmk_analysis::report::{Comparison, Llm, Profile, Report};
 use wmk_plugin_api::Finding;
 
 use super::Arguments;
+use crate::command::destinations;
 use crate::command::output::failure_of;
 use crate::run::captured::Captured;
 use crate::run::contest::Contest;
 use crate::run::import::{self, Importer};
+use crate::run::models::ModelOptions;
 use crate::run::workload::Workloads;
 use crate::run::{Environment, Variant, measure, models, providers};
 use crate::store::model::{Model, inputs};
@@ -93,7 +95,8 @@ impl<'a> Sides<'a> {
     fn open(&self, path: &Path) -> Result<Side> {
         let model = || {
             let models = models::open(self.environment, path, &self.arguments.source.options())?;
-            self.arguments.check_paths(models.iter().flat_map(|model| model.files())).map(|()| Side::Models(models))
+            self.arguments.check_paths(destinations::inputs_of(&models, &self.arguments.inputs.options()))?;
+            Ok(Side::Models(models))
         };
         if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx")) && !path.is_dir() {
             return model();
@@ -106,7 +109,7 @@ impl<'a> Sides<'a> {
             }
             Err(unread) => model().map_err(|error| {
                 let may_be_an_id = !path.exists() && path.extension().is_none() && path.iter().count() == 2;
-                if may_be_an_id { error } else { unread }
+                if may_be_an_id || holds_onnx(path) { error } else { unread }
             }),
         }
     }
@@ -128,13 +131,16 @@ impl<'a> Sides<'a> {
             // A model is often held against its own export with fixed shapes.
             let mut options = self.arguments.inputs.options();
             options.dims.retain(|(name, _)| has_dimension(sides[side], name) || !has_dimension(sides[1 - side], name));
-            Workloads::new(self.environment, sides[side], self.arguments.source.options(), options)
+            let source = ModelOptions { is_judged: true, ..self.arguments.source.options() };
+            Workloads::new(self.environment, sides[side], source, options)
         });
         let (counts, accuracy) = (self.arguments.run.counts(self.arguments.rounds), self.arguments.accuracy);
         let mut compared = Compared::default();
         for provider in &providers {
             let [before, after] = [0, 1].map(|side| {
-                workloads[side].for_plugin(&provider.plugin.manifest).map_err(|it| it.during(&names[side]))
+                workloads[side]
+                    .for_place(&provider.plugin.manifest, provider.device)
+                    .map_err(|it| it.during(&names[side]))
             });
             let (before, after) = (before?, after?);
             if before.len() != after.len() {
@@ -184,6 +190,11 @@ impl<'a> Sides<'a> {
         measure::measure(self.environment, &variants, request, &mut importer, &mut report)?;
         failure_of(&report.failures).map_or(Ok(report), |error| Err(error.during(&models[0].name)))
     }
+}
+
+fn holds_onnx(folder: &Path) -> bool {
+    let mut files = walkdir::WalkDir::new(folder).max_depth(2).into_iter().flatten();
+    files.any(|file| file.path().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx")))
 }
 
 fn has_dimension(models: &[Arc<Model>], name: &str) -> bool {

@@ -15,6 +15,7 @@ use wmk_analysis::report::{Phase, Report, Setting, Sweep, write_json};
 use self::grid::{Axis, Grid};
 use super::arguments::{InputArguments, LimitArguments, ModelArguments, RunArguments, TagArguments};
 use super::cli::{Cli, Command};
+use super::destinations;
 use super::output::{self, FormatName};
 use crate::run::sweep::{self, Candidate};
 use crate::run::{Environment, Workload, models};
@@ -70,8 +71,8 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
         (!arguments.target.is_empty()).then(|| Axis { key: "target".to_owned(), values: arguments.target.clone() });
     let mut grid = Grid::new(targets.into_iter().chain(arguments.vary.clone()).collect())?;
     let models = models::open(environment, &arguments.model, &arguments.source.options())?;
-    let files = models.iter().flat_map(|model| model.files()).chain(arguments.inputs.input_data.clone());
-    output::check_outputs(None, [&Some(arguments.output.clone()), &arguments.html], files)?;
+    let files = destinations::inputs_of(&models, &arguments.inputs.options());
+    destinations::check(None, [&Some(arguments.output.clone()), &arguments.html], files)?;
     grid.dimensions = models
         .iter()
         .flat_map(|it| inputs::dimensions(it, &InputOptions::default()))
@@ -83,22 +84,28 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     sweep.model = models.first().map(|model| model.describe());
     match grid.varies("target") {
         true => estimate(environment, &grid, &mut sweep)?,
-        false => measure(arguments, environment, &grid, &mut sweep),
+        false => measure(arguments, environment, &grid, &mut sweep)?,
     }
     sweep.interrupted = cleanup::is_interrupted();
     compare::sweep::conclude(&mut sweep);
     reports::home_folder().scrub(&mut sweep);
     deliver(arguments, &sweep)?;
     cleanup::exit_if_interrupted();
-    match sweep.settings.iter().all(|setting| setting.failure.is_some()) {
-        true => Err(Error::failed("every setting failed")),
-        false => Ok(()),
-    }
+    if has_only_failures(&sweep) { Err(Error::failed("every setting failed")) } else { Ok(()) }
+}
+
+fn has_only_failures(sweep: &Sweep) -> bool {
+    sweep.settings.iter().all(|setting| setting.failure.is_some())
 }
 
 fn new_sweep(arguments: &Arguments, grid: &Grid) -> Sweep {
     let Report { schema_version, wmk_version, created, run_id, tags, .. } = arguments.tags.new_report();
-    let setting = |values| Setting { command: grid::quoted(&grid.command(&values)), values, ..Setting::default() };
+    let command = |values: &BTreeMap<String, String>| {
+        let mut words = grid.command(values);
+        reports::home_folder().scrub(&mut words);
+        grid::quoted(&words)
+    };
+    let setting = |values| Setting { command: command(&values), values, ..Setting::default() };
     let (settings, varied) =
         (grid.combinations().into_iter().map(setting).collect(), grid.axes.iter().map(|it| it.key.clone()).collect());
     Sweep {
@@ -114,22 +121,20 @@ fn new_sweep(arguments: &Arguments, grid: &Grid) -> Sweep {
     }
 }
 
-fn measure(arguments: &Arguments, environment: &Environment, grid: &Grid, sweep: &mut Sweep) {
+fn measure(arguments: &Arguments, environment: &Environment, grid: &Grid, sweep: &mut Sweep) -> Result<()> {
     let variant = |values: &BTreeMap<String, String>| match parse(grid, values)? {
         Command::Perf(perf) => the_one(super::perf::variants(&perf, environment)?, grid, |variant| &variant.workload),
         _ => unreachable!("the grid makes `wmk perf` commands where it varies no target"),
     };
     let mut candidates = Vec::new();
     for (index, setting) in sweep.settings.iter_mut().enumerate() {
-        let mut as_given = setting.values.clone();
-        let reference = as_given.remove("precision").and_then(|_| variant(&as_given).ok());
         match variant(&setting.values) {
-            Ok(variant) => candidates.push(Candidate { index, variant, reference }),
+            Ok(variant) => candidates.push(Candidate { index, variant }),
             Err(error) => setting.failure = Some(error.to_string()),
         }
     }
     cleanup::wind_down_on_interrupt();
-    sweep::measure(environment, &candidates, arguments.run.counts(arguments.rounds), sweep);
+    sweep::measure(environment, &candidates, arguments.run.counts(arguments.rounds), sweep)
 }
 
 fn estimate(environment: &Environment, grid: &Grid, sweep: &mut Sweep) -> Result<()> {
@@ -171,9 +176,16 @@ fn the_one<T>(mut all: Vec<T>, grid: &Grid, workload: impl Fn(&T) -> &Workload) 
 }
 
 fn deliver(arguments: &Arguments, sweep: &Sweep) -> Result<()> {
-    staged::write(&arguments.output, |out| write_json(sweep, out))?;
-    let mut written = vec![("JSON", arguments.output.as_path())];
-    if let Some(path) = &arguments.html {
+    // An unfinished sweep goes beside an earlier one, and not over it.
+    let is_unfinished = sweep.interrupted || has_only_failures(sweep);
+    let place = |path: &PathBuf| match is_unfinished && destinations::has_content(path) {
+        true => path.with_extension("unfinished").with_added_extension(path.extension().unwrap_or_default()),
+        false => path.clone(),
+    };
+    let (json, page) = (place(&arguments.output), arguments.html.as_ref().map(place));
+    staged::write(&json, |out| write_json(sweep, out))?;
+    let mut written = vec![("JSON", json.as_path())];
+    if let Some(path) = &page {
         staged::write(path, |out| html::write_sweep(sweep, out))?;
         written.push(("Page", path));
     }

@@ -1,26 +1,30 @@
 //! Compares the tensors inside two models, by running copies of their graphs that have those as outputs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
-use wmk_analysis::accuracy::{self, Inner, Outputs, Side};
+use wmk_analysis::accuracy::{self, Fusion, Inner, Outputs, Side, judge};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::graph::Topology;
 use wmk_analysis::report::Accuracy;
 use wmk_onnx::Edit;
-use wmk_plugin_api::Tensor;
+use wmk_plugin_api::{DeviceKind, Tensor};
 
 use super::outputs::{self, PlainOutputs};
 use super::sessions::{self, Sides};
-use crate::run::reveal;
+use crate::run::{Variant, reveal};
 use crate::store::derived::DerivedModel;
 use crate::store::model::inputs::Inputs;
 
 /// A runtime keeps every output in memory until the run ends, so one copy exposes no more than this.
 const MOST_EXPOSED_BYTES: u64 = 256 << 20;
+/// A group that fails is halved, this often in all and while this time lasts. Each try is another compile.
+const MOST_SPLITS: u32 = 24;
+const SPLITTING_TIME: Duration = Duration::from_secs(600);
 const SIDES: [Side; 2] = [Side::Reference, Side::Candidate];
 
-/// Fills in the tensors and the culprits. If a group can't be run, the others' figures stand, and its error is returned.
+/// Fills in the tensors and the culprits. If some can't be had, the others' figures stand, and the error is returned.
 pub fn compare(sides: &Sides, plain: &PlainOutputs, accuracy: &mut Accuracy) -> Result<()> {
     let _span = tracing::info_span!("compare inner tensors").entered();
     let [reference, candidate] = sides.variants.map(|variant| Topology::new(&variant.workload.model.onnx));
@@ -30,20 +34,38 @@ pub fn compare(sides: &Sides, plain: &PlainOutputs, accuracy: &mut Accuracy) -> 
         return Err(unshared);
     }
     let (shapes, _) = reveal::shapes(sides.environment, &sides.variants[0].workload, &reference);
-    let mut inner = Inner::new(&reference, &shapes, &candidate);
-    let groups = inner.groups(MOST_EXPOSED_BYTES / growth(sides));
+    let mut inner = Inner::new(&reference, &shapes, &candidate, fusion(sides.variants[1]));
+    let mut groups = VecDeque::from(inner.groups(MOST_EXPOSED_BYTES / growth(sides)));
     let mut outcome = if groups.is_empty() { Err(unshared) } else { Ok(()) };
-    for pairs in groups {
-        match compare_group(sides, pairs.clone(), &mut inner, plain) {
-            Ok(sqnr) => accuracy.exposed_sqnr_db = accuracy.exposed_sqnr_db.into_iter().chain(sqnr).reduce(f64::min),
-            Err(error) => {
-                pairs.for_each(|pair| inner.refuse(pair, "the model didn't run with it exposed".to_owned()));
-                outcome = outcome.and(Err(error));
+    let (started, mut splits) = (Instant::now(), 0);
+    while let Some(pairs) = groups.pop_front() {
+        let error = match compare_group(sides, pairs.clone(), &mut inner, plain, accuracy) {
+            Ok(sqnr) => {
+                accuracy.exposed_sqnr_db = accuracy.exposed_sqnr_db.into_iter().chain(sqnr).reduce(f64::min);
+                continue;
             }
+            Err(error) => error,
+        };
+        inner.forget(pairs.clone());
+        if pairs.len() > 1 && splits < MOST_SPLITS && started.elapsed() < SPLITTING_TIME {
+            tracing::info!("{} tensors can't be exposed together, so each half is tried: {error}", pairs.len());
+            let middle = pairs.start.midpoint(pairs.end);
+            groups.extend([pairs.start..middle, middle..pairs.end]);
+            splits += 1;
+        } else {
+            pairs.for_each(|pair| inner.refuse(pair, "the model doesn't run the same with it exposed".to_owned()));
+            outcome = outcome.and(Err(error));
         }
     }
-    (accuracy.tensors, accuracy.culprits) = (inner.errors(), inner.culprits());
+    accuracy.tensors = inner.errors();
+    accuracy.culprits = inner.culprits();
+    accuracy::blame_erased_parts(accuracy);
     outcome
+}
+
+fn fusion(candidate: &Variant) -> Fusion {
+    let is_float = candidate.workload.model.describe().precision.is_none_or(|precision| precision == "fp32");
+    if is_float && candidate.provider.device != DeviceKind::Cpu { Fusion::Widens } else { Fusion::Harmless }
 }
 
 /// How many times larger the largest sample is than the one whose inner shapes are known.
@@ -54,8 +76,14 @@ fn growth(sides: &Sides) -> u64 {
     largest.div_ceil(elements(&sides.variants[0].workload.inputs))
 }
 
-/// Returns the lowest SQNR of an output against its plain run's.
-fn compare_group(sides: &Sides, pairs: Range<usize>, inner: &mut Inner, plain: &PlainOutputs) -> Result<Option<f64>> {
+/// Returns the lowest SQNR of an output against its plain run's. `of_outputs` are the plain runs' figures.
+fn compare_group(
+    sides: &Sides,
+    pairs: Range<usize>,
+    inner: &mut Inner,
+    plain: &PlainOutputs,
+    of_outputs: &Accuracy,
+) -> Result<Option<f64>> {
     let [reference, candidate] = SIDES.map(|side| {
         let model = &sides.variants[side as usize].workload.model;
         let is_input = |name: &str| model.onnx.graph.inputs.iter().any(|input| input.name == name);
@@ -81,5 +109,13 @@ fn compare_group(sides: &Sides, pairs: Range<usize>, inner: &mut Inner, plain: &
         }
         Ok(())
     })?;
-    Ok(accuracy::worst(&changes).and_then(|worst| worst.sqnr_db))
+    let exposed = Accuracy { outputs: changes, quantized: of_outputs.quantized, seeded: true, ..Accuracy::default() };
+    // Figures from a run that exposing has broken would blame a node that is sound.
+    if let Some(breakage) =
+        judge::breakage(&exposed).filter(|_| judge::breakage(of_outputs).is_none() && !exposed.quantized)
+    {
+        return Err(Error::failed(format!("exposing some of them breaks the results, as {breakage}"))
+            .advise("The runtime then fuses less. The outputs' own figures are from a plain run, and stand."));
+    }
+    Ok(accuracy::worst(&exposed.outputs).and_then(|worst| worst.sqnr_db))
 }

@@ -1,24 +1,28 @@
 //! Holds variants' results against a reference's, in sessions apart from any timed one.
 
 mod inner;
+pub mod of_chip;
 mod outputs;
+pub mod ranges;
 mod samples;
 mod saturation;
 mod sessions;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use wmk_analysis::accuracy::findings::{self, Circumstances};
-use wmk_analysis::accuracy::{self, Outputs};
+use wmk_analysis::accuracy::{self, findings};
+use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
-use wmk_analysis::report::{Accuracy, Comparison, Contender, Profile, Report, SideBySide};
-use wmk_analysis::{codes, compare};
+use wmk_analysis::report::{Accuracy, Contender, Profile, Report, SideBySide};
 use wmk_plugin_api::{DeviceKind, Finding, Tensor};
 
+pub use self::samples::usable_samples;
 use self::sessions::Sides;
-use super::contest::Contest;
+use super::compile::key::key_of_run;
 use super::session::{self, Pass};
-use super::{Environment, Variant, Workload, providers};
+use super::{Environment, ExecutionProvider, Variant, providers};
+use crate::store::cache::Kind;
 use crate::store::named::NamedModel;
 use crate::system::cleanup::Scratch;
 
@@ -48,18 +52,10 @@ pub fn compare_providers(environment: &Environment, all: &[Measured], by_layer: 
     }
     if !was_compared {
         report.overall.findings.push(codes::ACCURACY_FAILED.raise(
-            "--accuracy holds a provider against cpu, and only cpu ran.",
+            "--accuracy holds a provider against the CPU, and only the CPU ran.",
             "Add another --ep, or --precision. To hold one model against another, use `wmk diff A B --accuracy`.",
         ));
     }
-}
-
-/// For `diff`: holds the second model's results against the first's. `after` is the second's profile.
-pub fn compare_models(contest: &Contest, after: &Profile, comparison: &mut Comparison) {
-    let name = contest.names[0].clone();
-    let (accuracy, findings) = assess(contest.environment, contest.sides.each_ref(), name, contest.accuracy, after);
-    comparison.accuracy = accuracy;
-    comparison.findings.extend(findings);
 }
 
 /// The outputs alone, on every sample.
@@ -67,8 +63,16 @@ pub fn compare_outputs(environment: &Environment, reference: &Variant, candidate
     Ok(outputs::compare(&Sides::new(environment, [reference, candidate])?)?.0)
 }
 
-/// Compares a reference and a candidate. A failure is a finding, since the times that were measured still stand.
-fn assess(
+/// The outputs alone, on the sample that is timed. The answer is cached.
+pub fn on_timed_sample(environment: &Environment, variants: [&Variant; 2], timeout: Duration) -> Result<Accuracy> {
+    environment.cache.answer(&key_of_run(environment, Kind::Accuracy, &variants)?, || {
+        Ok(outputs::compare(&Sides::on_timed_sample(environment, variants, timeout)?)?.0)
+    })
+}
+
+/// Compares a reference and a candidate, whose `profile` this is. A failure is a finding, since the times that were
+/// measured still stand.
+pub fn assess(
     environment: &Environment,
     variants: [&Variant; 2],
     reference: String,
@@ -82,12 +86,17 @@ fn assess(
     };
     accuracy.reference = reference;
     let failure = by_layer.then(|| inner::compare(&sides, &plain, &mut accuracy).err()).flatten();
+    let overflow = ranges::hidden_overflow(&sides);
+    if let Ok(Some(overflow)) = &overflow {
+        accuracy.hidden_overflow = Some(overflow.node.clone());
+        if accuracy.culprits.iter().all(|culprit| culprit.node != overflow.node) {
+            accuracy.culprits.insert(0, overflow.to_culprit());
+        }
+    }
     accuracy::add_costs(&mut accuracy, profile);
-    let circumstances = Circumstances {
-        is_quantized: variants.iter().any(|it| accuracy::is_quantized(&it.workload.model.onnx)),
-        is_emulated: variants.iter().any(|it| it.provider.device == DeviceKind::Emulator),
-    };
-    let mut findings = findings::of(&accuracy, circumstances);
+    let mut findings = findings::of(&accuracy);
+    findings.extend(variants.iter().any(|it| it.provider.device == DeviceKind::Emulator).then(findings::emulated));
+    findings.extend(overflow.err().map(|error| findings::failed("values that fp16 must hold", &error)));
     if findings::needs_caveats(&accuracy) {
         findings.extend(saturation::finding(variants));
     }
@@ -95,17 +104,21 @@ fn assess(
     (Some(accuracy), findings)
 }
 
-/// What `perf --accuracy` holds a variant against, and its name. None for the reference itself.
-fn reference_for<'a>(environment: &'a Environment, variant: &Variant) -> Result<Option<(String, Variant<'a>)>> {
-    let baseline = providers::baseline(environment).ok_or_else(|| {
-        Error::unavailable("the CPU provider's plugin is not installed").advise("`wmk doctor` shows how to get it.")
-    })?;
+/// What a variant is held against, and its name. None for the reference itself.
+pub fn reference_for<'a>(environment: &'a Environment, variant: &Variant<'a>) -> Result<Option<(String, Variant<'a>)>> {
+    let missing =
+        || Error::unavailable("the CPU provider's plugin is not installed").advise("`wmk doctor` shows how to get it.");
+    let baseline = match variant.workload.model.format {
+        // No other plugin reads it.
+        Some(_) => ExecutionProvider::new(variant.provider.plugin, DeviceKind::Cpu),
+        None => providers::baseline(environment).ok_or_else(missing)?,
+    };
     let (name, workload) = match &variant.workload.model.derived_from {
         Some(original) => (
             format!("the original model on {}", baseline.label),
-            Arc::new(Workload::of(NamedModel::of(original)?, &variant.workload.options)?),
+            Arc::new(variant.workload.with_model(NamedModel::of(original)?)?),
         ),
-        None if variant.provider.label == baseline.label => return Ok(None),
+        None if variant.provider.label == baseline.label && variant.provider.options.is_empty() => return Ok(None),
         None => (baseline.label.clone(), variant.workload.clone()),
     };
     Ok(Some((name, Variant::new(&workload, &baseline))))
@@ -125,10 +138,11 @@ fn side_by_side(environment: &Environment, all: &[Measured], report: &mut Report
             Ok(expected) => {
                 for (provider, rival) in providers.iter_mut().zip(&rivals).filter(|(it, _)| it.label != reference.label)
                 {
-                    let mut compared = Outputs::default();
+                    let mut compared = outputs::tally_for(environment, &reference.workload);
                     outputs::add_sample(&mut compared, &expected, &rival.outputs);
                     provider.outputs = compared.distances();
-                    findings.extend(compare::outputs::finding(&provider.label, &reference.label, &provider.outputs));
+                    let accuracy = outputs::described([&reference, rival.variant], &compared);
+                    findings.extend(findings::of_provider(&provider.label, &accuracy));
                 }
                 compared_with = Some(reference.label);
             }

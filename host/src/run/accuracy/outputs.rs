@@ -1,11 +1,16 @@
 //! Compares the outputs of two models that run as they are.
 
-use wmk_analysis::accuracy::Outputs;
+use std::sync::Arc;
+
+use wmk_analysis::accuracy::{self, Outputs, Parts};
 use wmk_analysis::error::{Error, Result};
+use wmk_analysis::graph::Topology;
 use wmk_analysis::report::Accuracy;
 use wmk_plugin_api::Tensor;
 
+use super::samples;
 use super::sessions::{self, Sides};
+use crate::run::{Environment, Variant, Workload, reveal};
 use crate::system::cleanup::Scratch;
 
 /// What each side gave for the first sample.
@@ -16,23 +21,46 @@ pub struct PlainOutputs {
 
 pub fn compare(sides: &Sides) -> Result<(Accuracy, PlainOutputs)> {
     let _span = tracing::info_span!("compare outputs").entered();
-    let mut outputs = Outputs::default();
+    let reference = &sides.variants[0].workload;
+    let mut outputs = tally_for(sides.environment, reference);
     let mut plain = PlainOutputs { tensors: Default::default(), folder: Scratch::new()? };
     sides.run(sides.variants.map(|variant| &*variant.workload.model.path), |sample, [expected, found]| {
         add_sample(&mut outputs, expected, found);
-        for extra in found.iter().filter(|found| expected.iter().all(|it| it.name != found.name)) {
+        let is_expected = |name: &str| expected.iter().any(|it| it.name == name);
+        for extra in found.iter().filter(|found| !is_expected(&found.name)) {
             outputs.refuse(&extra.name, "the reference has no such output".to_owned());
+        }
+        // A map is handed over as `NAME.keys` and `NAME.values`.
+        let is_handed_over = |name: &str| is_expected(name) || is_expected(&format!("{name}.keys"));
+        for declared in reference.model.onnx.graph.outputs.iter().filter(|output| !is_handed_over(&output.name)) {
+            outputs.refuse(&declared.name, "the runtime's plugin doesn't hand it over".to_owned());
         }
         if sample == 0 { plain.keep([expected, found]) } else { Ok(()) }
     })?;
     let accuracy = Accuracy {
-        reference: sides.variants[0].label.clone(),
         samples: sides.samples.len() as u32,
-        seeded: sides.variants[0].workload.options.data.is_none(),
-        outputs: outputs.errors(),
-        ..Accuracy::default()
+        on_calibration_samples: sides.samples.iter().any(|[sample, _]| samples::is_calibration(sides.variants, sample)),
+        ..described(sides.variants, &outputs)
     };
     Ok((accuracy, plain))
+}
+
+/// Ready for outputs like those of `reference`.
+pub fn tally_for(environment: &Environment, reference: &Arc<Workload>) -> Outputs {
+    let topology = Topology::new(&reference.model.onnx);
+    Outputs::new(Parts::new(&topology, || reveal::shapes(environment, reference, &topology).0))
+}
+
+/// The figures of one sample, with what the judge needs to know of both sides.
+pub fn described(variants: [&Variant; 2], outputs: &Outputs) -> Accuracy {
+    Accuracy {
+        reference: variants[0].label.clone(),
+        samples: 1,
+        seeded: variants[0].workload.options.data.is_none(),
+        quantized: variants.iter().any(|variant| accuracy::is_quantized(&variant.workload.model.onnx)),
+        outputs: outputs.errors(),
+        ..Accuracy::default()
+    }
 }
 
 /// Adds each of the `expected` outputs, against the one of its name among `found`.

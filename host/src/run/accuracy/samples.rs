@@ -1,55 +1,97 @@
 //! The inputs that two models are compared on.
 
+use std::sync::Arc;
+
+use wmk_analysis::accuracy::input_bounds;
 use wmk_analysis::error::{Error, Result};
+use wmk_analysis::graph::Topology;
+use wmk_analysis::inputs::Variety;
 use wmk_analysis::prose;
 use wmk_plugin_api::Tensor;
 
-use crate::run::Workload;
-use crate::store::model::inputs::{self, Inputs};
+use super::sessions::Runner;
+use crate::run::{Environment, Variant, Workload, providers};
+use crate::store::model::inputs::{Inputs, samples};
 use crate::system::cleanup::Scratch;
 
 /// Each sample, as the reference and the candidate take it. Samples of one shape are together, to share a session.
-pub fn prepare([reference, candidate]: [&Workload; 2], scratch: &Scratch) -> Result<Vec<[Inputs; 2]>> {
-    let expected = of(reference, scratch, "reference")?;
-    let takes_the_same = std::ptr::eq(reference, candidate)
-        || reference.model.onnx.graph.inputs == candidate.model.onnx.graph.inputs && reference.options.data.is_some();
-    let found = if takes_the_same { expected.clone() } else { of(candidate, scratch, "candidate")? };
-    let mut samples: Vec<_> = expected.into_iter().zip(found).map(<[Inputs; 2]>::from).collect();
-    for [expected, found] in &mut samples {
-        share_values(&expected.tensors, &mut found.tensors)?;
+///
+/// Those that either model was calibrated on are left out, unless there are no others.
+pub fn all(environment: &Environment, variants: [&Variant; 2], scratch: &Scratch) -> Result<Vec<[Inputs; 2]>> {
+    let [reference, candidate] = variants.map(|variant| &variant.workload);
+    let bounds = [reference, candidate].into_iter().flat_map(|it| input_bounds(&Topology::new(&it.model.onnx)));
+    let variety = Variety { number: 0, bounds: bounds.collect() };
+    let of = |workload: &Workload, folder: &str| {
+        let mut options = workload.options.clone();
+        options.variety = variety.clone();
+        samples::prepare(&workload.model, &options, Variety::JUDGED, &scratch.folder(folder)?)
+    };
+    let expected = of(reference, "reference")?;
+    let takes_the_same = reference.model.onnx.graph.inputs == candidate.model.onnx.graph.inputs;
+    let found = if takes_the_same { expected.clone() } else { of(candidate, "candidate")? };
+    let is_usable = usable(environment, variants[0], &expected);
+    let pairs = expected.into_iter().zip(found).zip(is_usable).filter(|(_, is_usable)| *is_usable);
+    let mut pairs = pairs.map(|((expected, found), _)| paired(expected, found)).collect::<Result<Vec<_>>>()?;
+    if !pairs.iter().all(|[sample, _]| is_calibration(variants, sample)) {
+        pairs.retain(|[sample, _]| !is_calibration(variants, sample));
     }
-    samples.sort_by_key(|[expected, _]| shapes(expected));
-    Ok(samples)
+    pairs.sort_by_key(|[expected, _]| shapes(expected));
+    Ok(pairs)
+}
+
+/// Only the sample that is timed.
+pub fn timed([reference, candidate]: [&Variant; 2]) -> Result<Vec<[Inputs; 2]>> {
+    Ok(vec![paired(reference.workload.inputs.clone(), candidate.workload.inputs.clone())?])
+}
+
+pub fn is_calibration(variants: [&Variant; 2], sample: &Inputs) -> bool {
+    let mut files = variants.into_iter().flat_map(|variant| &variant.workload.model.calibrated_on);
+    files.any(|file| Some(file) == sample.file.as_ref())
+}
+
+/// Those of `all` that a model can be calibrated on.
+pub fn usable_samples(environment: &Environment, workload: &Arc<Workload>, all: &[Inputs]) -> Vec<Inputs> {
+    let Some(cpu) = providers::baseline(environment) else { return all.iter().take(1).cloned().collect() };
+    let is_usable = usable(environment, &Variant::new(workload, &cpu), all);
+    all.iter().zip(is_usable).filter(|(_, is_usable)| *is_usable).map(|(sample, _)| sample.clone()).collect()
+}
+
+/// A seeded sample may lie outside what a model takes, as a negative number does under a root. That shows as a NaN or a
+/// failed run. The user's samples all count, and so does the first seeded one.
+fn usable(environment: &Environment, variant: &Variant, all: &[Inputs]) -> Vec<bool> {
+    if all.iter().any(|sample| sample.file.is_some()) {
+        return vec![true; all.len()];
+    }
+    let mut is_usable = vec![false; all.len()];
+    let outcome = Runner::new(environment, variant).each(&Vec::from_iter(all), |index, outputs| {
+        is_usable[index] = !outputs.iter().any(|output| samples::holds(output, f64::is_nan));
+    });
+    outcome.unwrap_or_else(|error| tracing::info!("a seeded sample was left out: {error}"));
+    is_usable.iter_mut().take(1).for_each(|first| *first = true);
+    is_usable
 }
 
 pub fn shapes(inputs: &Inputs) -> Vec<Vec<u64>> {
     inputs.tensors.iter().map(|tensor| tensor.shape.clone()).collect()
 }
 
-fn of(workload: &Workload, scratch: &Scratch, folder: &str) -> Result<Vec<Inputs>> {
-    match workload.options.data.as_ref().is_some_and(|data| data.is_dir()) {
-        true => inputs::samples(&workload.model, &workload.options, &scratch.folder(folder)?),
-        false => Ok(vec![workload.inputs.clone()]),
-    }
-}
-
 /// Seeded values depend on the graph and on the order of its inputs, so the candidate reads the reference's files.
 /// An input of another element type keeps its own file, which has the same numbers in that type.
-fn share_values(expected: &[Tensor], found: &mut [Tensor]) -> Result<()> {
-    let mismatch =
-        Error::usage(format!("the models take different inputs, {} and {}", describe(expected), describe(found)))
-            .advise("Export both with the same input names and shapes.");
-    if expected.len() != found.len() {
+fn paired(expected: Inputs, mut found: Inputs) -> Result<[Inputs; 2]> {
+    let [first, second] = [&expected, &found].map(|inputs| describe(&inputs.tensors));
+    let mismatch = Error::usage(format!("the models take different inputs, {first} and {second}"))
+        .advise("Export both with the same input names and shapes.");
+    if expected.tensors.len() != found.tensors.len() {
         return Err(mismatch);
     }
-    for tensor in found {
-        let twin = expected.iter().find(|it| it.name == tensor.name || expected.len() == 1);
+    for tensor in &mut found.tensors {
+        let twin = expected.tensors.iter().find(|it| it.name == tensor.name || expected.tensors.len() == 1);
         let twin = twin.filter(|twin| twin.shape == tensor.shape).ok_or_else(|| mismatch.clone())?;
         if twin.element_type == tensor.element_type {
             tensor.path.clone_from(&twin.path);
         }
     }
-    Ok(())
+    Ok([expected, found])
 }
 
 fn describe(inputs: &[Tensor]) -> String {

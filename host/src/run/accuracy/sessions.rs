@@ -1,11 +1,13 @@
-//! Runs a reference and a candidate on the same samples, one model at a time, and hands over their tensors in pairs.
+//! Runs models on samples, one model at a time, and hands over their tensors: of one model, or of two in pairs.
 
 use std::fs::File;
 use std::io::BufReader;
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
 
-use wmk_analysis::accuracy::{Side, Values};
+use wmk_analysis::accuracy::Values;
 use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::{Capability, Tensor};
 
@@ -25,86 +27,137 @@ pub struct Sides<'a> {
     /// The reference, then the candidate, as in every pair here.
     pub variants: [&'a Variant<'a>; 2],
     pub samples: Vec<[Inputs; 2]>,
-    _inputs: Scratch,
+    /// For each step of a session.
+    pub timeout: Duration,
+    _inputs: Option<Scratch>,
 }
 
 impl<'a> Sides<'a> {
     pub fn new(environment: &'a Environment, variants: [&'a Variant<'a>; 2]) -> Result<Self> {
         let scratch = Scratch::new()?;
-        let samples = samples::prepare(variants.map(|variant| &*variant.workload), &scratch)?;
-        Ok(Self { environment, variants, samples, _inputs: scratch })
+        let samples = samples::all(environment, variants, &scratch)?;
+        Ok(Self { environment, variants, samples, timeout: environment.timeout, _inputs: Some(scratch) })
+    }
+
+    pub fn on_timed_sample(
+        environment: &'a Environment,
+        variants: [&'a Variant<'a>; 2],
+        timeout: Duration,
+    ) -> Result<Self> {
+        Ok(Self { environment, variants, samples: samples::timed(variants)?, timeout, _inputs: None })
     }
 
     /// Calls `each` with a sample's index and what both `models` gave for it. Those files are deleted when it returns.
     pub fn run(&self, models: [&Path; 2], mut each: impl FnMut(usize, [&[Tensor]; 2]) -> Result<()>) -> Result<()> {
+        let [reference, candidate] = [0, 1].map(|side| Runner {
+            model: models[side],
+            timeout: self.timeout,
+            ..Runner::new(self.environment, self.variants[side])
+        });
         let mut done = 0;
         while done < self.samples.len() {
-            let scratch = Scratch::new()?;
+            let left = |side: usize| Vec::from_iter(self.samples[done..].iter().map(|pair| &pair[side]));
             let (mut waiting, mut bytes) = (Vec::new(), 0);
-            self.run_side(Side::Reference, models[0], done..self.samples.len(), &scratch, |tensors| {
-                bytes += tensors.iter().filter_map(|it| it.path.metadata().ok()).map(|file| file.len()).sum::<u64>();
-                waiting.push(tensors);
+            reference.run(&left(0), |given| {
+                bytes += given.tensors.iter().filter_map(|it| it.path.metadata().ok()).map(|it| it.len()).sum::<u64>();
+                waiting.push(given);
                 Ok(if bytes < MOST_WAITING_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
             })?;
-            let (batch, mut waiting) = (done..done + waiting.len(), waiting.into_iter());
-            self.run_side(Side::Candidate, models[1], batch, &scratch, |found| {
-                let expected = waiting.next().unwrap_or_default();
-                each(done, [&expected, &found])?;
-                for side in [Side::Reference, Side::Candidate] {
-                    let _ = std::fs::remove_dir_all(scratch.path().join(folder_name(side, done)));
-                }
+            let (batch, mut waiting) = (left(1)[..waiting.len()].to_vec(), waiting.into_iter());
+            candidate.run(&batch, |found| {
+                let expected = waiting.next().ok_or_else(|| Error::failed("the worker gave too many results"))?;
+                each(done, [&expected.tensors, &found.tensors])?;
                 done += 1;
                 Ok(ControlFlow::Continue(()))
             })?;
         }
         Ok(())
     }
+}
 
-    fn run_side(
-        &self,
-        side: Side,
-        model: &Path,
-        samples: std::ops::Range<usize>,
-        scratch: &Scratch,
-        mut each: impl FnMut(Vec<Tensor>) -> Result<ControlFlow<()>>,
-    ) -> Result<()> {
+/// One model on one provider.
+pub struct Runner<'a> {
+    pub environment: &'a Environment,
+    pub variant: &'a Variant<'a>,
+    /// The variant's model, or an edited copy.
+    pub model: &'a Path,
+    /// Runs the graph node for node as written.
+    pub unoptimized: bool,
+    pub timeout: Duration,
+}
+
+/// The outputs of one run. Their files last as long as this does.
+struct Given {
+    tensors: Vec<Tensor>,
+    folder: PathBuf,
+    /// Holds the folders of all the samples.
+    _scratch: Rc<Scratch>,
+}
+
+impl Drop for Given {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_dir_all(&self.folder);
+    }
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(environment: &'a Environment, variant: &'a Variant<'a>) -> Self {
+        let model = &variant.workload.model.path;
+        Self { environment, variant, model, unoptimized: false, timeout: environment.timeout }
+    }
+
+    /// Calls `each` with a sample's index and its outputs.
+    pub fn each(&self, samples: &[&Inputs], mut each: impl FnMut(usize, &[Tensor])) -> Result<()> {
+        let mut indices = 0..;
+        self.run(samples, |given| {
+            indices.next().into_iter().for_each(|index| each(index, &given.tensors));
+            Ok(ControlFlow::Continue(()))
+        })
+    }
+
+    fn run(&self, samples: &[&Inputs], mut each: impl FnMut(Given) -> Result<ControlFlow<()>>) -> Result<()> {
         let _span = tracing::info_span!("accuracy sessions").entered();
-        let variant = self.variants[side as usize];
-        let inputs = |index: usize| &self.samples[index][side as usize];
+        let variant = self.variant;
         let takes_new_inputs = variant.provider.plugin.manifest.can(Capability::RunTensors);
-        let share_session =
-            |&a: &usize, &b: &usize| takes_new_inputs && samples::shapes(inputs(a)) == samples::shapes(inputs(b));
+        let share_session = |a: &&Inputs, b: &&Inputs| takes_new_inputs && samples::shapes(a) == samples::shapes(b);
         let subject = format!("{} on {}", variant.workload.model.name, variant.label);
         let bar = console::progress(format!("{subject}: checking accuracy"));
-        for indices in Vec::from_iter(samples).chunk_by(share_session) {
-            let sample = |&index: &usize| {
-                Ok(Sample {
-                    inputs: inputs(index).tensors.clone(),
-                    outputs_dir: scratch.folder(&folder_name(side, index))?,
-                })
-            };
-            let samples = indices.iter().map(sample).collect::<Result<_>>()?;
-            let (launch, mut open) = session::open_request(self.environment, variant)?;
-            (open.inputs, open.dims) = (inputs(indices[0]).tensors.clone(), inputs(indices[0]).named_dims());
-            (open.model, open.raw_dir) = (model.to_owned(), scratch.folder(&format!("raw-{side:?}-{}", indices[0]))?);
-            let mut worker = Worker::start(&launch, self.environment.timeout, |work_dir| {
-                open.work_dir = work_dir.to_owned();
-                Task::Tensors(TensorsTask { open, samples })
-            })?;
-            for &index in indices {
+        let scratch = Rc::new(Scratch::new()?);
+        let mut done = 0;
+        for alike in samples.chunk_by(share_session) {
+            let folders = (done..done + alike.len()).map(|index| scratch.folder(&index.to_string()));
+            let folders = folders.collect::<Result<Vec<_>>>()?;
+            let mut worker = self.start(alike, &folders, scratch.folder(&format!("raw-{done}"))?)?;
+            for folder in folders {
                 let tensors = next_tensors(&mut worker).map_err(|error| error.during(&subject))?;
-                console::advance(&bar, index as u64 + 1, self.samples.len() as u64);
-                if each(tensors)?.is_break() {
+                done += 1;
+                console::advance(&bar, done as u64, samples.len() as u64);
+                if each(Given { tensors, folder, _scratch: scratch.clone() })?.is_break() {
                     return Ok(());
                 }
             }
         }
         Ok(())
     }
-}
 
-fn folder_name(side: Side, sample: usize) -> String {
-    format!("{side:?}-{sample}")
+    /// One session for `samples` of one shape, each of which gets its outputs in one of `folders`.
+    fn start(&self, samples: &[&Inputs], folders: &[PathBuf], raw_dir: PathBuf) -> Result<Worker> {
+        let (launch, mut open) = session::open_request(self.environment, self.variant)?;
+        open.inputs.clone_from(&samples[0].tensors);
+        open.dims = samples[0].named_dims();
+        open.model = self.model.to_owned();
+        open.unoptimized = self.unoptimized;
+        open.raw_dir = raw_dir;
+        let sample = |(inputs, folder): (&&Inputs, &PathBuf)| Sample {
+            inputs: inputs.tensors.clone(),
+            outputs_dir: folder.clone(),
+        };
+        let samples = samples.iter().zip(folders).map(sample).collect();
+        Worker::start(&launch, self.timeout, |work_dir| {
+            open.work_dir = work_dir.to_owned();
+            Task::Tensors(TensorsTask { open, samples })
+        })
+    }
 }
 
 fn next_tensors(worker: &mut Worker) -> Result<Vec<Tensor>> {

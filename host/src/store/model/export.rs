@@ -1,21 +1,22 @@
-//! `--export`: a Transformers or timm checkpoint becomes ONNX files in the data folder.
+//! `--export`: a Transformers or timm checkpoint becomes ONNX files in the cache.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::units;
 
+use super::inputs::config::PREPROCESSOR;
 use super::{Search, choice, listed};
-use crate::store::fetch::{self, Staging};
-use crate::store::python::Tool;
-use crate::system::cleanup::Scratch;
-use crate::system::console;
+use crate::store::cache::{Cache, Key, Kind};
+use crate::store::python::{self, Tool};
+use crate::system::{console, resources};
 
 /// What Optimum reads beside the weights, where a checkpoint has it.
-const SETTINGS: [&str; 3] = ["config.json", "generation_config.json", "preprocessor_config.json"];
+const SETTINGS: [&str; 3] = ["config.json", "generation_config.json", PREPROCESSOR];
 /// The stem and the extension of the weights' files, the better kind first.
 const WEIGHTS: [(&str, &str); 2] = [("model", "safetensors"), ("pytorch_model", "bin")];
 
@@ -38,20 +39,30 @@ pub fn nothing_to_export(place: &str) -> Error {
     .advise("Export the model with its own framework, and give wmk the .onnx file.")
 }
 
-/// Whether `folder` holds an export. It appears whole or not at all.
-pub fn is_done(folder: &Path) -> bool {
-    !choice::models_among(&choice::files_in(folder), &[]).is_empty()
+/// What an export is made from.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Checkpoint {
+    /// `HUB/OWNER/NAME@COMMIT`, which stands for every file there.
+    Commit(String),
+    /// The digest of each file, by its name.
+    Files(BTreeMap<String, String>),
 }
 
-/// Where the export of a checkpoint on this machine goes. Saving the checkpoint again gives another place.
-pub fn folder_for(checkpoint: &Path, files: &[String], search: &Search) -> PathBuf {
-    let stamp = |file: &String| checkpoint.join(file).metadata().map(|data| (data.len(), data.modified().ok())).ok();
-    let stamps: Vec<_> = files.iter().map(stamp).collect();
-    search
-        .home
-        .models()
-        .join(".exports")
-        .join(fetch::key(format!("{:?} {stamps:?}", dunce::canonicalize(checkpoint).ok())))
+impl Checkpoint {
+    pub fn in_folder(folder: &Path, files: &[String], cache: &Cache) -> Result<Self> {
+        let digest = |file: &String| {
+            let path = folder.join(file);
+            Ok((file.clone(), cache.digest(&path).map_err(|error| Error::unreadable(&path, error))?))
+        };
+        files.iter().map(digest).collect::<Result<_>>().map(Self::Files)
+    }
+}
+
+#[derive(Serialize)]
+struct ExportKey<'a> {
+    checkpoint: &'a Checkpoint,
+    scripts: String,
 }
 
 pub struct Export<'a> {
@@ -84,31 +95,38 @@ impl Export<'_> {
             .advise(format!("Add --export, and wmk converts it.{}", cost.unwrap_or_default())))
     }
 
-    pub fn run(&self, checkpoint: &Path, destination: &Path) -> Result<()> {
+    /// The folder of an earlier export.
+    pub fn existing(&self, checkpoint: &Checkpoint) -> Option<PathBuf> {
+        self.search.cache.existing_files(self.key(checkpoint))
+    }
+
+    /// Exports the checkpoint that lies in `folder`, and returns the export's folder.
+    pub fn run(&self, checkpoint: &Checkpoint, folder: &Path) -> Result<PathBuf> {
+        let made = self.search.cache.files(self.key(checkpoint), |destination| self.make(folder, destination));
+        Ok(made.map_err(|error| error.during(format!("cannot export {}", self.name)))?.0)
+    }
+
+    fn key(&self, checkpoint: &Checkpoint) -> Key {
+        Key::new(Kind::Export, self.name, &ExportKey { checkpoint, scripts: python::fingerprint(Tool::Export) })
+    }
+
+    fn make(&self, checkpoint: &Path, destination: &Path) -> Result<()> {
         #[derive(Deserialize)]
         struct Answer {
             task: String,
         }
-        let unwritable = |error| Error::unwritable(destination, error);
-        let entry = format!("export-{}", fetch::key(destination.as_os_str().as_encoded_bytes()));
-        let staging = Staging::begin(&self.search.home.models(), &entry).map_err(unwritable)?;
-        if is_done(destination) {
-            return Ok(());
-        }
         console::note(&format!("Exporting {} to ONNX", self.name));
-        let scratch = Scratch::within(&staging.path(""), "")?;
+        let scratch = self.search.cache.scratch()?;
         let checkpoint = std::path::absolute(checkpoint).map_err(|error| Error::unreadable(checkpoint, error))?;
         let output = scratch.folder("onnx")?;
         let request =
             serde_json::json!({"checkpoint": checkpoint.to_string_lossy(), "output": output.to_string_lossy()});
-        let failed = |error: Error| error.during(format!("cannot export {}", self.name));
-        let Answer { task } = self.search.python().run(Tool::Export, &request, scratch.path()).map_err(failed)?;
-        if !is_done(&output) {
-            return Err(failed(Error::failed("Optimum wrote no ONNX file")));
+        let Answer { task } = self.search.python().run(Tool::Export, &request, scratch.path())?;
+        if choice::models_among(&choice::files_in(&output), &[]).is_empty() {
+            return Err(Error::failed("Optimum wrote no ONNX file"));
         }
-        let _ = fs::remove_dir_all(destination);
-        fs::create_dir_all(destination.parent().unwrap_or(destination)).map_err(unwritable)?;
-        fs::rename(&output, destination).map_err(unwritable)?;
+        let unwritable = |error| resources::unwritable(destination, &error);
+        fs::remove_dir(destination).and_then(|()| fs::rename(&output, destination)).map_err(unwritable)?;
         console::note(&format!("Exported it for {task}: {}", destination.display()));
         Ok(())
     }

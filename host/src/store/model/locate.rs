@@ -6,9 +6,10 @@ use std::time::Duration;
 use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::ModelFormat;
 
-use super::export::{self, Export};
+use super::export::{self, Checkpoint, Export};
 use super::hub::{self, Hub, HubSpec};
 use super::{Model, choice};
+use crate::store::cache::Cache;
 use crate::store::home::Home;
 use crate::store::python::Python;
 use crate::system::console;
@@ -16,6 +17,7 @@ use crate::system::console;
 /// Where to look for a model, and what may be done to get it.
 pub struct Search<'a> {
     pub home: &'a Home,
+    pub cache: &'a Cache,
     /// The formats that plugins take beside ONNX.
     pub formats: &'a [ModelFormat],
     /// `--revision`
@@ -53,7 +55,7 @@ impl<'a> Search<'a> {
         let found = match wanted {
             Some(wanted) => hub::find(hub, &wanted, self)?,
             None if spec.is_dir() => self.in_folder(spec)?,
-            None => return Ok(vec![Model::read(spec, file_name(spec), self.formats, self.home)?]),
+            None => return Ok(vec![Model::read(spec, file_name(spec), self.formats, self.cache)?]),
         };
         let read = |file: &String| {
             let (path, is_pipeline) = (found.folder.join(file), found.files.len() > 1);
@@ -66,7 +68,7 @@ impl<'a> Search<'a> {
             Ok(Model {
                 component,
                 revision: found.revision.clone(),
-                ..Model::read(&path, name, self.formats, self.home)?
+                ..Model::read(&path, name, self.formats, self.cache)?
             })
         };
         found.files.iter().map(read).collect()
@@ -87,11 +89,12 @@ impl<'a> Search<'a> {
             Error::usage(format!("the folder {place} holds no .onnx file"))
                 .advise("Name a model, or a folder with a checkpoint (config.json and its weights) for --export.")
         })?;
-        let (export, exported) = (Export { name: &place, search: self }, export::folder_for(folder, &checkpoint, self));
-        if !export::is_done(&exported) {
-            export.ask(|| None)?;
-            export.run(folder, &exported)?;
-        }
+        let export = Export { name: &place, search: self };
+        let checkpoint = Checkpoint::in_folder(folder, &checkpoint, self.cache)?;
+        let exported = match export.existing(&checkpoint) {
+            Some(exported) => exported,
+            None => export.ask(|| None).and_then(|()| export.run(&checkpoint, folder))?,
+        };
         let origin = dunce::canonicalize(folder).ok().map(|folder| file_name(&folder));
         Ok(Found { files: export.models(&exported, None)?, folder: exported, origin, revision: None })
     }

@@ -9,8 +9,9 @@ pub mod precision;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::prose::listed;
@@ -20,11 +21,8 @@ use wmk_plugin_api::{Finding, ModelFormat};
 use self::locate::Found;
 pub use self::locate::Search;
 pub use self::precision::Precision;
+use crate::store::cache::Cache;
 use crate::store::fetch;
-use crate::store::home::Home;
-
-/// The files beside a model that give its dimensions and its session's options.
-const CONFIG_FILES: [&str; 2] = ["config.json", "genai_config.json"];
 
 /// A model on this machine, with its graph and without its weights.
 #[derive(Clone, Debug, Default)]
@@ -35,6 +33,8 @@ pub struct Model {
     pub path: PathBuf,
     /// Of the main file alone.
     pub sha256: String,
+    /// Stands for the contents of all its files. Use [`Model::identity`].
+    identity: OnceLock<String>,
     /// For a model in a plugin's format, this has inputs and nothing else.
     pub onnx: wmk_onnx::Model,
     /// `None` for ONNX.
@@ -45,6 +45,10 @@ pub struct Model {
     pub revision: Option<String>,
     /// The model that `--precision` made it from.
     pub derived_from: Option<Arc<Model>>,
+    /// The dimensions that were written into it then.
+    pub fixed_dims: BTreeMap<String, u64>,
+    /// The user's samples that it was calibrated on.
+    pub calibrated_on: Vec<PathBuf>,
     /// What the user should know of how it was made.
     pub findings: Vec<Finding>,
 }
@@ -75,6 +79,29 @@ impl Model {
         self.parts().into_iter().map(|(path, _)| path).chain([self.path.clone()])
     }
 
+    /// Stands for the contents of all its files, in the key of whatever is made from it.
+    pub fn identity(&self, cache: &Cache) -> Result<&str> {
+        if let Some(known) = self.identity.get() {
+            return Ok(known);
+        }
+        self.check_weights()?;
+        let mut digests = self.sha256.clone();
+        for (path, _) in self.parts() {
+            digests += &cache.digest(&path).map_err(|error| Error::unreadable(&path, error))?;
+        }
+        Ok(self.identity.get_or_init(|| fetch::key(digests)))
+    }
+
+    /// The size of all its files.
+    pub fn bytes(&self) -> u64 {
+        self.files().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum()
+    }
+
+    /// The same model, in a copy of its file whose nodes have other names.
+    pub fn renamed(&self, path: PathBuf, onnx: wmk_onnx::Model) -> Self {
+        Self { path, onnx, ..self.clone() }
+    }
+
     /// Refuses a model whose weights are not all there. Its graph can be read without, but it cannot run.
     pub fn check_weights(&self) -> Result<()> {
         for (path, needed) in self.parts() {
@@ -97,7 +124,7 @@ impl Model {
         external.map(|(location, size)| (self.path.with_file_name(location), size)).chain(companions).collect()
     }
 
-    fn read(path: &Path, name: String, formats: &[ModelFormat], home: &Home) -> Result<Self> {
+    fn read(path: &Path, name: String, formats: &[ModelFormat], cache: &Cache) -> Result<Self> {
         let shown = path.display().to_string();
         // Opening a named pipe would wait for ever, and runtimes read the model again by its path.
         if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
@@ -106,7 +133,7 @@ impl Model {
         let format = choice::format_of(&shown, formats).cloned();
         let onnx = if format.is_some() { wmk_onnx::Model::default() } else { read_graph(path, &shown)? };
         let unreadable = |error| Error::usage(format!("cannot read the model {shown}: {error}"));
-        let sha256 = fetch::cached_sha256(path, &home.cache()).map_err(unreadable)?;
+        let sha256 = cache.digest(path).map_err(unreadable)?;
         // Links stay unresolved: in Hugging Face's own cache, external data lies beside the link.
         let path = std::path::absolute(path).map_err(unreadable)?;
         Ok(Self { name, path, sha256, onnx, format, ..Self::default() })

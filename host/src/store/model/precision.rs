@@ -1,7 +1,8 @@
-//! `--precision`: an fp16 or a quantised variant of a float model, kept in `models/.variants` in the data folder.
+//! `--precision`: an fp16 or a quantised variant of a float model, kept in the cache.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -10,19 +11,17 @@ use serde::{Deserialize, Serialize};
 use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::units::{self, plural};
-use wmk_plugin_api::{Quantization, Tensor};
+use wmk_plugin_api::Quantization;
 
-use super::{CONFIG_FILES, Model};
-use crate::store::fetch::{self, Staging};
+use super::Model;
+use super::inputs::{Inputs, config};
+use crate::store::cache::{Cache, Key, Kind};
+use crate::store::fetch;
 use crate::store::python::{self, Python, Tool};
-use crate::system::cleanup::Scratch;
-use crate::system::{console, machine};
+use crate::system::console;
 
 /// The script holds the model as one protobuf message, which can't pass 2 GiB, and calibration adds nodes to it.
 const MAX_MODEL_BYTES: u64 = 2_000_000_000;
-/// Below this the noise is a tenth of the signal's power, and an output's largest values start to change places.
-const POOR_SQNR_DB: f64 = 10.0;
-const OUTCOME_FILE: &str = "outcome.json";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Precision {
@@ -61,23 +60,45 @@ impl fmt::Display for Precision {
     }
 }
 
+/// What the place that a variant is made for asks of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Form {
+    /// The provider's form of QDQ.
+    #[serde(rename = "form")]
+    pub quantization: Quantization,
+    /// The place is a CPU on which full 8-bit products saturate.
+    pub saturates_int8: bool,
+    /// The dimensions to write into the file.
+    pub fixed_dims: BTreeMap<String, u64>,
+}
+
 /// How to derive a variant.
 pub struct Derivation<'a> {
     pub precision: Precision,
-    /// The provider's form of QDQ.
-    pub form: &'a Quantization,
-    /// The inputs of each run to calibrate on.
-    pub samples: &'a [Vec<Tensor>],
-    /// Whether wmk generated them.
-    pub is_seeded: bool,
+    pub form: Form,
+    /// What to calibrate on.
+    pub samples: &'a [Inputs],
+    /// Picks those of them that the model can take. It is asked only if the variant has to be made.
+    pub usable: &'a dyn Fn(&[Inputs]) -> Vec<Inputs>,
     pub python: Python<'a>,
+    pub cache: &'a Cache,
 }
 
-/// What the script found, kept beside the variant.
+/// Everything that a variant depends on.
+#[derive(Serialize)]
+struct VariantKey<'a> {
+    model: &'a str,
+    file_name: &'a str,
+    form: &'a Form,
+    samples: Vec<String>,
+    scripts: String,
+    python: Option<&'a Path>,
+}
+
+/// What the script found, kept with the variant.
 #[derive(Serialize, Deserialize)]
-struct Outcome {
-    sqnr_db: Option<f64>,
-    has_attention: bool,
+pub struct Outcome {
+    pub has_attention: bool,
 }
 
 /// Whether `model` has to be converted to be at `precision`. An error says why it can't be.
@@ -92,7 +113,7 @@ pub fn needs_conversion(model: &Model, precision: Precision) -> Result<bool> {
     }
     let refusal = |why: String| Error::usage(format!("cannot make {} {precision}: {why}", model.name));
     let start_from_float = "Give --precision the fp32 ONNX model that it was made from.";
-    let size: u64 = model.files().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
+    let size = model.bytes();
     match (&model.format, stored) {
         (Some(format), _) => Err(refusal(format!("it is {}, not ONNX", format.title)).advise(start_from_float)),
         (_, Some(stored)) if stored != "fp32" => {
@@ -111,111 +132,74 @@ pub fn needs_conversion(model: &Model, precision: Precision) -> Result<bool> {
 
 impl Derivation<'_> {
     /// Makes the variant, unless the same model, form and samples have made it before.
-    pub fn derive(&self, source: &Arc<Model>) -> Result<Model> {
-        let (precision, home) = (self.precision, self.python.home);
-        let folder = home.models().join(".variants").join(self.key(source)?);
-        let stem = source.path.file_stem().unwrap_or_default().to_string_lossy();
-        let path = folder.join(format!("{stem}_{precision}.onnx"));
-        let failed = |error: Error| error.during(format!("cannot make {} {precision}", source.name));
-        let outcome = Outcome::beside(&path).map_or_else(|| self.make(source, &path).map_err(failed), Ok)?;
+    pub fn derive(&self, source: &Arc<Model>) -> Result<(Model, Outcome)> {
+        let precision = self.precision;
+        let file_name = format!("{}_{precision}.onnx", source.path.file_stem().unwrap_or_default().display());
+        let made =
+            self.cache.files(self.key(source, &file_name)?, |folder| self.make(source, &folder.join(&file_name)));
+        let (folder, outcome) =
+            made.map_err(|error| error.during(format!("cannot make {} {precision}", source.name)))?;
         copy_configuration(source, &folder);
-        self.tell(source, &path, &outcome);
-        let seeded = (self.is_seeded && self.precision.is_quantized()).then(|| {
+
+        let path = folder.join(file_name);
+        let calibration = self.samples.iter().filter(|_| precision.is_quantized());
+        let calibrated_on: Vec<_> = calibration.filter_map(|sample| sample.file.clone()).collect();
+        let is_seeded = precision.is_quantized() && calibrated_on.is_empty();
+        let how = match calibrated_on.len() as u64 {
+            _ if is_seeded => ", calibrated on generated inputs".to_owned(),
+            0 => String::new(),
+            count => format!(", calibrated on {}", plural(count, "sample")),
+        };
+        console::note(&format!("{} as {precision}{how}: {}", source.name, path.display()));
+        let seeded = is_seeded.then(|| {
             codes::SEEDED_CALIBRATION.raise(
                 format!("The {precision} model was calibrated on generated inputs. It is good for speed and placement, not for accuracy."),
                 "Before you judge its outputs or ship it, calibrate it on real samples with --input-data.",
             )
         });
-        Ok(Model {
+        let variant = Model {
             component: source.component.clone(),
             revision: source.revision.clone(),
             derived_from: Some(source.clone()),
+            fixed_dims: self.form.fixed_dims.clone(),
+            calibrated_on,
             findings: seeded.into_iter().collect(),
-            ..Model::read(&path, format!("{} as {precision}", source.name), &[], home)?
-        })
+            ..Model::read(&path, format!("{} as {precision}", source.name), &[], self.cache)?
+        };
+        Ok((variant, outcome))
     }
 
-    /// Stands for everything that the variant depends on.
-    fn key(&self, source: &Model) -> Result<String> {
-        let (tools, cache) = (python::fingerprint(Tool::Precision), self.python.home.cache());
-        let mut text = format!("{tools} {:?} {} {:?}", self.python.named, self.precision, source.path.file_stem());
-        for path in source.files() {
-            text += &fetch::cached_sha256(&path, &cache).map_err(|error| Error::unreadable(&path, error))?;
-        }
-        if self.precision.is_quantized() {
-            text += &format!("{:?}", self.form);
-            for Tensor { shape, path, .. } in self.samples.iter().flatten() {
-                let digest =
-                    File::open(path).and_then(fetch::sha256).map_err(|error| Error::unreadable(path, error))?;
-                text += &format!("{shape:?}{digest}");
-            }
-        }
-        Ok(fetch::key(text))
+    fn key(&self, source: &Model, file_name: &str) -> Result<Key> {
+        let calibration = self.samples.iter().filter(|_| self.precision.is_quantized());
+        let key = VariantKey {
+            model: source.identity(self.cache)?,
+            file_name,
+            form: &self.form,
+            samples: calibration.map(Inputs::identity).collect::<Result<_>>()?,
+            scripts: python::fingerprint(Tool::Precision),
+            python: self.python.named,
+        };
+        Ok(Key::new(Kind::Variant, &source.name, &key).made_for(&self.precision.to_string()))
     }
 
     fn make(&self, source: &Model, path: &Path) -> Result<Outcome> {
-        let (folder, unwritable) = (path.parent().unwrap_or(path), |error| Error::unwritable(path, error));
-        let entry = folder.file_name().unwrap_or_default().to_string_lossy();
-        let staging = Staging::begin(&self.python.home.models(), &format!("variant-{entry}")).map_err(unwritable)?;
-        if let Some(outcome) = Outcome::beside(path) {
-            return Ok(outcome);
-        }
         self.python.interpreter(Tool::Precision)?;
         console::note(&format!("Making {} {}", source.name, self.precision));
-        let scratch = Scratch::within(&staging.path(""), "")?;
-        let output = scratch.folder("variant")?;
-        let request = serde_json::json!({
-            "model": source.path.to_string_lossy(),
-            "output": output.join(path.file_name().unwrap_or_default()).to_string_lossy(),
-            "precision": self.precision.to_string(),
-            "form": self.form,
-            "saturates_int8": machine::saturates_int8(),
-            "samples": serde_json::to_value(self.samples).unwrap_or_default(),
-        });
-        let outcome: Outcome = self.python.run(Tool::Precision, &request, scratch.path())?;
-        fs::write(output.join(OUTCOME_FILE), serde_json::to_vec(&outcome).unwrap_or_default()).map_err(unwritable)?;
-        // The user may have moved the model away, and left its folder.
-        let _ = fs::remove_dir_all(folder);
-        fs::create_dir_all(folder.parent().unwrap_or(folder)).map_err(unwritable)?;
-        fs::rename(output, folder).map_err(unwritable)?;
-        Ok(outcome)
-    }
-
-    fn tell(&self, source: &Model, path: &Path, outcome: &Outcome) {
-        let how = match (self.precision.is_quantized(), self.is_seeded) {
-            (false, _) => String::new(),
-            (true, true) => ", calibrated on generated inputs".to_owned(),
-            (true, false) => format!(", calibrated on {}", plural(self.samples.len() as u64, "sample")),
-        };
-        console::note(&format!("{} as {}{how}: {}", source.name, self.precision, path.display()));
-        if let Some(sqnr_db) = outcome.sqnr_db.filter(|&sqnr_db| sqnr_db < POOR_SQNR_DB) {
-            let next = match (self.precision, outcome.has_attention) {
-                (Precision::Int8, _) if machine::saturates_int8() => {
-                    "This CPU has no VNNI, so saturation may be the cause; --accuracy says how to tell. If not, try \
-                     --precision w8a16."
-                }
-                (Precision::Int8, true) => "A transformer usually needs --precision w8a16.",
-                _ => "--accuracy finds the nodes that lose it.",
-            };
-            console::warn(&format!(
-                "its worst output has an SQNR of only {sqnr_db:.1} dB, on the CPU and the first sample\n{next}"
-            ));
-        }
-    }
-}
-
-impl Outcome {
-    fn beside(variant: &Path) -> Option<Self> {
-        serde_json::from_slice(&fs::read(variant.with_file_name(OUTCOME_FILE)).ok()?).ok().filter(|_| variant.is_file())
+        let samples: Vec<_> = (self.usable)(self.samples).into_iter().map(|sample| sample.tensors).collect();
+        let mut request = serde_json::to_value(&self.form).unwrap_or_default();
+        request["model"] = source.path.to_string_lossy().into();
+        request["output"] = path.to_string_lossy().into();
+        request["precision"] = self.precision.to_string().into();
+        request["samples"] = serde_json::to_value(samples).unwrap_or_default();
+        self.python.run(Tool::Precision, &request, self.cache.scratch()?.path())
     }
 }
 
 /// Done each time, so that the variant follows an edit to the source's configuration.
 fn copy_configuration(source: &Model, folder: &Path) {
-    let beside = source.path.parent().unwrap_or(&source.path);
-    let above = beside.parent().filter(|_| beside.ends_with("onnx"));
-    for name in CONFIG_FILES {
-        match [beside].into_iter().chain(above).find_map(|folder| fs::read(folder.join(name)).ok()) {
+    let present: BTreeMap<_, _> = config::files(&source.path).collect();
+    for name in config::NAMES {
+        match present.get(name).and_then(|path| fs::read(path).ok()) {
             Some(contents) => fetch::remember(&folder.join(name), &contents),
             None => drop(fs::remove_file(folder.join(name))),
         }

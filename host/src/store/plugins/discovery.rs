@@ -1,18 +1,15 @@
 //! Finds plugins without loading them into this process.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use semver::Version;
-use serde::{Deserialize, Serialize};
 use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::{MANIFEST_FILE, Manifest, PROTOCOL, platform};
 
 use super::{Broken, LIBRARY_STEM, Place, Plugin, Plugins, library_name, pip};
+use crate::store::cache::{Cache, Key, Kind, Stamp};
 use crate::store::home::Home;
-use crate::system::staged;
 
 /// Asks a library for its manifest. That takes a worker, so the layer above provides it.
 pub type Describe = fn(&Path) -> Result<serde_json::Value>;
@@ -136,26 +133,9 @@ fn check(json: serde_json::Value, path: &Path) -> Result<Manifest> {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Described {
-    library: PathBuf,
-    stamp: (u64, SystemTime, String),
-    manifest: Manifest,
-}
-
 fn describe_once(library: &Path, home: &Home, ask: Describe) -> Result<Manifest> {
-    let stamp = library.metadata().and_then(|file| Ok((file.len(), file.modified()?, PROTOCOL.to_string())));
-    let stamp = stamp.map_err(|error| Error::unreadable(library, error))?;
-    let mut hasher = DefaultHasher::new();
-    library.hash(&mut hasher);
-    let cache = home.cache().join("manifests").join(format!("{:016x}.json", hasher.finish()));
-
-    let known = std::fs::read(&cache).ok().and_then(|json| serde_json::from_slice::<Described>(&json).ok());
-    if let Some(known) = known.filter(|known| known.library == library && known.stamp == stamp) {
-        return Ok(known.manifest);
-    }
-    let described = Described { library: library.to_owned(), stamp, manifest: describe(library, ask)? };
-    // With a read-only data folder, the library is simply asked each time.
-    let _ = staged::write(&cache, |out| Ok(serde_json::to_writer(out, &described)?));
-    Ok(described.manifest)
+    let stamp = Stamp::of(library).map_err(|error| Error::unreadable(library, error))?;
+    let name = library.file_name().unwrap_or_default().to_string_lossy();
+    let key = Key::new(Kind::Manifest, &name, &(&name, stamp, PROTOCOL));
+    Cache::new(home).answer(&key, || describe(library, ask))
 }

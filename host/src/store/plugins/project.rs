@@ -9,6 +9,7 @@ use wmk_plugin_api::MANIFEST_FILE;
 
 use super::discovery::read_json;
 use super::library_name;
+use crate::store::cache::{Cache, Entry, Key, Kind};
 use crate::store::home::Home;
 use crate::system::cleanup::{Process, Scratch};
 
@@ -52,7 +53,9 @@ pub fn build(folder: &Path, home: &Home) -> Result<PathBuf> {
     cargo.args(folder.ancestors().any(|folder| folder.join("Cargo.lock").is_file()).then_some("--locked"));
     // The source may be in cargo's own cache, which is no place for a build.
     let target = std::env::var_os("CARGO_TARGET_DIR").and_then(|folder| std::path::absolute(folder).ok());
-    cargo.arg("--target-dir").arg(target.unwrap_or_else(|| home.cache().join("build")));
+    let cache = Cache::new(home);
+    let entry = target.is_none().then(|| cache.open(Key::new(Kind::Build, "plugins", &()))).transpose()?;
+    cargo.arg("--target-dir").args(target.as_deref().or(entry.as_ref().map(Entry::path)));
     let scratch = Scratch::new()?;
     let messages = scratch.path().join("messages.json");
     let started =
@@ -60,7 +63,13 @@ pub fn build(folder: &Path, home: &Home) -> Result<PathBuf> {
     let cargo = started.map_err(|error| {
         Error::unavailable(format!("cannot run cargo to build the plugin ({error}); install Rust, or use an archive"))
     })?;
-    if !cargo.wait(|| {}).success() {
+    let is_built = cargo.wait(|| {}).success();
+    // What cargo did finish saves time after a failed build too.
+    if let Some(entry) = entry {
+        entry.keep_in_use();
+        entry.publish(&())?;
+    }
+    if !is_built {
         return Err(Error::failed(format!("cargo could not build {}; its messages are above", folder.display())));
     }
     let messages = std::fs::read(messages).unwrap_or_default();

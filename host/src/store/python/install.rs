@@ -20,6 +20,7 @@ pub const USUAL_TORCH_HAS_CUDA: bool = cfg!(all(target_os = "linux", target_arch
 /// The versions that every pinned package has wheels for.
 const VERSIONS: &str = ">=3.11,<3.15";
 const VERSION_CHECK: &str = "import sys; sys.exit(not (3, 11) <= sys.version_info[:2] < (3, 15))";
+const PRINT_PLATFORM: &str = "import sysconfig; print(sysconfig.get_platform())";
 const INTERPRETERS: [&str; 7] = ["python3", "python", "py", "python3.14", "python3.13", "python3.12", "python3.11"];
 
 /// Makes `destination` whole, or not at all.
@@ -53,6 +54,15 @@ pub fn install(tool: Tool, destination: &Path, timeout: Duration) -> Result<()> 
     let _ = fs::remove_dir_all(destination);
     // Only an environment's console scripts remember its path, and wmk uses none of them.
     fs::rename(&environment, destination).map_err(unwritable)
+}
+
+/// What to do about a failed installation, for a Python of this `platform`.
+fn next_step(tool: Tool, platform: &str) -> &'static str {
+    if tool == Tool::Export && platform.contains("win-arm64") {
+        return "PyTorch's usual wheels leave out ARM64 Python on Windows. Install the x64 Python, which runs there too, \
+                and put it first on the PATH. Or export on another machine.";
+    }
+    "Check the network and your pip or uv settings, or name your own Python with --python."
 }
 
 struct Installer<'a> {
@@ -94,6 +104,12 @@ impl Installer<'_> {
         self.run("Installing packages", program, &[start, &["--only-binary=:all:"], pins].concat())
     }
 
+    /// That of the new environment's Python, such as `win-arm64`. Windows on Arm also runs an x64 one.
+    fn platform(&self) -> String {
+        let asked = self.start("Looking at Python", self.python, &["-c", PRINT_PLATFORM]);
+        asked.map(|ending| ending.last_lines()).unwrap_or_default()
+    }
+
     fn succeeds(&self, program: &str, arguments: &[&str]) -> bool {
         self.start("Looking for Python", program, arguments).is_ok_and(|ending| ending.succeeded())
     }
@@ -106,9 +122,8 @@ impl Installer<'_> {
         if ending.succeeded() {
             return Ok(());
         }
-        Err(failure(format!("{} {}", step.to_lowercase(), ending.describe())).advise(ending.last_lines()).advise(
-            "Nothing was kept. Check the network and your pip or uv settings, or name your own Python with --python.",
-        ))
+        let error = failure(format!("{} {}", step.to_lowercase(), ending.describe())).advise(ending.last_lines());
+        Err(error.advise(format!("Nothing was kept. {}", next_step(self.tool, &self.platform()))))
     }
 
     fn start(&self, step: &str, program: impl AsRef<OsStr>, arguments: &[&str]) -> std::io::Result<Ending> {
@@ -117,5 +132,13 @@ impl Installer<'_> {
         // Packages that Python finds there would count as installed, and be missing later.
         command.env_remove("PYTHONPATH");
         supervise(&mut command, self.folder, step, self.timeout)
+    }
+}
+
+#[test]
+fn an_export_on_windows_on_arm_asks_for_the_x64_python_and_not_for_the_network() {
+    assert!(next_step(Tool::Export, "| win-arm64").contains("x64 Python"));
+    for (tool, platform) in [(Tool::Export, "| win-amd64"), (Tool::Precision, "| win-arm64")] {
+        assert!(next_step(tool, platform).contains("network"));
     }
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use wmk_analysis::prose::harmless;
@@ -15,6 +15,8 @@ use crate::system::console;
 const STEP_PREFIX: &str = "wmk-step: ";
 /// How pip and uv announce theirs.
 const INSTALLER_STEPS: [&str; 2] = ["Downloading ", "Installing "];
+
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 
 pub struct Ending {
     /// `None` if it was stopped for its silence.
@@ -49,9 +51,12 @@ pub fn supervise(command: &mut Command, folder: &Path, title: &str, timeout: Dur
     let log_path = folder.join("output.log");
     let log = File::create(&log_path)?;
     command.current_dir(folder).envs(["TMPDIR", "TEMP", "TMP"].map(|name| (name, folder)));
-    let process = Process::spawn(command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log))?;
+    // Nothing is ever written here. A script reads the pipe's end as a sign that wmk was killed.
+    let (lifeline, _held_open) = io::pipe()?;
+    let process = Process::spawn(command.stdin(lifeline).stdout(log.try_clone()?).stderr(log))?;
     let (mut log, mut output, mut shown) = (File::open(&log_path)?, Vec::new(), 0);
     let (spinner, mut last_heard) = (console::progress(title.to_owned()), Instant::now());
+    let mut last_shown = Instant::now();
     loop {
         let status = process.status();
         if log.read_to_end(&mut output)? > 0 {
@@ -61,9 +66,10 @@ pub fn supervise(command: &mut Command, folder: &Path, title: &str, timeout: Dur
         for line in String::from_utf8_lossy(&output[shown..whole_lines]).lines().map(str::trim) {
             tracing::debug!("{line}");
             match line.strip_prefix(STEP_PREFIX) {
-                // Without a terminal there is no spinner, and a log should still show where the minutes went.
-                Some(step) if spinner.is_hidden() => console::note(&format!("  {step}")),
-                Some(step) => spinner.set_message(harmless(step).into_owned()),
+                Some(step) => {
+                    spinner.set_message(harmless(step).into_owned());
+                    last_shown = log_progress(&spinner);
+                }
                 None if INSTALLER_STEPS.iter().any(|start| line.starts_with(start)) => {
                     spinner.set_message(format!("{:.70}", harmless(line)));
                 }
@@ -71,9 +77,20 @@ pub fn supervise(command: &mut Command, folder: &Path, title: &str, timeout: Dur
             }
         }
         shown = whole_lines;
+        if last_shown.elapsed() > LONGEST_SILENCE {
+            last_shown = log_progress(&spinner);
+        }
         if status.is_some() || last_heard.elapsed() > timeout {
             return Ok(Ending { status, output: String::from_utf8_lossy(&output).into_owned() });
         }
         std::thread::sleep(Duration::from_millis(50));
     }
+}
+
+/// Without a terminal there is no spinner, and a log should still show where the minutes go. Returns the time.
+fn log_progress(spinner: &indicatif::ProgressBar) -> Instant {
+    if spinner.is_hidden() {
+        console::note(&format!("  {} (at {} s)", spinner.message(), spinner.elapsed().as_secs()));
+    }
+    Instant::now()
 }

@@ -15,6 +15,7 @@ use wmk_analysis::error::{Error, Result};
 use wmk_analysis::units;
 use wmk_plugin_api::{Manifest, Runtime, Runtimes, Wheel, platform};
 
+use crate::store::cache::Cache;
 use crate::store::fetch::{self, Staging};
 use crate::store::home::Home;
 use crate::system::console;
@@ -118,7 +119,7 @@ fn is_wheel(path: &Path) -> bool {
 
 fn unpack_given(runtime: &Runtime, path: &Path, home: &Home) -> Result<PathBuf> {
     let cannot = |reason: String| Error::unavailable(format!("cannot use {}: {reason}", path.display()));
-    let digest = fetch::cached_sha256(path, &home.cache()).map_err(|error| cannot(error.to_string()))?;
+    let digest = Cache::new(home).digest(path).map_err(|error| cannot(error.to_string()))?;
     // Another version is the user's choice, but the pinned file with other contents is a damaged one.
     if let Some(pinned) = runtime.wheels.values().find(|wheel| path.ends_with(&wheel.file)) {
         check_digest(pinned, &digest).map_err(cannot)?;

@@ -55,7 +55,8 @@ pub fn outlier_calls(scale: &Scale) -> Option<Advice> {
         units::cost(usual, scale.measure),
         if others.is_empty() { String::new() } else { format!(" The same holds for {}.", list(&others)) }
     );
-    let advice = "If it was the first call, leave more runs out with --warmup. `--explain` shows which call it was.";
+    let advice =
+        "If it was the first call, leave more runs out with --warmup. `wmk analyze --explain` shows which call it was.";
     Some(scale.advice(codes::OUTLIER_CALLS.raise(message, advice), &Vec::from_iter(found.iter().map(|it| it.0)), None))
 }
 

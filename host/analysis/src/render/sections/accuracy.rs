@@ -1,6 +1,7 @@
 //! How far the results are from a reference's, and the nodes at which they part.
 
 use super::cell;
+use crate::accuracy::judge::{self, Standing};
 use crate::accuracy::{self, FAULTY_NOISE};
 use crate::render::document::{Column, Document, Table};
 use crate::report::{Accuracy, Culprit, IDENTICAL_DB, TensorError};
@@ -49,10 +50,18 @@ fn error_table<'a>(title: &str, tensors: impl IntoIterator<Item = &'a TensorErro
             cell(tensor.cosine_similarity.filter(|_| !is_troubled), |cosine| format!("{cosine:.4}")),
             cell(tensor.max_absolute_error.filter(|_| !is_troubled), accuracy::number),
             cell(tensor.top1_agreement, units::percent),
-            cell(is_troubled.then_some(tensor), accuracy::describe),
+            cell(is_troubled.then_some(tensor), accuracy::describe) + &remark(tensor),
         ]);
     }
     table
+}
+
+fn remark(tensor: &TensorError) -> String {
+    match (&tensor.part, tensor.equal_share) {
+        _ if tensor.non_finite > 0 => String::new(),
+        (Some(part), _) => format!("in its part {part}"),
+        (None, share) => cell(share, |share| format!("{} equal", units::percent(share))),
+    }
 }
 
 fn sqnr(tensor: &TensorError) -> String {
@@ -93,8 +102,8 @@ fn culprits(document: &mut Document, accuracy: &Accuracy, most: usize) {
         ]);
     }
     document.table(table);
-    // A node that is at fault has a finding of its own.
-    if first.added_noise < FAULTY_NOISE {
+    // A node that is at fault has a finding of its own, and so have broken outputs.
+    if first.added_noise < FAULTY_NOISE && judge::standing(accuracy) != Standing::Broken {
         document.note(format!(
             "No node adds enough to be at fault. For more accuracy, start at {}. {} {}",
             first.node, first.message, first.advice

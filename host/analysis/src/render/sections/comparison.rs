@@ -1,11 +1,12 @@
 //! What `wmk diff` says, and the providers of a `perf` run side by side.
 
 use super::{cell, findings};
-use crate::compare::outputs;
 use crate::prose::word;
 use crate::render::View;
 use crate::render::document::{Column, Document, Table};
-use crate::report::{Change, Comparison, Diff, Layer, OperatorChange, Part, Presence, Quantity, Report, SideBySide};
+use crate::report::{
+    Change, Comparison, Diff, Layer, OperatorChange, OutputDistance, Part, Presence, Quantity, Report, SideBySide,
+};
 use crate::{codes, prose, units};
 
 /// With more comparisons than this, only the one that changed most is shown in full.
@@ -23,14 +24,19 @@ pub fn diff(diff: &Diff, top: usize) -> Document {
         if diff.comparisons.len() > MOST_IN_FULL { Vec::from_iter(telling) } else { Vec::from_iter(&diff.comparisons) };
     shown.iter().for_each(|it| comparison(&mut document, it, top));
     if diff.comparisons.len() > 1 {
-        document.title("Overall", word(&diff.verdict));
+        document.title("Overall", word(&diff.verdict).replace('_', " "));
         let numbers = ["Before", "After", "Change"].map(Column::number);
         let mut table =
             Table::new([Column::name("Profile")].into_iter().chain(numbers).chain(["Verdict", ""].map(Column::text)));
         for it in &diff.comparisons {
             let figures = it.change.as_ref().map(figures).unwrap_or_default();
             let emulated = super::caveat(&it.before.device).max(super::caveat(&it.after.device)).to_owned();
-            table.row([it.after.label.clone()].into_iter().chain(figures).chain([word(&it.verdict), emulated]));
+            table.row(
+                [it.after.label.clone()]
+                    .into_iter()
+                    .chain(figures)
+                    .chain([word(&it.verdict).replace('_', " "), emulated]),
+            );
         }
         document.table(table);
     }
@@ -59,7 +65,11 @@ fn comparison(document: &mut Document, comparison: &Comparison, top: usize) {
             finding.message
         ));
     }
-    document.fact("Verdict", [word(verdict)]);
+    document.fact("Verdict", [word(verdict).replace('_', " ")]);
+    if let Some((from, to)) = before.binary_bytes.zip(after.binary_bytes).map(|(from, to)| (from as f64, to as f64)) {
+        let by = crate::stats::ratio(to, from).map(|ratio| signed_percent((ratio - 1.0) * 100.0));
+        document.fact("Binary", [format!("{} → {}", units::bytes(from), units::bytes(to))].into_iter().chain(by));
+    }
     if let Some(change) = &comparison.change {
         let [from, to, by] = figures(change);
         let interval =
@@ -226,10 +236,22 @@ pub fn providers(document: &mut Document, report: &Report) {
     });
     document.fact("Wins", wins);
     for (provider, reference) in providers.iter().filter_map(|provider| Some((provider, reference.as_ref()?))) {
-        let furthest = outputs::furthest(&provider.outputs);
-        document.fact(
-            "Outputs",
-            furthest.map(|it| format!("{} against {reference}: {}", provider.label, outputs::describe(it))),
-        );
+        let gravity = |it: &OutputDistance| it.relative_error.filter(|_| it.non_finite == 0).unwrap_or(f64::INFINITY);
+        let furthest = provider.outputs.iter().max_by(|a, b| gravity(a).total_cmp(&gravity(b)));
+        document
+            .fact("Outputs", furthest.map(|it| format!("{} against {reference}: {}", provider.label, distance(it))));
+    }
+}
+
+fn distance(output: &OutputDistance) -> String {
+    match (&output.problem, output.relative_error, output.max_absolute_error) {
+        (Some(problem), ..) => problem.clone(),
+        _ if output.non_finite > 0 => {
+            format!("{} NaN or infinite on one side", units::plural(output.non_finite, "element"))
+        }
+        (_, Some(0.0), _) => "identical".to_owned(),
+        (_, Some(relative), Some(most)) => format!("relative error {relative:.1e}, at most {most:.1e} apart"),
+        (_, Some(relative), None) => format!("{} of its elements differ", units::percent(relative * relative)),
+        (_, None, most) => format!("up to {:.1e} where the reference is all 0", most.unwrap_or(0.0)),
     }
 }

@@ -8,7 +8,10 @@ use crate::units;
 pub fn sections(document: &mut Document, profile: &Profile) {
     let explain = &profile.explain;
     if profile.source.is_none() {
-        return document.note("There is nothing more to explain: only latency was measured. Add --profile.");
+        return document.note(match profile.compiled {
+            Some(_) => "There is nothing more to explain: nothing ran, and this compiler gives no estimates.",
+            None => "There is nothing more to explain: only latency was measured. `wmk perf --profile` shows more.",
+        });
     }
     document.heading("Capture health");
     health(document, explain);

@@ -40,9 +40,12 @@ pub fn targets(document: &mut Document, report: &Report) {
         table.row([
             profile.label.clone(),
             cell(fit(profile).as_ref(), word),
-            summary(profile).unwrap_or_default(),
+            summary(profile).unwrap_or_default() + cell(profile.caveats.first(), |_| ", but:".to_owned()).as_str(),
             latency,
         ]);
+        for caveat in &profile.caveats {
+            table.row([String::new(), String::new(), caveat.summary.clone()]);
+        }
     }
     document.table(table);
 }

@@ -95,6 +95,11 @@ impl Ranking<'_> {
             row.is_minor = true;
         }
         document.table(table);
+        let source = |(index, row): (usize, &Entry)| {
+            let code = row.operator()?.code.as_ref()?;
+            Some(format!("#{} {}:{}", index + 1, code.file.as_ref()?, code.line?))
+        };
+        document.fact("Source", shown.iter().enumerate().filter_map(source));
     }
 
     fn columns(&self) -> Vec<Column> {

@@ -23,6 +23,10 @@ pub fn head(document: &mut Document, profile: &Profile, view: &View) {
     if profile.device.simulated {
         document.banner("Simulated: times are estimates by the vendor's cost model, usually optimistic. Nothing ran.");
     }
+    // `check` has opened with them.
+    for caveat in profile.caveats.iter().filter(|_| profile.compiled.is_none()) {
+        document.banner(format!("The model {}.", caveat.summary));
+    }
     for finding in profile.findings.iter().filter(|finding| codes::OUTSIDE_OPERATORS.is(finding)) {
         document.finding(finding.severity, &finding.message, &finding.advice);
     }

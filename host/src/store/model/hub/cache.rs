@@ -1,10 +1,9 @@
-//! What this machine already has of a repository. wmk's own cache is laid out so:
+//! What this machine already has of a repository. wmk's own downloads are laid out so:
 //!
 //! ```text
 //! models/OWNER/NAME/.commits/COMMIT/FILE     downloads
-//! models/OWNER/NAME/.exports/COMMIT/FILE     what --export made of a checkpoint
 //! models/OWNER/NAME/.answers/KEY             the commit and the files that a name, with its revision, stood for
-//! models/OWNER/NAME/FILE and .chosen         downloads of wmk 1.0, at an unknown commit
+//! models/.hubs/KEY/OWNER/NAME/               the same for another HF_ENDPOINT, where a name may be another model
 //! ```
 
 use std::fs;
@@ -17,14 +16,19 @@ use super::spec::is_commit;
 use super::{Hub, HubSpec};
 use crate::store::fetch;
 use crate::store::home::Home;
-use crate::store::model::choice::USUAL_FILES;
+use crate::store::model::export::Checkpoint;
 use crate::store::model::{Found, parts_of};
+
+/// Beside a downloaded model: the hub has given each of its configs, or has said that there is none.
+pub const CONFIGURED: &str = ".configured";
 
 #[derive(Serialize, Deserialize)]
 pub struct Remembered {
     pub commit: Option<String>,
-    /// Empty for a checkpoint, which has an export instead.
+    /// Empty for a checkpoint.
     pub files: Vec<String>,
+    /// What the export was made from, for a checkpoint.
+    pub checkpoint: Option<Checkpoint>,
 }
 
 pub struct Cache<'a> {
@@ -39,15 +43,16 @@ impl<'a> Cache<'a> {
     pub fn new(hub: &Hub, spec: &'a HubSpec, formats: &'a [ModelFormat], home: &Home) -> Self {
         let shared_name = format!("models--{}", spec.repository.replace('/', "--"));
         let shared = hub.shared_cache.as_ref().map(|cache| cache.join(shared_name));
-        Self { spec, formats, own: home.models().join(&spec.repository), shared }
+        let of_hub = match hub.is_usual() {
+            true => home.models(),
+            false => home.models().join(".hubs").join(fetch::key(hub.host())),
+        };
+        Self { spec, formats, own: of_hub.join(&spec.repository), shared }
     }
 
     pub fn downloads(&self, commit: Option<&str>) -> PathBuf {
-        self.own.join(".commits").join(self.folder_name(commit))
-    }
-
-    pub fn export(&self, commit: Option<&str>) -> PathBuf {
-        self.own.join(".exports").join(self.folder_name(commit))
+        let unknown = || format!("unknown-{}", fetch::key(self.spec.revision_or_main()));
+        self.own.join(".commits").join(commit.map_or_else(unknown, str::to_owned))
     }
 
     /// The commit's folder in Hugging Face's cache, whether or not it exists.
@@ -55,12 +60,10 @@ impl<'a> Cache<'a> {
         Some(self.shared.as_ref()?.join("snapshots").join(commit?))
     }
 
-    /// The commit that was named, or that Hugging Face's cache last saw the revision at.
-    pub fn known_commit(&self) -> Option<String> {
-        let revision = self.spec.revision_or_main();
-        let seen = || fs::read_to_string(self.shared.as_ref()?.join("refs").join(revision)).ok();
-        let commit = if is_commit(revision) { revision.to_owned() } else { seen()?.trim().to_owned() };
-        Some(commit).filter(|commit| is_commit(commit))
+    /// The commit that Hugging Face's cache last saw the revision at, on whichever hub.
+    pub fn shared_commit(&self) -> Option<String> {
+        let seen = fs::read_to_string(self.shared.as_ref()?.join("refs").join(self.spec.revision_or_main())).ok()?;
+        Some(seen.trim().to_owned()).filter(|commit| is_commit(commit))
     }
 
     /// The folder, in either cache, that holds each of `files` with its weights.
@@ -70,15 +73,14 @@ impl<'a> Cache<'a> {
         Some(self.found(folder, files.to_vec(), commit))
     }
 
-    pub fn found(&self, folder: PathBuf, files: Vec<String>, commit: Option<&str>) -> Found {
-        Found { folder, files, origin: Some(self.spec.repository.clone()), revision: commit.map(str::to_owned) }
+    /// Whether it is a download of wmk's whose configs may not all have arrived.
+    pub fn lacks_configs(&self, found: &Found) -> bool {
+        let is_configured = |file: &String| found.folder.join(file).with_file_name(CONFIGURED).is_file();
+        found.folder.starts_with(&self.own) && !found.files.iter().all(is_configured)
     }
 
-    pub fn stored_by_1_0(&self) -> Option<Found> {
-        let named = self.spec.file.clone().or_else(|| fs::read_to_string(self.own.join(".chosen")).ok());
-        let file = named.unwrap_or_else(|| USUAL_FILES[0].to_owned());
-        let is_there = self.spec.revision.is_none() && self.is_whole(&self.own, &file);
-        is_there.then(|| self.found(self.own.clone(), vec![file], None))
+    pub fn found(&self, folder: PathBuf, files: Vec<String>, commit: Option<&str>) -> Found {
+        Found { folder, files, origin: Some(self.spec.repository.clone()), revision: commit.map(str::to_owned) }
     }
 
     /// What the name stood for last time. For one file of a repository, failing that, what the whole stood for.
@@ -99,10 +101,6 @@ impl<'a> Cache<'a> {
 
     fn note(&self, file: Option<&str>) -> PathBuf {
         self.own.join(".answers").join(fetch::key(format!("{}:{}", self.spec.revision_or_main(), file.unwrap_or(""))))
-    }
-
-    fn folder_name(&self, commit: Option<&str>) -> String {
-        commit.map_or_else(|| format!("unknown-{}", fetch::key(self.spec.revision_or_main())), str::to_owned)
     }
 
     fn is_whole(&self, folder: &Path, file: &str) -> bool {

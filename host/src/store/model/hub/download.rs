@@ -11,6 +11,7 @@ use wmk_analysis::units;
 use super::Hub;
 use super::http::{Answer, Patience};
 use crate::store::fetch;
+use crate::store::model::inputs::config;
 use crate::system::console;
 
 /// Less than this isn't kept for a later run to resume, and isn't announced.
@@ -96,6 +97,7 @@ impl Download<'_> {
                 Err(self.failure("is an HTML page, not the file"))
             }
             text if text.starts_with("version https://git-lfs") => Err(self.failure("is a Git LFS pointer")),
+            _ if is_false_json(&self.name, path) => Err(self.failure("is an error message, not the file")),
             _ => Ok(()),
         }
     }
@@ -103,6 +105,16 @@ impl Download<'_> {
     fn failure(&self, what: &str) -> Error {
         Error::usage(format!("the download of {} {what}", self.name))
     }
+}
+
+/// Whether the JSON file called `name` holds no JSON, or only what a proxy says of an error.
+pub fn is_false_json(name: &str, path: &Path) -> bool {
+    const OF_ERRORS: [&str; 7] = ["error", "errors", "detail", "message", "msg", "code", "status"];
+    let is_error = |fields: &serde_json::Map<_, _>| {
+        let of_errors = fields.keys().filter(|key| OF_ERRORS.contains(&&*key.to_lowercase())).count();
+        of_errors * 4 > fields.len()
+    };
+    name.ends_with(".json") && config::json(path).map_or(true, |json| json.as_object().is_none_or(is_error))
 }
 
 /// Gives the reason if `source` broke off. An error is the file's.

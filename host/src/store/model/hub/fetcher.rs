@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 use wmk_analysis::error::{Error, Result};
 
 use super::HubSpec;
-use super::cache::Cache;
+use super::cache::{CONFIGURED, Cache};
+use super::download::is_false_json;
 use super::http::Answer;
 use super::remote::Remote;
-use crate::store::fetch::Staging;
+use crate::store::fetch::{self, Staging};
 use crate::store::model::choice::folder_of;
-use crate::store::model::{CONFIG_FILES, Found, Search, parts_of};
+use crate::store::model::inputs::config;
+use crate::store::model::{Found, Search, parts_of};
 use crate::system::console;
 
 pub struct Fetcher<'a> {
@@ -20,6 +22,8 @@ pub struct Fetcher<'a> {
     repository: &'a str,
     search: &'a Search<'a>,
     staging: Staging,
+    /// An earlier download that is being completed.
+    folder: Option<PathBuf>,
 }
 
 impl<'a> Fetcher<'a> {
@@ -27,13 +31,13 @@ impl<'a> Fetcher<'a> {
     pub fn begin(remote: Remote<'a>, cache: &'a Cache, spec: &'a HubSpec, search: &'a Search) -> Result<Self> {
         let (models, repository) = (search.home.models(), &spec.repository);
         let staging = Staging::begin(&models, &repository.replace('/', "--")).map_err(unwritable(&models))?;
-        Ok(Self { remote, cache, repository, search, staging })
+        Ok(Self { remote, cache, repository, search, staging, folder: None })
     }
 
     /// Fetches models with their weights and configuration. `started` is the first one's download, if it has begun.
     pub fn models(&mut self, files: &[String], mut started: Option<Answer>) -> Result<Found> {
-        if let Some(found) = self.cache.holding(self.remote.commit.as_deref(), files) {
-            return Ok(found);
+        if let Some(found) = self.remote.commit.as_deref().and_then(|commit| self.cache.holding(Some(commit), files)) {
+            return Ok(self.with_configs(found));
         }
         for file in files {
             let name = format!("{}:{file}", self.repository);
@@ -43,14 +47,35 @@ impl<'a> Fetcher<'a> {
             for (part, least) in parts_of(&graph, file, &name, self.search.formats)? {
                 self.weights(&name, &part, least)?;
             }
-            // Most models run without it.
-            if let Err(error) = self.configuration(file) {
-                console::warn(&format!("going on without the model's config: {}", error.message));
-            }
+            self.configs(file);
             // The graph goes into place last, so a model that is in the cache is whole.
             self.place(&graph, file)?;
         }
-        Ok(self.cache.found(self.downloads(), files.to_vec(), self.remote.commit.as_deref()))
+        let commit = self.remote.commit.as_deref();
+        let folder = self.cache.downloads(commit);
+        if commit.is_none() {
+            self.replace_earlier(&folder)?;
+        }
+        Ok(self.cache.found(folder, files.to_vec(), commit))
+    }
+
+    /// Asks again for the configs that an earlier download of `found` didn't get.
+    pub fn with_configs(&mut self, found: Found) -> Found {
+        if self.cache.lacks_configs(&found) {
+            self.remote.commit.clone_from(&found.revision);
+            self.folder = Some(found.folder.clone());
+            found.files.iter().for_each(|file| self.configs(file));
+        }
+        found
+    }
+
+    /// Moves what was just fetched at an unknown commit into `folder`, in place of an earlier download.
+    fn replace_earlier(&self, folder: &Path) -> Result<()> {
+        let fetched = self.downloads();
+        for file in walkdir::WalkDir::new(&fetched).into_iter().flatten().filter(|it| it.file_type().is_file()) {
+            move_to(file.path(), &folder.join(file.path().strip_prefix(&fetched).unwrap_or(file.path())))?;
+        }
+        Ok(())
     }
 
     /// The folder that holds a checkpoint's `files`.
@@ -95,23 +120,30 @@ impl<'a> Fetcher<'a> {
         Ok(())
     }
 
+    /// Most models run without their configs. Those that fail to arrive are asked for again by the next run.
+    fn configs(&mut self, model: &str) {
+        match self.fetch_configs(model) {
+            Ok(()) => fetch::remember(&self.downloads().join(model).with_file_name(CONFIGURED), b""),
+            Err(error) => console::warn(&format!("going on without the model's config: {}", error.message)),
+        }
+    }
+
     /// Fetches what exists of the files that give the model's dimensions. Optimum keeps them above `onnx/`.
-    fn configuration(&mut self, model: &str) -> Result<()> {
+    fn fetch_configs(&mut self, model: &str) -> Result<()> {
         let beside = folder_of(model);
         let above = beside.strip_suffix("onnx/").filter(|above| above.is_empty() || above.ends_with('/'));
-        for name in CONFIG_FILES {
-            for folder in [beside].into_iter().chain(above) {
-                if self.fetch(&format!("{folder}{name}"))? {
-                    break;
-                }
-            }
+        let mut outcome = Ok(());
+        for name in config::NAMES {
+            let mut tries = [beside].into_iter().chain(above).map(|folder| self.fetch(&format!("{folder}{name}")));
+            outcome = outcome.and(tries.find(|is_there| *is_there != Ok(false)).transpose().map(drop));
         }
-        Ok(())
+        outcome
     }
 
     /// Whether the file is in wmk's cache now.
     fn fetch(&mut self, file: &str) -> Result<bool> {
-        if self.downloads().join(file).is_file() {
+        let path = self.downloads().join(file);
+        if path.is_file() && !is_false_json(file, &path) {
             return Ok(true);
         }
         self.stage(file, None)?.map_or(Ok(false), |staged| self.place(&staged, file).map(|()| true))
@@ -129,13 +161,16 @@ impl<'a> Fetcher<'a> {
     }
 
     fn place(&self, staged: &Path, file: &str) -> Result<()> {
-        let path = self.downloads().join(file);
-        let placed = fs::create_dir_all(path.parent().unwrap_or(&path)).and_then(|()| fs::rename(staged, &path));
-        placed.map_err(unwritable(&path))
+        move_to(staged, &self.downloads().join(file))
     }
 
+    /// Where files go. Without a commit, nothing shows that an earlier download is still current, so none is used.
     fn downloads(&self) -> PathBuf {
-        self.cache.downloads(self.remote.commit.as_deref())
+        match (&self.folder, self.remote.commit.as_deref()) {
+            (Some(folder), _) => folder.clone(),
+            (None, None) => self.staging.path("fetched"),
+            (None, commit) => self.cache.downloads(commit),
+        }
     }
 
     fn snapshot(&self) -> Option<PathBuf> {
@@ -146,6 +181,11 @@ impl<'a> Fetcher<'a> {
         Error::usage(format!("{} lists {file}, but the hub doesn't deliver it", self.repository))
             .advise("Check HF_ENDPOINT, or try again later.")
     }
+}
+
+fn move_to(staged: &Path, path: &Path) -> Result<()> {
+    let moved = fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| fs::rename(staged, path));
+    moved.map_err(unwritable(path))
 }
 
 fn unwritable(path: &Path) -> impl Fn(std::io::Error) -> Error {

@@ -33,6 +33,25 @@ impl Answer {
     pub fn header(&self, name: &str) -> Option<&str> {
         text_of(&self.headers, name)
     }
+
+    /// Such as `401 Unauthorized, "Invalid credentials"`.
+    pub fn status_with_message(&self) -> String {
+        let message = self.header("x-error-message").map(|message| format!(", \"{message:.300}\""));
+        format!("{}{}", self.status, message.unwrap_or_default())
+    }
+
+    /// How long the hub asks to wait. `RateLimit: "api";r=0;t=55` says that no request is left for 55 seconds.
+    fn asked_pause(&self) -> Option<Duration> {
+        let limits = self.header("ratelimit").filter(|_| self.status == StatusCode::TOO_MANY_REQUESTS);
+        let window = |limit: &str| {
+            let number = |key| limit.split(';').find_map(|part| part.trim().strip_prefix(key)?.parse::<u64>().ok());
+            number("t=").filter(|_| number("r=").is_none_or(|left| left == 0))
+        };
+        // The hub rounds down, so one more second is sure to reach the next window.
+        let window =
+            limits.and_then(|limits| limits.split(',').filter_map(window).max()).map(|it| it.saturating_add(1));
+        window.or_else(|| self.header("retry-after")?.parse().ok()).map(Duration::from_secs)
+    }
 }
 
 /// Decides whether to try again, and waits before it.
@@ -40,18 +59,20 @@ pub struct Patience<'a> {
     hub: &'a Hub,
     retries: u32,
     last_progress: Instant,
+    /// Whether the hub last said that it has had too many requests.
+    pub is_rate_limited: bool,
 }
 
 impl<'a> Patience<'a> {
     pub fn new(hub: &'a Hub) -> Self {
-        Self { hub, retries: 0, last_progress: Instant::now() }
+        Self { hub, retries: 0, last_progress: Instant::now(), is_rate_limited: false }
     }
 
     /// Waits, unless the tries or the time are used up. The error completes `reason`.
     pub fn wait(&mut self, reason: &str, asked: Option<Duration>) -> Result<(), String> {
         let pause = asked.unwrap_or(self.hub.first_pause * (1 << self.retries));
         if pause >= self.time_left() {
-            return Err(format!("{reason}, and --timeout leaves no time for another try"));
+            return Err(format!("{reason}, and --timeout leaves no time for another try in {} s", pause.as_secs()));
         }
         if self.retries == MAX_RETRIES {
             return Err(format!("{reason}, {} times in a row", MAX_RETRIES + 1));
@@ -69,16 +90,33 @@ impl<'a> Patience<'a> {
     /// Gets `url` from the byte `offset` on, and tries again after a failure that may pass.
     pub fn get(&mut self, url: &Url, offset: u64) -> Result<Answer, String> {
         loop {
-            match follow(&agent(self.time_left()), url, self.hub.token.as_deref(), offset) {
+            let outcome = self.ask(url, offset);
+            self.is_rate_limited = outcome.as_ref().is_ok_and(|it| it.status == StatusCode::TOO_MANY_REQUESTS);
+            match outcome {
                 Ok(answer) if matches!(answer.status.as_u16(), 408 | 429 | 500 | 502..=504) => {
-                    let asked = answer.header("retry-after").and_then(|seconds| seconds.parse().ok());
-                    self.wait(&format!("it answered {}", answer.status), asked.map(Duration::from_secs))?;
+                    self.wait(&format!("it answered {}", answer.status_with_message()), answer.asked_pause())?;
                 }
                 Ok(answer) => return Ok(answer),
                 Err(Failure::Passing(reason)) => self.wait(&reason, None)?,
                 Err(Failure::Lasting(reason)) => return Err(reason),
             }
         }
+    }
+
+    /// The hub refuses a token that has expired even for a public file, which needs none.
+    fn ask(&self, url: &Url, offset: u64) -> Result<Answer, Failure> {
+        let agent = agent(self.time_left());
+        let answer = follow(&agent, url, self.hub.token.as_deref(), offset)?;
+        if answer.status != StatusCode::UNAUTHORIZED || self.hub.token.is_none() {
+            return Ok(answer);
+        }
+        let anonymous = follow(&agent, url, None, offset)?;
+        if matches!(anonymous.status.as_u16(), 401 | 403) {
+            return Ok(answer);
+        }
+        let said = answer.status_with_message();
+        console::warn_once(&format!("{} refused your token ({said}), so wmk went on without it", self.hub.host()));
+        Ok(anonymous)
     }
 }
 

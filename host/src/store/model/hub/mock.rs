@@ -10,6 +10,7 @@ use std::time::Duration;
 use wmk_analysis::error::Result;
 
 use super::Hub;
+use crate::store::cache::Cache;
 use crate::store::home::Home;
 use crate::store::model::{Model, Search};
 
@@ -77,10 +78,11 @@ impl MockHub {
         self.requests.lock().unwrap().clone()
     }
 
-    fn open_with(&self, spec: &str, hub: &Hub) -> Result<Vec<Model>> {
+    pub fn open_with(&self, spec: &str, hub: &Hub) -> Result<Vec<Model>> {
         let format = serde_json::json!({"title": "Acme IR", "extension": "xml", "companions": ["bin"]});
         let search = Search {
             home: &self.home,
+            cache: &Cache::new(&self.home),
             formats: &[serde_json::from_value(format).unwrap()],
             revision: None,
             export: self.exporter.is_some(),

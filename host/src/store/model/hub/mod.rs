@@ -15,7 +15,7 @@ mod spec;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use wmk_analysis::error::{Error, Result};
 
@@ -25,26 +25,35 @@ use self::remote::Remote;
 pub use self::settings::Hub;
 pub use self::spec::HubSpec;
 use super::choice::{self, USUAL_FILES};
-use super::export::{self, Export};
+use super::export::{self, Checkpoint, Export};
 use super::{Found, Search, listed};
 
 /// Finds the model in a cache, and asks the hub only if that fails or the user named a branch or a tag.
 pub fn find(hub: &Hub, spec: &HubSpec, search: &Search) -> Result<Found> {
-    let lookup = Lookup { spec, search, cache: Cache::new(hub, spec, search.formats, search.home) };
-    let trusts_cache = hub.offline.is_some() || !spec.asks_for_latest();
-    let cached = || if trusts_cache { lookup.cached() } else { Ok(None) };
-    if let Some(found) = cached()? {
+    let lookup = Lookup { host: hub.host(), spec, search, cache: Cache::new(hub, spec, search.formats, search.home) };
+    let last_seen = spec.commit().or_else(|| lookup.cache.shared_commit());
+    if let Some(rule) = hub.offline {
+        return lookup.cached(last_seen.as_deref())?.map_or_else(|| lookup.offline(last_seen, rule), Ok);
+    }
+    // Hugging Face's cache doesn't say which hub it saw a name on.
+    let trusted = if hub.is_usual() { last_seen.clone() } else { spec.commit() };
+    let cached = |commit: Option<&str>| if spec.asks_for_latest() { Ok(None) } else { lookup.cached(commit) };
+    if let Some(found) = cached(trusted.as_deref())?.filter(|found| !lookup.cache.lacks_configs(found)) {
         return Ok(found);
     }
-    if let Some(rule) = hub.offline {
-        return lookup.offline(rule);
-    }
-    let fetcher = Fetcher::begin(Remote::new(hub, spec), &lookup.cache, spec, search)?;
+    let mut fetcher = Fetcher::begin(Remote::new(hub, spec), &lookup.cache, spec, search)?;
     // Another wmk may have fetched it while this one waited for the lock.
-    cached()?.map_or_else(|| lookup.online(fetcher), Ok)
+    if let Some(found) = cached(trusted.as_deref())? {
+        return Ok(fetcher.with_configs(found));
+    }
+    match lookup.online(&mut fetcher) {
+        Err(error) if !fetcher.remote.has_answered => cached(last_seen.as_deref())?.ok_or(error),
+        outcome => outcome,
+    }
 }
 
 struct Lookup<'a> {
+    host: &'a str,
     spec: &'a HubSpec,
     search: &'a Search<'a>,
     cache: Cache<'a>,
@@ -56,32 +65,32 @@ impl Lookup<'_> {
         self.spec.file.clone().map_or_else(|| USUAL_FILES.map(str::to_owned).to_vec(), |file| vec![file])
     }
 
-    fn cached(&self) -> Result<Option<Found>> {
-        if let Some(Remembered { commit, files }) = self.cache.recall() {
-            let commit = commit.as_deref();
-            let found = if files.is_empty() { self.exported(commit)? } else { self.cache.holding(commit, &files) };
-            if found.is_some() {
-                return Ok(found);
+    /// What the name stood for last time, or else what there is of `commit`.
+    fn cached(&self, commit: Option<&str>) -> Result<Option<Found>> {
+        let recalled = match self.cache.recall() {
+            Some(Remembered { commit, checkpoint: Some(made_from), .. }) => {
+                self.exported(&made_from, commit.as_deref())?
             }
-        }
-        let commit = self.cache.known_commit();
-        let guessed =
-            || self.first_guesses().into_iter().find_map(|file| self.cache.holding(commit.as_deref(), &[file]));
-        match self.cache.stored_by_1_0().or_else(guessed) {
-            None if commit.is_some() => self.exported(commit.as_deref()),
-            found => Ok(found),
+            Some(Remembered { commit, files, .. }) if !files.is_empty() => {
+                self.cache.holding(commit.as_deref(), &files)
+            }
+            _ => None,
+        };
+        let guessed = || self.first_guesses().into_iter().find_map(|file| self.cache.holding(commit, &[file]));
+        match (recalled.or_else(guessed), commit) {
+            (None, Some(commit)) => self.exported(&self.at_commit(commit), Some(commit)),
+            (found, _) => Ok(found),
         }
     }
 
     /// Makes do with what Hugging Face's cache holds, which may be only a part of the repository.
-    fn offline(&self, rule: &str) -> Result<Found> {
-        let commit = self.cache.known_commit();
+    fn offline(&self, commit: Option<String>, rule: &str) -> Result<Found> {
         if let Some(snapshot) = self.cache.snapshot(commit.as_deref()) {
             let files = choice::files_in(&snapshot);
             let models = choice::models_among(&files, self.search.formats);
-            if models.is_empty() && export::checkpoint_among(&files).is_some() {
+            if let Some(checkpoint) = export::checkpoint_among(&files).filter(|_| models.is_empty()) {
                 self.export().ask(|| None)?;
-                return self.run_export(commit, snapshot);
+                return self.run_export(commit, &snapshot, &checkpoint);
             }
             if self.spec.file.is_none() && !models.is_empty() {
                 let chosen = choice::choose(&models, &self.spec.repository)?;
@@ -98,7 +107,7 @@ impl Lookup<'_> {
     }
 
     /// The usual files are asked for before the listing, which saves a request and works with any mirror.
-    fn online(&self, mut fetcher: Fetcher) -> Result<Found> {
+    fn online(&self, fetcher: &mut Fetcher) -> Result<Found> {
         let repository = &self.spec.repository;
         for file in self.first_guesses() {
             if let Some(answer) = fetcher.remote.open(&file)? {
@@ -118,33 +127,37 @@ impl Lookup<'_> {
         }
     }
 
-    fn download_and_export(&self, mut fetcher: Fetcher, checkpoint: &[String]) -> Result<Found> {
+    fn download_and_export(&self, fetcher: &mut Fetcher, files: &[String]) -> Result<Found> {
         let commit = fetcher.remote.commit.clone();
-        if let Some(found) = self.exported(commit.as_deref())? {
-            self.cache.remember(&Remembered { commit, files: Vec::new() });
+        if let Some(checkpoint) = commit.as_deref().map(|commit| self.at_commit(commit))
+            && let Some(found) = self.exported(&checkpoint, commit.as_deref())?
+        {
+            self.cache.remember(&Remembered { commit, files: Vec::new(), checkpoint: Some(checkpoint) });
             return Ok(found);
         }
-        self.export().ask(|| fetcher.missing_bytes(checkpoint))?;
-        let found = self.run_export(commit, fetcher.checkpoint(checkpoint)?);
-        if found.is_ok() {
-            fetcher.discard(checkpoint);
-        }
-        found
+        self.export().ask(|| fetcher.missing_bytes(files))?;
+        let found = self.run_export(commit, &fetcher.checkpoint(files)?, files)?;
+        fetcher.discard(files);
+        Ok(found)
     }
 
-    fn run_export(&self, commit: Option<String>, checkpoint: PathBuf) -> Result<Found> {
-        let folder = self.cache.export(commit.as_deref());
-        self.export().run(&checkpoint, &folder)?;
-        self.cache.remember(&Remembered { commit: commit.clone(), files: Vec::new() });
-        let files = self.export().models(&folder, self.spec.file.as_deref())?;
-        Ok(self.cache.found(folder, files, commit.as_deref()))
+    fn run_export(&self, commit: Option<String>, folder: &Path, files: &[String]) -> Result<Found> {
+        let checkpoint = match &commit {
+            Some(commit) => self.at_commit(commit),
+            None => Checkpoint::in_folder(folder, files, self.search.cache)?,
+        };
+        let exported = self.export().run(&checkpoint, folder)?;
+        self.cache.remember(&Remembered { commit: commit.clone(), files: Vec::new(), checkpoint: Some(checkpoint) });
+        let files = self.export().models(&exported, self.spec.file.as_deref())?;
+        Ok(self.cache.found(exported, files, commit.as_deref()))
     }
 
-    fn exported(&self, commit: Option<&str>) -> Result<Option<Found>> {
-        let folder = self.cache.export(commit);
-        if !export::is_done(&folder) {
-            return Ok(None);
-        }
+    fn at_commit(&self, commit: &str) -> Checkpoint {
+        Checkpoint::Commit(format!("{}/{}@{commit}", self.host, self.spec.repository))
+    }
+
+    fn exported(&self, checkpoint: &Checkpoint, commit: Option<&str>) -> Result<Option<Found>> {
+        let Some(folder) = self.export().existing(checkpoint) else { return Ok(None) };
         let files = self.export().models(&folder, self.spec.file.as_deref())?;
         Ok(Some(self.cache.found(folder, files, commit)))
     }
@@ -154,7 +167,8 @@ impl Lookup<'_> {
     }
 
     fn remembered(&self, found: Found) -> Result<Found> {
-        self.cache.remember(&Remembered { commit: found.revision.clone(), files: found.files.clone() });
+        let commit = found.revision.clone();
+        self.cache.remember(&Remembered { commit, files: found.files.clone(), checkpoint: None });
         Ok(found)
     }
 }

@@ -15,11 +15,13 @@ pub struct Remote<'a> {
     spec: &'a HubSpec,
     /// Stays `None` with a mirror that doesn't tell.
     pub commit: Option<String>,
+    /// Whether the hub could be reached.
+    pub has_answered: bool,
 }
 
 impl<'a> Remote<'a> {
     pub fn new(hub: &'a Hub, spec: &'a HubSpec) -> Self {
-        Self { hub, spec, commit: spec.revision.clone().filter(|revision| is_commit(revision)) }
+        Self { hub, spec, commit: spec.commit(), has_answered: false }
     }
 
     /// Starts a file's download. `None` if the repository has no such file.
@@ -56,13 +58,19 @@ impl<'a> Remote<'a> {
     }
 
     /// `None` where the hub has no such thing.
-    fn request(&self, url: &url::Url) -> Result<Option<Answer>> {
-        let (host, repository) = (self.hub.host(), &self.spec.repository);
-        let answer = Patience::new(self.hub).get(url, 0).map_err(|reason| {
-            Error::usage(format!("{repository} is not a path, and asking {host} for it failed: {reason}"))
-                .advise("Check the network, HTTPS_PROXY and HF_ENDPOINT. --offline uses what is already downloaded.")
-        })?;
+    fn request(&mut self, url: &url::Url) -> Result<Option<Answer>> {
         const LOG_IN: &str = "run `hf auth login` or set HF_TOKEN";
+        let (host, repository) = (self.hub.host(), &self.spec.repository);
+        let mut patience = Patience::new(self.hub);
+        let answer = patience.get(url, 0).map_err(|reason| {
+            let advice = match patience.is_rate_limited {
+                true => format!("The hub limits requests. Wait a few minutes, or for a higher limit {LOG_IN}."),
+                false => "Check the network, HTTPS_PROXY and HF_ENDPOINT.".to_owned(),
+            };
+            Error::usage(format!("{repository} is not a path, and asking {host} for it failed: {reason}"))
+                .advise(format!("{advice} --offline uses what is already downloaded."))
+        })?;
+        self.has_answered = true;
         let advice = match (answer.status.as_u16(), answer.header("x-error-code"), &self.hub.token) {
             (200, ..) => return Ok(Some(answer)),
             (_, Some("GatedRepo"), token) => {
@@ -80,11 +88,13 @@ impl<'a> Remote<'a> {
             // The hub answers alike for a private repository and for one that does not exist.
             (401 | 403, _, None) => format!("Check the spelling. For a private or gated repository, {LOG_IN}."),
             (401 | 403, ..) => {
-                "Check the spelling, and that your token (HF_TOKEN, or the saved one) may read it.".to_owned()
+                "Check the spelling, and that your token (HF_TOKEN, or the saved one) may read it and hasn't expired."
+                    .to_owned()
             }
             _ => "Try again later.".to_owned(),
         };
-        let message = format!("{repository} is not a path, and {host} answered {} for it", answer.status);
+        let message =
+            format!("{repository} is not a path, and {host} answered {} for it", answer.status_with_message());
         Err(Error::usage(message).advise(advice))
     }
 

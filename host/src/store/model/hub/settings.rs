@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use wmk_analysis::error::{Error, Result};
 
+const USUAL_HOST: &str = "huggingface.co";
+const OFFLINE_VARIABLES: [&str; 2] = ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"];
+
 #[derive(Clone)]
 pub struct Hub {
     pub endpoint: String,
@@ -29,7 +32,7 @@ impl Hub {
         let variable = |name| lookup(name).and_then(trimmed);
         let is_on = |name| variable(name).is_some_and(|on| matches!(&*on.to_lowercase(), "1" | "true" | "on" | "yes"));
         let path = |name| {
-            let text = variable(name)?;
+            let text = shellexpand::env_with_context_no_errors(&variable(name)?, &lookup).into_owned();
             text.strip_prefix("~/").map_or(Some(PathBuf::from(&text)), |rest| Some(std::env::home_dir()?.join(rest)))
         };
         let caches = || path("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
@@ -38,9 +41,9 @@ impl Hub {
         let saved_token = || trimmed(fs::read_to_string(path("HF_TOKEN_PATH").or_else(|| in_home("token"))?).ok()?);
         let saved_token = || saved_token().filter(|_| !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"));
         Self {
-            endpoint: variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".to_owned()),
+            endpoint: variable("HF_ENDPOINT").unwrap_or_else(|| format!("https://{USUAL_HOST}")),
             token: variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN")).or_else(saved_token),
-            offline: if offline { Some("--offline") } else { is_on("HF_HUB_OFFLINE").then_some("HF_HUB_OFFLINE") },
+            offline: offline.then_some("--offline").or_else(|| OFFLINE_VARIABLES.into_iter().find(|&name| is_on(name))),
             shared_cache: path("HF_HUB_CACHE").or_else(|| path("HUGGINGFACE_HUB_CACHE")).or_else(|| in_home("hub")),
             timeout,
             first_pause: Duration::from_millis(500),
@@ -58,6 +61,10 @@ impl Hub {
             path.pop_if_empty().extend(segments);
         }
         Ok(url)
+    }
+
+    pub fn is_usual(&self) -> bool {
+        self.host().eq_ignore_ascii_case(USUAL_HOST)
     }
 
     /// The endpoint for messages, without any password in it.

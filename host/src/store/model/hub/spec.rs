@@ -56,6 +56,11 @@ impl HubSpec {
         self.revision.as_deref().unwrap_or("main")
     }
 
+    /// The revision, if it is a commit.
+    pub fn commit(&self) -> Option<String> {
+        self.revision.clone().filter(|revision| is_commit(revision))
+    }
+
     /// Whether the user named a branch or a tag, which may have moved since the last download.
     pub fn asks_for_latest(&self) -> bool {
         self.revision.as_deref().is_some_and(|revision| !is_commit(revision))

@@ -64,11 +64,58 @@ fn weights_and_configuration_come_from_the_commit_of_the_graph() {
 }
 
 #[test]
-fn a_config_that_cannot_be_had_does_not_stop_the_model() {
-    let config = ("/acme/net/resolve/main/onnx/config.json".to_owned(), reply("200 OK", b"<html>"));
-    let hub = MockHub::serving(vec![(USUAL.into(), reply("200 OK", &net())), config]);
-    let path = hub.open("acme/net").unwrap().remove(0).path;
-    assert!(path.is_file() && !path.with_file_name("config.json").exists());
+fn a_config_that_cannot_be_had_does_not_stop_the_model_and_is_asked_for_again() {
+    let false_configs = [b"<html>".as_slice(), b"Bad gateway", br#"{"error": "upstream timed out"}"#];
+    let failures = false_configs.map(|body| reply("200 OK", body)).into_iter().chain([reply("403 Forbidden", b"")]);
+    for failure in failures {
+        let config = |reply| ("/acme/net/resolve/main/onnx/config.json".to_owned(), reply);
+        let sound = config(reply("200 OK", br#"{"eps": Infinity}"#));
+        let hub = MockHub::serving(vec![(USUAL.into(), reply("200 OK", &net())), config(failure), sound]);
+        let has_config = || hub.open("acme/net").unwrap()[0].path.with_file_name("config.json").exists();
+        assert_eq!([has_config(), has_config()], [false, true]);
+        let asked = hub.requests().len();
+        assert!(has_config() && hub.requests().len() == asked);
+    }
+}
+
+#[test]
+fn a_mirror_that_names_no_commit_gives_the_file_that_it_has_now() {
+    let later = samples::conv_net().to_bytes();
+    let hub = answering([reply("200 OK", &net()), reply("200 OK", &later), reply("200 OK", b"no model")]);
+    let [first, second] = [(); 2].map(|()| fs::read(&hub.open("acme/net@main").unwrap()[0].path).unwrap());
+    assert!(first == net() && second == later);
+    hub.open("acme/net@main").unwrap_err();
+    assert_eq!(fs::read(&hub.open_offline("acme/net@main").unwrap()[0].path).unwrap(), later);
+}
+
+#[test]
+fn one_id_on_two_hubs_is_two_models() {
+    let first = MockHub::serving(repository("main", COMMIT, &[("model.onnx", &net())]));
+    let mut second = MockHub::serving(repository("main", COMMIT, &[("model.onnx", &samples::conv_net().to_bytes())]));
+    second.home = first.home.clone();
+    assert_ne!(first.open("acme/net").unwrap()[0].sha256, second.open("acme/net").unwrap()[0].sha256);
+}
+
+#[test]
+fn a_rate_limit_is_waited_out_or_named() {
+    let limited = |seconds| reply(&format!("429 Too Many Requests\r\nRateLimit: \"resolvers\";r=0;t={seconds}"), b"");
+    let started = std::time::Instant::now();
+    answering([limited(0), reply("200 OK", &net())]).open("acme/net").unwrap();
+    assert!(started.elapsed() >= Duration::from_secs(1));
+    let refusal = answering([limited(290)]).refusal("acme/net");
+    assert!(refusal.contains("in 291 s") && refusal.contains("limits requests"), "{refusal}");
+    assert!(!refusal.contains("network"));
+}
+
+#[test]
+fn a_refused_token_is_left_out_once_and_the_hubs_message_is_shown() {
+    let refused = reply("401 Unauthorized\r\nX-Error-Message: OAuth token has expired", b"");
+    let public = answering([refused.clone(), reply("200 OK", &net())]);
+    public.open("acme/net").unwrap();
+    assert!(public.requests()[0].contains("test-token") && !public.requests()[1].contains("test-token"));
+    let private = answering([refused]);
+    assert!(private.refusal("acme/net").contains("OAuth token has expired"));
+    assert_eq!(private.requests().len(), 2);
 }
 
 #[test]
@@ -207,21 +254,13 @@ fn what_hugging_faces_cache_holds_is_not_downloaded() {
     write(&snapshot.join("model.onnx"), &graph);
     let model = hub.open("acme/net").unwrap().remove(0);
     assert_eq!((model.path, model.revision.as_deref()), (snapshot.join("model.onnx"), Some(COMMIT)));
-    assert!(hub.requests().is_empty());
+    assert_eq!(hub.requests().len(), 2, "a mirror is only asked for its commit");
+    let unreachable = Hub { endpoint: "no address".into(), ..hub.hub.clone() };
+    assert_eq!(hub.open_with("acme/net", &unreachable).unwrap()[0].sha256, model.sha256);
 
     fs::remove_file(snapshot.join("model.onnx")).unwrap();
     hub.open("acme/net").unwrap()[0].check_weights().unwrap();
     assert!(!hub.requests().concat().contains("net.data"));
-}
-
-#[test]
-fn what_1_0_downloaded_still_opens() {
-    let hub = answering([]);
-    write(&hub.home.models().join("acme/net/v2/net.onnx"), net());
-    write(&hub.home.models().join("acme/net/.chosen"), "v2/net.onnx");
-    assert_eq!(hub.open("acme/net").unwrap()[0].name, "acme/net:v2/net.onnx");
-    assert!(hub.requests().is_empty());
-    assert!(hub.open_offline("acme/net@v1").is_err());
 }
 
 #[test]
@@ -241,6 +280,8 @@ fn settings_follow_hugging_faces_own_tools() {
     assert_eq!(with("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1").token, None);
     assert_eq!(with("HF_HUB_OFFLINE", "TRUE").offline, Some("HF_HUB_OFFLINE"));
     assert_eq!(with("HF_HUB_OFFLINE", "0").offline, None);
+    assert_eq!(with("TRANSFORMERS_OFFLINE", "1").offline, Some("TRANSFORMERS_OFFLINE"));
+    assert_eq!(with("HF_HUB_CACHE", "${HF_HOME}/$UNSET").shared_cache.unwrap(), folder.path().join("$UNSET"));
     assert_eq!(with("", "").shared_cache.unwrap(), folder.path().join("hub"));
     assert_eq!(with("HF_HUB_CACHE", home).shared_cache.unwrap(), folder.path());
 }

@@ -10,7 +10,9 @@ use crate::system::text;
 /// Configs hold a few kilobytes, or a few megabytes with a classifier's labels.
 const MAX_BYTES: u64 = 16 << 20;
 
-const NAMES: [&str; 2] = ["genai_config.json", "config.json"];
+pub const PREPROCESSOR: &str = "preprocessor_config.json";
+/// The files beside a model that give its dimensions and its session's options.
+pub const NAMES: [&str; 3] = ["genai_config.json", "config.json", PREPROCESSOR];
 
 /// The configs of the model at this path, each with its name.
 pub fn files(model: &Path) -> impl Iterator<Item = (&'static str, PathBuf)> {
@@ -24,19 +26,21 @@ pub fn files(model: &Path) -> impl Iterator<Item = (&'static str, PathBuf)> {
 /// What they say, and a note for each that couldn't be read.
 pub fn read(model: &Path) -> (ModelConfig, Vec<String>) {
     let mut notes = Vec::new();
-    let [genai, transformers] = NAMES.map(|name| {
+    let [genai, transformers, preprocessor] = NAMES.map(|name| {
         let file = files(model).find(|(found, _)| *found == name);
         file.map_or(Ok(Value::Null), |(_, path)| json(&path)).unwrap_or_else(|cause| {
             notes.push(format!("{name} was left out, so it sets no dimension: {cause}"));
             Value::Null
         })
     });
-    (ModelConfig::new(&genai, &transformers), notes)
+    (ModelConfig::new(&genai, &transformers, &preprocessor), notes)
 }
 
-fn json(path: &Path) -> Result<Value, Box<dyn std::error::Error>> {
+pub fn json(path: &Path) -> Result<Value, Box<dyn std::error::Error>> {
     if path.metadata()?.len() > MAX_BYTES {
         return Err("it is larger than 16 MiB".into());
     }
-    Ok(serde_json::from_str(&text::read(path, MAX_BYTES)?)?)
+    // Python writes these words, which JSON lacks. wmk reads no text from a config, so changing some there is harmless.
+    let strict = |json: String, word: &str| json.replace(word, "null");
+    Ok(serde_json::from_str(&["-Infinity", "Infinity", "NaN"].into_iter().fold(text::read(path, MAX_BYTES)?, strict))?)
 }

@@ -2,6 +2,7 @@
 
 pub mod config;
 mod npz;
+pub mod samples;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +21,8 @@ use wmk_plugin_api::{ElementType, Tensor};
 
 use self::npz::Archive;
 use super::Model;
+use crate::store::fetch;
+use crate::system::resources;
 
 const MAX_INPUT_BYTES: u64 = 4 << 30;
 /// An input with more elements than a line can show is data, not a setting.
@@ -33,6 +36,10 @@ pub struct Inputs {
     pub dimensions: Vec<Dimension>,
     /// By input, the values that `--input` set or that steer a branch.
     pub values: BTreeMap<String, String>,
+    /// The file of `--input-data` that they came from.
+    pub file: Option<PathBuf>,
+    /// The inputs whose values wmk generated.
+    pub seeded: Vec<String>,
     /// What the user should know about how their data was used.
     pub notes: Vec<String>,
 }
@@ -41,6 +48,16 @@ impl Inputs {
     /// The dimensions that the model names, for runtimes to fix before compiling.
     pub fn named_dims(&self) -> BTreeMap<String, u64> {
         self.dimensions.iter().filter(|dim| dim.named).map(|dim| (dim.name.clone(), dim.value)).collect()
+    }
+
+    /// Stands for their names, shapes and values, in the key of whatever follows from them.
+    pub fn identity(&self) -> Result<String> {
+        let mut described = Vec::new();
+        for Tensor { name, element_type, shape, path, .. } in &self.tensors {
+            let digest = File::open(path).and_then(fetch::sha256).map_err(|error| Error::unreadable(path, error))?;
+            described.push((name, element_type, shape, digest));
+        }
+        Ok(fetch::key(serde_json::to_vec(&described).unwrap_or_default()))
     }
 
     /// Adds the dimensions that wmk guessed to an error from a run, since a wrong guess is a likely cause.
@@ -55,7 +72,15 @@ impl Inputs {
 
 /// The model's dynamic dimensions, with the values that `options` give them or else their defaults.
 pub fn dimensions(model: &Model, options: &InputOptions) -> Result<Vec<Dimension>> {
-    dims::chosen(&model.onnx.graph, &config::read(&model.path).0, options)
+    dims::chosen(&model.onnx.graph, &config::read(&model.path).0, &still_open(model, options))
+}
+
+/// `options` less the dimensions that were written into a variant when it was made.
+fn still_open(model: &Model, options: &InputOptions) -> InputOptions {
+    let mut own = options.clone();
+    own.dims.retain(|(name, _)| !model.fixed_dims.contains_key(name));
+    own.batch_size = own.batch_size.filter(|_| model.fixed_dims.is_empty());
+    own
 }
 
 /// Checks that the model can run, settles the shape of every input, and writes each to a file in `folder`. Of several
@@ -63,76 +88,48 @@ pub fn dimensions(model: &Model, options: &InputOptions) -> Result<Vec<Dimension
 pub fn prepare(model: &Model, options: &InputOptions, folder: &Path) -> Result<Inputs> {
     model.check_weights()?;
     let (config, mut notes) = config::read(&model.path);
-    let files = sample_files(options)?;
-    if let [Some(first), _, ..] = &files[..] {
+    let files = samples::files(options)?;
+    if let [first, _, ..] = &files[..] {
+        samples::check_alike(&files, &model.onnx.graph.inputs)?;
         let first = first.file_name().unwrap_or_default().display();
         notes.push(format!("--input-data: {first} is timed, as the first of {} samples", files.len()));
     }
-    let options = InputOptions { data: files.into_iter().next().flatten(), ..options.clone() };
+    let options = InputOptions { data: files.into_iter().next(), ..still_open(model, options) };
     let mut inputs = prepare_for(&model.onnx.graph, &config, &options, folder)?;
     inputs.notes.extend(notes);
     Ok(inputs)
-}
-
-/// Like [`prepare`], for each sample: every `.npz` file in the folder of `--input-data`, or else the only one.
-pub fn samples(model: &Model, options: &InputOptions, folder: &Path) -> Result<Vec<Inputs>> {
-    model.check_weights()?;
-    let (config, _) = config::read(&model.path);
-    let sample = |(index, data)| {
-        let options = InputOptions { data, ..options.clone() };
-        prepare_for(&model.onnx.graph, &config, &options, &folder.join(format!("sample-{index}")))
-    };
-    sample_files(options)?.into_iter().enumerate().map(sample).collect()
 }
 
 /// The options for one of a pipeline's `components`, less what is meant for the others alone.
 pub fn for_component(model: &Model, components: &[Arc<Model>], options: &InputOptions) -> InputOptions {
     let applies = |has: &dyn Fn(&Model) -> bool| has(model) || !components.iter().any(|other| has(other));
     let has_dimension = |it: &Model, name: &str| {
-        dimensions(it, &InputOptions::default()).is_ok_and(|all| all.iter().any(|dimension| dimension.name == name))
+        let open = dimensions(it, &InputOptions::default()).unwrap_or_default();
+        it.fixed_dims.contains_key(name) || open.iter().any(|dimension| dimension.name == name)
     };
     let mut own = options.clone();
     if components.len() > 1 {
         own.dims.retain(|(name, _)| applies(&|it| has_dimension(it, name)));
         own.values.retain(|(name, _)| applies(&|it| it.onnx.graph.inputs.iter().any(|input| input.name == *name)));
-        let first = sample_files(options).ok().and_then(|files| files.into_iter().next()?);
+        let first = samples::files(options).ok().and_then(|files| files.into_iter().next());
         let holds_inputs = |it: &Model| first.as_ref().is_some_and(|file| npz::holds_any(file, &it.onnx.graph.inputs));
         own.data = own.data.filter(|_| applies(&holds_inputs));
     }
     own
 }
 
-/// In the order of their names, and never none. `None` is the seeded sample.
-fn sample_files(options: &InputOptions) -> Result<Vec<Option<PathBuf>>> {
-    let Some(folder) = options.data.as_ref().filter(|path| path.is_dir()) else {
-        return Ok(vec![options.data.clone()]);
-    };
-    let entries = folder.read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let entries = entries.map_err(|error| Error::unreadable(folder, error))?.into_iter();
-    // macOS leaves a `._NAME` beside each file that it copies.
-    let paths = entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')).map(|entry| entry.path());
-    let is_npz = |path: &PathBuf| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npz"));
-    let mut files: Vec<_> = paths.filter(is_npz).map(Some).collect();
-    if files.is_empty() {
-        return Err(Error::usage(format!("--input-data: the folder {} holds no .npz file", folder.display()))
-            .advise("Write each sample with numpy.savez(FILE, NAME=array)."));
-    }
-    files.sort();
-    Ok(files)
-}
-
 fn prepare_for(graph: &Graph, config: &ModelConfig, options: &InputOptions, folder: &Path) -> Result<Inputs> {
     let types = graph.inputs.iter().map(element_type).collect::<Result<Vec<_>>>()?;
     let typed = typed_values(graph, options)?;
     let mut archive = options.data.as_deref().map(|path| Archive::open(path, &graph.inputs)).transpose()?;
-    let given = archive.as_ref().map(Archive::shapes).unwrap_or_default();
+    let given = archive.as_ref().map_or_else(|| vec![None; graph.inputs.len()], Archive::shapes);
     let (shapes, dimensions) = dims::settle(graph, config, options, &given)?;
     check_size(&shapes, &types)?;
     let notes = archive.as_ref().map(|archive| archive.notes(&types, &typed)).unwrap_or_default();
 
-    let generator = Generator::new(graph, config, (&shapes, &dimensions), options.step);
+    let generator = Generator::new(graph, config, (&shapes, &dimensions), options);
     let steering = branches::steering_values(graph);
-    let unwritable = |error| Error::failed(format!("cannot write the inputs in {}: {error}", folder.display()));
+    let unwritable = |error| resources::unwritable(folder, &error);
     let folder = std::fs::create_dir_all(folder).and_then(|()| std::path::absolute(folder)).map_err(unwritable)?;
     let (mut tensors, mut shown) = (Vec::new(), BTreeMap::new());
     for (index, ((input, shape), element)) in graph.inputs.iter().zip(&shapes).zip(types).enumerate() {
@@ -151,7 +148,9 @@ fn prepare_for(graph: &Graph, config: &ModelConfig, options: &InputOptions, fold
         }
         tensors.push(tensor);
     }
-    Ok(Inputs { tensors, dimensions, values: shown, notes })
+    let is_seeded = |(input, given): &(&Value, &Option<Vec<u64>>)| given.is_none() && !typed.contains_key(&*input.name);
+    let seeded = graph.inputs.iter().zip(&given).filter(is_seeded).map(|(input, _)| input.name.clone()).collect();
+    Ok(Inputs { tensors, dimensions, values: shown, file: options.data.clone(), seeded, notes })
 }
 
 /// The text of each `--input`, by name.

@@ -66,6 +66,12 @@ impl Archive {
             return Err(Error::usage(format!("{shown} has no array named {}. It holds: {present}.", listed(&missing)))
                 .advise("Name each array after an input of the model: numpy.savez(FILE, NAME=array)."));
         }
+        let is_unused = |name: &&String| !wanted.contains(name);
+        let near_miss = |input| Some((input, names.iter().filter(is_unused).find(|name| gist(name) == gist(input))?));
+        if let Some((input, array)) = missing.iter().map(String::as_str).find_map(near_miss) {
+            return Err(Error::usage(format!("{shown} has an array `{array}`, and the model's input is `{input}`"))
+                .advise("Name the array exactly as the input is named."));
+        }
         let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let array = |&name: &&String| {
             let Some(entry) = names.iter().position(|known| known == name) else { return Ok(None) };
@@ -176,6 +182,11 @@ impl Array {
             (_, Some(_)) => Number::Integer(((bits << spare).cast_signed() >> spare).into()),
         }
     }
+}
+
+/// A name without its letter case, punctuation or plural.
+fn gist(name: &str) -> String {
+    name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "").trim_end_matches('s').to_owned()
 }
 
 fn read_header(stream: &mut impl Read) -> Option<String> {

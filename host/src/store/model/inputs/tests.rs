@@ -199,7 +199,8 @@ fn the_configs_give_a_caches_sizes_and_an_encoders_length() {
     let genai = json!({"model": {"decoder": {"head_size": 16, "num_key_value_heads": 3}}});
     for (genai, cache) in [(Json::Null, [1, 6, 128, 8]), (genai, [1, 3, 128, 16])] {
         let (inputs, _) =
-            feed_with(merged_decoder(), &ModelConfig::new(&genai, &transformers), &options(None, &[])).unwrap();
+            feed_with(merged_decoder(), &ModelConfig::new(&genai, &transformers, &Json::Null), &options(None, &[]))
+                .unwrap();
         assert_eq!(shapes(&inputs)[3..5], [cache, [1, 2, 1500, 4]]);
         let advice = inputs.with_guesses(Error::failed("it failed")).advice.unwrap();
         assert!(advice.starts_with("wmk guessed new=128, past_length=128. Set"), "{advice}");
@@ -228,11 +229,11 @@ fn a_cache_that_is_updated_in_place_has_room_for_the_new_tokens() {
 fn a_folders_samples_are_its_npz_files_by_name() {
     let folder = tempfile::tempdir().unwrap();
     let options = InputOptions { data: Some(folder.path().to_owned()), ..InputOptions::default() };
-    assert!(sample_files(&options).unwrap_err().message.contains("holds no .npz file"));
+    assert!(super::samples::files(&options).unwrap_err().message.contains("holds no .npz file"));
     ["b.NPZ", "a.npz", "._a.npz", "labels.txt"]
         .iter()
         .for_each(|name| fs::write(folder.path().join(name), "").unwrap());
-    assert_eq!(sample_files(&options).unwrap(), ["a.npz", "b.NPZ"].map(|name| Some(folder.path().join(name))));
+    assert_eq!(super::samples::files(&options).unwrap(), ["a.npz", "b.NPZ"].map(|name| folder.path().join(name)));
 }
 
 #[test]

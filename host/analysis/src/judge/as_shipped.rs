@@ -1,0 +1,74 @@
+//! What holds only for the inputs that wmk chose, and not for the file as an application would run it.
+
+use std::collections::HashSet;
+
+use wmk_onnx::Model;
+use wmk_plugin_api::{DeviceKind, Finding, Severity};
+
+use crate::codes;
+use crate::graph::{Topology, work_deciders};
+use crate::inputs::{Dimension, DimensionSource, InputOptions};
+use crate::prose::list;
+use crate::report::{Caveat, Fit, Profile};
+
+/// Says that an NPU took the model only because wmk fixed its dynamic `dimensions`.
+pub fn note_fixed_shapes(profile: &mut Profile, dimensions: &[Dimension], options: &InputOptions) {
+    let is_on_npu = matches!(profile.device.kind, Some(DeviceKind::Npu | DeviceKind::Emulator));
+    if dimensions.is_empty() || !is_on_npu || super::fit(profile) == Some(Fit::Refused) {
+        return;
+    }
+    let has_lengths = options.llm.is_some_and(|lengths| lengths.prompt_tokens.is_some());
+    let is_chosen = |dimension: &&Dimension| match dimension.source {
+        DimensionSource::Derived => false,
+        DimensionSource::Llm => !has_lengths,
+        _ => !dimension.is_given,
+    };
+    let sized = |dimension: &Dimension| format!("{}={}", dimension.name, dimension.value);
+    let chosen: Vec<String> = dimensions.iter().filter(is_chosen).map(sized).collect();
+    let all: Vec<String> = dimensions.iter().map(sized).collect();
+    let message = format!(
+        "This holds only with fixed shapes: {}. The file leaves them open, so a runtime that loads it as it is keeps \
+         the model off the NPU.",
+        list(&all)
+    );
+    if chosen.is_empty() {
+        return profile.findings.push(codes::NEEDS_FIXED_SHAPES.raise_as(
+            Severity::Info,
+            message,
+            ways_out(dimensions),
+        ));
+    }
+    let advice = format!("{} Then name the sizes here, with --dim or --batch-size.", ways_out(dimensions));
+    profile.findings.push(codes::NEEDS_FIXED_SHAPES.raise(message, advice));
+    let summary = format!("needs fixed shapes, such as {}", list(&chosen));
+    profile.caveats.push(Caveat { code: codes::NEEDS_FIXED_SHAPES.name.to_owned(), summary });
+}
+
+fn ways_out(dimensions: &[Dimension]) -> String {
+    const TOOL: &str = "python -m onnxruntime.tools.make_dynamic_shape_fixed";
+    match dimensions.iter().all(|dimension| dimension.named) {
+        true => format!(
+            "Ship a fixed file: run `{TOOL} --dim_param NAME --dim_value N IN.onnx OUT.onnx` for each. Or override them \
+             in your application: in ONNX Runtime, call the session options' add_free_dimension_override_by_name for each."
+        ),
+        false => format!(
+            "Ship a fixed file: run `{TOOL} --input_name NAME --input_shape 1,3,224,224 IN.onnx OUT.onnx` for each \
+             input, with its shape. A runtime's overrides can't do it, since they need each dimension to have a name."
+        ),
+    }
+}
+
+/// Warns where the values of the `seeded` inputs decide how much work is done.
+pub fn work_depends_on_values(model: &Model, seeded: &[String]) -> Option<Finding> {
+    let topology = Topology::new(model);
+    let seeded: HashSet<&str> = seeded.iter().map(String::as_str).collect();
+    let deciders = work_deciders(&topology, |input| seeded.contains(input));
+    let names: Vec<_> = deciders.iter().map(|&node| &topology.nodes[node].label).collect();
+    let message = format!(
+        "How much work is done depends on values, at {}, and the inputs were generated. Real ones may take far more or \
+         far less time.",
+        list(&names)
+    );
+    let advice = "Measure on a typical input, with `--input-data`.";
+    (!names.is_empty()).then(|| codes::WORK_DEPENDS_ON_VALUES.raise(message, advice))
+}

@@ -1,0 +1,69 @@
+//! Runs a model on the CPU, to see which of its tensors a narrower number format couldn't hold.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use wmk_analysis::accuracy::range::{Escape, Hazard, Watch};
+use wmk_analysis::error::Result;
+use wmk_analysis::graph::{self, Topology};
+use wmk_onnx::Edit;
+use wmk_plugin_api::DeviceKind;
+
+use super::sessions::{Runner, Sides};
+use crate::run::compile::key::key_of_run;
+use crate::run::{Environment, Variant, Workload, reveal};
+use crate::store::cache::Kind;
+use crate::store::derived::DerivedModel;
+use crate::store::model::inputs::{Inputs, samples};
+
+/// On the sample that is timed. A statically quantised model has scales in place of a range, and so has none.
+pub fn of_float_model(environment: &Environment, workload: &Arc<Workload>) -> Result<Vec<Escape>> {
+    let graph = &workload.model.onnx.graph;
+    let is_static = matches!(workload.model.describe().precision.as_deref(), Some("int8" | "w8a16"));
+    if graph.nodes.is_empty() || is_static || graph::is_precompiled(&Topology::new(&workload.model.onnx)) {
+        return Ok(Vec::new());
+    }
+    let variant = reveal::as_written(environment, workload)?;
+    let key = key_of_run(environment, Kind::Ranges, &[&variant])?;
+    environment.cache.answer(&key, || escapes(environment, &variant, &[&workload.inputs]))
+}
+
+/// A CPU computes most nodes of an fp16 model in fp32. This is where the candidate would overflow in true fp16.
+pub fn hidden_overflow(sides: &Sides) -> Result<Option<Escape>> {
+    let Variant { workload, provider, .. } = sides.variants[1];
+    let graphs = workload.model.onnx.graph.with_subgraphs();
+    let half = wmk_onnx::ElementType::F16;
+    let has_weights = graphs.iter().flat_map(|graph| &graph.initializers).any(|tensor| tensor.element == half);
+    let has_casts = graphs.iter().flat_map(|graph| &graph.nodes).any(|node| node.int("to") == Some(half.0.into()));
+    let has_inputs = workload.model.onnx.graph.inputs.iter().any(|input| input.element == half);
+    if provider.device != DeviceKind::Cpu || !(has_weights || has_casts || has_inputs) {
+        return Ok(None);
+    }
+    let variant = reveal::as_written(sides.environment, workload)?;
+    let samples: Vec<&Inputs> = sides.samples.iter().map(|[_, inputs]| inputs).collect();
+    let mut found = escapes(sides.environment, &variant, &samples)?.into_iter();
+    Ok(found.find(|escape| escape.hazard == Hazard::Fp16Overflow && escape.is_stored_narrow))
+}
+
+fn escapes(environment: &Environment, variant: &Variant, samples: &[&Inputs]) -> Result<Vec<Escape>> {
+    let _span = tracing::info_span!("watch ranges").entered();
+    let topology = Topology::new(&variant.workload.model.onnx);
+    let mut watch = Watch::new(&topology);
+    let mut probes = watch.probes();
+    if probes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let positions: HashMap<String, usize> = probes.iter().map(|node| node.name.clone()).zip(0..).collect();
+    let extra_outputs = probes.iter().map(|node| node.name.clone()).collect();
+    // ONNX Runtime starts from the last node that nothing reads. In this order it frees each tensor soon after making it.
+    probes.reverse();
+    let edit = Edit { extra_nodes: probes, extra_outputs, ..Edit::default() };
+    let copy = DerivedModel::write(&variant.workload.model, edit)?;
+    let runner = Runner { model: &copy.path, unoptimized: true, ..Runner::new(environment, variant) };
+    runner.each(samples, |_, outputs| {
+        for (output, &position) in outputs.iter().filter_map(|it| Some((it, positions.get(&it.name)?))) {
+            samples::for_each_value(output, |value| watch.add(position, output.element_type, value));
+        }
+    })?;
+    Ok(watch.escapes())
+}

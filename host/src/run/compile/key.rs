@@ -1,0 +1,136 @@
+//! What a compiled model depends on, and what the results of running it do.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use wmk_analysis::error::{Error, Result};
+use wmk_plugin_api::{ElementType, Runtimes};
+
+use crate::run::{Environment, ExecutionProvider, Variant, Workload};
+use crate::store::cache::{Entry, Key, Kind, Stamp};
+use crate::store::plugins::Plugin;
+
+/// An SDK keeps its libraries no deeper than this.
+const LIBRARY_DEPTH: usize = 6;
+
+/// A provider or a chip, with the user's options.
+pub struct Place<'a> {
+    pub plugin: &'a Plugin,
+    pub name: &'a str,
+    pub options: &'a BTreeMap<String, String>,
+}
+
+/// The code that answers for a place.
+#[derive(Serialize)]
+struct PlaceKey<'a> {
+    name: &'a str,
+    options: &'a BTreeMap<String, String>,
+    /// The digest of each option that names a file.
+    option_files: Vec<String>,
+    wmk: &'static str,
+    plugin: String,
+    runtimes: Vec<Runtime>,
+    hardware: &'a [String],
+}
+
+#[derive(Serialize)]
+enum Runtime {
+    /// Its folder's name, which holds the wheel's digest.
+    Fetched(PathBuf),
+    /// Each of its libraries, since the user may update them in place.
+    UsersOwn(BTreeMap<PathBuf, Stamp>),
+}
+
+#[derive(Serialize)]
+struct CompileKey<'a> {
+    model: &'a str,
+    inputs: Vec<(&'a str, ElementType, &'a [u64])>,
+    shared_buffers: &'a BTreeMap<String, String>,
+    place: PlaceKey<'a>,
+}
+
+#[derive(Serialize)]
+struct RunKey<'a> {
+    model: &'a str,
+    /// A copy with named nodes has the identity of its original.
+    has_ambiguous_nodes: bool,
+    inputs: String,
+    shared_buffers: &'a BTreeMap<String, String>,
+    place: PlaceKey<'a>,
+}
+
+impl<'a> Place<'a> {
+    pub fn of(provider: &'a ExecutionProvider) -> Self {
+        Self { plugin: provider.plugin, name: &provider.label, options: &provider.options }
+    }
+
+    fn key(&self, environment: &'a Environment, runtimes: &Runtimes) -> Result<PlaceKey<'a>> {
+        let digest = |path: &Path| environment.cache.digest(path).map_err(|error| Error::unreadable(path, error));
+        let runtime = |folder: &PathBuf| match folder.strip_prefix(environment.home.runtimes()) {
+            Ok(name) => Runtime::Fetched(name.to_owned()),
+            Err(_) => Runtime::UsersOwn(libraries_in(folder)),
+        };
+        let files = self.options.values().map(Path::new).filter(|path| path.is_file());
+        Ok(PlaceKey {
+            name: self.name,
+            options: self.options,
+            option_files: files.map(digest).collect::<Result<_>>()?,
+            wmk: env!("CARGO_PKG_VERSION"),
+            plugin: digest(&self.plugin.library)?,
+            runtimes: runtimes.values().map(runtime).collect(),
+            // A chip that is named needs none of this machine's devices.
+            hardware: if self.is_target() { &[] } else { environment.hardware() },
+        })
+    }
+
+    fn is_target(&self) -> bool {
+        self.plugin.manifest.targets.iter().any(|target| target.name == self.name)
+    }
+}
+
+/// The entry for what a place compiles from a workload. None if the cache is off, or can't be written.
+pub fn cache_entry<'a>(
+    environment: &'a Environment,
+    workload: &Workload,
+    place: &Place,
+    runtimes: &Runtimes,
+) -> Option<Entry<'a>> {
+    let open = || {
+        let key = CompileKey {
+            model: workload.model.identity(&environment.cache)?,
+            inputs: workload.inputs.tensors.iter().map(|it| (&*it.name, it.element_type, &*it.shape)).collect(),
+            shared_buffers: &workload.shared_buffers,
+            place: place.key(environment, runtimes)?,
+        };
+        environment.cache.open(Key::new(Kind::Compiled, &workload.model.name, &key).made_for(place.name))
+    };
+    environment.cache.keeps_answers.then(open)?.inspect_err(|error| tracing::info!("{error}")).ok()
+}
+
+/// For an answer that follows from running each of `variants` on the inputs that it is timed on.
+pub fn key_of_run(environment: &Environment, kind: Kind, variants: &[&Variant]) -> Result<Key> {
+    let mut runs = Vec::new();
+    for Variant { workload, provider, .. } in variants {
+        let (_, machine) = environment.prepare(provider.plugin)?;
+        runs.push(RunKey {
+            model: workload.model.identity(&environment.cache)?,
+            has_ambiguous_nodes: workload.model.onnx.has_ambiguous_nodes(),
+            inputs: workload.inputs.identity()?,
+            shared_buffers: &workload.shared_buffers,
+            place: Place::of(provider).key(environment, &machine.runtimes)?,
+        });
+    }
+    let model = variants.last().map_or("", |variant| &variant.workload.model.name);
+    Ok(Key::new(kind, model, &runs))
+}
+
+fn libraries_in(folder: &Path) -> BTreeMap<PathBuf, Stamp> {
+    let is_library = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        name.split('.').skip(1).any(|ending| matches!(ending, "so" | "dll" | "dylib"))
+    };
+    let files = walkdir::WalkDir::new(folder).max_depth(LIBRARY_DEPTH).into_iter().flatten();
+    let libraries = files.map(walkdir::DirEntry::into_path).filter(is_library);
+    libraries.filter_map(|path| Some((path.clone(), Stamp::of(&path).ok()?))).collect()
+}

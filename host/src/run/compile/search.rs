@@ -1,0 +1,92 @@
+//! Finds the node that a compiler refuses a model for, where it doesn't say.
+
+use std::time::{Duration, Instant};
+
+use wmk_onnx::{Edit, Node};
+
+use super::{CRASHED, compile};
+use crate::run::Environment;
+use crate::run::check::Job;
+use crate::store::derived::DerivedModel;
+use crate::system::cleanup::Scratch;
+
+/// The search stops starting compiles after this long.
+const SEARCH_TIME: Duration = Duration::from_secs(90);
+
+/// Bisects the graph's order for the shortest beginning that the compiler refuses for `reason`, as it did the whole.
+/// Its last node is the one at fault.
+pub(super) fn first_refused_node<'a>(environment: &Environment, job: &'a Job, reason: &str) -> Option<&'a Node> {
+    let (started, model) = (Instant::now(), &job.workload.model);
+    let topology = wmk_analysis::graph::Topology::new(&model.onnx);
+    let count = model.onnx.graph.nodes.len();
+    // A beginning may end only at a node that computes something, and never between a QuantizeLinear and its partner.
+    let may_end =
+        |&id: &usize| !topology.nodes[id].is_foldable && !topology.nodes[id].op_type().ends_with("QuantizeLinear");
+    let ends: Vec<usize> = (0..count).filter(may_end).collect();
+    let refusal_up_to = |last: usize| {
+        let is_needed = |value: &&usize| {
+            let value = &topology.values[**value];
+            !value.is_constant
+                && (value.is_output
+                    || value.consumers.iter().any(|&reader| reader > last && !topology.nodes[reader].is_foldable))
+        };
+        let outputs = topology.nodes[..=last].iter().flat_map(|node| &node.outputs).filter(is_needed);
+        let outputs = Some(outputs.map(|&value| topology.values[value].name.to_owned()).collect());
+        let part = DerivedModel::write(model, Edit { first_nodes: Some(last + 1), outputs, ..Edit::default() }).ok()?;
+        let left = SEARCH_TIME.checked_sub(started.elapsed())?;
+        let answer = compile(environment, job, &part.path, Scratch::new().ok()?.path(), left.min(environment.timeout));
+        let refusal = answer.inspect_err(|error| tracing::info!("{error}")).ok()?.refusal.map(|it| it.reason);
+        tracing::info!("the graph up to {}: {}", topology.nodes[last].label, refusal.as_deref().unwrap_or("taken"));
+        Some(refusal)
+    };
+    model.onnx.graph.nodes.get(ends[bisect(ends.len(), reason, |place| refusal_up_to(ends[place]))?])
+}
+
+/// The first of `count` beginnings that is refused for `reason`; the last of them is the whole model.
+///
+/// A beginning can be refused for its cut alone, as where that makes an output of a tensor whose rank is allowed only
+/// inside a graph. So another reason counts as none. `refusal_of` gives `None` when it can't find out.
+fn bisect(count: usize, reason: &str, refusal_of: impl Fn(usize) -> Option<Option<String>>) -> Option<usize> {
+    let (mut low, mut high) = (0, count.checked_sub(1)?);
+    let mut was_taken_before = true;
+    while low < high {
+        let middle = low.midpoint(high);
+        match refusal_of(middle)? {
+            Some(other) if gist(&other) == gist(reason) => high = middle,
+            refusal => (low, was_taken_before) = (middle + 1, refusal.is_none()),
+        }
+    }
+    // If no part gave the reason, only a clean compile of all the rest points to the last node.
+    (low + 1 < count || was_taken_before).then_some(low)
+}
+
+/// A reason without what differs between two compiles that fail alike: generated numbers, and a crash's last words.
+fn gist(reason: &str) -> String {
+    let reason = if reason.starts_with(CRASHED) { CRASHED } else { reason };
+    reason.replace(|letter: char| letter.is_ascii_digit(), "")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn search(reason: &str, refusals: &[&str]) -> Option<usize> {
+        bisect(refusals.len(), reason, |place| Some(Some(refusals[place].to_owned()).filter(|it| !it.is_empty())))
+    }
+
+    #[test]
+    fn a_part_that_is_refused_for_its_cut_does_not_mislead_the_search() {
+        let refusals =
+            ["", "", "", "rank 6", "", "no tiling for Add_7", "no tiling for Add_81", "no tiling for Add_90"];
+        assert_eq!(search("no tiling for Add_90", &refusals), Some(5));
+        let crash = format!("{CRASHED}, after printing: pass one");
+        assert_eq!(search(&crash, &["", CRASHED, CRASHED, &crash]), Some(1));
+    }
+
+    #[test]
+    fn the_last_node_is_blamed_only_if_the_rest_compiles() {
+        assert_eq!(search("no kernel", &["", "", "no kernel"]), Some(2));
+        assert_eq!(search("no kernel", &["", "rank 6", "no kernel"]), None);
+        assert_eq!(bisect(3, "no kernel", |_| None), None);
+    }
+}

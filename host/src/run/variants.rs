@@ -1,0 +1,103 @@
+//! `--precision`: makes the variant of a model that suits one place, and sees whether its outputs have survived.
+
+use std::sync::Arc;
+
+use wmk_analysis::accuracy::judge;
+use wmk_analysis::codes;
+use wmk_analysis::error::Result;
+use wmk_analysis::inputs::{InputOptions, Variety};
+use wmk_plugin_api::{DeviceKind, Finding, Manifest, Quantization};
+
+use super::models::{self, ModelOptions};
+use super::{Environment, Variant, Workload, accuracy, providers};
+use crate::store::model::inputs::{self, Inputs, samples};
+use crate::store::model::precision::{self, Derivation, Form, Outcome};
+use crate::store::model::{Model, Precision};
+use crate::store::named::NamedModel;
+use crate::system::cleanup::Scratch;
+use crate::system::machine;
+
+/// What a place asks of a variant. Places that ask the same get the same file.
+#[derive(Clone, Default, PartialEq)]
+pub struct Demands {
+    quantization: Quantization,
+    saturates_int8: bool,
+    needs_fixed_shapes: bool,
+}
+
+impl Demands {
+    pub fn of(manifest: &Manifest, device: DeviceKind, precision: Precision) -> Self {
+        let provider = manifest.provider.as_ref().filter(|_| precision.is_quantized());
+        let is_npu = matches!(device, DeviceKind::Npu | DeviceKind::Emulator);
+        Self {
+            quantization: provider.map(|provider| provider.quantization.clone()).unwrap_or_default(),
+            saturates_int8: precision == Precision::Int8 && device == DeviceKind::Cpu && machine::saturates_int8(),
+            needs_fixed_shapes: precision != Precision::Original && is_npu,
+        }
+    }
+}
+
+/// `model` at the precision of `source`. `options` are the model's own, where it is part of a pipeline.
+pub fn derive(
+    environment: &Environment,
+    model: &Arc<Model>,
+    source: &ModelOptions,
+    options: &InputOptions,
+    demands: &Demands,
+) -> Result<Arc<Model>> {
+    let precision = source.precision;
+    if !precision::needs_conversion(model, precision)? {
+        return Ok(model.clone());
+    }
+    let _span = tracing::info_span!("derive variant").entered();
+    let folder = Scratch::new()?;
+    let mut calibration = samples::prepare(model, options, Variety::CALIBRATED, folder.path())?;
+    if precision.is_quantized() {
+        calibration.iter().try_for_each(samples::check_finite)?;
+    }
+    if source.is_judged && options.data.is_some() {
+        samples::hold_out(&mut calibration);
+    }
+    let original = Arc::new(Workload::of(NamedModel::of(model)?, options)?);
+    let derivation = Derivation {
+        precision,
+        form: form(model, options, demands)?,
+        samples: &calibration,
+        usable: &|all: &[Inputs]| accuracy::usable_samples(environment, &original, all),
+        python: models::search(environment, source, &[]).python(),
+        cache: &environment.cache,
+    };
+    let (mut variant, outcome) = derivation.derive(model)?;
+    if !source.is_judged {
+        let breakage = breakage(environment, &original, &variant).inspect_err(|error| tracing::info!("{error}"));
+        variant.findings.extend(breakage.ok().flatten().map(|how| poor_variant(precision, &outcome, &how)));
+    }
+    Ok(Arc::new(variant))
+}
+
+/// Only sizes that the user gave go into the file. A language model's two phases have different ones.
+fn form(model: &Model, options: &InputOptions, demands: &Demands) -> Result<Form> {
+    let fixes_shapes = demands.needs_fixed_shapes && options.llm.is_none();
+    let given = inputs::dimensions(model, options)?.into_iter().filter(|dimension| dimension.is_given && fixes_shapes);
+    Ok(Form {
+        quantization: demands.quantization.clone(),
+        saturates_int8: demands.saturates_int8,
+        fixed_dims: given.map(|dimension| (dimension.name, dimension.value)).collect(),
+    })
+}
+
+/// How the variant's outputs are broken on the CPU, if they are.
+fn breakage(environment: &Environment, original: &Arc<Workload>, variant: &Model) -> Result<Option<String>> {
+    let Some(cpu) = providers::baseline(environment) else { return Ok(None) };
+    let derived = Arc::new(Workload::of(NamedModel::of(&Arc::new(variant.clone()))?, &original.options)?);
+    let sides = [original, &derived].map(|workload| Variant::new(workload, &cpu));
+    Ok(judge::breakage(&accuracy::on_timed_sample(environment, sides.each_ref(), environment.timeout)?))
+}
+
+fn poor_variant(precision: Precision, outcome: &Outcome, breakage: &str) -> Finding {
+    let advice = match precision {
+        Precision::Int8 if outcome.has_attention => "A transformer usually needs `--precision w8a16`.",
+        _ => "`--accuracy` finds the nodes that lose it.",
+    };
+    codes::POOR_VARIANT.raise(format!("As {precision}, on the CPU and the first sample, {breakage}."), advice)
+}
