@@ -27,6 +27,7 @@ pub const FILES: &[(&str, &str)] = files![
     "src/profile/operator.rs",
     "src/profile/scope.rs",
     "src/profile/track.rs",
+    "src/quantization.rs",
     "src/serve/boundary.rs",
     "src/serve/json.rs",
     "src/serve/log.rs",

@@ -43,6 +43,26 @@ def test_arrays_are_the_models_inputs_whatever_their_layout(model: Path) -> None
         wmk.perf(model, ep="cpu", inputs={"file": [[1.0], [1.0, 2.0]]})
 
 
+def test_a_list_of_inputs_gives_several_samples(model: Path) -> None:
+    samples = [{"file": numpy.full((1, 16, 32, 32), value, numpy.float32)} for value in range(1, 12)]
+    [comparison] = wmk.diff(model, model, ep="cpu", iterations=1, rounds=2, inputs=iter(samples)).comparisons
+    assert (comparison["accuracy"]["samples"], comparison["accuracy"]["seeded"]) == (11, False)
+    with pytest.raises(wmk.UsageError, match="no sample"):
+        wmk.perf(model, ep="cpu", inputs=[])
+
+
+def test_a_tilde_is_the_home_folder_and_save_makes_folders(
+    model: Path, working_directory: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("HOME", str(model.parent))
+    monkeypatch.setenv("USERPROFILE", str(model.parent))
+    report = wmk.perf("~/net.onnx", ep="cpu", iterations=1, output="~/x.json")
+    assert report.path == model.parent / "x.json"
+    report.save("~/new/folder/y.json")
+    assert wmk.load("~/new/folder/y.json").data == report.data
+    assert not list(working_directory.iterdir())
+
+
 def test_check_names_the_node_that_falls_back_and_its_gate_keeps_the_report(tmp_path: Path) -> None:
     model = write_model(tmp_path / "split.onnx", layers=1, fallback=True)
     with pytest.raises(wmk.GateFailed) as failure:

@@ -41,28 +41,44 @@ def write_history(real: list[dict[str, Any]]) -> None:
             ]
             for name, time_ns in layers.items():
                 cost = operator["time_ns"] | {"per_run": time_ns * scale * noise.uniform(0.97, 1.03)}
-                rows.append(operator | {"name": name, "time_ns": cost})
+                rows.append(operator | {"name": f"fused_{index}_nchwc", "source_nodes": [name], "time_ns": cost})
             text = "".join(json.dumps(row | run) + "\n" for row in rows)
             Path(f"history/{commit}-{machine}.jsonl").write_text(text, encoding="utf-8")
 
 
+def write_strangers(real: list[dict[str, Any]]) -> None:
+    """Far slower runs that are no part of that history: on a busy machine, of another model, and of another phase."""
+    report, profile = (next(row for row in real if row["type"] == kind) for kind in ("report", "profile"))
+    strangers: dict[str, Any] = {
+        "busy": {"busy_machine": True, "tags": {"machine": "desktop"}},
+        "model": {"tags": {"machine": "desktop", "model": "other"}},
+        "phase": {"profile": "cpu prefill", "tags": {"machine": "desktop"}},
+    }
+    for name, fields in strangers.items():
+        rows = [report, profile | {"latency_ns": {"p50": 100 * LATENCY_NS}}]
+        text = "".join(json.dumps(row | fields | {"run_id": name}) + "\n" for row in rows)
+        Path(f"history/{name}.jsonl").write_text(text, encoding="utf-8")
+
+
 def test_the_manuals_queries_find_the_commit_and_the_layer(model: Path) -> None:
     Path("history").mkdir()
-    write_history(real_rows(model))
+    real = real_rows(model)
+    write_history(real)
+    write_strangers(real)
     manual = (CHECKOUT / "docs/ci.md").read_text(encoding="utf-8")
     load, which_commit, which_layers, fleet = re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)
     database = duckdb.connect()
     database.execute(load)
-    assert database.sql("SELECT count(DISTINCT run_id) FROM history").fetchall() == [(10_001,)]
+    assert database.sql("SELECT count(DISTINCT run_id) FROM history").fetchall() == [(10_003,)]
 
     steps = database.sql(which_commit).df()
     assert sorted(steps["machine"]) == sorted(SLOWNESS) and set(steps["commit"]) == {CULPRIT}
     assert list(steps["percent"]) == pytest.approx([40] * 4, abs=8)
 
-    assert list(database.sql(which_layers).df()["name"][:4]) == [LAYER] * 4
+    assert list(database.sql(which_layers).df()["layer"][:4]) == [LAYER] * 4
 
-    machines = database.sql(fleet).df().set_index("machine")
-    assert set(machines["model_name"]) == {"net.onnx"} and set(machines["provider"]) == {"cpu"}
+    machines = database.sql(fleet).df().query("model == 'net.onnx' and profile == 'cpu'").set_index("machine")
+    assert machines["worst_ms"]["desktop"] < 3 * LATENCY_NS / 1e6
     assert machines["median_ms"]["here"] > 0
     expected = {machine: LATENCY_NS / 1e6 * slowness for machine, slowness in SLOWNESS.items()}
     assert machines["median_ms"].drop("here").to_dict() == pytest.approx(expected, rel=0.01)

@@ -17,8 +17,8 @@ from ._options import (
     SweepOptions,
     Value,
     flags,
-    text,
-    write_npz,
+    path_text,
+    write_samples,
 )
 from ._results import Diff, Report, Result, Sweep, read_json
 
@@ -56,13 +56,13 @@ def sweep(model: StrPath, vary: Mapping[str, Iterable[Value]], **options: Unpack
 def _run(kind: type[R], command: str, given: Mapping[str, object], operands: Sequence[StrPath | Report] = ()) -> R:
     scratch = _process.Scratch()
     options = {"output": scratch.path / "result.json", "html": scratch.path / "result.html"}
-    output, page = (Path(text(given.get(name) or default)).absolute() for name, default in options.items())
+    output, page = (Path(path_text(given.get(name) or default)).absolute() for name, default in options.items())
     arguments = {**given, "output": output, "html": page}
     if (inputs := arguments.pop("inputs", None)) is not None:
         if arguments.get("input_data"):
             raise UsageError("`inputs` and `input_data` both give the model's inputs; keep one")
-        arguments["input_data"] = write_npz(inputs, scratch.path / "inputs.npz")
-    paths = [text(operand.path if isinstance(operand, Report) else operand) for operand in operands]
+        arguments["input_data"] = write_samples(inputs, scratch.path / "inputs")
+    paths = [path_text(operand.path if isinstance(operand, Report) else operand) for operand in operands]
 
     earlier = _stamp(output)
     ended = _process.run([command, *flags(arguments), "--", *paths])

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 StrPath = str | os.PathLike[str]
 Value = str | int | float
+# No shell stands between Python and wmk to expand a `~` in these.
+PATH_OPTIONS = {"model", "output", "html", "python", "plugin_dir", "input_data", "trace"}
 
 
 class CommonOptions(TypedDict, total=False):
@@ -36,8 +38,8 @@ class CommonOptions(TypedDict, total=False):
 
 
 class ModelOptions(CommonOptions, total=False):
-    inputs: Mapping[str, ArrayLike]
-    """An array for each input by name, in place of seeded values."""
+    inputs: Mapping[str, ArrayLike] | Iterable[Mapping[str, ArrayLike]]
+    """An array for each input by name, in place of seeded values. A list of those gives several samples."""
     input_data: StrPath
     input: Mapping[str, Value]
     ep_options: Mapping[str, Value]
@@ -75,6 +77,8 @@ class PerfOptions(RunOptions, ViewOptions, total=False):
 
 class CheckOptions(ModelOptions, ViewOptions, total=False):
     target: str | Sequence[str]
+    accuracy: bool
+    min_sqnr: float
     require_accelerator: bool
 
 
@@ -108,6 +112,10 @@ def text(value: object) -> str:
     return str(int(value) if isinstance(value, bool) else value)
 
 
+def path_text(value: object) -> str:
+    return os.path.expanduser(text(value))
+
+
 def items(value: object) -> Iterable[object]:
     """The members of a list, range or array; any other value stands alone."""
     return value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
@@ -123,11 +131,24 @@ def flags(options: Mapping[str, object]) -> list[str]:
         elif isinstance(value, Mapping):
             arguments += [f"{flag}={key}={','.join(map(text, items(item)))}" for key, item in value.items()]
         elif value is not None and value is not False:
-            arguments += [f"{flag}={text(item)}" for item in items(value)]
+            spell = path_text if name in PATH_OPTIONS else text
+            arguments += [f"{flag}={spell(item)}" for item in items(value)]
     return arguments
 
 
-def write_npz(inputs: object, path: Path) -> Path:
+def write_samples(inputs: object, folder: Path) -> Path:
+    samples = [inputs] if isinstance(inputs, Mapping) else list(items(inputs))
+    if not samples:
+        raise UsageError("`inputs` holds no sample\nGive at least one, or leave it out for seeded values.")
+    folder.mkdir()
+    # wmk takes the files in the order of their names.
+    width = len(str(len(samples)))
+    for index, sample in enumerate(samples):
+        _write_npz(sample, folder / f"inputs[{index:0{width}}].npz")
+    return folder
+
+
+def _write_npz(inputs: object, path: Path) -> None:
     if not isinstance(inputs, Mapping):
         raise UsageError("`inputs` must map each input's name to its array, as in inputs={'image': array}")
     import numpy
@@ -140,4 +161,3 @@ def write_npz(inputs: object, path: Path) -> Path:
                     numpy.save(entry, numpy.asarray(values, order="C"), allow_pickle=False)
                 except ValueError as error:
                     raise UsageError(f"the input `{name}` is not an array of numbers: {error}") from error
-    return path

@@ -67,8 +67,10 @@ class Result:
 
     def save(self, path: StrPath) -> None:
         """Writes the page if `path` ends in `.html`, and the JSON otherwise."""
-        path = Path(path)
-        path.write_text(self.html if path.suffix.lower() == ".html" else json.dumps(self.data), encoding="utf-8")
+        path = Path(path).expanduser()
+        contents = self.html if path.suffix.lower() == ".html" else json.dumps(self.data)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(contents, encoding="utf-8")
 
     def _render(self) -> tuple[str, str]:
         """The text and the page of a result that was loaded from a file."""
@@ -147,7 +149,7 @@ class Diff(Result):
     """From `diff`."""
 
     @property
-    def verdict(self) -> Literal["slower", "faster", "unchanged", "inconclusive"]:
+    def verdict(self) -> Literal["slower", "faster", "unchanged", "inconclusive", "worse_fit", "better_fit", "same_fit"]:
         return self.data["verdict"]  # type: ignore[no-any-return]
 
     @property
@@ -185,7 +187,7 @@ class Sweep(Result):
 
 def load(path: StrPath) -> Report | Diff | Sweep:
     """Opens the JSON that a command or `Result.save` wrote."""
-    path = Path(path).absolute()
+    path = Path(path).expanduser().absolute()
     data = read_json(path)
     kinds: dict[str, type[Report | Diff | Sweep]] = {"profiles": Report, "comparisons": Diff, "settings": Sweep}
     for key, kind in kinds.items():

@@ -44,9 +44,9 @@ pub fn check(input: &[u8]) {
 }
 
 pub(super) fn model(bytes: &[u8]) -> Option<Model> {
-    let onnx = wmk_onnx::read_from(Cursor::new(bytes)).ok()?;
-    let (name, path, sha256) = Default::default();
-    Some(Model { name, path, sha256, onnx, ..Model::default() })
+    let mut model = Model::default();
+    model.onnx = wmk_onnx::read_from(Cursor::new(bytes)).ok()?;
+    Some(model)
 }
 
 fn make_inputs(model: &Model) {

@@ -150,7 +150,7 @@ fn outputs_are_always_compared_and_gate_on_their_sqnr() {
     let gated = sandbox.run(&format!("diff float.onnx int8.onnx --ep cpu {QUICK} --min-sqnr 20 --accuracy"));
     gated
         .exits(1)
-        .prints("Accuracy against float.onnx, on 1 seeded sample")
+        .prints("Accuracy against float.onnx, on 4 seeded samples")
         .prints("Recalibrate")
         .prints("The node takes");
 }

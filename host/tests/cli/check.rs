@@ -55,7 +55,7 @@ fn other_weights_are_another_entry_and_a_half_made_one_is_not_used() {
     weights[0] ^= 1;
     sandbox.write("weights.bin", weights);
     assert_eq!([is_cached(), is_cached()], [false, true]);
-    let entries = sandbox.home().join("cache/compiled").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let entries = sandbox.home().join("cache/entries").read_dir().unwrap().map(|entry| entry.unwrap().path());
     entries
         .filter(|path| path.extension().is_some_and(|it| it == "json"))
         .for_each(|note| std::fs::remove_file(note).unwrap());

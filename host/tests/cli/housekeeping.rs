@@ -223,28 +223,56 @@ fn the_self_test_checks_each_device_and_its_archive_names_no_folder() {
 }
 
 #[test]
-fn the_manual_lists_every_finding() {
-    let row = |code: &str, severity: &Value, meaning: &str| {
-        format!("| `{code}` | {} | {meaning} |\n", severity.as_str().unwrap())
+fn the_manual_lists_every_finding_once() {
+    use wmk_plugin_api::Severity;
+    struct Row {
+        code: String,
+        severity: Severity,
+        meaning: String,
+        plugins: Vec<String>,
+    }
+    let row = |code: &str, severity: Severity, meaning: &str, plugins: Vec<String>| Row {
+        code: code.to_owned(),
+        severity,
+        meaning: meaning.to_owned(),
+        plugins,
     };
-    let table = |title: &str, rows: String| {
-        format!("\n## {title}\n\n| Code | Highest severity | Meaning |\n|---|---|---|\n{rows}")
-    };
-    let mut tables = table(
-        "The host",
-        wmk_analysis::codes::ALL.iter().map(|it| row(it.name, &json!(it.severity), it.meaning)).collect(),
-    );
+    let mut rows: Vec<Row> =
+        wmk_analysis::codes::ALL.iter().map(|it| row(it.name, it.severity, it.meaning, Vec::new())).collect();
+    let of_the_host = rows.len();
     let mut manifests: Vec<_> =
         checkout("plugins").read_dir().unwrap().map(|entry| entry.unwrap().path().join("plugin.json")).collect();
     manifests.sort();
-    for manifest in manifests
-        .iter()
-        .flat_map(std::fs::read)
-        .map(|json| serde_json::from_slice::<wmk_plugin_api::Manifest>(&json).unwrap())
-    {
-        let rows: String = manifest.findings.iter().map(|it| row(&it.code, &json!(it.severity), &it.meaning)).collect();
-        tables.extend((!rows.is_empty()).then(|| table(&format!("The `{}` plugin", manifest.name), rows)));
+    for json in manifests.iter().flat_map(std::fs::read) {
+        let manifest: wmk_plugin_api::Manifest = serde_json::from_slice(&json).unwrap();
+        for finding in &manifest.findings {
+            match rows.iter_mut().find(|row| row.code == finding.code) {
+                Some(row) => {
+                    row.severity = row.severity.min(finding.severity);
+                    row.plugins.push(manifest.name.clone());
+                }
+                None => rows.push(row(&finding.code, finding.severity, &finding.meaning, vec![manifest.name.clone()])),
+            }
+        }
     }
+    let table = |title: &str, rows: &[Row]| {
+        let line = |row: &Row| {
+            let severity = json!(row.severity);
+            format!(
+                "| `{}` | {} | {} | {} |\n",
+                row.code,
+                severity.as_str().unwrap(),
+                row.meaning,
+                row.plugins.join(", ")
+            )
+        };
+        let lines: String = rows.iter().map(line).collect();
+        format!(
+            "\n## {title}\n\n| Code | Highest severity | Meaning | Plugins that raise it |\n|---|---|---|---|\n{lines}"
+        )
+    };
+    let tables =
+        table("The host's codes", &rows[..of_the_host]) + &table("The plugins' own codes", &rows[of_the_host..]);
     let path = checkout("docs/findings.md");
     let page = std::fs::read_to_string(&path).unwrap().replace("\r\n", "\n");
     let expected = page[..page.find("\n## ").unwrap_or(page.len())].to_owned() + &tables;

@@ -69,10 +69,10 @@ fn without_pip_the_wheel_can_be_given_instead() {
     assert_eq!(unpacked(&sandbox), 1);
 }
 
-/// A limit on the size of files stands in for a full disk: with its signal ignored the write fails, else wmk dies.
+/// A limit on the size of files stands in for a full disk: the write fails, whether or not its signal is ignored.
 #[cfg(unix)]
 #[test]
-fn a_full_disk_or_a_kill_while_unpacking_leaves_no_half_runtime() {
+fn a_full_disk_while_unpacking_leaves_no_half_runtime() {
     let sandbox = with_generated_wheel();
     let run = |setup: &str| {
         let mut shell = std::process::Command::new("sh");
@@ -83,7 +83,7 @@ fn a_full_disk_or_a_kill_while_unpacking_leaves_no_half_runtime() {
         perf(&sandbox, shell.env("WMK_TEST_RUNTIME", "index/wmk_test_runtime-1.0-py3-none-any.whl"))
     };
     run("trap '' XFSZ; ulimit -f 200").exits(3).says("cannot write in");
-    assert_eq!((run("ulimit -c 0; ulimit -f 200").status, unpacked(&sandbox)), (None, 0));
+    assert_eq!((run("ulimit -c 0; ulimit -f 200").status, unpacked(&sandbox)), (Some(3), 0));
     run("true");
     assert_eq!(unpacked(&sandbox), 1);
     let mut leftovers = walkdir::WalkDir::new(sandbox.path("own-home/runtimes/.partial")).into_iter().flatten();

@@ -82,10 +82,15 @@ fn a_capture_is_annotated_at_the_shapes_that_it_ran_at_and_never_at_guessed_ones
 #[test]
 fn inner_shapes_are_cached_and_are_null_where_they_cannot_be_had() {
     let sandbox = with_models();
-    assert_eq!(perf(&sandbox, "-m tokens.onnx --ep openvino:cpu")["model"]["macs"], 128 * TOKEN_MACS);
-    std::fs::remove_file(sandbox.library("onnxruntime")).unwrap();
-    assert_eq!(perf(&sandbox, "-m tokens.onnx --ep openvino:cpu")["model"]["macs"], 128 * TOKEN_MACS);
+    let runs_on_cpu = || {
+        let line = "perf --profile -m tokens.onnx --ep openvino:cpu --iterations 2 --format json -v";
+        let outcome = sandbox.run(line).exits(0);
+        assert_eq!(outcome.json()["model"]["macs"], 128 * TOKEN_MACS);
+        outcome.stderr.contains("inner shapes: ")
+    };
+    assert_eq!([runs_on_cpu(), runs_on_cpu()], [true, false]);
 
+    std::fs::remove_file(sandbox.library("onnxruntime")).unwrap();
     let report = perf(&sandbox, "-m tokens.onnx --ep openvino:cpu --batch-size 2");
     let profile = &report["profiles"][0];
     assert!(report["model"]["macs"].is_null() && finding(profile, "unknown_shapes").is_some());

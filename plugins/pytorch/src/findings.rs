@@ -80,7 +80,7 @@ fn outside_operators(timeline: &Timeline) -> Option<Finding> {
             percent(outside),
             percent(in_pytorch)
         );
-        (message, "`--explain` shows the longest gaps, and what the host was doing in each.")
+        (message, "`wmk analyze --explain` shows the longest gaps, and what the host was doing in each.")
     };
     let caveat = "Recording Python's calls slows the host, so first profile again without `with_stack`. ";
     Some(Finding::info(

@@ -35,6 +35,7 @@ function settingsView({ settings, varied, best, best_throughput }) {
       won(best, "lowest latency", it),
       won(best_throughput, "most samples/s", it),
       it.failure && "failed",
+      it.broken && "breaks the outputs",
       it.stopped_early && "stopped early",
       it.device.emulated && "emulated",
     ].filter(Boolean);
@@ -92,6 +93,7 @@ function describeSetting(setting) {
     chips: [deviceText(setting), device.emulated && "emulated", device.simulated && "simulated"],
     parts: [
       part("Why it failed", failure && h("p.lines", prose(failure))),
+      part("Why it can't win", setting.broken && h("p", prose(setting.broken))),
       part("Figures", figures),
       part("To run it alone", h("code.command", command)),
     ],

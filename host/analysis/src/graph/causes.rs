@@ -50,8 +50,9 @@ pub(super) fn dynamic_quantization() -> (String, String) {
 
 /// For nodes of one type. `signature` has the first one's element types.
 pub(super) fn unsupported(nodes: &[&Fallback], signature: Option<&str>) -> (String, String) {
-    let names = list(&Vec::from_iter(nodes.iter().map(|node| &node.name)));
     let op_type = nodes.iter().map(|node| &*node.op_type).min_by_key(|op_type| QDQ.contains(op_type));
+    let named = nodes.iter().filter(|node| Some(&*node.op_type) == op_type);
+    let names = list(&Vec::from_iter(named.map(|node| &node.name)));
     let op_type = op_type.filter(|it| !it.is_empty()).unwrap_or("operator");
     let own = || nodes.iter().filter(|node| node.op_type == op_type || node.op_type.is_empty()).chain(nodes);
     let reason = own().find_map(|node| node.reason.as_deref());

@@ -60,7 +60,10 @@ pub fn explain_placement(profile: &mut Profile, topology: &Topology, shapes: &Sh
     let size = |cause: &Cause| (cause.macs_share.unwrap_or(0.0), cause.nodes);
     placement.causes.sort_by(|a, b| size(b).partial_cmp(&size(a)).unwrap_or(std::cmp::Ordering::Equal));
     let Some(reason) = refusal else {
-        placement.cut = cut::find(topology, shapes, &blocked);
+        // Saving the whole file in another form mends these, and any part of it would have them too.
+        let forms = [Kind::CpuForm, Kind::WeightsAsInputs, Kind::SignedActivations];
+        let is_of_form = forms.iter().any(|kind| groups.contains_key(kind));
+        placement.cut = cut::find(topology, shapes, &blocked).filter(|_| !is_of_form);
         return;
     };
     placement.causes.truncate(1);
@@ -105,7 +108,7 @@ impl Diagnosis<'_> {
                 neighbours.filter_map(|id| Some((*by_node.get(&id)?, id))).find(|(it, _)| !QDQ.contains(&&*it.op_type))
             });
             let kind = served.map_or_else(|| self.classify(fallback, node), |(it, id)| self.classify(it, Some(id)));
-            if let Some(reason) = fallback.reason.as_deref().filter(|_| !matches!(kind, Kind::Unsupported(..))) {
+            if let Some(reason) = fallback.reason.as_deref() {
                 *kinds_by_reason.entry(reason).or_default().entry(kind.clone()).or_default() += 1;
             }
             groups.entry(kind).or_default().push((fallback, node));
@@ -115,7 +118,10 @@ impl Diagnosis<'_> {
         for (fallback, node) in inserted {
             let own = self.classify(fallback, node);
             let kinds = fallback.reason.as_deref().and_then(|reason| kinds_by_reason.get(reason));
-            let commonest = kinds.into_iter().flatten().max_by_key(|(_, count)| **count);
+            let is_conversion = QDQ.contains(&&*fallback.op_type);
+            let may_join = |kind: &Kind| is_conversion || !matches!(kind, Kind::Unsupported(..));
+            let kinds = kinds.into_iter().flatten().filter(|(kind, _)| may_join(kind));
+            let commonest = kinds.max_by_key(|(_, count)| **count);
             let shared = commonest.filter(|_| own != Kind::DynamicQuantization).map(|(kind, _)| kind.clone());
             groups.entry(shared.unwrap_or(own)).or_default().push((fallback, node));
         }

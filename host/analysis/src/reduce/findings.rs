@@ -117,6 +117,6 @@ fn uneven_devices(profile: &Profile) -> Option<Finding> {
         most.name,
         time(most.active as f64)
     );
-    let advice = "Spread the work more evenly. `--explain` shows each device and queue.";
+    let advice = "Spread the work more evenly. `wmk analyze --explain` shows each device and queue.";
     (least.active < most.active / 2).then(|| codes::UNEVEN_DEVICES.raise(message, advice))
 }

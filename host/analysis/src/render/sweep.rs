@@ -91,7 +91,11 @@ fn document(sweep: &Sweep) -> Document {
         }
         if let Some(broken) = &setting.broken {
             let message = format!("{} can't be the best, since {broken}.", label(sweep, setting));
-            document.finding(wmk_plugin_api::Severity::Warning, message, "Run it with `--accuracy` to find out why.");
+            document.finding(
+                wmk_plugin_api::Severity::Warning,
+                message,
+                "`wmk perf --accuracy` with that setting finds out why.",
+            );
         }
     }
     findings.iter().for_each(|finding| document.finding(finding.severity, &finding.message, &finding.advice));

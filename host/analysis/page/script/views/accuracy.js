@@ -99,10 +99,11 @@ function culpritTable(holder) {
 
 function outputTable({ outputs }) {
   const columns = [
-    ["Output", (it) => label(it.name), "wide"],
+    ["Output", (it) => [label(it.name), it.part && h("span.note", `at its worst part, ${it.part}`)], "wide"],
     ["SQNR", (it) => it.problem ?? decibels(it.sqnr_db), "number"],
     ["Cosine", cosineText, "number"],
     ["Largest error", errorText, "number"],
+    outputs.some((it) => it.equal_share != null) && ["Equal elements", (it) => percent(it.equal_share), "number"],
     outputs.some((it) => it.top1_agreement != null) && ["Same top class", (it) => percent(it.top1_agreement), "number"],
   ];
   return simpleTable(columns.filter(Boolean), outputs, 5);

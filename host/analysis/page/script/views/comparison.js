@@ -2,12 +2,12 @@
 
 import { linearAxis, plot } from "../chart.js";
 import { h, label, svg } from "../dom.js";
-import { UNKNOWN, cost, exact, plural, signed, tickFormat, time, words } from "../format.js";
+import { UNKNOWN, bytes, cost, exact, plural, signed, tickFormat, time, words } from "../format.js";
 import { groupBy, most } from "../report.js";
 import { figure, section, simpleTable } from "../widgets.js";
 
 const QUANTITIES = { profiled_latency: "Latency with profiling on", step: "Median step", operators: "All operators" };
-const OUTCOME_MARKS = { slower: "▲", faster: "▼", unchanged: "=", inconclusive: "?" };
+const OUTCOME_MARKS = { slower: "▲", worse_fit: "▲", faster: "▼", better_fit: "▼", unchanged: "=", same_fit: "=" };
 
 const signedPercent = (value) => signed(value, (size) => `${size.toFixed(1)}%`);
 
@@ -38,20 +38,24 @@ function intervalBar({ percent: change, low_percent: low, high_percent: high }, 
 
 const outcomeText = (verdict) => h(`span.${verdict}`, `${OUTCOME_MARKS[verdict] ?? "?"} ${words(verdict)}`);
 
+function methodText({ after, verdict, change, rounds_ns }) {
+  if (!change) return verdict.endsWith("_fit") ? "compiled, and not timed" : "no figure in common";
+  if (after.device.simulated) return "simulated, so without noise";
+  return change.drift_measured ? plural(rounds_ns.length, "interleaved round") : "drift not measured";
+}
+
+function sizeChange({ binary_bytes: before }, { binary_bytes: after }) {
+  if (!before || !after) return null;
+  return figure("change", "Compiled size", signedPercent(100 * (after / before - 1)), `${bytes(before)} → ${bytes(after)}`);
+}
+
 function comparisonRow(comparison, gate, showInDepth) {
-  const { before, after, verdict, change, rounds_ns } = comparison;
+  const { before, after, verdict, change } = comparison;
   const name = before.label === after.label ? after.label : `${before.label} → ${after.label}`;
   const link = showInDepth && h("button.link", { onclick: () => showInDepth(comparison) }, label(name));
   const who = h("div.who", h("h3", link || label(name)));
-  const method = !change
-    ? "no figure in common"
-    : after.device.simulated
-      ? "simulated, so without noise"
-      : change.drift_measured
-        ? plural(rounds_ns.length, "interleaved round")
-        : "drift not measured";
-  const outcome = figure("verdict", "Verdict", outcomeText(verdict), method);
-  if (!change) return h("div.summary", who, outcome);
+  const outcome = figure("verdict", "Verdict", outcomeText(verdict), methodText(comparison));
+  if (!change) return h("div.summary", who, sizeChange(before, after), outcome);
   const costs = `${cost(change.before, change.measure)} → ${cost(change.after, change.measure)}`;
   const headline = figure("change", QUANTITIES[change.of] ?? "Latency", signedPercent(change.percent), costs);
   return h("div.summary", who, headline, intervalBar(change, gate?.threshold_percent), outcome);
@@ -59,7 +63,7 @@ function comparisonRow(comparison, gate, showInDepth) {
 
 export function comparisonsView({ comparisons, verdict, gate }, showInDepth) {
   const isSeveral = comparisons.length > 1;
-  const counts = [...groupBy(comparisons, (it) => it.verdict)].map(([outcome, { length }]) => `${length} ${outcome}`);
+  const counts = [...groupBy(comparisons, (it) => it.verdict)].map(([outcome, { length }]) => `${length} ${words(outcome)}`);
   const who = h("div.who", h("h3", plural(comparisons.length, "comparison")));
   const overall = h("div.summary", who, figure("overall", "Overall verdict", outcomeText(verdict), counts.join(", ")));
   const rows = comparisons.map((comparison) => comparisonRow(comparison, gate, isSeveral && showInDepth));

@@ -29,7 +29,12 @@ export function fitCell(profile) {
     whole: [`✓ Whole on the ${device}`, taken > 0 && `all ${plural(taken, "node")}`],
     split: ["◐ Split", `${plural(unplannedFallbacks(profile).length, "node")} on the CPU`],
   }[fit] ?? ["✕ Refused", `no node on the ${device}`];
-  return figure("fit", "Fit", h(`span.${fit}`, verdict), [nodes, partitionsText(profile)].filter(Boolean).join(", "));
+  const counts = [nodes, partitionsText(profile)].filter(Boolean).join(", ");
+  const caveats = (profile.caveats ?? []).map((caveat) => h("span.caveat", caveat.summary));
+  if (fit === "whole" && caveats.length > 0) {
+    return figure("fit", "Fit", h("span.split", `◐ Whole on the ${device}, but`), [caveats, counts]);
+  }
+  return figure("fit", "Fit", h(`span.${fit}`, verdict), [caveats, counts]);
 }
 
 export function compilationFacts({ compile_ns, cached, binary_bytes, spill_bytes, precision, options }) {
