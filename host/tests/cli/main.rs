@@ -3,15 +3,22 @@
 mod accuracy;
 mod advice;
 mod analyze;
+#[cfg(target_arch = "x86_64")]
+mod as_shipped;
 mod browser;
+mod cache;
+#[cfg(target_arch = "x86_64")]
+mod causes;
 #[cfg(target_arch = "x86_64")]
 mod check;
 mod chromium;
 mod compatibility;
 mod diff;
 mod exports;
+mod faults;
 mod formats;
 mod housekeeping;
+mod judge;
 mod limits;
 mod llm;
 mod models;

@@ -135,7 +135,7 @@ fn a_full_disk_leaves_the_last_report() {
             shell.current_dir(sandbox.path("")).envs(wmk.get_envs().filter_map(|(name, value)| Some((name, value?)))),
         )
     };
-    limited("perf -m tokens.onnx --dim sequence_length=1 --ep cpu --iterations 9000").exits(2).says("cannot write");
+    limited("perf -m tokens.onnx --dim sequence_length=1 --ep cpu --iterations 9000").exits(4).says("cannot write");
     assert_eq!(sandbox.json(REPORT), before);
     let names: Vec<_> = sandbox.path("artifacts").read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
     assert!(!names.iter().any(|name| name.to_string_lossy().contains("partial")), "{names:?}");
@@ -189,4 +189,35 @@ fn no_output_replaces_a_file_behind_a_folder_or_a_model() {
         sandbox.run(command).exits(2).says("would replace an input");
     }
     assert!(contents() == before);
+}
+
+#[test]
+fn no_output_replaces_a_sample_or_a_model_that_the_command_does_not_read() {
+    let sandbox = crate::faults::with_case("accuracy/small-part-erased");
+    let contents = || ["samples/1.npz", "int8.onnx"].map(|name| std::fs::read(sandbox.path(name)).unwrap());
+    let before = contents();
+    for command in [
+        "perf -m float.onnx --ep cpu --input-data samples --html samples/1.npz",
+        "diff float.onnx float.onnx --ep cpu --input-data samples --html samples/1.npz",
+        "sweep -m float.onnx --vary threads=1 --input-data samples --html samples/1.npz",
+        "perf -m float.onnx --ep cpu -o int8.onnx",
+        "doctor --self-test -o int8.onnx",
+    ] {
+        sandbox.run(command).exits(2).says("would replace");
+    }
+    assert!(contents() == before);
+}
+
+#[test]
+fn scratch_folders_are_private() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let sandbox = with_models();
+    let mut running = start(&sandbox, ENDLESS);
+    wait_for(|| workers(&sandbox).pop());
+    let folders = sandbox.temp().read_dir().unwrap().flatten().flat_map(|entry| entry.metadata());
+    let modes: Vec<u32> = folders.filter(|it| it.is_dir()).map(|it| it.permissions().mode() & 0o777).collect();
+    running.kill().unwrap();
+    running.wait().unwrap();
+    assert!(!modes.is_empty() && modes.iter().all(|&mode| mode == 0o700), "{modes:?}");
 }

@@ -46,6 +46,41 @@ fn an_absurd_or_contradictory_grid_is_refused_before_anything_runs() {
 }
 
 #[test]
+fn a_misspelt_dimension_is_refused() {
+    let sandbox = with_models();
+    let places = ["--ep cpu"].into_iter().chain(cfg!(target_arch = "x86_64").then_some("--target snapdragon-x-elite"));
+    for place in places {
+        let line = format!("sweep -m tokens.onnx {place} --vary sequence_len=4,8");
+        sandbox.run(&line).exits(2).says("sequence_len").says("sequence_length");
+    }
+}
+
+#[test]
+fn a_sweep_in_which_everything_fails_leaves_the_last_good_one() {
+    let sandbox = with_models();
+    sandbox.run(&format!("sweep -m conv.onnx --vary threads=1 {QUICK}")).exits(0);
+    let good = sandbox.json("artifacts/sweep.json");
+    sandbox.run("sweep -m conv.onnx --vary batch=2,3 --ep cpu").exits(4);
+    assert_eq!(sandbox.json("artifacts/sweep.json"), good);
+    assert!(sandbox.json("artifacts/sweep.unfinished.json")["settings"][0]["failure"].is_string());
+}
+
+#[test]
+#[cfg(unix)]
+fn a_command_with_the_home_folder_in_it_can_be_pasted() {
+    let sandbox = with_models();
+    std::fs::rename(sandbox.path("conv.onnx"), sandbox.path("my net.onnx")).unwrap();
+    let (home, model) = (dunce::canonicalize(sandbox.path("")).unwrap(), "my net.onnx");
+    let mut sweep = sandbox.command(["sweep", "--vary", "threads=1", "--format", "json", "-m"]);
+    let sweep = Outcome::of(sweep.arg(home.join(model)).args(QUICK.split(' ')).env("HOME", &home)).exits(0).json();
+    let command = sweep["settings"][0]["command"].as_str().unwrap();
+    assert!(command.contains('~'), "{command}");
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", &format!("printf '%s\\n' {command}")]).env("HOME", &home);
+    Outcome::of(&mut shell).prints(&format!("\n{}\n", home.join(model).display()));
+}
+
+#[test]
 fn a_name_with_a_quote_stays_text_in_the_command() {
     let sandbox = with_models();
     std::fs::rename(sandbox.path("conv.onnx"), sandbox.path("it's $(x).onnx")).unwrap();
@@ -72,6 +107,7 @@ fn ctrl_c_keeps_what_was_measured() {
     use std::process::{Command, Stdio};
 
     let sandbox = with_models();
+    let earlier = sandbox.write("artifacts/sweep.json", "{}");
     let mut command =
         sandbox.command("sweep -m conv.onnx --vary threads=1,2 --ep cpu --rounds 10000 --iterations 3 -v".split(' '));
     let mut sweep = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
@@ -80,7 +116,8 @@ fn ctrl_c_keeps_what_was_measured() {
     assert!(Command::new("sh").args(["-c", &format!("kill -s INT {}", sweep.id())]).status().unwrap().success());
     log.for_each(drop);
     assert_eq!(sweep.wait().unwrap().code(), Some(130));
-    let kept = sandbox.json("artifacts/sweep.json");
+    assert_eq!(std::fs::read(earlier).unwrap(), b"{}");
+    let kept = sandbox.json("artifacts/sweep.unfinished.json");
     assert!(
         kept["interrupted"] == true && items(&kept["settings"]).iter().all(|it| it["latency_ns"]["p50"].is_number()),
         "{kept}"

@@ -1,0 +1,71 @@
+//! What keeps a model off the NPU, where the operator itself is sound.
+
+use serde_json::Value;
+use wmk_testkit::{Sandbox, items};
+
+use crate::faults::{profile, with_case};
+
+const CHECK: &str = "check -m model.onnx --target snapdragon-x-elite";
+
+/// The one cause of a case, which is to have this code.
+#[track_caller]
+fn only_cause(sandbox: &Sandbox, code: &str) -> Value {
+    let mut placement = profile(sandbox, CHECK)["placement"].take();
+    let codes: Vec<&Value> = items(&placement["causes"]).iter().map(|cause| &cause["code"]).collect();
+    assert_eq!(codes, [code], "{placement:#}");
+    placement["causes"][0].take()
+}
+
+#[track_caller]
+fn assert_holds(cause: &Value, field: &str, text: &str) {
+    assert!(cause[field].as_str().unwrap().contains(text), "{cause:#}");
+}
+
+#[test]
+fn shapes_at_which_the_model_runs_nowhere_are_blamed_and_no_operator() {
+    let sandbox = with_case("check/invalid-shapes");
+    assert_holds(&only_cause(&sandbox, "invalid_shapes"), "advice", "sequence=128");
+    assert_eq!(profile(&sandbox, &format!("{CHECK} --dim sequence=512"))["compiled"]["fit"], "whole");
+}
+
+#[test]
+fn weights_that_are_also_inputs_are_one_cause() {
+    let cause = only_cause(&with_case("check/weights-as-inputs"), "weights_as_inputs");
+    assert_holds(&cause, "advice", "remove_initializer_from_input");
+}
+
+#[test]
+fn signed_activations_are_one_cause() {
+    let cause = only_cause(&with_case("check/signed-activations"), "signed_activations");
+    assert_holds(&cause, "advice", "QUInt8");
+}
+
+#[test]
+fn a_form_that_is_made_for_the_cpu_is_one_cause() {
+    let cause = only_cause(&with_case("check/cpu-only-form"), "cpu_form");
+    assert_holds(&cause, "advice", "QDQ");
+}
+
+#[test]
+fn an_operator_that_is_refused_for_one_type_shows_its_types() {
+    let cause = only_cause(&with_case("check/boolean-operand"), "element_type");
+    assert_holds(&cause, "message", "bool, int64 → bool");
+    assert_holds(&cause, "advice", "Cast");
+}
+
+#[test]
+fn the_step_follows_from_the_compilers_reason() {
+    let cause = only_cause(&with_case("check/step-ignores-the-reason"), "unsupported_operator");
+    assert_holds(&cause, "advice", "axis 1");
+}
+
+#[test]
+fn a_float_model_for_a_chip_without_fp16_shows_its_other_causes_too() {
+    let sandbox = with_case("gates/empty-output");
+    let checked = profile(&sandbox, "check -m before.onnx --target qcs6490");
+    let codes: Vec<&Value> = items(&checked["placement"]["causes"]).iter().map(|cause| &cause["code"]).collect();
+    assert!(
+        ["needs_quantization", "value_dependent_shapes"].iter().all(|code| codes.iter().any(|it| it == code)),
+        "{codes:?}"
+    );
+}
