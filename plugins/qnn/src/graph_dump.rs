@@ -3,7 +3,8 @@
 //! ```text
 //! {"converter_command": "",
 //!  "graph": {"nodes": {"conv1": {"type": "Conv2d", "input_names": ["x", "w"], "output_names": ["y"]}},
-//!            "tensors": {"x": {"data_type": 1032}}}}        a `Qnn_DataType_t`: 0x408 is unsigned 8-bit fixed point
+//!            "tensors": {"x": {"data_type": 1032,           a `Qnn_DataType_t`: 0x408 is unsigned 8-bit fixed point
+//!                              "dims": [1, 4, 4, 8]}}}}
 //! ```
 
 use std::collections::{BTreeMap, HashMap};
@@ -13,10 +14,13 @@ use serde::Deserialize;
 use wmk_input::{Head, Source, json};
 use wmk_plugin_api::Result;
 
+use crate::arithmetic::Product;
+
 pub struct GraphDump {
     pub path: PathBuf,
     /// Each node's precision as its tensors declare it, by its name in the CSV.
     pub precisions: BTreeMap<String, Option<&'static str>>,
+    pub products: Vec<Product>,
 }
 
 #[derive(Deserialize)]
@@ -42,6 +46,30 @@ struct Node {
 #[derive(Deserialize)]
 struct Tensor {
     data_type: Option<u32>,
+    #[serde(default)]
+    dims: Vec<u64>,
+}
+
+impl Node {
+    /// `None` unless it is a convolution or a matrix product.
+    fn as_product(&self, tensors: &HashMap<String, Tensor>) -> Option<Product> {
+        let activation = tensors.get(self.input_names.first()?)?;
+        let weight = tensors.get(self.input_names.get(1)?)?;
+        let output = tensors.get(self.output_names.first()?)?;
+        let count = |dims: &[u64]| dims.iter().copied().fold(1, u64::saturating_mul);
+        let terms = match &*self.op_type {
+            "MatMul" => activation.dims.last().copied(),
+            "FullyConnected" => weight.dims.last().copied(),
+            // A filter's last axis is the output's channels.
+            op_type if op_type.contains("Conv") => weight.dims.split_last().map(|(_, window)| count(window)),
+            _ => return None,
+        };
+        Some(Product {
+            activation: precision(activation.data_type?)?,
+            weight: precision(weight.data_type?)?,
+            macs: count(&output.dims).saturating_mul(terms.unwrap_or(1)),
+        })
+    }
 }
 
 impl GraphDump {
@@ -59,7 +87,8 @@ impl GraphDump {
             types.clone().find(|precision| *precision != "bool").or_else(|| types.next())
         };
         let precisions = nodes.iter().map(|(name, node)| (name.clone(), of_node(node))).collect();
-        Ok(Self { path: path.to_owned(), precisions })
+        let products = nodes.values().filter_map(|node| node.as_product(&tensors)).collect();
+        Ok(Self { path: path.to_owned(), precisions, products })
     }
 }
 

@@ -5,6 +5,7 @@
 //! refused, and ONNX Runtime's own profile the runs and the nodes on the CPU.
 
 mod ai_hub;
+mod arithmetic;
 mod codes;
 mod graph_dump;
 mod import;

@@ -11,13 +11,14 @@
 //!  "unsupported_nodes": [{"node_name": "max", "op_type": "Hardmax", "reason": "…"}]}
 //! ```
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use wmk_input::{Head, Source, json};
 use wmk_plugin_api::{DeviceKind, Error, Result};
 
+use crate::arithmetic::{self, Product};
 use crate::graph_dump::GraphDump;
 
 /// The name that the provider gives the file, and looks for beside a precompiled model.
@@ -35,6 +36,7 @@ pub struct OpTrace {
     pub graph_names: Vec<String>,
     /// The graph dumps that gave the nodes their precisions.
     dumps: Vec<PathBuf>,
+    products: Vec<Product>,
 }
 
 /// What a QNN node was made from.
@@ -129,6 +131,7 @@ impl OpTrace {
             nodes: graphs.iter().flat_map(traced_nodes).collect(),
             graph_names: graphs.into_iter().filter_map(|graph| graph.graph_name).collect(),
             dumps: Vec::new(),
+            products: Vec::new(),
         })
     }
 
@@ -143,23 +146,24 @@ impl OpTrace {
             return false;
         }
         for (name, &declared) in &dump.precisions {
-            // The HTP backend computes in fp16 where tensors are declared fp32.
-            let precision = if self.device.is_none() && declared == Some("fp32") { Some("fp16") } else { declared };
+            let precision = declared.map(|declared| self.computed_in(declared));
             self.nodes.entry(name.clone()).and_modify(|node| node.precision = precision);
         }
+        self.products.extend(&dump.products);
         self.dumps.push(dump.path.clone());
         true
     }
 
-    /// The commonest precision of the convolutions and matrix products, or of all nodes if there are none.
+    /// The HTP backend computes in fp16 where tensors are declared fp32.
+    fn computed_in(&self, declared: &'static str) -> &'static str {
+        if self.device.is_none() && declared == "fp32" { "fp16" } else { declared }
+    }
+
+    /// What most of the products' arithmetic is in, or the commonest precision of all nodes if there are no products.
     pub fn main_precision(&self) -> Option<&'static str> {
-        let is_heavy = |node: &Traced| ["Conv", "MatMul", "FullyConnected"].iter().any(|it| node.op_type.contains(it));
-        let mut counts = BTreeMap::<_, (usize, usize)>::new();
-        for (node, precision) in self.nodes.values().filter_map(|node| Some((node, node.precision?))) {
-            let (heavy, all) = counts.entry(precision).or_default();
-            (*heavy, *all) = (*heavy + usize::from(is_heavy(node)), *all + 1);
-        }
-        counts.into_iter().max_by_key(|(_, counts)| *counts).map(|(precision, _)| precision)
+        let of_products = arithmetic::label(&self.products).map(|label| self.computed_in(label));
+        let of_nodes = self.nodes.values().filter_map(|node| Some((node.precision?, 1)));
+        of_products.or_else(|| arithmetic::heaviest(of_nodes))
     }
 }
 
