@@ -4,6 +4,11 @@ use wmk_ort_session::{KnownOptions, Values};
 
 const LARGEST: u64 = u32::MAX as u64;
 
+/// The provider hands the device a memory handle only for a tensor that its own allocator made.
+const NOT_ALLOCATED_FROM: Values = Values::NoEffect(
+    "it spares a copy only for tensors from the provider's allocator, and wmk's are in ordinary memory",
+);
+
 pub const KNOWN_OPTIONS: KnownOptions = KnownOptions {
     owner: "The QNN provider",
     is_partial: false,
@@ -12,6 +17,7 @@ pub const KNOWN_OPTIONS: KnownOptions = KnownOptions {
         ("device_id", Values::Range(0, LARGEST)),
         ("disable_file_mapped_weights", Values::SWITCH),
         ("dump_json_qnn_graph", Values::SWITCH),
+        ("enable_dx12_shared_memory_allocator", NOT_ALLOCATED_FROM),
         ("enable_framework_op_trace", Values::SWITCH),
         ("enable_htp_fp16_clamp_overflow", Values::SWITCH),
         (
@@ -19,7 +25,7 @@ pub const KNOWN_OPTIONS: KnownOptions = KnownOptions {
             Values::NoEffect("since QNN 2.35 the NPU computes floats in fp16 whatever it says"),
         ),
         ("enable_htp_graph_splitting", Values::SWITCH),
-        ("enable_htp_shared_memory_allocator", Values::SWITCH),
+        ("enable_htp_shared_memory_allocator", NOT_ALLOCATED_FROM),
         ("enable_htp_spill_fill_buffer", Values::SWITCH),
         ("enable_vtcm_backup_buffer_sharing", Values::SWITCH),
         ("extended_udma", Values::SWITCH),
