@@ -62,7 +62,8 @@ pub struct Compiled {
     pub device: Device,
     /// Set if the compiler gave up on the model as a whole.
     pub refusal: Option<Refusal>,
-    /// What the chip took and what it left to the CPU. With a refusal, only its `limits` are read.
+    /// What the chip took and what it left to the CPU. With a refusal, only its `limits` are read, and the `fallbacks`
+    /// that say more about the nodes at fault.
     pub placement: Option<Placement>,
     /// Whether `raw_dir` holds a simulated schedule, which the host then imports like any other capture.
     pub has_schedule: bool,
@@ -93,7 +94,8 @@ pub struct Refusal {
     pub cause: FallbackCause,
     /// The nodes at fault, if the compiler names them. If it doesn't, the host searches by compiling parts of the graph.
     pub nodes: Vec<String>,
-    /// placeholder
+    /// The compiler accepted every node, and then failed on the graph that they form, as for want of memory. The host
+    /// then blames no node, and doesn't search for one.
     pub is_of_whole_graph: bool,
 }
 

@@ -6,6 +6,9 @@ use wmk_plugin_api::{Class, Fallback, FallbackCause, Operator};
 
 use crate::op_trace::{OpTrace, Unsupported};
 
+/// How a reason starts where QNN's own validator turned the node down.
+pub const VALIDATOR_REJECTS: &str = "QNN rejects its element types, ranks or attributes";
+
 /// The nodes that the provider refused, as its op trace lists them.
 pub fn refused(trace: &OpTrace) -> Vec<Fallback> {
     trace.unsupported.iter().map(fallback).collect()
@@ -84,10 +87,13 @@ fn fallback(node: &Unsupported) -> Fallback {
     fallback.reason = match first_sentence.trim().trim_end_matches('.') {
         "" => None,
         // The provider says no more than this when QNN's own validator turns a node down.
-        terse if terse.starts_with("Failed to add ") => {
-            Some(format!("QNN rejects its element types, ranks or attributes ({terse})"))
-        }
+        terse if is_terse(terse) => Some(format!("{VALIDATOR_REJECTS} ({terse})")),
         reason => Some(reason.to_owned()),
     };
     fallback
+}
+
+fn is_terse(reason: &str) -> bool {
+    let reason = reason.to_ascii_lowercase();
+    ["failed to add ", "failed to create ", "createqnnnode failed"].iter().any(|words| reason.contains(words))
 }

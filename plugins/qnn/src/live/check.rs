@@ -5,16 +5,16 @@ use std::time::Instant;
 
 use wmk_ort_session::CompiledModel;
 use wmk_plugin_api::{
-    Compile, Compiled, Device, DeviceKind, Error, ErrorKind, FallbackCause, Open, Refusal, Result, Targets,
-    TargetsFound,
+    Compile, Compiled, Device, DeviceKind, Error, ErrorKind, Fallback, FallbackCause, Open, Placement, Refusal, Result,
+    Targets, TargetsFound,
 };
 
 use super::libraries::{Backend, Libraries};
 use super::options::{self, CONTEXT_FILE, SOC_MODEL};
-use super::{describe, failure, side_files, targets};
+use super::{add_steps, describe, failure, side_files, targets, unasked};
 
 pub fn available_targets(request: &Targets) -> TargetsFound {
-    let compiler = Libraries::load(&request.runtimes, &[]).and_then(|libraries| compiler(&libraries));
+    let compiler = Libraries::for_compiling(&request.runtimes).and_then(|libraries| compiler(&libraries));
     let names = crate::manifest().targets.into_iter().map(|target| target.name);
     let mut found = TargetsFound::default();
     match compiler {
@@ -27,8 +27,9 @@ pub fn available_targets(request: &Targets) -> TargetsFound {
 fn compiler(libraries: &Libraries) -> Result<Backend> {
     if cfg!(target_arch = "aarch64") {
         return Err(Error::unavailable(
-            "Qualcomm's compiler for named chips runs on x86-64\nUse the x86-64 build of wmk, or `wmk perf --ep qnn:npu` \
-             for this machine's own chip.",
+            "Qualcomm's compiler for named chips runs on x86-64\nUse the x86-64 build of wmk, which Windows on Arm \
+             runs \
+             too, or `wmk perf --ep qnn:npu` for this machine's own chip.",
         ));
     }
     libraries.backend(DeviceKind::Emulator).map_err(Error::unavailable)
@@ -39,7 +40,7 @@ pub fn compile(request: &Compile) -> Result<Compiled> {
     let (target, soc_model) = target.zip(targets::soc_model(&request.target)).ok_or_else(|| {
         Error::invalid(format!("QNN has no target `{}`\n`wmk check --list-targets` lists them.", request.target))
     })?;
-    let libraries = Libraries::load(&request.runtimes, &[])?;
+    let libraries = Libraries::for_compiling(&request.runtimes)?;
     let backend = compiler(&libraries)?;
     let mut open = as_open(request, soc_model)?;
     open.options = options::for_run(&open, &backend.library)?;
@@ -48,9 +49,11 @@ pub fn compile(request: &Compile) -> Result<Compiled> {
         true => request.model.clone(),
         false => {
             let context = open.options.get(CONTEXT_FILE).map_or(request.work_dir.join("compiled.onnx"), Into::into);
-            setup = options::writing_context(setup, &request.model, &context)
-                .option("enable_htp_prepare_only", "1")
-                .option("enable_htp_spill_fill_buffer", "1");
+            setup =
+                options::writing_context(setup, &request.model, &context).option("enable_htp_spill_fill_buffer", "1");
+            if !may_be_offered_twice(&request.model) {
+                setup = setup.option("enable_htp_prepare_only", "1");
+            }
             context
         }
     };
@@ -64,25 +67,33 @@ pub fn compile(request: &Compile) -> Result<Compiled> {
         Ok(model) => model.opened,
         Err(error) if error.kind == ErrorKind::Failed => {
             compiled.compile_ns = started.elapsed().as_nanos().try_into().ok();
-            compiled.placement.get_or_insert_default().limits = Some(targets::limits(open.options.get(SOC_MODEL)));
-            compiled.refusal = Some(refusal(&error, &open, &libraries));
+            let (refusal, placement) = refusal(&error, &open, &libraries);
+            compiled.refusal = Some(refusal);
+            compiled.placement = Some(placement);
             compiled.versions.extend(libraries.versions());
             return Ok(compiled);
         }
         Err(error) => return Err(error),
     };
-    // The provider writes its trace even if it takes no node, unless its backend never started.
-    if trace.is_none() && opened.placement.as_ref().is_some_and(|placement| placement.partitions == Some(0)) {
+    describe(&mut opened, &open, &libraries, &backend, trace.as_ref());
+    // The provider writes its trace even if it takes no node, unless it was never asked or its backend never started.
+    let is_untraced = trace.is_none() && opened.placement.as_ref().is_some_and(|it| it.partitions == Some(0));
+    if is_untraced && !unasked::explain(&mut opened, &request.model, &libraries.runtime.logged()) {
         let cause = libraries.runtime.with_logged_errors(format!("QNN's compiler can't start for {}", target.name));
         return Err(Error::unavailable(format!("{cause}\nUnset WMK_QNN to use the version that wmk was tested with.")));
     }
-    describe(&mut opened, &open, &libraries, &backend, trace.as_ref());
     trace.iter().try_for_each(|trace| side_files::keep(trace, &request.raw_dir))?;
     (compiled.binary_bytes, compiled.spill_bytes) = sizes(&context).unzip();
     (compiled.placement, compiled.compile_ns) = (opened.placement, opened.compile_ns);
     (compiled.versions, compiled.options) = (opened.versions, opened.options);
     (compiled.precision, compiled.findings) = (opened.precision, opened.findings);
     Ok(compiled)
+}
+
+/// The runtime inlines a CastLike that QNN refuses, and then offers the graph again. By then a provider that only
+/// prepares has released its backend, and crashes (2.7.0).
+fn may_be_offered_twice(model: &Path) -> bool {
+    wmk_onnx::read(model).is_ok_and(|model| model.graph.nodes.iter().any(|node| node.op_type == "CastLike"))
 }
 
 fn as_open(request: &Compile, soc_model: u32) -> Result<Open> {
@@ -96,14 +107,28 @@ fn as_open(request: &Compile, soc_model: u32) -> Result<Open> {
     Ok(open)
 }
 
-fn refusal(error: &Error, open: &Open, libraries: &Libraries) -> Refusal {
+/// The refusal, and a placement with the chip's limits and any node at fault.
+fn refusal(error: &Error, open: &Open, libraries: &Libraries) -> (Refusal, Placement) {
+    let mut placement = Placement::default();
+    placement.limits = Some(targets::limits(open.options.get(SOC_MODEL)));
     let Some(rejection) = failure::Rejection::find(error, open, &libraries.runtime.logged()) else {
         let reason = error.message.strip_prefix(&format!("cannot compile {}: ", open.model.display()));
-        return Refusal::new(reason.unwrap_or(&error.message), FallbackCause::Unknown);
+        let mut refusal = Refusal::new(reason.unwrap_or(&error.message), FallbackCause::Unknown);
+        refusal.is_of_whole_graph = failure::is_of_whole_graph(error);
+        return (refusal, placement);
     };
-    let mut refusal = Refusal::new(rejection.cause, FallbackCause::Unsupported);
-    refusal.nodes.push(rejection.node);
-    refusal
+    let mut refusal = Refusal::new(&rejection.cause, FallbackCause::Unsupported);
+    if let Some(node) = rejection.node {
+        let mut fallback = Fallback::default();
+        fallback.name = node.clone();
+        fallback.op_type = rejection.op_type;
+        fallback.cause = refusal.cause;
+        fallback.reason = Some(rejection.cause);
+        placement.fallbacks.push(fallback);
+        add_steps(&mut placement, &open.model);
+        refusal.nodes.push(node);
+    }
+    (refusal, placement)
 }
 
 /// The bytes of a precompiled model's context binaries, and of the spill buffer that its partitions take turns with.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use wmk_onnx::Node;
 use wmk_plugin_api::{Error, Open};
 
 use super::options::SOC_MODEL;
@@ -12,13 +13,11 @@ use crate::placement;
 /// How many of the provider's reasons an error quotes.
 const QUOTED_REASONS: usize = 5;
 
-/// A node that QNN took at first and rejected later, which fails the whole model.
-///
-/// QNN validates a convolution or a pooling only after ONNX Runtime has rewritten it to channels last. The CPU can't
-/// run that form, and the runtime's error blames its own layout transformer.
+/// A node that QNN took at first and failed on later, which fails the whole model.
 pub struct Rejection {
-    /// As the model names it.
-    pub node: String,
+    /// As the model names it, or else its output. `None` where several unnamed nodes could be the one.
+    pub node: Option<String>,
+    pub op_type: String,
     pub cause: String,
     step: &'static str,
 }
@@ -26,6 +25,25 @@ pub struct Rejection {
 impl Rejection {
     /// `logged` are the runtime's warnings, which alone hold QNN's error code.
     pub fn find(error: &Error, request: &Open, logged: &[String]) -> Option<Self> {
+        Self::once_channels_last(error, request, logged).or_else(|| Self::of_unread_input(error, request))
+    }
+
+    /// The provider counts a CastLike's second input among its partition's, and leaves it out of QNN's graph.
+    fn of_unread_input(error: &Error, request: &Open) -> Option<Self> {
+        let (_, rest) = error.message.split_once("Model input or output name not exist: ")?;
+        let (unread, _) = rest.split_once(". Could cause")?;
+        let nodes = wmk_onnx::read(&request.model).ok()?.graph.nodes;
+        let reads_its_type =
+            |node: &Node| node.op_type == "CastLike" && node.inputs.get(1).is_some_and(|it| it == unread);
+        let node = nodes.into_iter().find(reads_its_type)?;
+        let name = Some(node.name).filter(|name| !name.is_empty()).or(node.outputs.into_iter().next());
+        let cause = format!("QNN can't set up a partition in which a CastLike reads `{unread}` only for its type");
+        Some(Self { node: name, op_type: node.op_type, cause, step: "Replace the CastLike with a Cast to that type." })
+    }
+
+    /// QNN validates a convolution or a pooling only after ONNX Runtime has rewritten it to channels last. The CPU
+    /// can't run that form, and the runtime's error blames its own layout transformer.
+    fn once_channels_last(error: &Error, request: &Open, logged: &[String]) -> Option<Self> {
         let (before, _) = error.message.split_once("was inserted using the NHWC format")?;
         let (rewritten, rest) = before.split_once("Node '")?.1.rsplit_once("' OpType:")?;
         let node = rewritten.rsplit_once("_token_").map_or(rewritten, |(node, _)| node);
@@ -43,8 +61,23 @@ impl Rejection {
             let cause = format!("QNN rejects {named}{code} only once it is channels last, too late for a fallback");
             (cause, "Check its attributes and types against the NPU's. A chip without fp16 needs a quantised model.")
         };
-        Some(Self { node: node.to_owned(), cause, step })
+        let node = if node.is_empty() { only_unnamed(request, op_type) } else { Some(node.to_owned()) };
+        Some(Self { node, op_type: op_type.to_owned(), cause, step })
     }
+}
+
+/// The output of the model's unnamed node of this type, if it has just one.
+fn only_unnamed(request: &Open, op_type: &str) -> Option<String> {
+    let nodes = wmk_onnx::read(&request.model).ok()?.graph.nodes;
+    let mut unnamed = nodes.into_iter().filter(|node| node.name.is_empty() && node.op_type == op_type);
+    let first = unnamed.next()?;
+    first.outputs.into_iter().next().filter(|_| unnamed.next().is_none())
+}
+
+/// Whether QNN validated every node, and then failed to build or to schedule the graph that they form.
+pub fn is_of_whole_graph(error: &Error) -> bool {
+    let message = error.message.to_ascii_lowercase();
+    ["failed to finalize qnn graph", "failed to compose qnn graph"].iter().any(|sign| message.contains(sign))
 }
 
 /// Whether the node is not one that reads a dequantised tensor.

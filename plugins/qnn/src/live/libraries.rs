@@ -93,6 +93,11 @@ impl Libraries {
         Ok(Self { runtime, folder: provider, machine })
     }
 
+    /// An x64 program takes the x64 libraries even on a Snapdragon, since those hold the compiler for named chips.
+    pub fn for_compiling(runtimes: &Runtimes) -> Result<Self> {
+        Self::load(runtimes, &[])
+    }
+
     /// The backend for this kind of device, or why there is none.
     pub fn backend(&self, kind: DeviceKind) -> Result<Backend, String> {
         let (stem, name) = match kind {
@@ -147,4 +152,21 @@ fn an_adreno_is_reached_through_whichever_device_is_listed_and_an_npu_only_throu
     assert_eq!(snapdragon.attach_point(Gpu, &[Cpu]), Some(Cpu));
     assert_eq!(snapdragon.attach_point(Npu, &[Cpu, Gpu]), None);
     assert_eq!(Machine::new(&["of:arm,mali-valhall".to_owned()]).attach_point(Gpu, &[Cpu]), None);
+}
+
+/// Empty files stand in for the Windows x64 wheel's.
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn an_x64_program_takes_the_arm64ec_libraries_only_to_reach_a_snapdragons_devices() {
+    use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+    let wheel = tempfile::tempdir().unwrap();
+    for set in ["amd64", "arm64ec"] {
+        let folder = wheel.path().join("onnxruntime_qnn/libs").join(set);
+        std::fs::create_dir_all(&folder).unwrap();
+        std::fs::write(folder.join(format!("{DLL_PREFIX}onnxruntime_providers_qnn{DLL_SUFFIX}")), "").unwrap();
+    }
+    let runtimes = Runtimes::from([("onnxruntime-qnn".to_owned(), wheel.path().to_owned())]);
+    let folder = |machine| find_provider(&runtimes, machine).unwrap().with_file_name("");
+    assert!(folder(Machine { is_arm: true, has_adreno: true }).ends_with("arm64ec"));
+    assert!(folder(Machine::new(&[])).ends_with("amd64"));
 }

@@ -7,14 +7,18 @@ mod known_options;
 mod libraries;
 mod options;
 mod side_files;
+mod steps;
 mod targets;
+mod unasked;
 mod warnings;
 
 use std::path::Path;
 use std::time::Instant;
 
 use wmk_ort_session::OrtSession;
-use wmk_plugin_api::{DeviceKind, Devices, DevicesFound, Error, Open, Opened, Result, Session};
+use wmk_plugin_api::{
+    DeviceKind, Devices, DevicesFound, Error, FallbackCause, Open, Opened, Placement, Result, Session,
+};
 
 use self::cache::Cache;
 pub use self::check::{available_targets, compile};
@@ -117,7 +121,18 @@ fn describe(opened: &mut Opened, request: &Open, libraries: &Libraries, backend:
         placement::explain(placement.fallbacks.iter_mut().map(|fallback| (fallback, &[][..])), trace);
         placement::explain_bodies(&mut placement.fallbacks, trace);
         // To ONNX Runtime, a precompiled partition is a single node.
-        placement.accelerator_nodes = trace.supported_nodes.or(placement.accelerator_nodes);
+        placement.accelerator_nodes = trace.supported_nodes.filter(|&count| count > 0).or(placement.accelerator_nodes);
+    }
+    add_steps(placement, &request.model);
+}
+
+/// The steps are the NPU's, so a placement without its limits gets none.
+fn add_steps(placement: &mut Placement, model: &Path) {
+    let has_faults = placement.fallbacks.iter().any(|fallback| fallback.cause != FallbackCause::Boundary);
+    if let Some(limits) = placement.limits.as_ref().filter(|_| has_faults)
+        && let Ok(model) = wmk_onnx::read(model)
+    {
+        steps::add(&mut placement.fallbacks, &model, limits);
     }
 }
 

@@ -138,7 +138,8 @@ fn check(options: &mut Options, backend: &Path) -> Result<()> {
     }
     if options.contains_key("qnn_context_enable_graphs_profiling") {
         return Err(Error::invalid(
-            "QNN has no option `qnn_context_enable_graphs_profiling`\n`--profile` works on precompiled models as they are.",
+            "QNN has no option `qnn_context_enable_graphs_profiling`\n`--profile` works on precompiled models as they \
+             are.",
         ));
     }
     Ok(())

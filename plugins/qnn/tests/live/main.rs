@@ -1,9 +1,12 @@
 //! Qualcomm's real compiler and emulator, called directly. `host/tests/cli/qnn.rs` goes through `wmk`.
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
+mod notation;
 mod outputs;
+mod protobuf;
 #[path = "../../../support/ort-session/tests/support/requests.rs"]
 mod requests;
+mod steps;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -21,9 +24,13 @@ fn take_turn() -> MutexGuard<'static, ()> {
 }
 
 fn compile(net: &Builder, target: &str, options: &[(&str, &str)]) -> Compiled {
+    compile_bytes(&net.to_bytes(), target, options)
+}
+
+fn compile_bytes(bytes: &[u8], target: &str, options: &[(&str, &str)]) -> Compiled {
     let (_turn, folder) = (take_turn(), TempDir::new().unwrap());
     let Open { model, runtimes, raw_dir, work_dir, .. } = requests::open::<Qnn>(&folder, DeviceKind::Npu, Vec::new());
-    net.save(&model).unwrap();
+    std::fs::write(&model, bytes).unwrap();
     let mut request = Compile::default();
     (request.model, request.runtimes, request.raw_dir, request.work_dir) = (model, runtimes, raw_dir, work_dir);
     request.target = target.to_owned();
@@ -73,6 +80,71 @@ fn a_float_model_on_a_chip_without_fp16_is_refused_for_that_and_not_for_its_layo
     let refusal = compile(&convolution(false), "qcs6490", &[]).refusal.unwrap();
     assert!(refusal.reason.contains("no floating-point") && !refusal.reason.contains("NHWC"), "{refusal:?}");
     assert_eq!(refusal.nodes, ["conv"]);
+    assert!(!refusal.is_of_whole_graph);
+}
+
+/// Quantised products with 8-bit weights, side by side. Each has its activations' type and its width.
+fn products(layers: &[(ElementType, u64)]) -> Builder {
+    let mut net = Builder::new("products");
+    net.opset("", 21);
+    let scale = net.floats("scale", &[], &[0.25]);
+    let weight_zero = net.constant("weight_zero", ElementType::I8, &[], vec![0]);
+    for (index, &(element, width)) in layers.iter().enumerate() {
+        let zero_bytes = vec![0; element.bits().unwrap() as usize / 8];
+        let zero = net.constant(&format!("zero{index}"), element, &[], zero_bytes);
+        let quantise = |net: &mut Builder, x: &str| {
+            let x = net.node("QuantizeLinear", "", &[x, &scale, &zero]);
+            net.node("DequantizeLinear", "", &[&x, &scale, &zero])
+        };
+        let x = net.input(&format!("x{index}"), ElementType::F32, dims![4, width]);
+        let x = quantise(&mut net, &x);
+        let levels = vec![1; (width * width) as usize];
+        let levels = net.constant(&format!("levels{index}"), ElementType::I8, &[width, width], levels);
+        let weights = net.node("DequantizeLinear", "", &[&levels, &scale, &weight_zero]);
+        let y = net.node("MatMul", &format!("product{index}"), &[&x, &weights]);
+        let y = quantise(&mut net, &y);
+        net.output(&y, ElementType::F32, dims![4, width]);
+    }
+    net
+}
+
+#[test]
+fn the_precision_is_that_of_most_multiplications_and_not_of_most_nodes() {
+    let label = |layers| compile(&products(layers), "snapdragon-x-elite", &[]).precision.unwrap();
+    assert_eq!(label(&[(ElementType::U8, 64), (ElementType::U16, 8), (ElementType::U16, 16)]), "int8");
+    assert_eq!(label(&[(ElementType::U16, 64)]), "w8a16");
+    assert_eq!(label(&[(ElementType::U8, 8), (ElementType::U16, 64)]), "int8 and w8a16");
+}
+
+#[test]
+fn the_shared_memory_allocator_is_reported_as_having_no_effect() {
+    let key = "enable_htp_shared_memory_allocator";
+    let compiled = compile(&convolution(false), "snapdragon-x-elite", &[(key, "1")]);
+    assert!(matches!(&compiled.findings[..], [finding] if finding.message.contains(key)), "{:?}", compiled.findings);
+    assert!(!compiled.options.contains_key(key));
+}
+
+#[test]
+fn a_graph_that_cannot_be_finalised_has_the_compilers_error_and_no_node() {
+    let mut net = Builder::new("wide");
+    let x = net.input("x", ElementType::F32, dims![1, 4_000_000]);
+    let y = net.node("Softmax", "softmax", &[&x]);
+    net.output(&y, ElementType::F32, dims![1, 4_000_000]);
+    let compiled = compile(&net, "snapdragon-x-elite", &[]);
+    let refusal = compiled.refusal.unwrap();
+    assert!(refusal.is_of_whole_graph && refusal.reason.contains("QNN_COMMON_ERROR_MEM_ALLOC"), "{refusal:?}");
+    assert!(refusal.nodes.is_empty() && compiled.placement.unwrap().fallbacks.is_empty());
+}
+
+#[test]
+fn a_model_that_folds_away_is_an_answer_and_not_a_broken_compiler() {
+    let mut net = Builder::new("shape");
+    let x = net.input("x", ElementType::F32, dims![2, 3]);
+    let y = net.node("Shape", "shape", &[&x]);
+    net.output(&y, ElementType::I64, dims![2]);
+    let compiled = compile(&net, "snapdragon-x-elite", &[]);
+    assert!(compiled.refusal.is_none() && compiled.placement.unwrap().fallbacks.is_empty());
+    assert!(compiled.findings.iter().any(|finding| finding.code == "nothing_to_run"), "{:?}", compiled.findings);
 }
 
 #[test]

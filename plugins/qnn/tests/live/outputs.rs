@@ -5,6 +5,7 @@ use wmk_onnx::{Builder, dims};
 use wmk_plugin_api::{DeviceKind, ElementType, Plugin, Run, Tensor};
 use wmk_plugin_qnn::Qnn;
 
+use crate::protobuf::{field, with_untyped_output};
 use crate::requests::{self, floats, read_floats};
 use crate::take_turn;
 
@@ -14,17 +15,6 @@ fn negation() -> (Builder, String) {
     let x = net.input("x", wmk_onnx::ElementType::F32, dims![1, 2]);
     let y = net.node("Neg", "negate", &[&x]);
     (net, y)
-}
-
-/// A short protobuf field that holds text or a message.
-fn field(number: u8, bytes: &[u8]) -> Vec<u8> {
-    [&[number << 3 | 2, bytes.len() as u8], bytes].concat()
-}
-
-/// The builder declares only tensors. Protobuf merges a repeated message, so this appends an output without a type.
-fn with_untyped_output(model: Vec<u8>, name: &str) -> Vec<u8> {
-    let value = field(1, name.as_bytes());
-    [model, field(7, &field(12, &value))].concat()
 }
 
 fn written(folder: &TempDir, model: Vec<u8>, output: &str) -> Vec<Tensor> {
@@ -103,8 +93,8 @@ fn an_absent_optional_is_an_empty_tensor() {
     let float_tensor = field(1, &[1 << 3, 1]);
     let attribute = [field(1, b"type"), field(14, &float_tensor), vec![0xA0, 0x01, 13]].concat();
     let node = [field(2, b"none"), field(4, b"Optional"), field(5, &attribute)].concat();
-    let model = [net.to_bytes(), field(7, &field(1, &node))].concat();
+    let model = [field(7, &field(1, &node)), net.to_bytes()].concat();
     let tensors = written(&folder, model, "none");
-    assert_eq!(forms(&tensors)[1], ("none", ElementType::F32, &[0][..]));
-    assert!(bytes(&tensors[1]).is_empty());
+    assert_eq!(forms(&tensors)[0], ("none", ElementType::F32, &[0][..]));
+    assert!(bytes(&tensors[0]).is_empty());
 }

@@ -1,4 +1,4 @@
-//! Reads any value that a run gives. `ort` has no untyped way into a sequence or a map, and panics on an absent optional.
+//! Reads any value that a run gives. `ort` has no untyped way into a sequence, and panics on an absent optional.
 
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
