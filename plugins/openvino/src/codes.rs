@@ -8,6 +8,7 @@ pub const NOT_ESTIMATED: &str = "not_estimated";
 pub const NPU_ENGINE_TIME: &str = "npu_engine_time";
 pub const NPU_LAYER_SPANS: &str = "npu_layer_spans";
 pub const NPU_WAITS_FOR_MEMORY: &str = "npu_waits_for_memory";
+pub const QDQ_OPTIMIZATION_OFF: &str = "qdq_optimization_off";
 pub const QUEUED_REQUESTS: &str = "queued_requests";
 pub const SHAVE_ESTIMATES: &str = "shave_estimates";
 pub const STATEFUL_MODEL: &str = "stateful_model";

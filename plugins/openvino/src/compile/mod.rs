@@ -94,6 +94,7 @@ pub fn compile(request: &Compile) -> Result<Compiled> {
             placement.partitions = Some(1);
             placement.accelerator_nodes = file.onnx.as_ref().map(|onnx| onnx.graph.nodes.len() as u64);
             describe(&compiled, &options, request, &mut answer)?;
+            answer.findings.extend(options.unused_qdq_optimization(&file));
         }
         // A late failure leaves a whole schedule behind, which stays out of the raw folder.
         Err(error) => answer.refusal = Some(refusal::explain(&error, &log, request, &file)?),

@@ -58,6 +58,9 @@ pub fn open(request: &Open) -> Result<(Box<dyn Session>, Opened)> {
     opened.versions = runtime::versions(&core, &device, request.device);
     opened.findings = options.overridden(&opened.options);
     opened.findings.extend(keeps_state(&file));
+    if request.device == DeviceKind::Npu {
+        opened.findings.extend(options.unused_qdq_optimization(&file));
+    }
     opened.placement = placement::find(request, &file, &core, &model, &device, &input_names);
     drop(model);
 

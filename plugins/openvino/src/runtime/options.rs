@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use wmk_plugin_api::{Error, Finding, Result};
 
+use super::ModelFile;
 use super::objects::Core;
 use crate::{codes, precision};
+
+const QDQ_OPTIMIZATION: &str = "NPU_QDQ_OPTIMIZATION";
 
 /// Recorded whether or not they were set, wherever the device has them.
 const RECORDED: &[&str] = &[
@@ -79,6 +82,18 @@ impl Options {
         self.asked.iter().filter_map(finding).collect()
     }
 
+    /// For the NPU: a finding for a QDQ model, unless the user has chosen for or against the passes for that form.
+    pub fn unused_qdq_optimization(&self, file: &ModelFile) -> Option<Finding> {
+        let is_chosen = self.asked.keys().any(|key| key.starts_with(QDQ_OPTIMIZATION));
+        (!is_chosen && file.has_operator(&["QuantizeLinear"])).then(|| {
+            Finding::info(
+                codes::QDQ_OPTIMIZATION_OFF,
+                "the model is in QDQ form, for which Intel's NPU compiler has further passes that are off by default",
+                format!("Try `--ep-options openvino:{QDQ_OPTIMIZATION}=YES`. It may change nothing, and it may cost accuracy."),
+            )
+        })
+    }
+
     /// What is in effect: the compiled model's own answer where it has one, else the value that was set.
     pub fn effective(&self, ask: impl Fn(&str) -> Option<String>) -> BTreeMap<String, String> {
         let keys = RECORDED.iter().copied().chain(self.properties.keys().map(String::as_str));
@@ -149,6 +164,23 @@ mod tests {
             let effective = options.effective(|key| (key == "KEY").then(|| used.to_owned()));
             assert_eq!(options.overridden(&effective).len(), findings, "{asked} and {used}");
         }
+    }
+
+    #[test]
+    fn the_qdq_passes_are_mentioned_for_a_qdq_model_until_the_user_chooses() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = |op_type: &str| {
+            let mut net = wmk_onnx::Builder::new("net");
+            net.node(op_type, "only", &["x"]);
+            let path = folder.path().join(format!("{op_type}.onnx"));
+            net.save(&path).unwrap();
+            ModelFile::new(&path)
+        };
+        let finding = options(&[], false).unused_qdq_optimization(&file("QuantizeLinear")).unwrap();
+        assert!(finding.advice.contains("NPU_QDQ_OPTIMIZATION=YES"), "{finding:?}");
+        assert!(options(&[], false).unused_qdq_optimization(&file("Relu")).is_none());
+        let declined = options(&[("npu_qdq_optimization", "NO")], false);
+        assert!(declined.unused_qdq_optimization(&file("QuantizeLinear")).is_none());
     }
 
     #[test]
