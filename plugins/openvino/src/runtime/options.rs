@@ -89,7 +89,7 @@ impl Options {
             Finding::info(
                 codes::QDQ_OPTIMIZATION_OFF,
                 "the model is in QDQ form, for which Intel's NPU compiler has further passes that are off by default",
-                format!("Try `--ep-options openvino:{QDQ_OPTIMIZATION}=YES`. It may change nothing, and it may cost accuracy."),
+                format!("Try `--ep-options openvino:{QDQ_OPTIMIZATION}=YES`. It may do nothing, or cost accuracy."),
             )
         })
     }
