@@ -63,15 +63,17 @@ def unseen_copy(model: Path, folder: Path) -> Path:
     copy, text = Path(shutil.copyfile(model, folder / "model.onnx")), uuid.uuid4().hex.encode()
     with copy.open("ab") as file:
         file.write(bytes([DOC_STRING_TAG, len(text)]) + text)
-    # wmk remembers no digest of a file that was written a moment ago.
-    os.utime(copy, (time.time() - 60,) * 2)
+    # wmk remembers no digest of a file that was written in the last two seconds.
+    time.sleep(2.1)
     return copy
 
 
 def timed_check(wmk: list[str], target: str, model: Path, is_cached: bool) -> tuple[float, dict[str, Any]]:
     output = model.with_name("report.json")
-    elapsed = seconds([*wmk, "check", "-m", model, "--target", target, "--require-accelerator", "--output", output])
+    elapsed = seconds([*wmk, "check", "-m", model, "--target", target, "--output", output])
     report = json.loads(output.read_text(encoding="utf-8"))
+    if report["profiles"][0]["compiled"]["fit"] != "whole":
+        sys.exit("the chip doesn't take the whole model")
     if report["profiles"][0]["compiled"]["cached"] != is_cached:
         sys.exit(f"the check was {'not ' if is_cached else ''}answered from the cache")
     return elapsed, report

@@ -96,9 +96,11 @@ pub fn profile(environment: &Environment, job: &Job, raw_dir: &Path, importer: &
     };
     let mut placement = answer.placement.unwrap_or_default();
     if let Some(refusal) = &answer.refusal {
-        let at_fault = |name: &String| as_fallback(workload, name, refusal);
-        (placement.fallbacks, placement.partitions, placement.accelerator_nodes) =
-            (refusal.nodes.iter().map(at_fault).collect(), Some(0), None);
+        let described = |name: &String| placement.fallbacks.iter().find(|fallback| fallback.name == *name).cloned();
+        let at_fault = |name| described(name).unwrap_or_else(|| as_fallback(workload, name, refusal));
+        placement.fallbacks = refusal.nodes.iter().map(at_fault).collect();
+        placement.partitions = Some(0);
+        placement.accelerator_nodes = None;
     }
     profile.placement = stated_placement(&answer.device, &placement);
     if let (Some(placement), Some(refusal)) = (&mut profile.placement, &answer.refusal) {

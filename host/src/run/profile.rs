@@ -1,5 +1,6 @@
 //! Puts a variant's profile together, from its unprofiled sessions and its profiled one.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use wmk_analysis::error::{Error, Result};
@@ -77,7 +78,15 @@ pub fn combine(variant: &Variant, plain: &Series, profiled: Option<Profiled>) ->
         },
     };
     if let (Some(placement), Some(stated)) = (&mut profile.placement, &opened.placement) {
+        // A trace shows where nodes ran. Only the session knew the device's limits, and each node's step.
         placement.limits = stated.limits.clone().or(placement.limits.take());
+        let by_name: HashMap<_, _> = stated.fallbacks.iter().map(|fallback| (&fallback.name, fallback)).collect();
+        for fallback in &mut placement.fallbacks {
+            if let Some(known) = by_name.get(&fallback.name) {
+                fallback.step.clone_from(&known.step);
+                fallback.refused_type = known.refused_type;
+            }
+        }
     }
     (profile.label, profile.phase, profile.component) =
         (variant.label.clone(), variant.workload.phase, variant.workload.model.component.clone());

@@ -63,6 +63,14 @@ fn an_overflow_of_fp16_is_confirmed_on_the_emulator_and_is_in_the_headline() {
 }
 
 #[test]
+fn an_overflow_that_costs_little_on_seeded_values_is_still_confirmed() {
+    // Only the largest squares are cut short, and not by much.
+    let checked = profile(&with_rms_norm(400.0), CHECK);
+    assert_eq!(warnings(&checked), ["out_of_range"]);
+    assert!(checked["accuracy"]["outputs"][0]["sqnr_db"].as_f64() > Some(26.0), "{}", checked["accuracy"]);
+}
+
+#[test]
 fn scaling_the_values_down_mends_it() {
     let sandbox = with_rms_norm(4000.0 / 64.0);
     assert_eq!(warnings(&profile(&sandbox, &format!("{CHECK} --require-accelerator"))), [""; 0]);

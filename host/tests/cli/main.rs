@@ -33,5 +33,7 @@ mod runtimes;
 mod ryzenai;
 mod sdk;
 mod source_nodes;
+#[cfg(target_arch = "x86_64")]
+mod steps;
 mod sweep;
 mod verdicts;

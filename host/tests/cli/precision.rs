@@ -15,7 +15,7 @@ const EXACT: &str = "--ep-options cpu:session.x64quantprecision=1";
 const TOKENS: usize = 16;
 
 /// All sandboxes share the environment, as they do the runtimes.
-fn with_python() -> Sandbox {
+pub fn with_python() -> Sandbox {
     let sandbox = sandbox!();
     std::fs::create_dir_all(sandbox.shared().join("home/python")).unwrap();
     #[cfg(unix)]
@@ -24,7 +24,7 @@ fn with_python() -> Sandbox {
 }
 
 /// The file that a run says it made.
-fn variant(outcome: &Outcome) -> PathBuf {
+pub fn variant(outcome: &Outcome) -> PathBuf {
     let line = outcome.stderr.lines().find(|line| line.contains(" as ") && line.ends_with(".onnx"));
     line.unwrap_or_else(|| panic!("{}", outcome.stderr)).rsplit_once(": ").unwrap().1.into()
 }

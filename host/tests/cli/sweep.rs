@@ -46,10 +46,10 @@ fn an_absurd_or_contradictory_grid_is_refused_before_anything_runs() {
 }
 
 #[test]
-fn a_misspelt_dimension_is_refused() {
+#[cfg(target_arch = "x86_64")]
+fn a_misspelt_dimension_that_the_provider_ignores_is_refused() {
     let sandbox = with_models();
-    let places = ["--ep cpu"].into_iter().chain(cfg!(target_arch = "x86_64").then_some("--target snapdragon-x-elite"));
-    for place in places {
+    for place in ["--ep qnn:emulator", "--target snapdragon-x-elite"] {
         let line = format!("sweep -m tokens.onnx {place} --vary sequence_len=4,8");
         sandbox.run(&line).exits(2).says("sequence_len").says("sequence_length");
     }

@@ -10,6 +10,8 @@ pub(super) const ROUNDING_DB: f64 = 80.0;
 const FLOAT_LIMIT_DB: f64 = 26.0;
 /// Below this the noise is a tenth of the signal's power, and an output's largest values start to change places.
 const QUANTIZED_LIMIT_DB: f64 = 10.0;
+/// An error of 1%. Rounding to fp16 alone leaves a model above 50 dB or so.
+const OVERFLOW_LIMIT_DB: f64 = 40.0;
 /// A sound int8 ResNet-18 keeps 87% of its answers.
 const LEAST_AGREEMENT: f64 = 0.85;
 /// Among a few samples, one or two near ties can change by chance.
@@ -42,6 +44,16 @@ pub fn gravest(accuracy: &Accuracy) -> Option<(&TensorError, Standing)> {
 pub fn breakage(accuracy: &Accuracy) -> Option<String> {
     let (output, _) = gravest(accuracy).filter(|(_, standing)| *standing == Standing::Broken)?;
     Some(difference(output))
+}
+
+/// How the outputs show that a tensor left its number format's range, if they do.
+///
+/// The limit is stricter than for [`breakage`]: T5's encoder keeps 30 dB on random tokens, and -20 dB on a sentence.
+pub fn harm_of_overflow(accuracy: &Accuracy) -> Option<String> {
+    let is_beyond_rounding = |output: &&TensorError| {
+        !accuracy.quantized && output.equal_share.is_none() && output.sqnr_db.is_some_and(|db| db < OVERFLOW_LIMIT_DB)
+    };
+    breakage(accuracy).or_else(|| worst(accuracy.outputs.iter().filter(is_beyond_rounding)).map(difference))
 }
 
 /// Such as "the output `logits` differs: SQNR 7.0 dB, and the top class is the same in 82% of cases".

@@ -1,5 +1,7 @@
 //! The places in a graph where a value that looks alarming is harmless, or a harmless one is not.
 
+use wmk_onnx::ElementType;
+
 use crate::graph::{NodeId, Topology, ValueId};
 use crate::onnx_ops::SHAPE_READERS;
 
@@ -14,6 +16,28 @@ pub(super) fn leads_to_softmax(topology: &Topology) -> Vec<bool> {
         }
     }
     leads
+}
+
+/// For each value, whether it may be of int64. A few floats are taken for such, and no int64 of a usual graph is missed.
+pub(super) fn may_be_int64(topology: &Topology) -> Vec<bool> {
+    const MAKERS: [&str; 6] = ["ArgMax", "ArgMin", "NonZero", "Shape", "Size", "TopK"];
+    let is_stated = |id: ValueId| {
+        let value = &topology.values[id];
+        value.tensor.map(|it| it.element).or(value.declared.map(|it| it.element)) == Some(ElementType::I64)
+    };
+    let mut may_be: Vec<bool> = (0..topology.values.len()).map(is_stated).collect();
+    for node in &topology.nodes {
+        let follows = |input: usize| node.input(input).is_some_and(|value| may_be[value]);
+        let makes_int64 = match node.op_type() {
+            "Cast" => node.onnx.int("to") == Some(ElementType::I64.0.into()),
+            "ConstantOfShape" => false,
+            "Where" => follows(1) || follows(2),
+            "Add" | "Div" | "Mul" | "Sub" => follows(0) || follows(1),
+            op_type => MAKERS.contains(&op_type) || follows(0),
+        };
+        node.outputs.iter().for_each(|&value| may_be[value] |= makes_int64);
+    }
+    may_be
 }
 
 /// Whether a reader of the value gives an infinity where it is 0.

@@ -38,6 +38,9 @@ const GROWING: [&str; 20] = [
     "Sum",
 ];
 const EXTREMES: [&str; 2] = ["ReduceMin", "ReduceMax"];
+/// A probe's name is this, its tensor's place among those watched, and what it gives.
+const PROBE: &str = "wmk-extreme-";
+const WIDENED: &str = "-widened";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -91,24 +94,40 @@ impl<'a> Watch<'a> {
         Self { topology, watched: changing.filter(is_wanted).map(unseen).collect() }
     }
 
-    /// The nodes that give the extremes. Their outputs go to [`add`](Self::add), by position.
-    pub fn probes(&self) -> Vec<Node> {
-        let probe = |index: usize| {
-            let mut node = Node::default();
-            node.op_type = EXTREMES[index % 2].to_owned();
-            node.name = format!("wmk-extreme-{index}");
-            node.inputs = vec![self.topology.values[self.watched[index / 2].value].name.to_owned()];
-            node.outputs = vec![node.name.clone()];
-            node
-        };
-        (0..2 * self.watched.len()).map(probe).collect()
+    /// The nodes that give the extremes. Those for which [`is_probe`] holds have an output for [`add`](Self::add).
+    pub fn nodes(&self) -> Vec<Node> {
+        let may_be_integer = patterns::may_be_int64(self.topology);
+        let mut nodes = Vec::new();
+        for (index, watched) in self.watched.iter().enumerate() {
+            let tensor = self.topology.values[watched.value].name;
+            let probes = |source: &str, way: &str| {
+                EXTREMES.map(|op_type| node(op_type, format!("{PROBE}{index}-{op_type}{way}"), source))
+            };
+            nodes.extend(probes(tensor, ""));
+            // ONNX Runtime's ReduceMin and ReduceMax misorder int64 values past 2^31, which are the ones looked for.
+            if may_be_integer[watched.value] {
+                let mut cast = node("Cast", format!("wmk-widened-{index}"), tensor);
+                cast.attributes.push(("to".to_owned(), Onnx::F64.0.into()));
+                nodes.extend(probes(&cast.name, WIDENED));
+                nodes.push(cast);
+            }
+        }
+        nodes
     }
 
-    pub fn add(&mut self, probe: usize, element: ElementType, seen: f64) {
-        let watched = &mut self.watched[probe / 2];
-        watched.element = element;
-        let extreme = &mut watched.extremes[probe % 2];
-        *extreme = if probe.is_multiple_of(2) { extreme.min(seen) } else { extreme.max(seen) };
+    /// Takes one value of an output. One that is no probe's is ignored.
+    pub fn add(&mut self, output: &str, element: ElementType, seen: f64) {
+        let index = output.strip_prefix(PROBE).and_then(|rest| rest.split('-').next()?.parse::<usize>().ok());
+        let Some(watched) = index.and_then(|index| self.watched.get_mut(index)) else { return };
+        if !output.ends_with(WIDENED) {
+            watched.element = element;
+        }
+        // An empty tensor's least value is the greatest that its type holds, and the other way round.
+        let [least, greatest] = &mut watched.extremes;
+        match output.contains(EXTREMES[0]) {
+            true => *least = least.min(seen),
+            false => *greatest = greatest.max(seen),
+        }
     }
 
     /// The first of each hazard, in graph order. Later ones may only follow from it.
@@ -158,6 +177,21 @@ impl<'a> Watch<'a> {
             is_stored_narrow: watched.element == ElementType::F16,
         }
     }
+}
+
+/// Whether a node of this name, and its output, give an extreme.
+pub fn is_probe(name: &str) -> bool {
+    name.starts_with(PROBE)
+}
+
+/// A node whose output has its name.
+fn node(op_type: &str, name: String, input: &str) -> Node {
+    let mut node = Node::default();
+    node.op_type = op_type.to_owned();
+    node.inputs = vec![input.to_owned()];
+    node.outputs = vec![name.clone()];
+    node.name = name;
+    node
 }
 
 impl Hazard {

@@ -63,6 +63,7 @@ impl Kind {
         let (message, advice) = match self {
             Self::ControlFlow(outer) => return control_flow(case.topology, *outer),
             Self::DynamicQuantization => return dynamic_quantization(),
+            Self::ValueDependentShapes => return value_dependent_shapes(case),
             Self::RefusedType(op_type, element) => return refused_type(op_type, element, case),
             Self::Unsupported(..) => return unsupported(case.fallbacks, case.signature.as_deref()),
             Self::NeedsQuantization => (
@@ -77,13 +78,6 @@ impl Kind {
                 ),
                 "Start from the model as it was exported. To quantise that, add `--precision int8`, or give ONNX \
                  Runtime's quantiser QuantFormat.QDQ.",
-            ),
-            Self::ValueDependentShapes => (
-                format!(
-                    "The inputs' shapes are fixed, but shapes inside come to depend on values, starting at {names}."
-                ),
-                "An NPU needs every shape when compiling. Give those nodes a fixed size, with padding and a mask; or cut \
-                 the model after them, and fix the shapes of the second part.",
             ),
             Self::DynamicInputs => (
                 "The model's inputs have dynamic dimensions, so its shapes were unknown when it was compiled.".into(),
@@ -145,6 +139,23 @@ pub fn compiler_error(reason: &str) -> Cause {
         advice: "Run again with -vv for its log, and try a smaller batch or the model at another precision.".to_owned(),
         ..Cause::default()
     }
+}
+
+fn value_dependent_shapes(case: &Case) -> (String, String) {
+    let names = list(case.roots);
+    let message =
+        format!("The inputs' shapes are fixed, but shapes inside come to depend on values, starting at {names}.");
+    let usual = "An NPU needs every shape when compiling. Give those nodes a fixed size, with padding and a mask; or cut \
+                 the model after them, and fix the shapes of the second part.";
+    // A step for one node mends the cause only if that is its only root.
+    let only_root = case.fallbacks.iter().find(|fallback| case.roots.len() == 1 && is_named(fallback, &case.roots[0]));
+    let step = only_root.and_then(|fallback| fallback.step.as_ref());
+    (message, step.map_or(usual.to_owned(), |step| format!("{step} {usual}")))
+}
+
+/// A node without a name is called after its type, by the runtime and by wmk, each with a number of its own.
+fn is_named(fallback: &Fallback, label: &str) -> bool {
+    fallback.name == label || label.starts_with(&format!("{}_", fallback.op_type))
 }
 
 fn refused_type(op_type: &str, element: &str, case: &Case) -> (String, String) {

@@ -51,6 +51,10 @@ fn simulated(profile: &Profile) -> Option<Finding> {
 
 fn refused(profile: &Profile) -> Option<Finding> {
     let compiled = profile.compiled.as_ref().filter(|compiled| compiled.fit == Fit::Refused)?;
+    // The plugin has said that the model folds to a constant, so nothing was refused.
+    if profile.findings.iter().any(|finding| finding.code == "nothing_to_run") {
+        return None;
+    }
     let device = prose::device(profile.device.kind.unwrap_or(DeviceKind::Npu));
     let reason = compiled.refusal.as_ref().map(|reason| format!(" Its compiler says: {}", reason.trim()));
     let cause = profile.placement.iter().flat_map(|placement| &placement.causes).next();

@@ -76,7 +76,7 @@ fn applies(escape: &Escape, profile: &Profile) -> bool {
 fn follow_up(environment: &Environment, job: &Job, escape: &Escape, profile: &mut Profile) {
     let emulated = profile.accuracy.clone().map_or_else(|| emulate(environment, job, escape), Ok);
     let evidence = match &emulated {
-        Ok(accuracy) => match judge::breakage(accuracy) {
+        Ok(accuracy) => match judge::harm_of_overflow(accuracy) {
             Some(breakage) => Ok(breakage),
             None if judge::standing(accuracy) == judge::Standing::Unknown => {
                 Err("the outputs showed nothing on these inputs".to_owned())
@@ -115,7 +115,7 @@ fn emulate(environment: &Environment, job: &Job, escape: &Escape) -> Result<Accu
         ranges::of_float_model(environment, workload).is_ok_and(|all| all.iter().any(|it| it.hazard == escape.hazard))
     };
     let short = shortened(&job.workload).filter(has_the_hazard).and_then(|workload| run(&workload).ok());
-    short.filter(|accuracy| judge::breakage(accuracy).is_some()).map_or_else(|| run(&job.workload), Ok)
+    short.filter(|accuracy| judge::harm_of_overflow(accuracy).is_some()).map_or_else(|| run(&job.workload), Ok)
 }
 
 /// The workload with its sequences of tokens cut short. None if it has none, or if they are the user's data.

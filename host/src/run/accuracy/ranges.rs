@@ -1,9 +1,8 @@
 //! Runs a model on the CPU, to see which of its tensors a narrower number format couldn't hold.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use wmk_analysis::accuracy::range::{Escape, Hazard, Watch};
+use wmk_analysis::accuracy::range::{Escape, Hazard, Watch, is_probe};
 use wmk_analysis::error::Result;
 use wmk_analysis::graph::{self, Topology};
 use wmk_onnx::Edit;
@@ -49,20 +48,19 @@ fn escapes(environment: &Environment, variant: &Variant, samples: &[&Inputs]) ->
     let _span = tracing::info_span!("watch ranges").entered();
     let topology = Topology::new(&variant.workload.model.onnx);
     let mut watch = Watch::new(&topology);
-    let mut probes = watch.probes();
-    if probes.is_empty() {
+    let mut extra_nodes = watch.nodes();
+    if extra_nodes.is_empty() {
         return Ok(Vec::new());
     }
-    let positions: HashMap<String, usize> = probes.iter().map(|node| node.name.clone()).zip(0..).collect();
-    let extra_outputs = probes.iter().map(|node| node.name.clone()).collect();
+    let extra_outputs = extra_nodes.iter().map(|node| node.name.clone()).filter(|name| is_probe(name)).collect();
     // ONNX Runtime starts from the last node that nothing reads. In this order it frees each tensor soon after making it.
-    probes.reverse();
-    let edit = Edit { extra_nodes: probes, extra_outputs, ..Edit::default() };
+    extra_nodes.reverse();
+    let edit = Edit { extra_nodes, extra_outputs, ..Edit::default() };
     let copy = DerivedModel::write(&variant.workload.model, edit)?;
     let runner = Runner { model: &copy.path, unoptimized: true, ..Runner::new(environment, variant) };
     runner.each(samples, |_, outputs| {
-        for (output, &position) in outputs.iter().filter_map(|it| Some((it, positions.get(&it.name)?))) {
-            samples::for_each_value(output, |value| watch.add(position, output.element_type, value));
+        for output in outputs.iter().filter(|output| is_probe(&output.name)) {
+            samples::for_each_value(output, |value| watch.add(&output.name, output.element_type, value));
         }
     })?;
     Ok(watch.escapes())

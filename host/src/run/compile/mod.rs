@@ -107,8 +107,11 @@ fn trouble_of_machine(worker: &Worker, answer: &Result<Compiled>, raw_dir: &Path
         Ok(Compiled { refusal: Some(refusal), .. }) => refusal.reason.clone(),
         Ok(compiled) => {
             let fallbacks = compiled.placement.iter().flat_map(|placement| &placement.fallbacks);
-            let reasons: Vec<_> = fallbacks.filter_map(|fallback| fallback.reason.as_deref()).collect();
-            return resources::trouble_in(&reasons.concat());
+            let left: Vec<_> = fallbacks.filter(|fallback| fallback.cause != FallbackCause::Boundary).collect();
+            if left.is_empty() && compiled.placement.as_ref().is_none_or(|it| it.partitions != Some(0)) {
+                return None;
+            }
+            left.iter().filter_map(|fallback| fallback.reason.as_deref()).collect()
         }
     };
     let death = worker.has_crashed().then(|| worker.wait()).flatten();

@@ -40,9 +40,9 @@ impl ModelFile {
             }
             true => (ErrorKind::Invalid, "It should be OpenVINO IR, as `ovc` or `save_model` writes it.".to_owned()),
             false if cause.to_ascii_lowercase().contains("conver") => {
-                (ErrorKind::Failed, "Replace those operators, or use `--ep cpu`.".to_owned())
+                (ErrorKind::Failed, "Replace those operators, or use `wmk perf --ep cpu`.".to_owned())
             }
-            false => (ErrorKind::Invalid, "See whether it runs with `--ep cpu`.".to_owned()),
+            false => (ErrorKind::Invalid, "See whether it runs with `wmk perf --ep cpu`.".to_owned()),
         };
         Error::new(kind, format!("OpenVINO cannot read {path}: {cause}\n{step}"))
     }

@@ -105,6 +105,6 @@ pub fn explain(error: Error, request: &Open, logged: &[String], trace: Option<&O
     };
     let reasons: Vec<_> = reasons.iter().take(QUOTED_REASONS).map(describe).collect();
     let cause = error.message.lines().next().unwrap_or_default();
-    let step = "`wmk check` gives the root causes, and `--ep cpu` runs the model as it is.";
+    let step = "`wmk check` gives the root causes, and `wmk perf --ep cpu` runs the model as it is.";
     Error::new(error.kind, format!("{cause} ({})\n{step}", reasons.join("; ")))
 }

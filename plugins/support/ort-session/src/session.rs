@@ -31,7 +31,8 @@ impl OrtSession {
             CompiledModel::new(runtime, request, setup)?;
         if opened.placement.as_ref().is_some_and(|placement| placement.partitions == Some(0)) {
             let cause = format!("{provider} took no node of the model, so all of it would run on the CPU");
-            let step = "Check that the provider supports the model's operators and element types, or use `--ep cpu`.";
+            let step =
+                "Check that the provider supports the model's operators and element types, or use `wmk perf --ep cpu`.";
             return Err(Error::failed(format!("{}\n{step}", runtime.with_logged_errors(cause))));
         }
         let tensors = Tensors::new(&session, &request.inputs, &request.shared_buffers)?;

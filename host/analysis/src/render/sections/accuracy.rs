@@ -41,7 +41,8 @@ fn outputs(document: &mut Document, outputs: &[TensorError], most: usize) {
 
 fn error_table<'a>(title: &str, tensors: impl IntoIterator<Item = &'a TensorError>) -> Table {
     let numbers = ["SQNR", "Cosine", "Largest error", "Same top class"].map(Column::number);
-    let mut table = Table::new([Column::name(title)].into_iter().chain(numbers).chain([Column::name("")]));
+    let last = [Column::name("Worst part"), Column::text("")];
+    let mut table = Table::new([Column::name(title)].into_iter().chain(numbers).chain(last));
     for tensor in tensors {
         let is_troubled = tensor.sqnr_db.is_none() || tensor.non_finite > 0;
         table.row([
@@ -50,18 +51,14 @@ fn error_table<'a>(title: &str, tensors: impl IntoIterator<Item = &'a TensorErro
             cell(tensor.cosine_similarity.filter(|_| !is_troubled), |cosine| format!("{cosine:.4}")),
             cell(tensor.max_absolute_error.filter(|_| !is_troubled), accuracy::number),
             cell(tensor.top1_agreement, units::percent),
-            cell(is_troubled.then_some(tensor), accuracy::describe) + &remark(tensor),
+            tensor.part.clone().unwrap_or_default(),
+            match is_troubled {
+                true => accuracy::describe(tensor),
+                false => cell(tensor.equal_share, |share| format!("{} equal", units::percent(share))),
+            },
         ]);
     }
     table
-}
-
-fn remark(tensor: &TensorError) -> String {
-    match (&tensor.part, tensor.equal_share) {
-        _ if tensor.non_finite > 0 => String::new(),
-        (Some(part), _) => format!("in its part {part}"),
-        (None, share) => cell(share, |share| format!("{} equal", units::percent(share))),
-    }
 }
 
 fn sqnr(tensor: &TensorError) -> String {
