@@ -212,8 +212,9 @@ impl Hazard {
                 value.map_or("Its values pass 65504, where float16 ends.".to_owned(), |value| {
                     format!("Its values reach {value}, and float16 ends at 65504.")
                 }),
-                "Scale its values down in the model, or keep this node and those that read it in float32. In a \
-                 normalisation, divide the input by a power of two and epsilon by its square, which changes no result.",
+                "Scale its values down in the model, or keep this node and those that read it in float32. In each \
+                 normalisation, divide the input by a power of two that brings it under 128, and epsilon by the square \
+                 of that, which changes no result.",
             ),
             (Self::Fp16Underflow, value) => (
                 format!(
