@@ -12,4 +12,28 @@ pub struct Quantization {
     pub recipe: Option<String>,
     /// Whether each output channel of a weight gets a scale of its own.
     pub per_channel: bool,
+    /// Whether every operator of a transformer is quantised, and not its products alone. A recipe implies it.
+    pub every_operator: bool,
+    /// The ONNX operator set to write, 17 or later. Without it, the model's own is raised as far as it must be.
+    pub opset: Option<u32>,
+    /// Whether it multiplies by uint8 weights in integers, and exactly, on an x86 CPU without VNNI. If not, weights
+    /// for such a CPU have 7 bits.
+    pub exact_uint8_products: bool,
+    /// The integer types of activations and weights.
+    pub types: QuantizedTypes,
+    /// Replaces `types` for a model with attention.
+    pub transformer_types: Option<QuantizedTypes>,
+}
+
+/// How a form departs from asymmetric unsigned activations and symmetric int8 weights.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct QuantizedTypes {
+    /// Whether activations have 16 bits even when 8 are asked for.
+    pub wide_activations: bool,
+    /// Whether an activation's zero lies in the middle of its type's range.
+    pub symmetric_activations: bool,
+    /// Whether weights are uint8, with a zero point.
+    pub unsigned_weights: bool,
 }
