@@ -8,6 +8,7 @@ the real ones, so the constant is made smaller, and the ranges are cut to the sc
 from collections.abc import Iterator
 
 import numpy as np
+from graphs import producers_of
 
 import onnx
 from onnx import numpy_helper
@@ -20,12 +21,9 @@ MASK_VALUE = 10_000.0
 MASKED_BELOW = -MASK_VALUE / 10
 # A hidden token lies this far below the lowest real score, so that a thousand of them weigh under 1% together.
 MARGIN = 12.0
+FLOAT32_LOWEST = float(np.finfo(np.float32).min)
 # The search for a mask ends at what makes scores, and at what reads only a shape.
 SOURCES = {"MatMul", "Gemm", "Einsum", "Conv", "Softmax", "Shape", "LayerNormalization"}
-
-
-def producers_of(graph: onnx.GraphProto) -> dict[str, onnx.NodeProto]:
-    return {output: node for node in graph.node for output in node.output}
 
 
 def softmax_inputs(graph: onnx.GraphProto) -> list[str]:
@@ -84,7 +82,10 @@ def with_padding(sample: dict[str, np.ndarray]) -> dict[str, np.ndarray] | None:
 
 def narrow_ranges(graph: onnx.GraphProto, ranges: Ranges) -> Ranges:
     """New ranges for the masked tensors before each Softmax. A hidden score then saturates at the range's floor."""
-    producers, floors = producers_of(graph), dict[str, float]()
+    producers = producers_of(graph)
+    floors: dict[str, float] = {}
+    # A mask that is an input may hold minus infinity, which saturates like any other hidden score.
+    ranges = {name: (max(low, FLOAT32_LOWEST), high) for name, (low, high) in ranges.items()}
 
     def is_masked(name: str) -> bool:
         return name in ranges and ranges[name][0] < MASKED_BELOW

@@ -1,48 +1,53 @@
-"""Settings that keep a quantised transformer sound.
+"""Chooses what keeps more than 8 bits in a quantised transformer.
 
 A few channels of its residual stream are far larger than the rest, and one 8-bit scale loses the others. The figures
 below are the SQNR of all-MiniLM-L6-v2's output. With every tensor in 8 bits, it is 2 dB.
 """
 
-from exchange import Json
-from masks import producers_of
-from onnxruntime.quantization import QuantType
+from graphs import CONVOLUTIONS, MATRIX_PRODUCTS, float_activations, producers_of, reachable, readers_of
 
 import onnx
 
-MATRIX_PRODUCTS = {"MatMul", "Gemm"}
-CONVOLUTIONS = {"Conv", "ConvTranspose"}
 BETWEEN_CONVOLUTIONS = {"Relu", "Clip", "Add", "Concat", "MaxPool", "AveragePool", "GlobalAveragePool"}
+NORM_STEPS = {"ReduceMean", "Add", "Sqrt", "Reciprocal", "Div", "Mul", "Cast", "Reshape"}
 
 
-def products_only(graph: onnx.GraphProto) -> Json:
-    """Quantises what the matrix products read, and a convolutional backbone. The rest stays in float (14 dB)."""
-    backbone, in_float = {weight.name for weight in graph.initializer}, []
+def all_but_products(graph: onnx.GraphProto) -> set[str]:
+    """The nodes to keep in float: all but the matrix products and a convolutional backbone (14 dB)."""
+    backbone = {weight.name for weight in graph.initializer}
+    in_float = set()
     for node in graph.node:
         if node.op_type in CONVOLUTIONS or (node.op_type in BETWEEN_CONVOLUTIONS and backbone >= set(node.input)):
             backbone.update(node.output)
         elif node.op_type not in MATRIX_PRODUCTS:
-            in_float.append(node.name)
-    options = {"OpTypesToExcludeOutputQuantization": sorted(MATRIX_PRODUCTS)}
-    return {"nodes_to_exclude": in_float, "extra_options": options}
+            in_float.add(node.name)
+    return in_float
 
 
-def residuals_in_16_bits(graph: onnx.GraphProto) -> Json:
-    """For a device that wants every operator quantised: widens each LayerNorm and the sums that it reads (17 dB)."""
-    producers = producers_of(graph)
+def residual_stream(graph: onnx.GraphProto, in_float: set[str]) -> set[str]:
+    """The tensors to widen where every operator is quantised: each norm's, and the sums that it reads (17 dB)."""
+    producers = {name: node for name, node in producers_of(graph).items() if node.name not in in_float}
+    readers = readers_of(graph)
+    floats = float_activations(graph)
+
+    # At fixed shapes a dense layer is a Gemm between two Reshapes.
+    def terms(name: str) -> set[str]:
+        is_passed_on = name in producers and producers[name].op_type in ("Add", "Reshape")
+        return floats & set(producers[name].input) if is_passed_on else set()
+
+    def reshaped(name: str) -> list[str]:
+        return [node.output[0] for node in readers[name] if node.op_type == "Reshape"]
+
+    def next_steps(name: str) -> set[str]:
+        return floats & {node.output[0] for node in readers[name] if node.op_type in NORM_STEPS}
+
     norms = [node for node in graph.node if node.op_type == "LayerNormalization"]
-    wide, pending = {node.output[0] for node in norms}, [node.input[0] for node in norms]
-    while pending:
-        name = pending.pop()
-        if name in producers and name not in wide:
-            wide.add(name)
-            pending += producers[name].input if producers[name].op_type == "Add" else []
-    return {"init_overrides": {name: [{"quant_type": QuantType.QUInt16}] for name in sorted(wide)}}
-
-
-def restore_per_channel(graph: onnx.GraphProto, overrides: Json) -> None:
-    """QNN's recipe gives a MatMul's weights one scale, which its provider no longer needs (w8a16: 10 dB, not 29)."""
-    matrices = {weight.name for weight in graph.initializer if len(weight.dims) == 2}
-    for node in graph.node:
-        if node.op_type == "MatMul" and node.input[1] in matrices:
-            overrides.pop(node.input[1], None)
+    # An RMSNorm is spelt out, and starts with the mean of squares.
+    powers = [node for node in graph.node if node.op_type == "Pow"]
+    squares = [node for node in powers if any(mean.op_type == "ReduceMean" for mean in readers[node.output[0]])]
+    sums = reachable(floats & {node.input[0] for node in norms + squares}, terms)
+    results = reachable(floats & {node.output[0] for node in norms}, reshaped)
+    results |= reachable(floats & {node.output[0] for node in squares}, next_steps)
+    # A Gather's result has its table's type. It is converted for the sum, so that the table keeps 8 bits.
+    lookups = {name for name, node in producers.items() if node.op_type == "Gather" and node.input[0] not in floats}
+    return (sums | results) - lookups

@@ -12,13 +12,26 @@ use super::supervise::supervise;
 use super::{Python, Tool};
 use crate::store::fetch;
 
-const SCRIPTS: [(&str, &str); 6] = [
+const SCRIPTS: [(&str, &str); 19] = [
     ("calibration.py", include_str!("../../../python/calibration.py")),
+    ("copies.py", include_str!("../../../python/copies.py")),
     ("exchange.py", include_str!("../../../python/exchange.py")),
     ("export.py", include_str!("../../../python/export.py")),
+    ("form.py", include_str!("../../../python/form.py")),
+    ("graphs.py", include_str!("../../../python/graphs.py")),
+    ("infinities.py", include_str!("../../../python/infinities.py")),
     ("masks.py", include_str!("../../../python/masks.py")),
+    ("names.py", include_str!("../../../python/names.py")),
+    ("operands.py", include_str!("../../../python/operands.py")),
+    ("opsets.py", include_str!("../../../python/opsets.py")),
     ("outliers.py", include_str!("../../../python/outliers.py")),
+    ("parts.py", include_str!("../../../python/parts.py")),
+    ("positions.py", include_str!("../../../python/positions.py")),
     ("precision.py", include_str!("../../../python/precision.py")),
+    ("preparation.py", include_str!("../../../python/preparation.py")),
+    ("qdq.py", include_str!("../../../python/qdq.py")),
+    ("saturation.py", include_str!("../../../python/saturation.py")),
+    ("widths.py", include_str!("../../../python/widths.py")),
 ];
 
 /// wmk does all the downloading, so the libraries need no network.
