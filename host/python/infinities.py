@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from calibration import Calibration
-from exchange import Refusal
 from graphs import PRODUCTS, float_constants
 
 import onnx
@@ -14,6 +13,15 @@ from onnx import numpy_helper
 HUGE = 1e30
 # The quantiser leaves these operators' constants alone.
 KEEPS_FLOAT_CONSTANTS = {"Clip", "Resize"}
+
+
+class SpoiltSampleError(Exception):
+    """On the sample at this index, `source` has an infinity or a NaN that reaches a product."""
+
+    def __init__(self, source: str, sample: int) -> None:
+        super().__init__(source)
+        self.source = source
+        self.sample = sample
 
 
 def nodes_to_keep_in_float(graph: onnx.GraphProto, seen: Calibration) -> list[str]:
@@ -43,7 +51,4 @@ def refuse_if_products_are_reached(graph: onnx.GraphProto, seen: Calibration, un
     sources = [(value.name, f"the input `{value.name}`") for value in graph.input]
     sources += [(name, f"the result of {node.name}") for node in graph.node for name in node.output]
     source = next(text for name, text in sources if name in spoilt and seen.first_not_finite[name] == sample)
-    raise Refusal(
-        f"{source} has an infinity or a NaN on sample {sample + 1}, so it has no range to calibrate on",
-        "Give --input-data only samples on which the float model stays finite.",
-    )
+    raise SpoiltSampleError(source, sample)

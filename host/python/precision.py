@@ -1,8 +1,10 @@
 """Derives an fp16 or a static QDQ variant of a float model, with ONNX Runtime's own tools.
 
 Request: `model` and `output`, two files; `precision`; `form`, the provider's `Quantization`; `saturates_int8`, whether
-it is for a CPU without VNNI; `fixed_dims`, the sizes to write into its inputs; and `samples`, the input tensors of each
-run to calibrate on. Answer: `has_attention`; and `notes`, a sentence for each way in which it isn't what was asked for.
+it is for a CPU without VNNI; `fixed_dims`, the sizes to write into its inputs; `samples`, the input tensors of each run
+to calibrate on; and `sample_names`, what to call each.
+
+Answer: `has_attention`; and `notes`, a sentence for each way in which it isn't what was asked for.
 """
 
 from pathlib import Path
@@ -15,6 +17,7 @@ import qdq
 from calibration import Sample, read_sample
 from exchange import Json, Refusal, step
 from form import Form
+from infinities import SpoiltSampleError
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
@@ -79,4 +82,11 @@ def to_qdq(model: onnx.ModelProto, request: Json, form: Form, notes: list[str]) 
     if form.wide_activations and request["precision"] == "int8":
         notes.append("Its activations have 16 bits, as in w8a16: the provider takes no such model at 8.")
     model = preparation.for_quantizing(model, form, notes)
-    return qdq.quantize(model, form, request["samples"], notes)
+    try:
+        return qdq.quantize(model, form, request["samples"], notes)
+    except SpoiltSampleError as error:
+        name = request["sample_names"][error.sample]
+        raise Refusal(
+            f"{error.source} has an infinity or a NaN on {name}, so it has no range to calibrate on",
+            "Give --input-data only samples on which the float model stays finite.",
+        ) from error

@@ -115,6 +115,7 @@ codes! {
     SEPARATE_CACHE_BUFFERS "separate_cache_buffers" Warning "The model's config asks for a KV cache that is updated in place, and the provider copied it.",
     WORK_DEPENDS_ON_VALUES "work_depends_on_values" Warning "How much work the model does depends on its inputs' values, and those were generated.",
     POOR_VARIANT "poor_variant" Warning "The outputs of the model that `--precision` made are broken, even on the CPU.",
+    ADAPTED_VARIANT "adapted_variant" Info "The model that `--precision` made has more bits in places than were asked for, or another opset.",
     SEEDED_CALIBRATION "seeded_calibration" Info "The model was quantised on generated inputs: good for speed and placement, not for accuracy.",
 
     // Accuracy

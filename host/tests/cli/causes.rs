@@ -60,6 +60,28 @@ fn the_step_follows_from_the_compilers_reason() {
 }
 
 #[test]
+fn a_node_that_was_left_in_float_is_not_called_unsupported() {
+    use wmk_onnx::{Builder, ElementType, dims};
+    let mut net = Builder::new("half");
+    let x = net.input("x", ElementType::F32, dims![1, 8]);
+    let (scale, zero) = (net.floats("scale", &[], &[0.01]), net.constant("zero", ElementType::U8, &[], vec![0]));
+    let rounded = |net: &mut Builder, name: &str, value: &str| {
+        let quantized = net.node("QuantizeLinear", &format!("{name}.q"), &[value, &scale, &zero]);
+        net.node("DequantizeLinear", &format!("{name}.dq"), &[&quantized, &scale, &zero])
+    };
+    let x = rounded(&mut net, "x", &x);
+    let sum = net.node("Add", "sum", &[&x, &x]);
+    let sum = rounded(&mut net, "sum", &sum);
+    let y = net.node("Mul", "square", &[&sum, &sum]);
+    net.output(&y, ElementType::F32, dims![1, 8]);
+    let sandbox = wmk_testkit::sandbox!();
+    net.save(sandbox.path("model.onnx")).unwrap();
+    let cause = profile(&sandbox, "check -m model.onnx --target qcs6490")["placement"]["causes"][0].take();
+    assert_eq!(cause["code"], "needs_quantization");
+    assert_holds(&cause, "message", "square");
+}
+
+#[test]
 fn a_float_model_for_a_chip_without_fp16_shows_its_other_causes_too() {
     let sandbox = with_case("gates/empty-output");
     let checked = profile(&sandbox, "check -m before.onnx --target qcs6490");

@@ -73,7 +73,9 @@ impl Workshop {
         let mut command = Command::new(&self.python);
         command.args(["-B", "-c"]).args(arguments).current_dir(self.sandbox.path(""));
         command.env("PYTHONPATH", Path::new(env!("CARGO_MANIFEST_DIR")).join("python"));
-        Outcome::of(command.env("ORT_DISABLE_TELEMETRY", "1")).exits(0)
+        // A script ends itself once its standard input closes.
+        let (lifeline, _held_open) = std::io::pipe().unwrap();
+        Outcome::of(command.env("ORT_DISABLE_TELEMETRY", "1").stdin(lifeline)).exits(0)
     }
 
     /// The script's answer when asked for `variant.onnx`. `more` holds further fields of the request.
@@ -86,6 +88,7 @@ impl Workshop {
             "precision": precision,
             "form": manifest.provider.unwrap().quantization,
             "samples": self.samples,
+            "sample_names": Vec::from_iter((0..self.samples.len()).map(|index| format!("{index}.npz"))),
         });
         request.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         self.sandbox.write("request.json", request.to_string());
@@ -525,7 +528,7 @@ fn a_sample_that_is_not_finite_is_named_and_nothing_is_saved() {
         workshop = workshop.with_x(&[1, 4, WIDTH], &values);
         let answer = workshop.ask("onnxruntime", "int8", json!({}));
         let message = answer["refused"]["message"].as_str().unwrap_or_default();
-        assert!(message.contains("the input `x`") && message.contains("sample 2"), "{answer}");
+        assert!(message.contains("the input `x`") && message.contains("on 1.npz"), "{answer}");
         assert!(!workshop.sandbox.path("variant.onnx").exists());
     }
 }

@@ -17,6 +17,7 @@ mod diff;
 mod exports;
 mod faults;
 mod formats;
+mod forms;
 mod housekeeping;
 mod judge;
 mod limits;

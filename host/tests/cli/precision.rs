@@ -148,6 +148,79 @@ fn saturation_is_named_on_the_cpus_where_it_costs_accuracy_and_its_option_mends_
 }
 
 #[test]
+fn a_variant_is_scored_on_samples_that_it_was_not_calibrated_on() {
+    let sandbox = with_python();
+    attention().save(sandbox.path("net.onnx")).unwrap();
+    for index in 1..=8 {
+        sandbox.write(format!("samples/{index}.npz"), sample(index as f32, TOKENS));
+    }
+    let judged = |data: &str| {
+        sandbox.run(&format!("perf -m net.onnx --ep cpu --precision w8a16 --accuracy --input-data {data} {QUICK}"))
+    };
+    let profile = judged("samples").exits(0).says("calibrated on 6 samples").json()["profiles"][0].take();
+    assert_eq!(profile["accuracy"]["samples"], 2);
+    assert_eq!(finding(&profile, "scored_on_calibration"), None);
+    assert!(finding(&judged("samples/1.npz").exits(0).json()["profiles"][0], "scored_on_calibration").is_some());
+
+    sandbox.write("samples/5.npz", sample(f32::INFINITY, TOKENS));
+    judged("samples").exits(2).says("5.npz holds NaN or an infinity");
+}
+
+#[test]
+fn a_precision_that_breaks_the_outputs_cannot_win_a_sweep() {
+    let sandbox = with_python();
+    attention().save(sandbox.path("net.onnx")).unwrap();
+    // The second is kept back to score on, and lies far outside the ranges of the first.
+    sandbox.write("samples/1.npz", sample(0.01, TOKENS));
+    sandbox.write("samples/2.npz", sample(10.0, TOKENS));
+    let line = format!("sweep -m net.onnx --ep cpu --vary precision=fp32,int8 --input-data samples --rounds 2 {QUICK}");
+    let sweep = sandbox.run(&line).exits(0).json();
+    assert!(sweep["settings"][1]["broken"].is_string(), "{sweep}");
+    assert_eq!([&sweep["best"], &sweep["best_throughput"]], [&serde_json::json!([0]); 2]);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_variant_for_an_npu_has_the_given_sizes_written_in_and_keeps_its_label() {
+    let sandbox = with_python();
+    wmk_onnx::samples::token_net().save(sandbox.path("net.onnx")).unwrap();
+    let check = "check --target snapdragon-x-elite --require-accelerator --format json";
+    let made =
+        sandbox.run(&format!("{check} -m net.onnx --precision int8 --batch-size 1 --dim sequence_length=8")).exits(0);
+    std::fs::copy(variant(&made), sandbox.path("shipped.onnx")).unwrap();
+    for outcome in [made, sandbox.run(&format!("{check} -m shipped.onnx")).exits(0)] {
+        let profile = outcome.json()["profiles"][0].take();
+        assert_eq!(finding(&profile, "needs_fixed_shapes"), None);
+        assert_eq!(profile["precision"], "int8");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn python_ends_when_wmk_is_killed() {
+    use std::os::unix::fs::PermissionsExt;
+    let sandbox = with_python();
+    conv_net().save(sandbox.path("net.onnx")).unwrap();
+    // The real script waits for ever in its first import, after it has said which process it is.
+    sandbox.write(
+        "stuck/onnxruntime.py",
+        "import os, time\nopen(os.environ['PID_FILE'], 'w').write(str(os.getpid()))\ntime.sleep(600)\n",
+    );
+    sandbox.write("stuck/numpy.py", "import onnxruntime\n");
+    let python = sandbox.write("python", "#!/bin/sh\nexec python3 \"$@\"\n");
+    std::fs::set_permissions(&python, std::fs::Permissions::from_mode(0o755)).unwrap();
+    let mut command = sandbox.command("perf -m net.onnx --ep cpu --precision fp16 --python ./python".split(' '));
+    let mut wmk = command.env("PYTHONPATH", sandbox.path("stuck")).env("PID_FILE", sandbox.path("id")).spawn().unwrap();
+    let id: u32 = crate::resilience::wait_for(|| std::fs::read_to_string(sandbox.path("id")).ok()?.parse().ok());
+    wmk.kill().unwrap();
+    wmk.wait().unwrap();
+    // A process that has ended has no command line, even before it is reaped.
+    crate::resilience::wait_for(|| {
+        std::fs::read(format!("/proc/{id}/cmdline")).unwrap_or_default().is_empty().then_some(())
+    });
+}
+
+#[test]
 fn a_transformers_biased_products_run_in_integers() {
     let mut net = attention();
     let (weights, bias) = (net.weights("dense.weight", &[32, 32]), net.weights("dense.bias", &[32]));

@@ -33,7 +33,7 @@ fn workers(sandbox: &Sandbox) -> Vec<String> {
     ids.filter(|id| holds(id, "cmdline", &command) && holds(id, "maps", "libonnxruntime")).collect()
 }
 
-fn wait_for<T>(mut check: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for<T>(mut check: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();
     loop {
         if let Some(value) = check() {

@@ -119,14 +119,18 @@ impl Inner {
         tally.problem = tally.problem.take().or(outcome.err());
     }
 
-    /// Drops what has been added of these pairs.
-    pub fn forget(&mut self, pairs: Range<usize>) {
-        for probe in &mut self.probes[pairs] {
-            probe.tally = Tally::default();
-            probe.quantizer_error = QuantizerError::default();
-            probe.channels = Channels::default();
-            probe.flushed = None;
-        }
+    /// The type of the node that makes a pair's tensor.
+    pub fn op_type(&self, pair: usize) -> &str {
+        &self.probes[pair].pair.op_type
+    }
+
+    /// Drops what has been added of a pair.
+    pub fn forget(&mut self, pair: usize) {
+        let probe = &mut self.probes[pair];
+        probe.tally = Tally::default();
+        probe.quantizer_error = QuantizerError::default();
+        probe.channels = Channels::default();
+        probe.flushed = None;
     }
 
     /// Records why a pair has no figures.

@@ -21,6 +21,8 @@ pub(super) enum Kind {
     Rank(usize),
     /// One that the accelerator takes in no operator.
     ElementType(String),
+    /// In a quantised model, on a chip that takes no floats.
+    LeftInFloat,
     WeightsAsInputs,
     SignedActivations,
     /// An operator, and the element type that it alone is refused for.
@@ -42,7 +44,7 @@ pub(super) struct Case<'a> {
 impl Kind {
     pub fn code(&self) -> &'static str {
         match self {
-            Self::NeedsQuantization => "needs_quantization",
+            Self::NeedsQuantization | Self::LeftInFloat => "needs_quantization",
             Self::CpuForm => "cpu_form",
             Self::ControlFlow(_) => "control_flow",
             Self::DynamicQuantization => "dynamic_quantization",
@@ -70,6 +72,11 @@ impl Kind {
                 "The model is in floating point, and this chip's NPU has no fp16: it takes quantised models only."
                     .into(),
                 "Quantise it statically: add `--precision int8`, with `--input-data` to calibrate on.",
+            ),
+            Self::LeftInFloat => (
+                format!("The quantiser left {names} in floating point, and this chip's NPU has no fp16."),
+                "Quantise those nodes too, unless they need their precision, as those that `--precision` leaves do. Else \
+                 run them before or after the model, or choose a chip that has fp16.",
             ),
             Self::CpuForm => (
                 format!(

@@ -196,12 +196,26 @@ impl Diagnosis<'_> {
             None
         } else if neighbours.any(|node| forms::is_cpu_form(topology, node)) && self.is_on_quantized_values(id) {
             Some(Kind::CpuForm)
+        } else if self.limits.quantized_only && self.is_left_in_float(id) {
+            Some(Kind::LeftInFloat)
         } else if forms::reads_replaceable_weights(topology, id) {
             Some(Kind::WeightsAsInputs)
         } else {
             let is_signed = self.limits.unsigned_activations && forms::has_signed_activations(topology, id);
             is_signed.then_some(Kind::SignedActivations)
         }
+    }
+
+    /// Whether it reads or makes floats that no conversion stands beside.
+    fn is_left_in_float(&self, id: NodeId) -> bool {
+        let topology = self.topology;
+        let is_float = |value: &ValueId| self.shapes.element(*value) == Some(ElementType::F32);
+        let is_conversion = |node: NodeId| QDQ.contains(&topology.nodes[node].op_type());
+        let mut read = topology.live_inputs(id).filter(is_float);
+        let mut made = topology.nodes[id].outputs.iter().copied().filter(is_float);
+        !is_conversion(id)
+            && (read.any(|value| !topology.values[value].producer.is_some_and(is_conversion))
+                || made.any(|value| !topology.readers(value).any(is_conversion)))
     }
 
     /// Between QOperator nodes, even a Flatten or a MaxPool works on bare integers.

@@ -1,7 +1,6 @@
 //! Compares the tensors inside two models, by running copies of their graphs that have those as outputs.
 
-use std::collections::{HashMap, VecDeque};
-use std::ops::Range;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use wmk_analysis::accuracy::{self, Fusion, Inner, Outputs, Side, judge};
@@ -19,9 +18,9 @@ use crate::store::model::inputs::Inputs;
 
 /// A runtime keeps every output in memory until the run ends, so one copy exposes no more than this.
 const MOST_EXPOSED_BYTES: u64 = 256 << 20;
-/// A group that fails is halved, this often in all and while this time lasts. Each try is another compile.
-const MOST_SPLITS: u32 = 24;
-const SPLITTING_TIME: Duration = Duration::from_secs(600);
+/// A group that fails is tried in smaller ones, this often in all and while this time lasts. Each is another compile.
+const MOST_RETRIES: u32 = 32;
+const RETRYING_TIME: Duration = Duration::from_secs(600);
 const SIDES: [Side; 2] = [Side::Reference, Side::Candidate];
 
 /// Fills in the tensors and the culprits. If some can't be had, the others' figures stand, and the error is returned.
@@ -35,27 +34,38 @@ pub fn compare(sides: &Sides, plain: &PlainOutputs, accuracy: &mut Accuracy) -> 
     }
     let (shapes, _) = reveal::shapes(sides.environment, &sides.variants[0].workload, &reference);
     let mut inner = Inner::new(&reference, &shapes, &candidate, fusion(sides.variants[1]));
-    let mut groups = VecDeque::from(inner.groups(MOST_EXPOSED_BYTES / growth(sides)));
+    let groups = inner.groups(MOST_EXPOSED_BYTES / growth(sides));
     let mut outcome = if groups.is_empty() { Err(unshared) } else { Ok(()) };
-    let (started, mut splits) = (Instant::now(), 0);
-    while let Some(pairs) = groups.pop_front() {
-        let error = match compare_group(sides, pairs.clone(), &mut inner, plain, accuracy) {
+    let mut pending: Vec<Vec<usize>> = groups.into_iter().rev().map(Vec::from_iter).collect();
+    let mut suspect_types = HashSet::<String>::new();
+    let (started, mut retries) = (Instant::now(), 0);
+    while let Some(mut pairs) = pending.pop() {
+        let error = match compare_group(sides, &pairs, &mut inner, plain, accuracy) {
             Ok(sqnr) => {
                 accuracy.exposed_sqnr_db = accuracy.exposed_sqnr_db.into_iter().chain(sqnr).reduce(f64::min);
                 continue;
             }
             Err(error) => error,
         };
-        inner.forget(pairs.clone());
-        if pairs.len() > 1 && splits < MOST_SPLITS && started.elapsed() < SPLITTING_TIME {
-            tracing::info!("{} tensors can't be exposed together, so each half is tried: {error}", pairs.len());
-            let middle = pairs.start.midpoint(pairs.end);
-            groups.extend([pairs.start..middle, middle..pairs.end]);
-            splits += 1;
-        } else {
-            pairs.for_each(|pair| inner.refuse(pair, "the model doesn't run the same with it exposed".to_owned()));
-            outcome = outcome.and(Err(error));
+        tracing::info!("{} tensors can't be exposed together: {error}", pairs.len());
+        pairs.iter().for_each(|&pair| inner.forget(pair));
+        retries += 1;
+        if let [only] = pairs[..] {
+            suspect_types.insert(inner.op_type(only).to_owned());
+        } else if retries <= MOST_RETRIES && started.elapsed() < RETRYING_TIME {
+            // A model repeats its layers, so what failed in one is left out of the others before they are halved.
+            let (suspects, others): (Vec<_>, Vec<_>) =
+                pairs.iter().partition(|&&pair| suspect_types.contains(inner.op_type(pair)));
+            if suspects.is_empty() {
+                let second_half = pairs.split_off(pairs.len() / 2);
+                pending.extend([second_half, pairs]);
+                continue;
+            }
+            pending.extend(Some(others).filter(|others| !others.is_empty()));
+            pairs = suspects;
         }
+        pairs.iter().for_each(|&pair| inner.refuse(pair, "the model doesn't run the same with it exposed".to_owned()));
+        outcome = outcome.and(Err(error));
     }
     accuracy.tensors = inner.errors();
     accuracy.culprits = inner.culprits();
@@ -79,7 +89,7 @@ fn growth(sides: &Sides) -> u64 {
 /// Returns the lowest SQNR of an output against its plain run's. `of_outputs` are the plain runs' figures.
 fn compare_group(
     sides: &Sides,
-    pairs: Range<usize>,
+    pairs: &[usize],
     inner: &mut Inner,
     plain: &PlainOutputs,
     of_outputs: &Accuracy,
@@ -87,7 +97,7 @@ fn compare_group(
     let [reference, candidate] = SIDES.map(|side| {
         let model = &sides.variants[side as usize].workload.model;
         let is_input = |name: &str| model.onnx.graph.inputs.iter().any(|input| input.name == name);
-        let names = pairs.clone().map(|pair| inner.tensor(pair, side)).filter(|name| !is_input(name));
+        let names = pairs.iter().map(|&pair| inner.tensor(pair, side)).filter(|name| !is_input(name));
         DerivedModel::write(model, Edit { extra_outputs: names.map(str::to_owned).collect(), ..Edit::default() })
     });
     let (reference, candidate, mut changes) = (reference?, candidate?, Vec::new());
@@ -95,7 +105,7 @@ fn compare_group(
         let by_name = [0, 1].map(|side| -> HashMap<&str, &Tensor> {
             sides.samples[sample][side].tensors.iter().chain(given[side]).map(|it| (&*it.name, it)).collect()
         });
-        for pair in pairs.clone() {
+        for &pair in pairs {
             let outcome = match SIDES.map(|side| by_name[side as usize].get(inner.tensor(pair, side))) {
                 [Some(expected), Some(found)] => sessions::read(expected, found, |a, b| inner.add(pair, a, b)),
                 _ => Err("the runtime didn't give it".to_owned()),

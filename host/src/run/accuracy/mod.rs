@@ -100,7 +100,9 @@ pub fn assess(
     if findings::needs_caveats(&accuracy) {
         findings.extend(saturation::finding(variants));
     }
-    findings.extend(failure.map(|error| findings::failed("inner tensors", &error)));
+    let has_some = accuracy.tensors.iter().any(|tensor| tensor.sqnr_db.is_some());
+    let left_out = if has_some { "rest of the inner tensors" } else { "inner tensors" };
+    findings.extend(failure.map(|error| findings::failed(left_out, &error)));
     (Some(accuracy), findings)
 }
 

@@ -24,6 +24,8 @@ fn may_saturate(variant: &Variant) -> bool {
     machine::saturates_int8()
         && provider.device == DeviceKind::Cpu
         && !is_exact
+        // wmk's own variant was made for this CPU.
+        && model.derived_from.is_none()
         && has_signed_weights()
         && model.describe().precision.is_some_and(|precision| precision.ends_with("int8"))
 }

@@ -99,6 +99,8 @@ struct VariantKey<'a> {
 #[derive(Serialize, Deserialize)]
 pub struct Outcome {
     pub has_attention: bool,
+    /// Each way in which the variant isn't what was asked for.
+    notes: Vec<String>,
 }
 
 /// Whether `model` has to be converted to be at `precision`. An error says why it can't be.
@@ -157,13 +159,18 @@ impl Derivation<'_> {
                 "Before you judge its outputs or ship it, calibrate it on real samples with --input-data.",
             )
         });
+        let adapted = outcome.notes.iter().map(|note| {
+            let advice = "That keeps it right. Nodes in float run on the CPU where a chip has no fp16.";
+            codes::ADAPTED_VARIANT
+                .raise(format!("The {precision} model isn't quite what was asked for. {note}"), advice)
+        });
         let variant = Model {
             component: source.component.clone(),
             revision: source.revision.clone(),
             derived_from: Some(source.clone()),
             fixed_dims: self.form.fixed_dims.clone(),
             calibrated_on,
-            findings: seeded.into_iter().collect(),
+            findings: seeded.into_iter().chain(adapted).collect(),
             ..Model::read(&path, format!("{} as {precision}", source.name), &[], self.cache)?
         };
         Ok((variant, outcome))
@@ -185,12 +192,16 @@ impl Derivation<'_> {
     fn make(&self, source: &Model, path: &Path) -> Result<Outcome> {
         self.python.interpreter(Tool::Precision)?;
         console::note(&format!("Making {} {}", source.name, self.precision));
-        let samples: Vec<_> = (self.usable)(self.samples).into_iter().map(|sample| sample.tensors).collect();
+        let usable = (self.usable)(self.samples);
+        let name =
+            |sample: &Inputs| sample.file.as_ref().map_or("a seeded sample".into(), |it| it.display().to_string());
+        let samples: Vec<_> = usable.iter().map(|sample| &sample.tensors).collect();
         let mut request = serde_json::to_value(&self.form).unwrap_or_default();
         request["model"] = source.path.to_string_lossy().into();
         request["output"] = path.to_string_lossy().into();
         request["precision"] = self.precision.to_string().into();
         request["samples"] = serde_json::to_value(samples).unwrap_or_default();
+        request["sample_names"] = usable.iter().map(name).collect();
         self.python.run(Tool::Precision, &request, self.cache.scratch()?.path())
     }
 }

@@ -53,7 +53,10 @@ enum Answer<T> {
 
 /// Changes whenever the scripts or their pins do, and with it the key of what they made.
 pub fn fingerprint(tool: Tool) -> String {
-    fetch::key([SCRIPTS.map(|(_, source)| source).concat(), tool.requirements().concat()].concat())
+    // An export takes minutes, so a change to the quantiser's scripts leaves it alone.
+    let is_used = |name: &str| name == "exchange.py" || (name == "export.py") == matches!(tool, Tool::Export);
+    let sources = SCRIPTS.into_iter().filter(|(name, _)| is_used(name)).map(|(_, source)| source);
+    fetch::key(sources.collect::<String>() + &tool.requirements().concat())
 }
 
 impl Python<'_> {
@@ -92,5 +95,17 @@ impl Python<'_> {
                 None => "Name an environment that has it with --python.".to_owned(),
             },
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_script_is_carried_and_so_is_in_a_fingerprint() {
+        let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/python")).unwrap().flatten();
+        let mut names: Vec<_> = files.map(|file| file.file_name().to_string_lossy().into_owned()).collect();
+        names.retain(|name| name.ends_with(".py"));
+        names.sort();
+        assert_eq!(names, super::SCRIPTS.map(|(name, _)| name));
     }
 }
