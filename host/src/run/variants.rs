@@ -91,7 +91,11 @@ fn breakage(environment: &Environment, original: &Arc<Workload>, variant: &Model
     let Some(cpu) = providers::baseline(environment) else { return Ok(None) };
     let derived = Arc::new(Workload::of(NamedModel::of(&Arc::new(variant.clone()))?, &original.options)?);
     let sides = [original, &derived].map(|workload| Variant::new(workload, &cpu));
-    Ok(judge::breakage(&accuracy::on_timed_sample(environment, sides.each_ref(), environment.timeout)?))
+    if judge::breakage(&accuracy::on_timed_sample(environment, sides.each_ref(), environment.timeout)?).is_none() {
+        return Ok(None);
+    }
+    // One sample can mislead: where a classifier's scores are all near 0, any error is large beside them.
+    Ok(judge::breakage(&accuracy::compare_outputs(environment, &sides[0], &sides[1])?))
 }
 
 fn poor_variant(precision: Precision, outcome: &Outcome, breakage: &str) -> Finding {
@@ -99,5 +103,5 @@ fn poor_variant(precision: Precision, outcome: &Outcome, breakage: &str) -> Find
         Precision::Int8 if outcome.has_attention => "A transformer usually needs `--precision w8a16`.",
         _ => "`--accuracy` finds the nodes that lose it.",
     };
-    codes::POOR_VARIANT.raise(format!("As {precision}, on the CPU and the first sample, {breakage}."), advice)
+    codes::POOR_VARIANT.raise(format!("As {precision}, on the CPU, {breakage}."), advice)
 }

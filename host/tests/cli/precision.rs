@@ -167,6 +167,21 @@ fn a_variant_is_scored_on_samples_that_it_was_not_calibrated_on() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn a_mask_that_was_clipped_on_purpose_is_no_culprit_against_fp16() {
+    let sandbox = with_python();
+    attention().save(sandbox.path("net.onnx")).unwrap();
+    sandbox.write("padded.npz", sample(1.0, TOKENS / 2));
+    let made = sandbox.run("check -m net.onnx --target snapdragon-x-elite --precision int8 --input-data padded.npz");
+    std::fs::copy(variant(&made.exits(0)), sandbox.path("variant.onnx")).unwrap();
+    let line =
+        format!("diff net.onnx variant.onnx --ep qnn:emulator --accuracy --input-data padded.npz --rounds 2 {QUICK}");
+    let compared = sandbox.run(&line).exits(0).json()["comparisons"][0].take();
+    assert!(items(&compared["accuracy"]["tensors"]).iter().any(|tensor| tensor["name"] == "masked_output_0"));
+    assert_eq!(finding(&compared, "accuracy_loss"), None);
+}
+
+#[test]
 fn a_precision_that_breaks_the_outputs_cannot_win_a_sweep() {
     let sandbox = with_python();
     attention().save(sandbox.path("net.onnx")).unwrap();

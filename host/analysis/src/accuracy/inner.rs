@@ -18,6 +18,8 @@ use crate::report::{Culprit, TensorError};
 const ASSUMED_BYTES: u64 = 4 << 20;
 /// An attention mask hides a token by adding -1e9 or less to its score, or in the original BERT, -1e4.
 const MASKS: [RangeInclusive<f64>; 2] = [f64::NEG_INFINITY..=-1e8, -10_500.0..=-9_500.0];
+/// Float16 stops such a value at -65504. On the way to a Softmax, nothing but a mask is this low.
+const MASKS_BEFORE_SOFTMAX: [RangeInclusive<f64>; 1] = [f64::NEG_INFINITY..=-9_500.0];
 /// Softmax makes 0 of a score below this, so float16 or a quantiser may raise a hidden one that far and do no harm.
 const STILL_HIDDEN: f64 = -10.0;
 
@@ -48,6 +50,8 @@ pub(super) struct Probe {
     /// The least of the reference's values that became 0, in a tensor that must not be 0.
     pub flushed: Option<f64>,
     must_not_be_zero: bool,
+    /// The reference's values that stand for a hidden token.
+    masks: &'static [RangeInclusive<f64>],
     bytes: u64,
 }
 
@@ -60,7 +64,9 @@ impl Inner {
         let fused: FxHashSet<ValueId> = norms.flat_map(|norm| norm.inside).collect();
         let is_wanted =
             |value| shapes.element(value).is_none_or(|it| compared.contains(&it)) && !fused.contains(&value);
+        let leads_to_softmax = patterns::leads_to_softmax(reference);
         let probe = |pair: Pair| Probe {
+            masks: if leads_to_softmax[pair.value] { &MASKS_BEFORE_SOFTMAX } else { &MASKS },
             bytes: shapes.bytes(pair.value).unwrap_or(ASSUMED_BYTES),
             must_not_be_zero: patterns::must_not_be_zero(reference, pair.value),
             pair,
@@ -96,12 +102,13 @@ impl Inner {
 
     /// Adds one sample of a pair.
     pub fn add(&mut self, pair: usize, expected: Values, found: Values) {
-        let Probe { pair, tally, quantizer_error, channels, flushed, must_not_be_zero, .. } = &mut self.probes[pair];
+        let Probe { pair, tally, quantizer_error, channels, flushed, must_not_be_zero, masks, .. } =
+            &mut self.probes[pair];
         tally.expect(expected.tensor.element_type);
         channels.expect(&expected.tensor.shape, pair.op_type.contains("Conv"));
         let outcome = in_blocks(expected, found, |offset, expected, found| {
             if tally.differing.is_none() {
-                leave_out_masks(expected, found);
+                leave_out_masks(masks, expected, found);
             }
             if *must_not_be_zero {
                 let lost =
@@ -154,10 +161,10 @@ impl Inner {
 }
 
 /// Scores that both sides hide differ by no error, and their size would drown every other element.
-fn leave_out_masks(expected: &mut [f64], found: &mut [f64]) {
+fn leave_out_masks(masks: &[RangeInclusive<f64>], expected: &mut [f64], found: &mut [f64]) {
     if greatest(expected, found, |a, _| -a) >= -MASKS[1].end() {
         for (a, b) in expected.iter_mut().zip(found) {
-            if MASKS.iter().any(|mask| mask.contains(a)) && *b <= STILL_HIDDEN {
+            if masks.iter().any(|mask| mask.contains(a)) && *b <= STILL_HIDDEN {
                 (*a, *b) = (0.0, 0.0);
             }
         }

@@ -63,7 +63,8 @@ pub(super) fn difference(output: &TensorError) -> String {
         Some(0.0) => ", and the top class is never the same".to_owned(),
         Some(share) => format!(", and the top class is the same in {} of cases", units::percent(share)),
     };
-    format!("the output `{}` differs: {}{top_class}", output.name, describe(output))
+    let unpadded = output.unpadded_sqnr_db.map(|db| format!(" ({db:.1} dB without the padding)")).unwrap_or_default();
+    format!("the output `{}` differs: {}{unpadded}{top_class}", output.name, describe(output))
 }
 
 fn of_output(accuracy: &Accuracy, output: &TensorError) -> Standing {
@@ -73,7 +74,9 @@ fn of_output(accuracy: &Accuracy, output: &TensorError) -> Standing {
         None if accuracy.quantized => QUANTIZED_LIMIT_DB,
         None => FLOAT_LIMIT_DB,
     };
-    match output.sqnr_db {
+    // A quantiser's ranges suit the real tokens, and nothing reads what it makes of the padding.
+    let unpadded_db = output.unpadded_sqnr_db.filter(|_| accuracy.quantized && output.non_finite == 0);
+    match unpadded_db.or(output.sqnr_db) {
         None => Standing::Unknown,
         Some(db) if db < limit_db => Standing::Broken,
         // On noise, a classifier's best scores are nearly level, so any rounding changes their order.

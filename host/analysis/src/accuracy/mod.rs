@@ -26,7 +26,7 @@ mod tests;
 mod values;
 
 pub use inner::{Fusion, Inner};
-pub use outputs::Outputs;
+pub use outputs::{Outputs, TokenMask};
 pub use pairs::Side;
 pub use parts::Parts;
 pub use quantizer::input_bounds;

@@ -17,6 +17,15 @@ const NOT_SCORES: [&str; 9] = ["embed", "hidden", "feature", "pool", "state", "l
 pub struct Outputs {
     outputs: Vec<Output>,
     parts: Parts,
+    /// Of the sample that is being added.
+    mask: Option<TokenMask>,
+}
+
+/// Which tokens of a sample are real, and which are padding.
+pub struct TokenMask {
+    /// The batch and the sequence.
+    pub shape: [u64; 2],
+    pub is_real: Vec<bool>,
 }
 
 #[derive(Default)]
@@ -25,6 +34,9 @@ struct Output {
     whole: Scores,
     /// Empty unless it is concatenated.
     parts: Vec<Scores>,
+    /// Empty unless it has a row for each token.
+    unpadded: Scores,
+    has_padding: bool,
     top_classes: TopClasses,
     problem: Option<String>,
 }
@@ -32,7 +44,12 @@ struct Output {
 impl Outputs {
     /// `parts` are those of the reference.
     pub fn new(parts: Parts) -> Self {
-        Self { outputs: Vec::new(), parts }
+        Self { parts, ..Self::default() }
+    }
+
+    /// Sets the mask of the sample whose outputs are added next.
+    pub fn set_mask(&mut self, mask: Option<TokenMask>) {
+        self.mask = mask;
     }
 
     /// Adds one sample of an output that both sides gave.
@@ -40,18 +57,27 @@ impl Outputs {
         let tensor = expected.tensor;
         let layout = self.parts.of(tensor);
         let classes = class_count(tensor).filter(|_| layout.is_none());
-        let Output { whole, parts, top_classes, problem, .. } = named(&mut self.outputs, &tensor.name);
+        let mask = self.mask.as_ref().filter(|mask| tensor.shape.len() > 2 && tensor.shape.starts_with(&mask.shape));
+        let row_length: u64 = tensor.shape.iter().skip(2).product();
+        let Output { whole, parts, unpadded, has_padding, top_classes, problem, .. } =
+            named(&mut self.outputs, &tensor.name);
+        *has_padding |= mask.is_some_and(|mask| mask.is_real.contains(&false));
         parts.resize_with(layout.map_or(parts.len(), |layout| layout.names.len()), Scores::default);
         let outcome = in_blocks(expected, found, |offset, expected, found| {
             if let Some(classes) = classes {
                 top_classes.add(classes, offset, expected, found);
             }
+            let add_some = |scores: &mut Scores, is_wanted: &dyn Fn(u64) -> bool| {
+                let [mut expected, mut found] = [&*expected, &*found].map(|values| -> Vec<f64> {
+                    (offset..).zip(values).filter(|(position, _)| is_wanted(*position)).map(|(_, it)| *it).collect()
+                });
+                scores.add(tensor.element_type, &mut expected, &mut found);
+            };
             for (part, scores) in parts.iter_mut().enumerate() {
-                let is_its = |position: u64| layout.is_some_and(|layout| layout.part(position) == part);
-                let own = |values: &[f64]| -> Vec<f64> {
-                    (offset..).zip(values).filter(|(position, _)| is_its(*position)).map(|(_, it)| *it).collect()
-                };
-                scores.add(tensor.element_type, &mut own(expected), &mut own(found));
+                add_some(scores, &|position| layout.is_some_and(|layout| layout.part(position) == part));
+            }
+            if let Some(mask) = mask {
+                add_some(unpadded, &|position| mask.is_real.get((position / row_length) as usize) == Some(&true));
             }
             whole.add(tensor.element_type, expected, found);
         });
@@ -97,12 +123,15 @@ impl Outputs {
         if tally.problem.is_some() {
             return error;
         }
+        let unpadded = Some(output.unpadded.settle()).filter(|tally| output.has_padding && !tally.is_blank());
+        error.unpadded_sqnr_db = unpadded.map(|tally| super::sqnr_db(tally.noise()));
         let TopClasses { rows, agreeing, .. } = output.top_classes;
         error.top1_agreement = ratio(agreeing as f64, rows as f64);
         error.top1_rows = Some(rows).filter(|&rows| rows > 0);
         if let Some((layout, (index, part))) = self.parts.named(&output.name).zip(output.worst_part()) {
             let of_part = part.to_error(&output.name);
             error.sqnr_db = of_part.sqnr_db;
+            error.unpadded_sqnr_db = None;
             error.equal_share = of_part.equal_share;
             error.part = Some(layout.names[index].clone());
             error.node = Some(layout.node.clone());

@@ -78,6 +78,21 @@ fn huge_elements_that_stand_apart_hide_nothing() {
 }
 
 #[test]
+fn noise_in_the_padding_alone_breaks_no_quantised_model_and_still_fails_the_gate() {
+    let mut outputs = Outputs::default();
+    outputs.set_mask(Some(TokenMask { shape: [1, 2], is_real: vec![true, false] }));
+    let mut tensor = wmk_plugin_api::Tensor::default();
+    (tensor.element_type, tensor.shape) = (wmk_plugin_api::ElementType::F32, vec![1, 2, 2]);
+    let [expected, found] = [[1.0, 1.0, 1.0, 1.0], [1.1, 0.9, -1.0, 0.0]].map(|values| bytes(&values));
+    outputs.add(Values { tensor: &tensor, bytes: &mut &*expected }, Values { tensor: &tensor, bytes: &mut &*found });
+    let accuracy = Accuracy { outputs: outputs.errors(), quantized: true, ..Accuracy::default() };
+    assert_eq!(accuracy.outputs[0].unpadded_sqnr_db.map(f64::round), Some(20.0));
+    assert_eq!(judge::breakage(&accuracy), None);
+    assert_eq!(judge::gate("cpu", Some(&accuracy), 10.0).0, crate::report::GateStatus::Failed);
+    assert!(judge::breakage(&Accuracy { quantized: false, ..accuracy }).is_some());
+}
+
+#[test]
 fn top_classes_are_compared_row_by_row_and_only_for_scores() {
     // The rows are longer than a block.
     let scores = |best: [usize; 2]| Vec::from_iter((0..3000).map(|at| f32::from(at % 1500 == best[at / 1500])));

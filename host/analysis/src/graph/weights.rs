@@ -18,14 +18,11 @@ pub fn describe_weights(topology: &Topology) -> (Option<String>, Option<u64>) {
             *count = count.saturating_add(elements(&tensor.dims).unwrap_or(0));
         }
     }
-    // An int8 transformer keeps its residual stream in 16 bits, and half of its weights read that.
-    if let Some(narrow) = counts.get("int8").copied()
-        && let Some(wide) = counts.get("w8a16").copied().filter(|&wide| wide / 9 < narrow)
-    {
-        counts.remove("w8a16");
-        counts.insert("int8", narrow.saturating_add(wide));
-    }
-    let precision = counts.into_iter().max_by_key(|&(_, count)| count).map(|(precision, _)| precision.to_owned());
+    let commonest = counts.into_iter().max_by_key(|&(_, count)| count).map(|(precision, _)| precision);
+    // An int8 transformer for an NPU keeps its residual stream in 16 bits, which widens the products beside it.
+    let is_narrow = |node: &Node| node.is_product && activation_bits(topology, node) == Some(8);
+    let is_mixed = commonest == Some("w8a16") && topology.nodes.iter().any(is_narrow);
+    let precision = if is_mixed { Some("int8 and w8a16") } else { commonest }.map(str::to_owned);
     (precision, crate::stats::sum_known(topology.values.iter().filter_map(|value| value.tensor).map(size)))
 }
 
@@ -58,19 +55,23 @@ fn size(tensor: &Tensor) -> Option<u64> {
     Some(elements(&tensor.dims)?.checked_mul(tensor.element.bits()?.into())?.div_ceil(8))
 }
 
+/// The width that a product's first input is quantised to, if it is.
+fn activation_bits(topology: &Topology, node: &Node) -> Option<u64> {
+    let source = &topology.nodes[topology.values[node.input(0)?].producer?];
+    let zero_point = source.input(2).filter(|_| source.op_type() == "DequantizeLinear")?;
+    topology.values[zero_point].tensor?.element.bits().map(u64::from)
+}
+
 fn precision_of<'m>(topology: &Topology<'m>, node: &Node) -> Option<(&'static str, &'m Tensor)> {
     let weights = node.inputs.iter().skip(1).flatten().filter_map(|&value| stored(topology, value));
     let weights = weights.max_by_key(|tensor| elements(&tensor.dims))?;
-    let activations = node.input(0).and_then(|value| topology.values[value].producer).map(|id| &topology.nodes[id]);
-    let zero_point =
-        activations.filter(|it| it.op_type() == "DequantizeLinear").and_then(|it| topology.values[it.input(2)?].tensor);
     let precision = match weights.element {
         ElementType::F32 => "fp32",
         ElementType::F16 => "fp16",
         ElementType::BF16 => "bf16",
         _ if node.onnx.int("bits") == Some(4) || weights.element.bits() == Some(4) => "int4",
         _ if DYNAMIC_QUANTIZATION.contains(&node.op_type()) => "dynamic int8",
-        ElementType::I8 | ElementType::U8 if zero_point.is_some_and(|it| it.element.bits() == Some(16)) => "w8a16",
+        ElementType::I8 | ElementType::U8 if activation_bits(topology, node) == Some(16) => "w8a16",
         ElementType::I8 | ElementType::U8 => "int8",
         _ => return None,
     };

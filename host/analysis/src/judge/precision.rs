@@ -21,7 +21,10 @@ pub fn settle(profile: &mut Profile, model: Option<&Model>) {
     let declared = model.and_then(|model| model.precision.clone());
     let of_run = profile.live.as_ref().and_then(|live| live.precision.clone());
     let setting = of_run.or(profile.compiled.as_ref().and_then(|compiled| compiled.precision.clone()));
-    profile.precision = of_operators(profile).or(declared.filter(|_| is_quantized(model))).or(setting);
+    // An operator's own word leaves out that its weights have 8 bits.
+    let is_partial = |told: &String| told.contains("int16") && declared.as_ref().is_some_and(|it| it.contains("w8a16"));
+    let told = of_operators(profile).filter(|told| !is_partial(told));
+    profile.precision = told.or(declared.filter(|_| is_quantized(model))).or(setting);
     if let Some(live) = &mut profile.live {
         live.precision.clone_from(&profile.precision);
     }

@@ -45,6 +45,8 @@ pub struct TensorError {
     pub sqnr_db: Option<f64>,
     /// For an output that is concatenated, the tensor behind its worst part. `sqnr_db` is then that part's.
     pub part: Option<String>,
+    /// For an output with a row for each token, the SQNR without the tokens that a mask marks as padding.
+    pub unpadded_sqnr_db: Option<f64>,
     /// For ids, flags and strings, the share of elements that are equal, from 0 to 1.
     pub equal_share: Option<f64>,
     pub cosine_similarity: Option<f64>,

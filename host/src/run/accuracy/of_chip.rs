@@ -99,12 +99,7 @@ fn follow_up(environment: &Environment, job: &Job, escape: &Escape, profile: &mu
 /// Tries short sequences first. Only the full ones can show that the model is sound.
 fn emulate(environment: &Environment, job: &Job, escape: &Escape) -> Result<Accuracy> {
     let emulated = on_emulator(job)?;
-    console::note(&format!(
-        "{}: {} at {}; trying it on the emulator",
-        job.label(),
-        escape.hazard.summary(),
-        escape.node
-    ));
+    console::note(&format!("{}: values at {} may be out of range; trying the emulator", job.label(), escape.node));
     let run = |workload: &Arc<Workload>| {
         let emulated = Variant::new(workload, &emulated.provider);
         let (name, reference) = reference(environment, &emulated)?;

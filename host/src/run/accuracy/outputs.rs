@@ -25,6 +25,7 @@ pub fn compare(sides: &Sides) -> Result<(Accuracy, PlainOutputs)> {
     let mut outputs = tally_for(sides.environment, reference);
     let mut plain = PlainOutputs { tensors: Default::default(), folder: Scratch::new()? };
     sides.run(sides.variants.map(|variant| &*variant.workload.model.path), |sample, [expected, found]| {
+        outputs.set_mask(samples::token_mask(&sides.samples[sample][0]));
         add_sample(&mut outputs, expected, found);
         let is_expected = |name: &str| expected.iter().any(|it| it.name == name);
         for extra in found.iter().filter(|found| !is_expected(&found.name)) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wmk_analysis::accuracy::input_bounds;
+use wmk_analysis::accuracy::{TokenMask, input_bounds};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::graph::Topology;
 use wmk_analysis::inputs::Variety;
@@ -69,6 +69,17 @@ fn usable(environment: &Environment, variant: &Variant, all: &[Inputs]) -> Vec<b
     outcome.unwrap_or_else(|error| tracing::info!("a seeded sample was left out: {error}"));
     is_usable.iter_mut().take(1).for_each(|first| *first = true);
     is_usable
+}
+
+/// The sample's attention mask, if it has exactly one, of ones and zeros.
+pub fn token_mask(sample: &Inputs) -> Option<TokenMask> {
+    let masks: Vec<&Tensor> = sample.tensors.iter().filter(|it| it.name.ends_with("attention_mask")).collect();
+    let [mask] = masks[..] else { return None };
+    let shape = mask.shape[..].try_into().ok()?;
+    let mut values = Vec::new();
+    samples::for_each_value(mask, |value| values.push(value));
+    let is_real = values.iter().map(|&value| value == 1.0).collect();
+    values.iter().all(|value| [0.0, 1.0].contains(value)).then_some(TokenMask { shape, is_real })
 }
 
 pub fn shapes(inputs: &Inputs) -> Vec<Vec<u64>> {

@@ -109,7 +109,7 @@ pub fn needs_conversion(model: &Model, precision: Precision) -> Result<bool> {
         return Ok(false);
     }
     let stored = model.describe().precision;
-    if stored == Some(precision.to_string()) {
+    if stored.as_ref().is_some_and(|stored| stored.split(" and ").any(|part| part == precision.to_string())) {
         console::note(&format!("{} is {precision} already, and is used as it is", model.name));
         return Ok(false);
     }

@@ -54,11 +54,17 @@ fn error_table<'a>(title: &str, tensors: impl IntoIterator<Item = &'a TensorErro
             tensor.part.clone().unwrap_or_default(),
             match is_troubled {
                 true => accuracy::describe(tensor),
-                false => cell(tensor.equal_share, |share| format!("{} equal", units::percent(share))),
+                false => remark(tensor).unwrap_or_default(),
             },
         ]);
     }
     table
+}
+
+fn remark(tensor: &TensorError) -> Option<String> {
+    let unpadded = tensor.unpadded_sqnr_db.filter(|&db| db < IDENTICAL_DB);
+    let equal = tensor.equal_share.map(|share| format!("{} equal", units::percent(share)));
+    equal.or(unpadded.map(|db| format!("{db:.1} dB without the padding")))
 }
 
 fn sqnr(tensor: &TensorError) -> String {
