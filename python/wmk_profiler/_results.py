@@ -149,7 +149,9 @@ class Diff(Result):
     """From `diff`."""
 
     @property
-    def verdict(self) -> Literal["slower", "faster", "unchanged", "inconclusive", "worse_fit", "better_fit", "same_fit"]:
+    def verdict(
+        self,
+    ) -> Literal["slower", "faster", "unchanged", "inconclusive", "worse_fit", "better_fit", "same_fit"]:
         return self.data["verdict"]  # type: ignore[no-any-return]
 
     @property

@@ -135,3 +135,26 @@ fn two_checks_are_compared_by_fit_and_size() {
     }
     sandbox.run("diff whole.json split.json").prints("Binary");
 }
+
+#[test]
+fn advice_names_only_flags_that_the_command_has() {
+    let sandbox = with_case("accuracy/small-part-erased");
+    samples::split_net().save(sandbox.path("split.onnx")).unwrap();
+    samples::token_net().save(sandbox.path("model.onnx")).unwrap();
+    let quick = "--ep cpu --ep qnn:emulator --rounds 2 --iterations 1 --warmup 0";
+    for line in [
+        format!("{CHECK} --explain"),
+        "check -m split.onnx --target snapdragon-x-elite --target qcs6490 --explain".to_owned(),
+        format!("diff float.onnx int8.onnx --accuracy {quick}"),
+    ] {
+        let help = sandbox.run(&format!("{} --help", line.split(' ').next().unwrap())).stdout;
+        let text = sandbox.run(&line).exits(0).stdout;
+        // Between backticks, a whole command names flags of its own.
+        let is_command =
+            |piece: &&str| ["wmk", "python"].contains(&piece.split_whitespace().next().unwrap_or_default());
+        let words = text.split('`').filter(|piece| !is_command(piece)).flat_map(str::split_whitespace);
+        for flag in words.filter(|word| word.starts_with("--")).map(|word| word.trim_end_matches([',', '.', ';'])) {
+            assert!(help.contains(&format!("{flag} ")) || help.contains(&format!("{flag}\n")), "{flag} in:\n{text}");
+        }
+    }
+}

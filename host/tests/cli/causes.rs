@@ -91,3 +91,17 @@ fn a_float_model_for_a_chip_without_fp16_shows_its_other_causes_too() {
         "{codes:?}"
     );
 }
+
+#[test]
+fn a_failure_of_the_whole_graph_has_the_compilers_error_and_no_node() {
+    use wmk_onnx::{Builder, ElementType, dims};
+    let mut net = Builder::new("wide");
+    let x = net.input("x", ElementType::F32, dims![1, 4_000_000]);
+    let y = net.node("Softmax", "softmax", &[&x]);
+    net.output(&y, ElementType::F32, dims![1, 4_000_000]);
+    let sandbox = wmk_testkit::sandbox!();
+    net.save(sandbox.path("model.onnx")).unwrap();
+    let cause = only_cause(&sandbox, "compiler_error");
+    assert_holds(&cause, "message", "MEM_ALLOC");
+    assert!(items(&cause["roots"]).is_empty(), "{cause}");
+}

@@ -202,3 +202,21 @@ fn a_gate_that_cannot_judge_says_so_and_fails_only_on_request() {
         .exits(1)
         .says("--fail-over could not judge");
 }
+
+#[test]
+fn a_pipeline_that_lost_a_component_fails_the_gate_and_a_corrupt_one_is_named() {
+    let sandbox = wmk_testkit::sandbox!();
+    let net = wmk_onnx::samples::conv_net().to_bytes();
+    for file in ["old/a", "old/b", "old/c", "new/a", "new/b"] {
+        sandbox.write(format!("{file}.onnx"), &net);
+    }
+    for side in ["old", "new"] {
+        sandbox.run(&format!("perf -m {side} --ep cpu --iterations 1 -o {side}.json")).exits(0);
+    }
+    sandbox.run("diff old.json new.json --fail-on fallback").exits(1).says("has no result for");
+    sandbox.run("diff new.json old.json --fail-on fallback").exits(0);
+
+    sandbox.write("new/c.onnx", &net[..net.len() / 2]);
+    let said = sandbox.run("diff old new --ep cpu").exits(2).says("c.onnx").stderr;
+    assert!(!said.contains("no capture"), "{said}");
+}

@@ -56,6 +56,7 @@ fn operators_get_their_module_class_and_line_from_the_metadata() {
         assert!(items(&profile["groups"]).iter().any(|group| group["name"] == "blocks.1/mlp"));
     }
     assert!(!report.to_string().contains("someone"));
+    sandbox.run("analyze artifacts/profiling_report.json --by operator").exits(0).prints("net.py:12");
     let filtered =
         sandbox.run("analyze artifacts/profiling_report.json --filter blocks.1 --format json").exits(0).json();
     assert_eq!(items(&filtered["profiles"][0]["top"]["names"]).len(), 2);

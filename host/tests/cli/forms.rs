@@ -133,7 +133,9 @@ impl Workshop {
     fn assert_whole(&self, flags: &str) {
         if cfg!(target_arch = "x86_64") {
             let targets = "--target qcs6490 --target snapdragon-x-elite";
-            self.sandbox.run(&format!("check -m variant.onnx {targets} --require-accelerator {flags}")).exits(0);
+            self.sandbox
+                .run(&format!("check -m variant.onnx {targets} --batch-size 1 --require-accelerator {flags}"))
+                .exits(0);
         }
     }
 }

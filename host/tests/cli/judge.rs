@@ -139,3 +139,35 @@ fn a_setting_that_breaks_the_outputs_cannot_win_a_sweep() {
     let is_broken: Vec<bool> = items(&sweep["settings"]).iter().map(|setting| setting["broken"].is_string()).collect();
     assert_eq!(is_broken, [true, false], "{sweep}");
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_tensor_that_cannot_be_exposed_is_left_out_and_the_others_are_compared() {
+    use wmk_onnx::{Builder, ElementType, dims};
+    // Two RMS norms, written as T5's are. Qualcomm's compiler gives up if the result of their Div is an output.
+    let mut net = Builder::new("norms");
+    let mut x = net.input("x", ElementType::F32, dims![1, 11, 32]);
+    let [one, two, epsilon] = [1.0, 2.0, 1e-3].map(|value| net.floats(&format!("{value}"), &[], &[value]));
+    for layer in ["first", "second"] {
+        let (weights, gain) =
+            (net.weights(&format!("{layer}.w"), &[32, 32]), net.weights(&format!("{layer}.g"), &[32]));
+        let wide = net.node("MatMul", &format!("{layer}/MatMul"), &[&x, &weights]);
+        let squares = net.node("Pow", &format!("{layer}/Pow"), &[&wide, &two]);
+        let mean = net.node_with("ReduceMean", &format!("{layer}/Mean"), &[&squares], [("axes", [-1].into())]);
+        let mean = net.node("Add", &format!("{layer}/Add"), &[&mean, &epsilon]);
+        let root = net.node("Sqrt", &format!("{layer}/Sqrt"), &[&mean]);
+        let factor = net.node("Div", &format!("{layer}/Div"), &[&one, &root]);
+        let normed = net.node("Mul", &format!("{layer}/Mul"), &[&wide, &factor]);
+        x = net.node("Mul", &format!("{layer}/Gain"), &[&gain, &normed]);
+    }
+    let weights = net.weights("last.w", &[32, 32]);
+    let y = net.node("MatMul", "last", &[&x, &weights]);
+    net.output(&y, ElementType::F32, dims![1, 11, 32]);
+    let sandbox = wmk_testkit::sandbox!();
+    net.save(sandbox.path("model.onnx")).unwrap();
+    let profile = profile(&sandbox, &format!("perf -m model.onnx {ON_EMULATOR}"));
+    let (left_out, compared): (Vec<_>, Vec<_>) =
+        items(&profile["accuracy"]["tensors"]).iter().partition(|tensor| tensor["sqnr_db"].is_null());
+    assert_eq!(Vec::from_iter(left_out.iter().map(|tensor| &tensor["node"])), ["first/Div", "second/Div"]);
+    assert!(compared.len() >= 14, "{compared:?}");
+}

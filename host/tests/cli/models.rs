@@ -85,6 +85,8 @@ fn openvino_ir_runs_on_openvino_and_others_say_why_they_cannot() {
     sandbox.run("perf -m ir/net.xml --ep cpu").exits(3).says("it is OpenVINO IR, which only openvino reads");
     let both = sandbox.run(&format!("perf -m ir/net.xml --ep cpu --ep openvino:cpu {QUICK}")).exits(3).json();
     assert_eq!((items(&both["profiles"]).len(), items(&both["failures"]).len()), (1, 1));
+    let judged = sandbox.run(&format!("perf -m ir/net.xml --ep openvino:cpu --accuracy {QUICK}")).exits(0).stdout;
+    assert!(judged.contains("only the CPU ran") && !judged.contains("damaged"), "{judged}");
     sandbox.run("perf -m ir/net.xml --precision int8").exits(2).says("not ONNX");
 }
 

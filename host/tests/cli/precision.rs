@@ -173,7 +173,7 @@ fn a_mask_that_was_clipped_on_purpose_is_no_culprit_against_fp16() {
     attention().save(sandbox.path("net.onnx")).unwrap();
     sandbox.write("padded.npz", sample(1.0, TOKENS / 2));
     let made = sandbox.run("check -m net.onnx --target snapdragon-x-elite --precision int8 --input-data padded.npz");
-    std::fs::copy(variant(&made.exits(0)), sandbox.path("variant.onnx")).unwrap();
+    std::fs::copy(variant(&made.exits(0).prints("· int8")), sandbox.path("variant.onnx")).unwrap();
     let line =
         format!("diff net.onnx variant.onnx --ep qnn:emulator --accuracy --input-data padded.npz --rounds 2 {QUICK}");
     let compared = sandbox.run(&line).exits(0).json()["comparisons"][0].take();
@@ -212,7 +212,7 @@ fn a_variant_for_an_npu_has_the_given_sizes_written_in_and_keeps_its_label() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn python_ends_when_wmk_is_killed() {
+fn a_silent_python_still_shows_progress_and_ends_when_wmk_is_killed() {
     use std::os::unix::fs::PermissionsExt;
     let sandbox = with_python();
     conv_net().save(sandbox.path("net.onnx")).unwrap();
@@ -225,7 +225,10 @@ fn python_ends_when_wmk_is_killed() {
     let python = sandbox.write("python", "#!/bin/sh\nexec python3 \"$@\"\n");
     std::fs::set_permissions(&python, std::fs::Permissions::from_mode(0o755)).unwrap();
     let mut command = sandbox.command("perf -m net.onnx --ep cpu --precision fp16 --python ./python".split(' '));
-    let mut wmk = command.env("PYTHONPATH", sandbox.path("stuck")).env("PID_FILE", sandbox.path("id")).spawn().unwrap();
+    command.env("PYTHONPATH", sandbox.path("stuck")).env("PID_FILE", sandbox.path("id"));
+    let mut wmk = command.stderr(std::process::Stdio::piped()).spawn().unwrap();
+    let mut log = std::io::BufRead::lines(std::io::BufReader::new(wmk.stderr.take().unwrap())).map(Result::unwrap);
+    assert!(log.any(|line| line.contains("Starting Python (at ")));
     let id: u32 = crate::resilience::wait_for(|| std::fs::read_to_string(sandbox.path("id")).ok()?.parse().ok());
     wmk.kill().unwrap();
     wmk.wait().unwrap();

@@ -277,3 +277,11 @@ fn outputs_that_exposing_changed_are_said() {
     let codes = |db| raised(&Accuracy { exposed_sqnr_db: Some(db), ..Accuracy::default() });
     assert_eq!([codes(30.0), codes(120.0)], [vec![("exposure_changed_outputs".to_owned(), Severity::Info)], vec![]]);
 }
+
+#[test]
+fn with_no_inner_tensor_compared_the_advice_does_not_guess() {
+    let output = TensorError { sqnr_db: Some(3.0), ..TensorError::default() };
+    let left_out = TensorError { problem: Some("it doesn't compile".to_owned()), ..TensorError::default() };
+    let accuracy = Accuracy { outputs: vec![output], tensors: vec![left_out], ..Accuracy::default() };
+    assert!(findings::of(&accuracy).iter().any(|finding| finding.advice.contains("doesn't know where")));
+}

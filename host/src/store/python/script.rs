@@ -53,9 +53,13 @@ enum Answer<T> {
 
 /// Changes whenever the scripts or their pins do, and with it the key of what they made.
 pub fn fingerprint(tool: Tool) -> String {
+    fingerprint_of(&SCRIPTS, tool)
+}
+
+fn fingerprint_of(scripts: &[(&str, &str)], tool: Tool) -> String {
     // An export takes minutes, so a change to the quantiser's scripts leaves it alone.
     let is_used = |name: &str| name == "exchange.py" || (name == "export.py") == matches!(tool, Tool::Export);
-    let sources = SCRIPTS.into_iter().filter(|(name, _)| is_used(name)).map(|(_, source)| source);
+    let sources = scripts.iter().filter(|(name, _)| is_used(name)).map(|(_, source)| *source);
     fetch::key(sources.collect::<String>() + &tool.requirements().concat())
 }
 
@@ -100,12 +104,25 @@ impl Python<'_> {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn a_changed_script_changes_the_key_of_what_it_makes() {
+        for (changed, expected) in [("export.py", [true, false]), ("qdq.py", [false, true]), ("exchange.py", [true; 2])]
+        {
+            let edited = SCRIPTS.map(|(name, source)| (name, if name == changed { "pass" } else { source }));
+            let differs =
+                [Tool::Export, Tool::Precision].map(|tool| fingerprint_of(&edited, tool) != fingerprint(tool));
+            assert_eq!(differs, expected, "{changed}");
+        }
+    }
+
     #[test]
     fn every_script_is_carried_and_so_is_in_a_fingerprint() {
         let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/python")).unwrap().flatten();
         let mut names: Vec<_> = files.map(|file| file.file_name().to_string_lossy().into_owned()).collect();
         names.retain(|name| name.ends_with(".py"));
         names.sort();
-        assert_eq!(names, super::SCRIPTS.map(|(name, _)| name));
+        assert_eq!(names, SCRIPTS.map(|(name, _)| name));
     }
 }

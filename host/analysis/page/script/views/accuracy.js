@@ -101,7 +101,11 @@ function outputTable({ outputs }) {
   const columns = [
     ["Output", (it) => [label(it.name), it.part && h("span.note", `at its worst part, ${it.part}`)], "wide"],
     ["SQNR", (it) => it.problem ?? decibels(it.sqnr_db), "number"],
-    outputs.some((it) => it.unpadded_sqnr_db != null) && ["Without padding", (it) => decibels(it.unpadded_sqnr_db), "number"],
+    outputs.some((it) => it.unpadded_sqnr_db != null) && [
+      "Without padding",
+      (it) => decibels(it.unpadded_sqnr_db),
+      "number",
+    ],
     ["Cosine", cosineText, "number"],
     ["Largest error", errorText, "number"],
     outputs.some((it) => it.equal_share != null) && ["Equal elements", (it) => percent(it.equal_share), "number"],

@@ -46,7 +46,12 @@ function methodText({ after, verdict, change, rounds_ns }) {
 
 function sizeChange({ binary_bytes: before }, { binary_bytes: after }) {
   if (!before || !after) return null;
-  return figure("change", "Compiled size", signedPercent(100 * (after / before - 1)), `${bytes(before)} → ${bytes(after)}`);
+  return figure(
+    "change",
+    "Compiled size",
+    signedPercent(100 * (after / before - 1)),
+    `${bytes(before)} → ${bytes(after)}`,
+  );
 }
 
 function comparisonRow(comparison, gate, showInDepth) {
@@ -63,7 +68,9 @@ function comparisonRow(comparison, gate, showInDepth) {
 
 export function comparisonsView({ comparisons, verdict, gate }, showInDepth) {
   const isSeveral = comparisons.length > 1;
-  const counts = [...groupBy(comparisons, (it) => it.verdict)].map(([outcome, { length }]) => `${length} ${words(outcome)}`);
+  const counts = [...groupBy(comparisons, (it) => it.verdict)].map(
+    ([outcome, { length }]) => `${length} ${words(outcome)}`,
+  );
   const who = h("div.who", h("h3", plural(comparisons.length, "comparison")));
   const overall = h("div.summary", who, figure("overall", "Overall verdict", outcomeText(verdict), counts.join(", ")));
   const rows = comparisons.map((comparison) => comparisonRow(comparison, gate, isSeveral && showInDepth));

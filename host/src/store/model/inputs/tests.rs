@@ -239,7 +239,8 @@ fn a_folders_samples_are_its_npz_files_by_name() {
 #[test]
 fn a_config_is_found_above_a_folder_called_onnx_and_a_damaged_one_is_named() {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("config.json"), "\u{feff}{\"vocab_size\": 9}").unwrap();
+    fs::write(folder.path().join("config.json"), "\u{feff}{\"vocab_size\": 9, \"limits\": [-Infinity, Infinity, NaN]}")
+        .unwrap();
     fs::write(folder.path().join("genai_config.json"), "{").unwrap();
     let (config, notes) = config::read(&folder.path().join("onnx/model.onnx"));
     assert_eq!(config.vocabulary, Some(9));
