@@ -74,6 +74,8 @@ impl Options {
             options.level = GraphOptimizationLevel::Disable;
             // Packed weights are missing from the profile's input shapes.
             options.setup.config.insert("session.disable_prepacking".to_owned(), "1".to_owned());
+            // Such a run is never timed, and a compiler may be at work beside it.
+            options.setup.config.insert(SPINNING.to_owned(), "0".to_owned());
         }
         Ok(options)
     }
