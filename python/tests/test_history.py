@@ -41,7 +41,7 @@ def write_history(real: list[dict[str, Any]]) -> None:
             ]
             for name, time_ns in layers.items():
                 cost = operator["time_ns"] | {"per_run": time_ns * scale * noise.uniform(0.97, 1.03)}
-                rows.append(operator | {"name": f"fused_{index}_nchwc", "source_nodes": [name], "time_ns": cost})
+                rows.append(operator | {"name": f"fused_{index}_nchwc", "label": name, "time_ns": cost})
             text = "".join(json.dumps(row | run) + "\n" for row in rows)
             Path(f"history/{commit}-{machine}.jsonl").write_text(text, encoding="utf-8")
 
