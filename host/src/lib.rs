@@ -3,6 +3,7 @@
 mod command;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
+mod machine;
 mod run;
 mod store;
 mod system;

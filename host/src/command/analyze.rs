@@ -90,7 +90,8 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
 fn add_tags(report: &mut Report, tags: &TagArguments) {
     let now = tags.new_report();
     if !now.tags.is_empty() {
-        (report.run_id, report.created) = (report.run_id.take().or(now.run_id), report.created.or(now.created));
+        report.run_id = report.run_id.take().or(now.run_id);
+        report.created = report.created.or(now.created);
         report.tags.extend(now.tags);
     }
 }

@@ -9,18 +9,19 @@ use wmk_analysis::prose::sentences;
 use wmk_analysis::render::document::{Column, Document, Table};
 use wmk_analysis::render::{Format, markdown, text};
 use wmk_analysis::report::{GateResult, GateStatus, Profile, write_json};
-use wmk_plugin_api::{DeviceKind, Finding, Severity};
+use wmk_plugin_api::Severity;
 
 use super::arguments::{InputArguments, LimitArguments, ModelArguments, TagArguments};
 use super::output::{Output, exit_by, print_as};
-use super::{destinations, parse_decibels};
-use crate::run::check::{self, Job, Scrutiny};
+use super::parse_decibels;
+use crate::run::accuracy::Scrutiny;
 use crate::run::import::Importer;
 use crate::run::models::ModelOptions;
-use crate::run::targets::{self, Chip, Listed};
-use crate::run::workload::Workloads;
-use crate::run::{Environment, models};
-use crate::store::artifacts::{Artifacts, DEFAULT_CHECK_REPORT};
+use crate::run::place::PlaceOptions;
+use crate::run::runner::{self, Orders};
+use crate::run::targets::{self, Listed};
+use crate::run::{Environment, Request, Resolver, Variant};
+use crate::store::artifacts::{Artifacts, DEFAULT_CHECK_REPORT, RawFiles};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -62,75 +63,58 @@ impl Arguments {
         match (self.accuracy, self.min_sqnr) {
             (true, _) => Scrutiny::InnerTensors,
             (false, Some(_)) => Scrutiny::Outputs,
-            (false, None) => Scrutiny::Ranges,
+            (false, None) => Scrutiny::Usual,
         }
+    }
+
+    fn request(&self) -> Result<Request> {
+        let chips = Some(self.target.clone());
+        Ok(Request {
+            model: self.model.clone().ok_or_else(|| Error::usage("name a model with -m"))?,
+            source: ModelOptions { is_judged: self.scrutiny() != Scrutiny::Usual, ..self.source.options() },
+            inputs: self.inputs.options(),
+            places: PlaceOptions { chips, options: self.options.clone(), ..PlaceOptions::default() },
+        })
     }
 }
 
 pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
-    let (environment, output) = (&arguments.limits.apply(environment), &arguments.output);
+    let environment = &arguments.limits.apply(environment);
+    let output = &arguments.output;
     if arguments.list_targets {
         return print_targets(&targets::list(environment), output.format());
     }
+    let request = arguments.request()?;
+    let guard = |files| output.check_paths(files);
+    let mut resolver = Resolver::new(environment, &guard);
+    if request.source.is_judged && resolver.places(&request.places)?.places.iter().all(|it| it.emulator().is_none()) {
+        return Err(Error::unavailable("--accuracy and --min-sqnr need an emulator, and none of these chips has one")
+            .advise("On the device itself, use `wmk perf --accuracy` or `wmk diff --min-sqnr`."));
+    }
     let mut report = arguments.tags.new_report();
-    let jobs = jobs(arguments, environment, &mut report.overall.findings)?;
+    let (variants, chosen) = resolver.resolve(&request)?;
+    report.overall.findings.extend(chosen.left_out);
 
     let report_path = output.output.as_deref().unwrap_or(Path::new(DEFAULT_CHECK_REPORT));
-    let artifacts = Artifacts::begin(report_path, report.created.unwrap_or_default(), true)?;
+    let artifacts = Artifacts::begin(report_path, report.created.unwrap_or_default(), RawFiles::Kept)?;
     let mut importer = Importer::new(environment, output.import_options())?;
-    let run_folder = artifacts.run_folder().unwrap_or(Path::new("."));
-    check::check(environment, &jobs, arguments.scrutiny(), run_folder, &mut importer, &mut report);
+    let orders = Orders { run_folder: artifacts.run_folder(), scrutiny: arguments.scrutiny(), ..Orders::default() };
+    runner::run(environment, &variants, orders, &mut importer, &mut report)?;
 
     report.gates.extend(arguments.require_accelerator.then(|| require_accelerator(&report.profiles)));
-    report.gates.extend(arguments.min_sqnr.map(|least_db| min_sqnr(&report.profiles, &jobs, least_db)));
-    output.publish(&mut report, artifacts, true, &importer)?;
+    report.gates.extend(arguments.min_sqnr.map(|least_db| min_sqnr(&report.profiles, &variants, least_db)));
+    output.publish(&mut report, artifacts, &importer)?;
     exit_by(&report.failures, &report.gates)
 }
 
 /// A chip without an emulator can't be judged, beside those that can.
-fn min_sqnr(profiles: &[Profile], jobs: &[Job], least_db: f64) -> GateResult {
-    let has_emulator = |label: &str| jobs.iter().any(|job| job.label() == label && job.on_emulator().is_some());
+fn min_sqnr(profiles: &[Profile], variants: &[Variant], least_db: f64) -> GateResult {
+    let has_emulator = |label: &str| variants.iter().any(|it| it.label == label && it.place.emulator().is_some());
     let judged = |Profile { label, accuracy, .. }: &Profile| match has_emulator(label) {
         true => judge::gate(label, accuracy.as_ref(), least_db),
         false => (GateStatus::NotJudged, format!("{label} has no emulator")),
     };
     GateResult::of_all("--min-sqnr", profiles.iter().map(judged))
-}
-
-/// Each compile to do. A default target that can't be checked here is noted in `left_out`.
-pub fn jobs<'a>(
-    arguments: &Arguments,
-    environment: &'a Environment,
-    left_out: &mut Vec<Finding>,
-) -> Result<Vec<Job<'a>>> {
-    let model = arguments.model.as_ref().ok_or_else(|| Error::usage("name a model with -m"))?;
-    let chips = targets::choose(environment, &arguments.target, &arguments.options, left_out)?;
-    let is_judged = arguments.scrutiny() != Scrutiny::Ranges;
-    if is_judged && chips.iter().all(|chip| chip.target.emulator_options.is_none()) {
-        return Err(Error::unavailable("--accuracy and --min-sqnr need an emulator, and none of these chips has one")
-            .advise("On the device itself, use `wmk perf --accuracy` or `wmk diff --min-sqnr`."));
-    }
-    arguments.output.check_paths([model].into_iter().chain(&arguments.inputs.input_data).cloned())?;
-    let models = models::open(environment, model, &arguments.source.options())?;
-    arguments.output.check_paths(destinations::inputs_of(&models, &arguments.inputs.options()))?;
-    let source = ModelOptions { is_judged, ..arguments.source.options() };
-    let mut workloads = Workloads::new(environment, &models, source, arguments.inputs.options());
-    let refusal = |chip: &Chip| models::check_format(environment, &models, &chip.plugin.manifest).err();
-    let may_skip = arguments.target.is_empty() && chips.iter().any(|chip| refusal(chip).is_none());
-    let mut jobs = Vec::new();
-    for chip in &chips {
-        if let Some(refusal) = refusal(chip).filter(|_| may_skip) {
-            crate::system::console::note(&format!("Left out {}: {}", chip.target.name, refusal.message));
-            continue;
-        }
-        jobs.extend(
-            workloads
-                .for_place(&chip.plugin.manifest, DeviceKind::Npu)?
-                .into_iter()
-                .map(|workload| Job { workload, chip: chip.clone() }),
-        );
-    }
-    Ok(jobs)
 }
 
 fn print_targets(targets: &[Listed], format: Format) -> Result<()> {

@@ -13,6 +13,7 @@ use wmk_plugin_api::MANIFEST_FILE;
 
 use super::parse_seconds;
 use crate::run::Environment;
+use crate::store::fetch::Limits;
 use crate::store::home::Home;
 use crate::store::plugins::project;
 use crate::system::cleanup::Scratch;
@@ -68,11 +69,14 @@ pub fn run(arguments: &Arguments, environment: impl FnOnce() -> Result<Environme
     arguments.junit.as_deref().map(staged::check_writable).transpose()?;
     let mut options = locate(&arguments.plugin, environment)?;
     let scratch = Scratch::new()?;
-    (options.captures, options.models) = (arguments.capture.clone(), arguments.model.clone());
+    options.captures.clone_from(&arguments.capture);
+    options.models.clone_from(&arguments.model);
     options.live = arguments.live;
-    (options.timeout, options.temp_dir) = (arguments.timeout, scratch.path().to_owned());
+    options.timeout = arguments.timeout;
+    options.temp_dir = scratch.path().to_owned();
 
-    let workers = Workers { library: &options.library, home: &Home::locate()?, offline: arguments.offline };
+    let limits = Limits { offline: arguments.offline, ..Limits::default() };
+    let workers = Workers { library: &options.library, home: &Home::locate()?, limits };
     let report = wmk_conformance::check(&workers, &options)
         .map_err(|error| Error::usage(format!("cannot prepare the checks' files: {error}")))?;
     if let Some(path) = &arguments.junit {

@@ -3,10 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use wmk_analysis::error::{Error, Result};
-use wmk_analysis::inputs::InputOptions;
 
-use crate::store::model::Model;
-use crate::store::model::inputs::{config, samples};
 use crate::store::reports;
 use crate::system::{staged, text};
 
@@ -35,16 +32,6 @@ pub fn check(
         taken.push(resolved(path));
     }
     Ok(())
-}
-
-/// Every file that running `models` on `options` reads.
-pub fn inputs_of(models: impl IntoIterator<Item: AsRef<Model>>, options: &InputOptions) -> Vec<PathBuf> {
-    let mut files = samples::files(options).unwrap_or_default();
-    for model in models {
-        let model = model.as_ref();
-        files.extend(model.files().chain(config::files(&model.path).map(|(_, path)| path)));
-    }
-    files
 }
 
 /// The self-test's archive replaces only an earlier one.

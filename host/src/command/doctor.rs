@@ -14,7 +14,7 @@ use super::parse_seconds;
 use super::plugin::{Format, origin};
 use crate::run::Environment;
 use crate::run::survey::{Entry, RuntimeEntry, RuntimeState, Survey};
-use crate::store::runtime::{self, State};
+use crate::store::fetch::Limits;
 use crate::system::console;
 
 #[derive(Debug, clap::Args)]
@@ -38,14 +38,14 @@ pub struct Arguments {
 
 /// Succeeds whatever is missing, unless a fetch fails.
 pub fn run(arguments: &Arguments, mut environment: Environment) -> Result<()> {
-    (environment.timeout, environment.offline) = (arguments.timeout, !arguments.fetch);
+    environment.limits = Limits { offline: !arguments.fetch, timeout: arguments.timeout };
     let mut failures = if arguments.fetch { fetch_runtimes(&environment) } else { Vec::new() };
     let mut survey = Survey::take(&environment);
     survey.ask(&environment);
     if arguments.self_test {
         failures.iter().for_each(|failure| console::warn(failure));
         // A first compile for an NPU takes far longer than looking for it.
-        environment.timeout = arguments.timeout.max(crate::worker::DEFAULT_TIMEOUT);
+        environment.limits.timeout = arguments.timeout.max(Limits::default().timeout);
         return super::self_test::run(&environment, &survey, &arguments.output, arguments.format);
     }
     match arguments.format {
@@ -57,18 +57,13 @@ pub fn run(arguments: &Arguments, mut environment: Environment) -> Result<()> {
 }
 
 /// Fetches each runtime that is missing or damaged, and returns what failed.
-fn fetch_runtimes(Environment { home, plugins, .. }: &Environment) -> Vec<String> {
-    let can_be_had = |runtime| !matches!(runtime::state(runtime, home), State::Missing(_));
-    let manifests = plugins
-        .usable
-        .iter()
-        .map(|plugin| &plugin.manifest)
-        .filter(|manifest| manifest.runtimes.iter().all(can_be_had));
-    let fetch = |manifest| {
-        runtime::discard_damaged(manifest, home, true);
-        runtime::ensure_all(manifest, home, false).err().map(|error| error.to_string())
+fn fetch_runtimes(Environment { machine, plugins, .. }: &Environment) -> Vec<String> {
+    let can_be_had = plugins.usable.iter().filter(|plugin| machine.missing_runtimes(&plugin.manifest).is_empty());
+    let fetch = |plugin| {
+        machine.discard_damaged(plugin);
+        machine.runtimes(plugin, Limits::default()).err().map(|error| error.to_string())
     };
-    manifests.filter_map(fetch).collect()
+    can_be_had.filter_map(fetch).collect()
 }
 
 #[derive(Clone, Copy)]

@@ -137,14 +137,9 @@ impl Output {
         viewed
     }
 
-    /// Saves and prints the report of a run. With `has_page`, the page goes beside it unless --html says otherwise.
-    pub fn publish(
-        &self,
-        report: &mut Report,
-        artifacts: Artifacts,
-        has_page: bool,
-        importer: &Importer,
-    ) -> Result<()> {
+    /// Saves and prints the report of a run. If it has raw files, a page goes beside it unless --html says otherwise.
+    pub fn publish(&self, report: &mut Report, artifacts: Artifacts, importer: &Importer) -> Result<()> {
+        let has_page = artifacts.run_folder().is_some();
         if let (Some(error), []) = (failure_of(&report.failures), &report.profiles[..]) {
             return Err(error);
         }

@@ -22,7 +22,7 @@ pub fn run(environment: &Environment, survey: &Survey, archive: &Path, format: F
     super::destinations::check_archive(archive, SUMMARY)?;
     let scratch = Scratch::new()?;
     let (checks, report) = self_test::run(environment, survey, scratch.path())?;
-    let summary = json!({"checks": checks, "hardware": environment.hardware(), "survey": survey});
+    let summary = json!({"checks": checks, "hardware": &environment.machine.facts().hardware, "survey": survey});
     let zip = pack(environment, [(SUMMARY, summary), ("report.json", json!(report))], scratch.path());
     staged::write(archive, |out| out.write_all(&zip?))?;
 

@@ -1,107 +1,54 @@
-//! Compiles workloads for chips that need not be here, and sees whether their results would be right there.
+//! The profile of a variant whose place is a chip: what its compiler says, and whether the results would be right.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use wmk_analysis::error::Result;
 use wmk_analysis::graph;
 use wmk_analysis::reduce::stated_placement;
-use wmk_analysis::report::{Compilation, Fit, Profile, Report};
-use wmk_plugin_api::{Compiled, DeviceKind, Fallback, Refusal};
+use wmk_analysis::report::{Compilation, Fit, Profile};
+use wmk_plugin_api::{Compiled, Fallback, Placement, Refusal};
 
-use super::compile::cached_or_compiled;
+use super::accuracy::{self, Scrutiny};
 use super::import::Importer;
-use super::targets::Chip;
-use super::{Environment, ExecutionProvider, Variant, Workload, accuracy, measure};
-use crate::store::run_note::RunNote;
-use crate::system::{machine, threads};
+use super::{Environment, Variant, Workload, compile};
+use crate::system::threads;
 
-/// How much of a model's results to hold against the CPU's, on the chip's emulator.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Scrutiny {
-    /// Only where a tensor leaves the range of the chip's number formats.
-    Ranges,
-    Outputs,
-    InnerTensors,
-}
-
-/// A workload on one chip.
-pub struct Job<'a> {
-    pub workload: Arc<Workload>,
-    pub chip: Chip<'a>,
-}
-
-impl<'a> Job<'a> {
-    pub fn label(&self) -> String {
-        self.workload.label(&self.chip.target.name)
-    }
-
-    /// The same on an emulator that plays the chip, if its plugin has one.
-    pub fn on_emulator(&self) -> Option<Variant<'a>> {
-        let mut emulator = ExecutionProvider::new(self.chip.plugin, DeviceKind::Emulator);
-        emulator.options = self.chip.target.emulator_options.clone()?;
-        emulator.options.extend(self.chip.options.clone());
-        Some(Variant::new(&self.workload, &emulator))
-    }
-}
-
-/// Adds a profile or a failure to `report` for each job, then what the models tell of them.
-pub fn check(
+pub fn judged_profile(
     environment: &Environment,
-    jobs: &[Job],
+    variant: &Variant,
     scrutiny: Scrutiny,
-    run_folder: &Path,
+    raw_dir: &Path,
     importer: &mut Importer,
-    report: &mut Report,
-) {
-    let mut workloads = Vec::new();
-    for job in jobs {
-        let raw_dir =
-            run_folder.join(job.label().replace(|letter: char| !letter.is_alphanumeric() && letter != '_', "-"));
-        // A compiler keeps about one core busy, which leaves another for the run on the CPU.
-        let (compiled, escapes) = std::thread::scope(|scope| {
-            let escapes = scope.spawn(|| accuracy::ranges::of_float_model(environment, &job.workload));
-            (profile(environment, job, &raw_dir, importer), threads::join(escapes))
-        });
-        match compiled {
-            Ok(mut profile) => {
-                accuracy::of_chip::judge(environment, job, escapes, scrutiny, &mut profile);
-                report.profiles.push(profile);
-                workloads.push(&job.workload);
-            }
-            Err(error) => measure::fail(report, job.label(), error),
-        }
-    }
-    measure::describe_models(environment, &workloads, report);
-    // The node at fault served to find the cause. A refused model has no placement, so it is no fallback.
-    for profile in report.profiles.iter_mut().filter(|it| it.compiled.as_ref().is_some_and(|it| it.refusal.is_some())) {
-        profile
-            .placement
-            .iter_mut()
-            .for_each(|placement| (placement.fallbacks, placement.devices) = (Vec::new(), Vec::new()));
-    }
-    report.machine = Some(machine::describe());
+) -> Result<Profile> {
+    // A compiler keeps about one core busy, which leaves another for the run on the CPU.
+    let (compiled, escapes) = std::thread::scope(|scope| {
+        let escapes = scope.spawn(|| accuracy::ranges::of_float_model(environment, &variant.workload));
+        (profile(environment, variant, raw_dir, importer), threads::join(escapes))
+    });
+    let mut profile = compiled?;
+    accuracy::of_chip::judge(environment, variant, escapes, scrutiny, &mut profile);
+    Ok(profile)
 }
 
 /// The compiler's answer as a profile, with its simulated schedule if it wrote one.
-pub fn profile(environment: &Environment, job: &Job, raw_dir: &Path, importer: &mut Importer) -> Result<Profile> {
+pub fn profile(
+    environment: &Environment,
+    variant: &Variant,
+    raw_dir: &Path,
+    importer: &mut Importer,
+) -> Result<Profile> {
     let _span = tracing::info_span!("check").entered();
-    let Job { workload, chip } = job;
-    let (answer, cached) = cached_or_compiled(environment, job, raw_dir).map_err(|error| workload.explain(error))?;
-    RunNote { provider: job.label(), warmup: 0, dims: workload.dims(), values: workload.inputs.values.clone() }
-        .write(raw_dir)?;
+    let Variant { workload, place, .. } = variant;
+    let (answer, cached) =
+        compile::cached_or_compiled(environment, variant, raw_dir).map_err(|error| workload.explain(error))?;
+    variant.note().write(raw_dir)?;
     let mut profile = match answer.has_schedule && answer.refusal.is_none() {
-        true => importer.read_run(chip.plugin, raw_dir)?,
+        true => importer.read_run(place.plugin, raw_dir)?,
         false => Profile::default(),
     };
+    let Compiled { compile_ns, binary_bytes, spill_bytes, precision, options, .. } = answer;
     let mut placement = answer.placement.unwrap_or_default();
-    if let Some(refusal) = &answer.refusal {
-        let described = |name: &String| placement.fallbacks.iter().find(|fallback| fallback.name == *name).cloned();
-        let at_fault = |name| described(name).unwrap_or_else(|| as_fallback(workload, name, refusal));
-        placement.fallbacks = refusal.nodes.iter().map(at_fault).collect();
-        placement.partitions = Some(0);
-        placement.accelerator_nodes = None;
-    }
+    answer.refusal.iter().for_each(|refusal| keep_nodes_at_fault(&mut placement, workload, refusal));
     profile.placement = stated_placement(&answer.device, &placement);
     if let (Some(placement), Some(refusal)) = (&mut profile.placement, &answer.refusal) {
         placement.causes.extend(refusal.is_of_whole_graph.then(|| graph::compiler_error(&refusal.reason)));
@@ -111,30 +58,47 @@ pub fn profile(environment: &Environment, job: &Job, raw_dir: &Path, importer: &
         _ if profile.unplanned_fallbacks().is_empty() => Fit::Whole,
         _ => Fit::Split,
     };
-    let Compiled { compile_ns, binary_bytes, spill_bytes, precision, options, .. } = answer;
-    let (refusal, raw_dir) = (answer.refusal.map(|refusal| refusal.reason), Some(raw_dir.to_owned()));
+    let refusal = answer.refusal.map(|refusal| refusal.reason);
+    let raw_dir = Some(raw_dir.to_owned());
     profile.compiled =
         Some(Compilation { fit, refusal, compile_ns, cached, binary_bytes, spill_bytes, precision, options, raw_dir });
-    (profile.label, profile.target) = (job.label(), Some(chip.target.name.clone()));
-    (profile.phase, profile.component) = (workload.phase, workload.model.component.clone());
-    (profile.plugin, profile.plugin_version) =
-        (chip.plugin.manifest.name.clone(), chip.plugin.manifest.version.to_string());
+    profile.target = Some(place.label.clone());
+    variant.sign(&mut profile);
     let simulated = profile.device.simulated;
     profile.device = answer.device;
     profile.device.simulated = simulated;
     profile.versions.extend(answer.versions);
-    let findings = [answer.findings, workload.findings.clone(), chip.findings.clone()].concat();
+    let findings = [answer.findings, workload.findings.clone(), place.findings.clone()].concat();
     let new: Vec<_> = findings.into_iter().filter(|finding| !profile.findings.contains(finding)).collect();
     profile.findings.extend(new);
     workload.note_fixed_shapes(&mut profile);
     Ok(profile)
 }
 
+/// The nodes at fault served to find a refusal's cause. A refused model has no placement, so they are no fallbacks.
+pub fn forget_nodes_at_fault(profile: &mut Profile) {
+    let is_refused = profile.compiled.as_ref().is_some_and(|compiled| compiled.refusal.is_some());
+    if let Some(placement) = profile.placement.as_mut().filter(|_| is_refused) {
+        placement.fallbacks.clear();
+        placement.devices.clear();
+    }
+}
+
+fn keep_nodes_at_fault(placement: &mut Placement, workload: &Workload, refusal: &Refusal) {
+    let described = |name: &String| placement.fallbacks.iter().find(|fallback| fallback.name == *name).cloned();
+    let at_fault = |name| described(name).unwrap_or_else(|| as_fallback(workload, name, refusal));
+    placement.fallbacks = refusal.nodes.iter().map(at_fault).collect();
+    placement.partitions = Some(0);
+    placement.accelerator_nodes = None;
+}
+
 fn as_fallback(workload: &Workload, name: &str, refusal: &Refusal) -> Fallback {
     let mut nodes = workload.model.onnx.graph.nodes.iter();
     let node = nodes.find(|node| node.name == name || node.outputs.iter().any(|output| output == name));
     let mut fallback = Fallback::default();
-    (fallback.name, fallback.op_type) = (name.to_owned(), node.map(|node| node.op_type.clone()).unwrap_or_default());
-    (fallback.cause, fallback.reason) = (refusal.cause, Some(refusal.reason.clone()));
+    fallback.name = name.to_owned();
+    fallback.op_type = node.map(|node| node.op_type.clone()).unwrap_or_default();
+    fallback.cause = refusal.cause;
+    fallback.reason = Some(refusal.reason.clone());
     fallback
 }

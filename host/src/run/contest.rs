@@ -9,13 +9,13 @@ use wmk_analysis::error::{Error, Result};
 use wmk_analysis::report::{Comparison, Measure, Operator, Profile, Report};
 use wmk_plugin_api::{DeviceKind, Finding};
 
+use super::accuracy::{self, Scrutiny};
 use super::import::{self, Importer};
 use super::profile::{self, Profiled};
 use super::rounds::{self, Counts, Series};
 use super::session::Pass;
-use super::{Environment, Variant, accuracy, measure};
+use super::{Environment, Variant, reveal};
 use crate::system::cleanup::Scratch;
-use crate::system::machine;
 
 /// Each side is profiled this often, while this many seconds last.
 const PROFILED_SESSIONS: usize = 3;
@@ -28,19 +28,15 @@ pub struct Contest<'a> {
     /// What the user calls each side.
     pub names: &'a [String; 2],
     pub counts: Counts,
-    /// `--accuracy`
-    pub accuracy: bool,
+    pub scrutiny: Scrutiny,
 }
 
 impl Contest<'_> {
     /// Returns the comparison and the second side's profile. `findings` gets what concerns neither side alone.
     pub fn run(&self, suffixes: &QuantizedSuffixes, findings: &mut Vec<Finding>) -> Result<(Comparison, Profile)> {
         // One try of each sizes the rounds and warms the disk's cache. Emulated time decides nothing, so there it is all.
-        let is_emulated = self.sides[0].provider.device == DeviceKind::Emulator;
-        let trial = Pass {
-            plan: crate::worker::Plan { warmup: Some(u32::from(!is_emulated)), ..Pass::once().plan },
-            ..Pass::once()
-        };
+        let is_emulated = self.is_emulated();
+        let trial = if is_emulated { Pass::once() } else { Pass::trial() };
         let tried = self.rounds(&trial, |done| !done.is_empty())?;
         let mut pass = self.counts.short_pass(tried.iter().flat_map(Series::medians_ns).fold(0.0, f64::max));
         let started = Instant::now();
@@ -62,14 +58,14 @@ impl Contest<'_> {
 
         // The rounds' answer stands, even if the operators behind it can't be had.
         let scratch = Scratch::new()?;
-        let mut profiled = self.profiles(&plain, &pass, &scratch, is_emulated).unwrap_or_else(|error| {
+        let mut profiled = self.profiles(&plain, &pass, &scratch).unwrap_or_else(|error| {
             findings.push(codes::PROFILING_FAILED.raise(error.message, "`wmk perf --profile` shows more."));
             [None, None]
         });
         let [before, after] = [0, 1].map(|side| {
             let profiles = vec![profile::combine(&self.sides[side], &plain[side], profiled[side].take())];
-            let mut report = Report { profiles, machine: Some(machine::describe()), ..Report::new() };
-            measure::describe_models(self.environment, &[&self.sides[side].workload], &mut report);
+            let mut report = Report { profiles, ..Report::new() };
+            reveal::describe(self.environment, &[&self.sides[side]], &mut report);
             Named::new(self.names[side].clone(), report)
         });
         let Some((first, second)) = before.subjects().zip(after.subjects()).next() else {
@@ -78,10 +74,14 @@ impl Contest<'_> {
         let mut comparison = compare::compare([first, second], rounds_ns, suffixes);
         let reference = self.names[0].clone();
         let (accuracy, of_accuracy) =
-            accuracy::assess(self.environment, self.sides.each_ref(), reference, self.accuracy, second.profile);
+            accuracy::assess(self.environment, self.sides.each_ref(), reference, self.scrutiny, second.profile);
         comparison.accuracy = accuracy;
         comparison.findings.extend(of_accuracy);
         Ok((comparison, second.profile.clone()))
+    }
+
+    fn is_emulated(&self) -> bool {
+        self.sides[0].place.device == DeviceKind::Emulator
     }
 
     fn rounds(&self, pass: &Pass, are_enough: impl Fn(&[[f64; 2]]) -> bool) -> Result<Vec<Series>> {
@@ -98,19 +98,23 @@ impl Contest<'_> {
     }
 
     /// Profiles both sides a few times. Each operator keeps its least time, since other work only ever adds to it.
-    fn profiles(&self, plain: &[Series], pass: &Pass, scratch: &Scratch, once: bool) -> Result<[Option<Profiled>; 2]> {
+    fn profiles(&self, plain: &[Series], pass: &Pass, scratch: &Scratch) -> Result<[Option<Profiled>; 2]> {
         let mut importer = Importer::new(self.environment, import::Options::default())?;
-        let (started, mut kept) = (Instant::now(), [None::<Profiled>, None]);
-        let has_time = |&session: &usize| session == 0 || !once && started.elapsed().as_secs_f64() < PROFILING_SECONDS;
+        let started = Instant::now();
+        let mut kept = [None::<Profiled>, None];
+        let has_time = |&session: &usize| {
+            session == 0 || !self.is_emulated() && started.elapsed().as_secs_f64() < PROFILING_SECONDS
+        };
         // Someone who asks for few rounds wants a quick answer.
         let sessions =
             self.counts.rounds.map_or(PROFILED_SESSIONS, |rounds| PROFILED_SESSIONS.min(rounds.div_ceil(2) as usize));
         for session in (0..sessions).take_while(has_time) {
             for side in [session % 2, 1 - session % 2] {
-                let (variant, mut pass) = (&self.sides[side], pass.clone());
-                let most = measure::most_profiled_runs(self.environment, &variant.workload);
-                (pass.plan.iterations, pass.plan.watches_load) =
-                    (pass.plan.iterations.map(|count| count.min(most)), false);
+                let variant = &self.sides[side];
+                let most = profile::most_profiled_runs(self.environment, &variant.workload);
+                let mut pass = pass.clone();
+                pass.plan.iterations = pass.plan.iterations.map(|count| count.min(most));
+                pass.plan.watches_load = false;
                 let raw_dir = scratch.folder(&format!("{side}-{session}"))?;
                 let again =
                     profile::run_profiled(self.environment, variant, &plain[side], pass, &raw_dir, &mut importer);

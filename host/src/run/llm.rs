@@ -10,10 +10,9 @@ use wmk_analysis::{codes, judge, stats};
 use wmk_onnx::Value;
 use wmk_plugin_api::{Capability, DeviceKind, Manifest};
 
-use super::Workload;
+use super::{Variant, Workload};
 use crate::store::model::{Model, inputs};
 use crate::store::named::NamedModel;
-use crate::system::memory_speed;
 
 /// A workload for each model, but with `--llm` one for each phase in place of the decoders.
 pub fn workloads(models: &[Arc<Model>], options: &InputOptions, manifest: &Manifest) -> Result<Vec<Arc<Workload>>> {
@@ -86,17 +85,17 @@ fn no_cache(models: &[Arc<Model>]) -> Error {
     )
 }
 
-/// Gives the report what its headline needs beside the profiles' times. `workloads` has one for each profile.
-pub fn describe(workloads: &[&Arc<Workload>], report: &mut Report) {
-    let runs = || workloads.iter().zip(&report.profiles).filter(|(workload, _)| workload.phase.is_some());
+/// Gives the report what its headline needs beside the profiles' times. `variants` has one for each profile.
+pub fn describe(variants: &[&Variant], report: &mut Report) {
+    let runs = || variants.iter().zip(&report.profiles);
     let first_timed = judge::llm::headline_profile(&report.profiles);
     let is_headline = |profile: &Profile| first_timed.is_none_or(|first| judge::llm::same_provider(first, profile));
     let of_phase = |phase| {
-        let mut of_phase = runs().filter(move |(workload, _)| workload.phase == Some(phase));
+        let mut of_phase = runs().filter(move |(variant, _)| variant.workload.phase == Some(phase));
         of_phase.clone().find(|(_, profile)| is_headline(profile)).or_else(|| of_phase.next())
     };
     let (prefill, decode) = (of_phase(Phase::Prefill), of_phase(Phase::Decode));
-    let Some((workload, profile)) = decode.or(prefill) else { return };
+    let Some((Variant { workload, place, .. }, profile)) = decode.or(prefill) else { return };
     let step = workload.options.step;
     let shared_buffers = !workload.shared_buffers.is_empty();
     let (own_cache, encoder_cache) = cache_bytes(workload).unwrap_or_default();
@@ -106,13 +105,13 @@ pub fn describe(workloads: &[&Arc<Workload>], report: &mut Report) {
     let needs_memory = step_bytes.is_some_and(|bytes| bytes > judge::llm::CPU_CACHE_BYTES);
     let ran_on_cpu = profile.live.is_some() && profile.device.kind == Some(DeviceKind::Cpu);
     report.llm = Some(Llm {
-        prompt_tokens: prefill.and_then(|(workload, _)| workload.options.step).map_or(0, |step| step.new_tokens),
+        prompt_tokens: prefill.and_then(|(variant, _)| variant.workload.options.step).map_or(0, |step| step.new_tokens),
         context: step.map_or(0, |step| step.past_tokens),
         weight_bytes: workload.describe().weight_bytes,
         cache_bytes: own_cache.saturating_add(encoder_cache),
         shared_buffers,
         step_bytes,
-        memory_gb_per_s: (needs_memory && ran_on_cpu).then(memory_speed::read_gb_per_s).flatten(),
+        memory_gb_per_s: (needs_memory && ran_on_cpu).then(|| place.machine.memory_gb_per_s()).flatten(),
         ..Llm::default()
     });
 }

@@ -10,7 +10,6 @@ use wmk_plugin_api::{ElementType, Inspect, Inspected, Manifest, ModelFormat, Mod
 
 use super::Environment;
 use crate::store::model::{Model, Precision, Search};
-use crate::worker;
 
 /// How to get a model, beyond its name.
 #[derive(Clone, Debug, Default)]
@@ -80,9 +79,16 @@ pub(super) fn search<'a>(
     options: &'a ModelOptions,
     formats: &'a [ModelFormat],
 ) -> Search<'a> {
-    let Environment { home, cache, offline, timeout, .. } = environment;
-    let (revision, python) = (options.revision.as_deref(), options.python.as_deref());
-    Search { home, cache, formats, revision, export: options.export, python, offline: *offline, timeout: *timeout }
+    Search {
+        home: &environment.home,
+        cache: &environment.cache,
+        formats,
+        revision: options.revision.as_deref(),
+        export: options.export,
+        python: options.python.as_deref(),
+        offline: environment.limits.offline,
+        timeout: environment.limits.timeout,
+    }
 }
 
 fn reads(manifest: &Manifest, format: &ModelFormat) -> bool {
@@ -104,12 +110,10 @@ fn inspect(environment: &Environment, model: &Model, format: &ModelFormat) -> Re
     let failed = |error: Error| error.during(format!("cannot read {} as {}", model.name, format.title));
     let plugin = environment.plugins.require(&owner(environment, format)?.name).map_err(failed)?;
     model.check_weights()?;
-    let inspected: Inspected = environment.with_sound_runtimes(plugin, || {
-        let (launch, machine) = environment.prepare(plugin)?;
-        let mut request = Inspect::default();
-        (request.model, request.runtimes) = (model.path.clone(), machine.runtimes);
-        worker::call(&launch, Request::Inspect(request), environment.timeout).map_err(failed)
-    })?;
+    let mut request = Inspect::default();
+    request.model.clone_from(&model.path);
+    let inspected: Inspected =
+        environment.machine.ask(plugin, &Request::Inspect(request), environment.limits).map_err(failed)?;
     Ok(inspected.inputs.into_iter().map(as_value).collect())
 }
 
@@ -132,7 +136,8 @@ fn as_value(input: ModelInput) -> Value {
         _ => Onnx::UNDEFINED,
     };
     let mut value = Value::default();
-    (value.name, value.element) = (input.name, element);
+    value.name = input.name;
+    value.element = element;
     value.shape =
         input.shape.map(|shape| shape.into_iter().map(|size| size.map_or(Dim::Unknown, Dim::Fixed)).collect());
     value

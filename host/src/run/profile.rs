@@ -2,24 +2,39 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::judge::live;
 use wmk_analysis::reduce::stated_placement;
 use wmk_analysis::report::{Live, Operator, Profile, Runs};
-use wmk_analysis::stats;
+use wmk_analysis::{graph, onnx_ops, stats};
 use wmk_plugin_api::DeviceKind;
 
 use super::import::Importer;
 use super::rounds::Series;
 use super::session::{Pass, Session};
-use super::{Environment, ExecutionProvider, Variant};
+use super::{Environment, Place, Variant, Workload, reveal};
+
+/// With no count given, a profiled run stops at about this many calls of operators, which keeps raw files near 30 MB.
+const PROFILED_CALLS: u64 = 60_000;
 
 /// What a profiled session gave.
 pub struct Profiled {
     pub profile: Profile,
     pub series: Series,
     pub raw_dir: std::path::PathBuf,
+}
+
+/// How many runs keep a profile near [`PROFILED_CALLS`]. Only a run shows how often a loop turns.
+pub fn most_profiled_runs(environment: &Environment, workload: &Arc<Workload>) -> u32 {
+    let topology = graph::Topology::new(&workload.model.onnx);
+    let has_loop = topology.nodes.iter().any(|node| onnx_ops::LOOPS.contains(&node.op_type()));
+    let (nodes, fewest) = match has_loop {
+        true => (reveal::shapes(environment, workload, &topology).0.executed_nodes(), 3),
+        false => (topology.nodes.len() as u64, 20),
+    };
+    (PROFILED_CALLS / nodes.max(1)).max(fewest) as u32
 }
 
 /// Profiles a variant with the counts of `pass`, and reads the vendor's files like any other capture.
@@ -38,8 +53,8 @@ pub fn run_profiled(
         may_repeat && it.is_disturbed()
     });
     series.failure.take().map_or(Ok(()), Err)?;
-    let profile = importer.read_run(variant.provider.plugin, raw_dir)?;
-    check_profile(&profile, &variant.provider)?;
+    let profile = importer.read_run(variant.place.plugin, raw_dir)?;
+    check_profile(&profile, &variant.place)?;
     Ok(Profiled { profile, series, raw_dir: raw_dir.to_owned() })
 }
 
@@ -50,10 +65,9 @@ pub fn samples_ns(series: &Series) -> Vec<u64> {
 /// `plain` has at least one session.
 pub fn combine(variant: &Variant, plain: &Series, profiled: Option<Profiled>) -> Profile {
     let Session { opened, measured, .. } = &plain.sessions[0];
-    let (samples, manifest) = (samples_ns(plain), &variant.provider.plugin.manifest);
+    let samples = samples_ns(plain);
     let mut live = unprofiled(variant, plain);
-    let mut findings =
-        [&opened.findings[..], &variant.workload.findings_of_a_run(), &variant.provider.findings].concat();
+    let mut findings = [&opened.findings[..], &variant.workload.findings_of_a_run(), &variant.place.findings].concat();
     findings.extend(live::check_clock(&measured.samples_ns, measured.wall_ns, opened.requests_in_flight.unwrap_or(1)));
     let mut profile = match profiled {
         Some(Profiled { profile, series, raw_dir }) => {
@@ -61,9 +75,11 @@ pub fn combine(variant: &Variant, plain: &Series, profiled: Option<Profiled>) ->
             live.disturbance = live::worst(live.disturbance.iter().chain(&series.disturbance()));
             if let Some(it) = live.disturbance.as_mut().filter(|_| live::is_profiled_faster(&samples, &with_profiling))
             {
-                (it.is_disturbed, it.profiled_was_faster) = (true, true);
+                it.is_disturbed = true;
+                it.profiled_was_faster = true;
             }
-            (live.profiled_p50_ns, live.raw_dir) = (stats::median(&mut with_profiling), Some(raw_dir));
+            live.profiled_p50_ns = stats::median(&mut with_profiling);
+            live.raw_dir = Some(raw_dir);
             for session in series.sessions {
                 live.profiling_options = session.opened.options;
                 findings.extend(session.opened.findings);
@@ -88,11 +104,11 @@ pub fn combine(variant: &Variant, plain: &Series, profiled: Option<Profiled>) ->
             }
         }
     }
-    (profile.label, profile.phase, profile.component) =
-        (variant.label.clone(), variant.workload.phase, variant.workload.model.component.clone());
-    (profile.plugin, profile.plugin_version) = (manifest.name.clone(), manifest.version.to_string());
+    variant.sign(&mut profile);
     profile.versions.extend(opened.versions.clone());
-    (profile.device, profile.latency_ns, profile.live) = (opened.device.clone(), stats::latency(samples), Some(live));
+    profile.device = opened.device.clone();
+    profile.latency_ns = stats::latency(samples);
+    profile.live = Some(live);
     live::account_for_profiling(&mut profile);
     findings.extend(live::check_totals(&profile));
     variant.workload.note_fixed_shapes(&mut profile);
@@ -111,8 +127,9 @@ fn unprofiled(variant: &Variant, plain: &Series) -> Live {
     let busy_ns: f64 = plain.sessions.iter().map(|it| it.interval_ns() * it.measured.samples_ns.len() as f64).sum();
     let throughput_per_s = stats::ratio(samples_ns(plain).len() as f64 * 1e9, busy_ns);
     let batch_size = variant.workload.describe().batch_size();
+    let provider = variant.place.plugin.manifest.provider.as_ref();
     Live {
-        provider: variant.provider.label.clone(),
+        provider: variant.place.label.clone(),
         load_ns: opened.load_ns,
         compile_ns: opened.compile_ns,
         compile_cached: opened.compile_cached,
@@ -122,13 +139,7 @@ fn unprofiled(variant: &Variant, plain: &Series) -> Live {
         samples_per_s: throughput_per_s.zip(batch_size).map(|(runs, batch)| runs * batch as f64),
         requests_in_flight: opened.requests_in_flight.filter(|&count| count > 1),
         disturbance: plain.disturbance(),
-        flush_denormals_option: variant
-            .provider
-            .plugin
-            .manifest
-            .provider
-            .as_ref()
-            .and_then(|it| it.flush_denormals.clone()),
+        flush_denormals_option: provider.and_then(|provider| provider.flush_denormals.clone()),
         peak_memory_bytes: plain.sessions.iter().filter_map(|session| session.measured.peak_memory_bytes).max(),
         precision: opened.precision.clone(),
         options: opened.options.clone(),
@@ -137,19 +148,19 @@ fn unprofiled(variant: &Variant, plain: &Series) -> Live {
 }
 
 /// What ran where is read from the trace, whatever the plugin said when it opened the model.
-fn check_profile(profile: &Profile, provider: &ExecutionProvider) -> Result<()> {
+fn check_profile(profile: &Profile, place: &Place) -> Result<()> {
     let has_cost =
         |operator: &Operator| [&operator.time_ns, &operator.cycles].into_iter().flatten().any(|cost| cost.total > 0);
     if !profile.operators.iter().any(has_cost) {
         return Err(Error::failed("reading the profiled run: every operator's counter is zero")
             .advise("profiling was off in the runtime, or the model is too small for its timer; check --ep-options"));
     }
-    if provider.device != DeviceKind::Cpu
+    if place.device != DeviceKind::Cpu
         && profile.operators.iter().all(|operator| operator.device == Some(DeviceKind::Cpu))
     {
         return Err(Error::failed(format!(
             "the {} took no node: the profile shows every operator on the CPU",
-            provider.device
+            place.device
         )));
     }
     Ok(())

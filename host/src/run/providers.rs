@@ -1,47 +1,17 @@
-//! Turns `--ep`, `--device` and `--ep-options` into plugins and devices, and finds out early which are not there.
-
-use std::collections::BTreeMap;
+//! Turns `--ep` and `--device` into places, and finds out early which are not there.
 
 use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
-use wmk_plugin_api::{Capability, DeviceKind, DevicesFound, Finding, Manifest, Provider, Request};
+use wmk_plugin_api::{Capability, DeviceKind, Devices, DevicesFound, Finding, Manifest, Provider, Request};
 
-use super::Environment;
+use super::place::{Chosen, PlaceOptions, answers_to, provider_of};
+use super::{Environment, Place};
 use crate::store::hardware;
 use crate::store::plugins::{Plugin, catalogue, list_or_none};
-use crate::store::runtime::{self, State};
+use crate::store::runtime::State;
 use crate::system::console;
-use crate::worker;
 
 const ACCELERATORS: [DeviceKind; 2] = [DeviceKind::Npu, DeviceKind::Gpu];
-
-/// A provider on one device.
-#[derive(Clone, Debug)]
-pub struct ExecutionProvider<'a> {
-    pub plugin: &'a Plugin,
-    pub device: DeviceKind,
-    /// As `--ep` names it, such as `cpu` or `qnn:npu`.
-    pub label: String,
-    pub options: BTreeMap<String, String>,
-    /// What the user should know about how it was chosen.
-    pub findings: Vec<Finding>,
-}
-
-impl<'a> ExecutionProvider<'a> {
-    pub fn new(plugin: &'a Plugin, device: DeviceKind) -> Self {
-        let name = provider_of(&plugin.manifest).map_or(&plugin.manifest.name, |provider| &provider.name);
-        let label = if *name == device.to_string() { name.clone() } else { format!("{name}:{device}") };
-        Self { plugin, device, label, options: BTreeMap::new(), findings: Vec::new() }
-    }
-}
-
-/// `--ep`, `--device` and `--ep-options`.
-#[derive(Clone, Debug, Default)]
-pub struct ProviderOptions {
-    pub providers: Vec<String>,
-    pub device: Option<DeviceKind>,
-    pub options: Vec<String>,
-}
 
 pub fn parse_device(text: &str) -> Result<DeviceKind, String> {
     let kinds = [DeviceKind::Npu, DeviceKind::Gpu, DeviceKind::Cpu, DeviceKind::Emulator];
@@ -49,31 +19,22 @@ pub fn parse_device(text: &str) -> Result<DeviceKind, String> {
     kind.ok_or_else(|| format!("`{text}` is not a device; the devices are npu, gpu, cpu and emulator"))
 }
 
-/// A provider, or the `--ep` that this machine can't serve and why.
-pub type Choice<'a> = Result<ExecutionProvider<'a>, (String, Error)>;
-
-/// Bad usage fails the whole; a provider that is merely unavailable fails alone.
-pub fn choose<'a>(environment: &'a Environment, wanted: &ProviderOptions) -> Result<Vec<Choice<'a>>> {
+pub(super) fn choose<'a>(environment: &'a Environment, wanted: &PlaceOptions) -> Result<Chosen<'a>> {
     Chooser(environment).choose(wanted)
 }
 
-/// Like [`choose`], where a provider that is missing fails the command.
-pub fn choose_all<'a>(environment: &'a Environment, wanted: &ProviderOptions) -> Result<Vec<ExecutionProvider<'a>>> {
-    choose(environment, wanted)?.into_iter().map(|choice| choice.map_err(|(_, error)| error)).collect()
-}
-
 /// The plain CPU provider.
-pub fn baseline(environment: &Environment) -> Option<ExecutionProvider<'_>> {
+pub fn baseline(environment: &Environment) -> Option<Place<'_>> {
     let (plugin, _) = Chooser(environment).live().find(|(_, provider)| provider.baseline)?;
-    Some(ExecutionProvider::new(plugin, DeviceKind::Cpu))
+    Some(Chooser(environment).place(plugin, DeviceKind::Cpu))
 }
 
 struct Chooser<'a>(&'a Environment);
 
 impl<'a> Chooser<'a> {
-    fn choose(&self, wanted: &ProviderOptions) -> Result<Vec<Choice<'a>>> {
+    fn choose(&self, wanted: &PlaceOptions) -> Result<Chosen<'a>> {
         let _span = tracing::info_span!("choose providers").entered();
-        let mut choices: Vec<Choice> = Vec::new();
+        let mut chosen = Chosen::default();
         for asked in &wanted.providers {
             let (name, device) = match asked.split_once(':') {
                 Some((name, device)) => (name, Some(parse_device(device).map_err(Error::usage)?)),
@@ -85,17 +46,20 @@ impl<'a> Chooser<'a> {
                     wanted.providers.len() > 1 && provider_of(&plugin.manifest).is_some_and(|it| it.baseline);
                 self.on(plugin, device.or(wanted.device.filter(|_| !is_compared)))
             });
-            if !choices.iter().flatten().any(|known| choice.as_ref().is_ok_and(|new| new.label == known.label)) {
-                choices.push(choice.map_err(|error| (asked.clone(), error)));
+            match choice {
+                Ok(place) if chosen.places.iter().any(|known| known.label == place.label) => {}
+                Ok(place) => chosen.places.push(place),
+                Err(error) => chosen.failures.push((asked.clone(), error)),
             }
         }
         if wanted.providers.is_empty() {
-            choices.push(Ok(self.best(wanted.device)?));
+            chosen.places.push(self.best(wanted.device)?);
         }
-        for option in &wanted.options {
-            give_option(option, &mut choices)?;
-        }
-        Ok(choices)
+        Ok(chosen)
+    }
+
+    fn place(&self, plugin: &'a Plugin, device: DeviceKind) -> Place<'a> {
+        Place::of_provider(&*self.0.machine, plugin, device)
     }
 
     fn live(&self) -> impl Iterator<Item = (&'a Plugin, &'a Provider)> + use<'a> {
@@ -122,7 +86,7 @@ impl<'a> Chooser<'a> {
     }
 
     /// With no device named, the best one found, but never the emulator.
-    fn on(&self, plugin: &'a Plugin, device: Option<DeviceKind>) -> Result<ExecutionProvider<'a>> {
+    fn on(&self, plugin: &'a Plugin, device: Option<DeviceKind>) -> Result<Place<'a>> {
         let Provider { name, devices, .. } = provider_of(&plugin.manifest).cloned().unwrap_or_default();
         let kinds = devices.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         let is_wanted = |kind: &&DeviceKind| device.map_or(**kind != DeviceKind::Emulator, |device| device == **kind);
@@ -130,7 +94,7 @@ impl<'a> Chooser<'a> {
         for &kind in devices.iter().filter(is_wanted) {
             // If the user named the device, ask the runtime even when no hardware id matches.
             match self.find(plugin, kind, device.is_some()) {
-                Ok(()) => return Ok(ExecutionProvider::new(plugin, kind)),
+                Ok(()) => return Ok(self.place(plugin, kind)),
                 Err(error) => first_failure = first_failure.or(Some(error)),
             }
         }
@@ -146,7 +110,7 @@ impl<'a> Chooser<'a> {
         Err(error)
     }
 
-    fn best(&self, device: Option<DeviceKind>) -> Result<ExecutionProvider<'a>> {
+    fn best(&self, device: Option<DeviceKind>) -> Result<Place<'a>> {
         let (mut reasons, mut findings) = (Vec::new(), Vec::new());
         for kind in device.map_or_else(|| [&ACCELERATORS[..], &[DeviceKind::Cpu]].concat(), |kind| vec![kind]) {
             let mut able: Vec<_> = self.live().filter(|(_, provider)| provider.devices.contains(&kind)).collect();
@@ -155,7 +119,7 @@ impl<'a> Chooser<'a> {
                 let Err(error) = self.find(plugin, kind, device.is_some()) else {
                     findings.extend(self.npu_without_plugin().filter(|_| device.is_none()));
                     findings.retain(|_| kind != DeviceKind::Npu);
-                    return Ok(ExecutionProvider { findings, ..ExecutionProvider::new(plugin, kind) });
+                    return Ok(Place { findings, ..self.place(plugin, kind) });
                 };
                 let reason = format!("{}:{kind}: {}", provider.name, error.message);
                 if device.is_none() && self.has_hardware(&plugin.manifest, kind) {
@@ -183,7 +147,7 @@ impl<'a> Chooser<'a> {
         manifest
             .hardware
             .iter()
-            .any(|it| it.device == DeviceKind::Npu && hardware::probably_matches(it, self.0.hardware()))
+            .any(|it| it.device == DeviceKind::Npu && hardware::probably_matches(it, &self.0.machine.facts().hardware))
     }
 
     fn npu_without_plugin(&self) -> Option<Finding> {
@@ -195,37 +159,34 @@ impl<'a> Chooser<'a> {
     }
 
     fn has_hardware(&self, manifest: &Manifest, kind: DeviceKind) -> bool {
-        manifest.hardware.iter().any(|family| family.device == kind && hardware::matches(family, self.0.hardware()))
+        manifest
+            .hardware
+            .iter()
+            .any(|family| family.device == kind && hardware::matches(family, &self.0.machine.facts().hardware))
     }
 
     /// Asks the runtime. Hardware ids are only a hint: they decide only where the user has named no device.
-    fn find(&self, plugin: &Plugin, kind: DeviceKind, is_named: bool) -> Result<()> {
+    fn find(&self, plugin: &'a Plugin, kind: DeviceKind, is_named: bool) -> Result<()> {
         let manifest = &plugin.manifest;
         if !ACCELERATORS.contains(&kind) {
             return Ok(());
         }
-        let states: Vec<State> =
-            manifest.runtimes.iter().map(|runtime| runtime::state(runtime, &self.0.home)).collect();
-        let missing = states.iter().filter_map(|state| if let State::Missing(why) = state { Some(why) } else { None });
-        let is_users_own = states.iter().any(|state| matches!(state, State::Given { .. }));
+        let machine = &*self.0.machine;
+        let missing = machine.missing_runtimes(manifest);
+        let is_users_own = manifest.runtimes.iter().any(|it| matches!(machine.state_of(it), State::Given { .. }));
         let families: Vec<_> = manifest.hardware.iter().filter(|it| it.device == kind).map(|it| &*it.name).collect();
-        let is_worth_asking = (is_named || is_users_own) && missing.clone().next().is_none();
+        let is_worth_asking = (is_named || is_users_own) && missing.is_empty();
         if !(families.is_empty() || self.has_hardware(manifest, kind) || is_worth_asking) {
             let error =
                 Error::unavailable(format!("this machine shows no {kind} that it runs on ({})", families.join(", ")));
             let by_name = format!(
                 "if it has one, install its driver and ask for it by name: --ep {}",
-                ExecutionProvider::new(plugin, kind).label
+                self.place(plugin, kind).label
             );
-            return Err(missing
-                .clone()
-                .chain(missing.clone().next().is_none().then_some(&by_name))
-                .fold(error, Error::advise));
+            let steps = if missing.is_empty() { vec![by_name] } else { missing };
+            return Err(steps.into_iter().fold(error, Error::advise));
         }
-        let found: DevicesFound = self.0.with_sound_runtimes(plugin, || {
-            let (launch, machine) = self.0.prepare(plugin)?;
-            worker::call(&launch, Request::Devices(machine), self.0.timeout)
-        })?;
+        let found: DevicesFound = machine.ask(plugin, &Request::Devices(Devices::default()), self.0.limits)?;
         tracing::info!(
             "{} finds {:?}",
             manifest.name,
@@ -237,63 +198,4 @@ impl<'a> Chooser<'a> {
         let why = found.missing.get(&kind).map_or("`wmk doctor` shows what the runtime finds", |why| why);
         Err(wmk_plugin_api::Error::unavailable(format!("no {kind} device is available: {why}")).into())
     }
-}
-
-fn provider_of(manifest: &Manifest) -> Option<&Provider> {
-    manifest.provider.as_ref().filter(|_| manifest.can(Capability::Live))
-}
-
-fn answers_to(manifest: &Manifest, name: &str) -> bool {
-    provider_of(manifest).is_some_and(|provider| {
-        [&provider.name, &manifest.name]
-            .into_iter()
-            .chain(&provider.aliases)
-            .any(|known| known.eq_ignore_ascii_case(name))
-    })
-}
-
-/// One `--ep-options [EP:]KEY=VALUE`.
-pub struct ScopedOption<'a> {
-    pub scope: Option<&'a str>,
-    key: &'a str,
-    value: &'a str,
-}
-
-impl<'a> ScopedOption<'a> {
-    pub fn parse(option: &'a str) -> Result<Self> {
-        let malformed = || Error::usage(format!("--ep-options {option} is not of the form [EP:]KEY=VALUE"));
-        let (left, value) = option.split_once('=').ok_or_else(malformed)?;
-        let (scope, key) = left.rsplit_once(':').map_or((None, left), |(scope, key)| (Some(scope), key));
-        if key.is_empty() { Err(malformed()) } else { Ok(Self { scope, key, value }) }
-    }
-
-    pub fn is_for(&self, label: &str, manifest: &Manifest) -> bool {
-        self.scope.is_none_or(|scope| scope.eq_ignore_ascii_case(label) || answers_to(manifest, scope))
-    }
-
-    /// A later option overrides an earlier one, and a finding says so.
-    pub fn set(&self, options: &mut BTreeMap<String, String>, findings: &mut Vec<Finding>) {
-        let Self { key, value, .. } = *self;
-        if let Some(earlier) = options.insert(key.to_owned(), value.to_owned()).filter(|earlier| earlier != value) {
-            let message =
-                format!("The option {key} was given as {earlier}, and then as {value}. Only {value} was used.");
-            findings.push(
-                codes::REPEATED_OPTION
-                    .raise(message, format!("To compare the two, use `wmk sweep --vary {key}={earlier},{value}`.")),
-            );
-        }
-    }
-}
-
-fn give_option(text: &str, choices: &mut [Choice]) -> Result<()> {
-    let option = ScopedOption::parse(text)?;
-    let mut is_used = choices.iter().any(Result::is_err);
-    for provider in choices.iter_mut().flatten().filter(|it| option.is_for(&it.label, &it.plugin.manifest)) {
-        option.set(&mut provider.options, &mut provider.findings);
-        is_used = true;
-    }
-    let scope = option.scope.unwrap_or_default();
-    is_used
-        .then_some(())
-        .ok_or_else(|| Error::usage(format!("--ep-options {text} is for `{scope}`, which no --ep names")))
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::graph::{self, Observed, Provenance, Shapes, Topology};
-use wmk_analysis::report::{self, Operator, Profile};
+use wmk_analysis::report::{self, Operator, Profile, Report};
 use wmk_onnx::Data;
 use wmk_plugin_api::{Capability, DeviceKind};
 
-use super::compile::key::key_of_run;
 use super::import::{self, Importer};
+use super::key::key_of_run;
 use super::session::{self, Pass};
-use super::{Environment, ExecutionProvider, Variant, Workload};
+use super::{Environment, Place, Variant, Workload, llm};
 use crate::store::cache::Kind;
 use crate::store::model::Model;
 use crate::system::cleanup::Scratch;
@@ -22,8 +22,29 @@ use crate::system::cleanup::Scratch;
 const LAYERS_READ: usize = 20;
 const BYTES_READ: u64 = 1 << 18;
 
+/// Ties each profile to its variant's graph. The report gets the first one's model and machine, and profiles get
+/// their own models if those differ.
+pub fn describe(environment: &Environment, variants: &[&Variant], report: &mut Report) {
+    let mut models = vec![None; variants.len()];
+    for (first, Variant { workload, .. }) in variants.iter().enumerate() {
+        if models[first].is_some() {
+            continue;
+        }
+        let is_its = |index: &usize| Arc::ptr_eq(&variants[*index].workload, workload);
+        let profiles = report.profiles.iter_mut().enumerate().filter(|(index, _)| is_its(index));
+        let model = annotate(environment, workload, profiles.map(|(_, profile)| profile).collect());
+        (0..variants.len()).filter(is_its).for_each(|index| models[index] = Some(model.clone()));
+    }
+    llm::describe(variants, report);
+    report.machine = variants.first().map(|variant| variant.place.machine.describe());
+    report.model = models.first().cloned().flatten();
+    if models.iter().any(|model| *model != report.model) {
+        report.profiles.iter_mut().zip(models).for_each(|(profile, model)| profile.model = model);
+    }
+}
+
 /// Ties the profiles of a workload to its graph, and describes its model.
-pub fn annotate(environment: &Environment, workload: &Arc<Workload>, profiles: Vec<&mut Profile>) -> report::Model {
+fn annotate(environment: &Environment, workload: &Arc<Workload>, profiles: Vec<&mut Profile>) -> report::Model {
     let description = workload.describe();
     let has_fallbacks =
         |profile: &Profile| wmk_analysis::judge::fit(profile).is_some_and(|fit| fit != report::Fit::Whole);
@@ -83,7 +104,7 @@ fn observe(environment: &Environment, workload: &Arc<Workload>, topology: &Topol
 pub fn as_written<'a>(environment: &'a Environment, workload: &Arc<Workload>) -> Result<Variant<'a>> {
     let plugin = environment.plugins.usable.iter().find(|plugin| plugin.manifest.can(Capability::Unoptimized));
     let plugin = plugin.ok_or_else(|| Error::unavailable("the CPU provider's plugin is not installed"))?;
-    Ok(Variant::new(workload, &ExecutionProvider::new(plugin, DeviceKind::Cpu)))
+    Ok(Variant::new(workload, &Place::of_provider(&*environment.machine, plugin, DeviceKind::Cpu)))
 }
 
 fn run_once(environment: &Environment, variant: &Variant) -> Result<Profile> {
@@ -91,7 +112,7 @@ fn run_once(environment: &Environment, variant: &Variant) -> Result<Profile> {
     let scratch = Scratch::new()?;
     let raw_dir = scratch.folder("raw")?;
     session::run(environment, &variant, &Pass { raw_dir: Some(raw_dir.clone()), unoptimized: true, ..Pass::once() })?;
-    Importer::new(environment, import::Options::default())?.read_run(variant.provider.plugin, &raw_dir)
+    Importer::new(environment, import::Options::default())?.read_run(variant.place.plugin, &raw_dir)
 }
 
 /// A row has the shapes of its costliest calls. They are those of all its calls if the table by shape counts as many.

@@ -1,5 +1,5 @@
-//! The one runner of variants. It runs them in turn, each time in a fresh worker, so that the machine's drift falls on
-//! all alike, and it repeats a pass that other work has disturbed.
+//! Runs variants in turn, each time in a fresh worker, so that the machine's drift falls on
+//! all alike, and repeats a pass that other work has disturbed.
 
 use std::time::{Duration, Instant};
 

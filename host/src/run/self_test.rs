@@ -12,10 +12,11 @@ use wmk_analysis::units::{percent, time};
 use wmk_onnx::samples::{HEAVY_NODE, conv_net};
 
 use super::import::{self, Importer};
+use super::place::PlaceOptions;
 use super::rounds::Counts;
+use super::runner::{self, Orders};
 use super::survey::Survey;
-use super::workload::Workloads;
-use super::{Environment, ExecutionProvider, Variant, accuracy, measure, models, providers};
+use super::{Environment, Place, Request, Resolver, Variant, accuracy, providers};
 
 #[derive(Serialize)]
 pub struct Check {
@@ -31,28 +32,24 @@ pub struct Check {
 pub fn run(environment: &Environment, survey: &Survey, folder: &Path) -> Result<(Vec<Check>, Report)> {
     let path = folder.join("self-test.onnx");
     conv_net().save(&path).map_err(|error| Error::unwritable(&path, error))?;
-    let model = [models::open_one(environment, &path, &Default::default())?];
     let found = survey.plugins.iter().zip(&environment.plugins.usable).flat_map(|(entry, plugin)| {
-        entry.devices.iter().flatten().filter_map(move |device| Some(ExecutionProvider::new(plugin, device.kind?)))
+        let kinds = entry.devices.iter().flatten().filter_map(|device| device.kind);
+        kinds.map(|kind| Place::of_provider(&*environment.machine, plugin, kind).label)
     });
-    let mut found: Vec<_> = found.collect();
-    found.dedup_by(|a, b| a.label == b.label);
-    if found.is_empty() {
+    let places = PlaceOptions { providers: found.collect(), ..PlaceOptions::default() };
+    if places.providers.is_empty() {
         return Err(
             Error::unavailable("no runtime here finds a device to test").advise("run `wmk doctor --fetch --self-test`")
         );
     }
-    let variants = Workloads::new(environment, &model, Default::default(), Default::default()).on(&found)?;
-    let (mut report, raw) = (Report::new(), folder.join("raw"));
+    let request = Request { model: path, places, ..Request::default() };
+    let variants = Resolver::new(environment, &|_| Ok(())).resolve_all(&request)?;
+    let raw = folder.join("raw");
     let counts = Counts { warmup: Some(2), iterations: Some(8), rounds: None };
-    let request = measure::Request { counts, run_folder: Some(&raw), ..Default::default() };
-    measure::measure(
-        environment,
-        &variants,
-        request,
-        &mut Importer::new(environment, import::Options::default())?,
-        &mut report,
-    )?;
+    let orders = Orders { counts, run_folder: Some(&raw), ..Orders::default() };
+    let mut importer = Importer::new(environment, import::Options::default())?;
+    let mut report = Report::new();
+    runner::run(environment, &variants, orders, &mut importer, &mut report)?;
     wmk_analysis::rebuild(&mut report);
 
     let mut checks = Vec::new();
@@ -111,7 +108,7 @@ fn times(profile: &Profile) -> Result<String, String> {
 
 /// None for the CPU provider itself, or without it.
 fn same_outputs(environment: &Environment, variant: &Variant) -> Option<Result<String, String>> {
-    let baseline = providers::baseline(environment).filter(|baseline| baseline.label != variant.provider.label)?;
+    let baseline = providers::baseline(environment).filter(|baseline| baseline.label != variant.place.label)?;
     let compared = accuracy::compare_outputs(environment, &Variant::new(&variant.workload, &baseline), variant);
     Some(compared.map_err(|error| error.message).and_then(|accuracy| match judge::gravest(&accuracy) {
         _ if judge::standing(&accuracy) == Standing::Unknown => Err("they could not be compared with cpu's".to_owned()),

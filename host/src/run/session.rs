@@ -6,15 +6,15 @@ use wmk_analysis::error::{Error, Result};
 use wmk_analysis::judge::live;
 use wmk_analysis::report::Disturbance;
 use wmk_analysis::{stats, units};
-use wmk_plugin_api::{Capability, Open, Opened};
+use wmk_plugin_api::{Capability, DeviceKind, Open, Opened};
 
-use super::compile::key::{Place, cache_entry};
+use super::key::cache_entry;
 use super::{Environment, Variant};
 use crate::store::cache::Entry;
 use crate::store::run_note::RunNote;
 use crate::system::cleanup::Scratch;
 use crate::system::{console, resources, staged};
-use crate::worker::{Launch, MeasureTask, Measured, Plan, Task, Update, Worker};
+use crate::worker::{MeasureTask, Measured, Plan, Running, Task, Update};
 
 /// What a session is to do.
 #[derive(Clone, Debug)]
@@ -32,10 +32,15 @@ impl Pass {
     /// A pass whose times count, so that it watches for other work on the machine.
     pub fn timed(warmup: Option<u32>, iterations: Option<u32>) -> Self {
         const MOST_ITERATIONS: u32 = 1000;
-        // Test suites run many wmk at once, and would each find the machine busy.
-        let watches_load = std::env::var_os("WMK_ASSUME_QUIET").is_none_or(|value| value.is_empty() || value == "0");
-        let plan = Plan { warmup, iterations, most_iterations: MOST_ITERATIONS, passes: 1, watches_load };
+        let plan = Plan { warmup, iterations, most_iterations: MOST_ITERATIONS, passes: 1, watches_load: true };
         Self { plan, raw_dir: None, outputs_dir: None, unoptimized: false }
+    }
+
+    /// A try that shows how long a run takes, once the first has warmed the caches.
+    pub fn trial() -> Self {
+        let mut pass = Self::once();
+        pass.plan.warmup = Some(1);
+        pass
     }
 
     /// One run, for its outputs or its shapes.
@@ -75,61 +80,54 @@ pub fn run(environment: &Environment, variant: &Variant, pass: &Pass) -> Result<
     let _span =
         if pass.raw_dir.is_some() { tracing::info_span!("profiled pass") } else { tracing::info_span!("latency pass") }
             .entered();
-    let session = environment.with_sound_runtimes(variant.provider.plugin, || attempt(environment, variant, pass));
+    let session = variant.place.machine.with_repair(variant.place.plugin, || attempt(environment, variant, pass));
     session.map_err(|error| variant.workload.explain(error))
 }
 
-/// How to start a worker for a variant, and the request that opens it. The caller fills in the folders.
-pub fn open_request(environment: &Environment, Variant { workload, provider, .. }: &Variant) -> Result<(Launch, Open)> {
-    let (launch, machine) = environment.prepare(provider.plugin)?;
+/// The request that opens a variant. The caller fills in the folders.
+pub fn open_request(Variant { workload, place, .. }: &Variant) -> Open {
     let mut open = Open::default();
-    (open.runtimes, open.hardware) = (machine.runtimes, machine.hardware);
-    (open.model, open.device, open.options) = (workload.model.path.clone(), provider.device, provider.options.clone());
-    (open.inputs, open.dims) = (workload.inputs.tensors.clone(), workload.inputs.named_dims());
-    open.shared_buffers = workload.shared_buffers.clone();
-    Ok((launch, open))
+    open.model.clone_from(&workload.model.path);
+    open.device = place.device;
+    open.options.clone_from(&place.options);
+    open.inputs.clone_from(&workload.inputs.tensors);
+    open.dims = workload.inputs.named_dims();
+    open.shared_buffers.clone_from(&workload.shared_buffers);
+    open
 }
 
 fn attempt(environment: &Environment, variant: &Variant, pass: &Pass) -> Result<Session> {
-    let (launch, mut open) = open_request(environment, variant)?;
+    let Variant { place, label, .. } = variant;
+    let mut open = open_request(variant);
     let unused = Scratch::new()?;
-    (open.profile, open.unoptimized) = (pass.raw_dir.is_some(), pass.unoptimized);
+    open.profile = pass.raw_dir.is_some();
+    open.unoptimized = pass.unoptimized;
     open.raw_dir = pass.raw_dir.clone().unwrap_or_else(|| unused.path().to_owned());
     if let Some(folder) = &pass.raw_dir {
         let _ = std::fs::remove_dir_all(folder);
         std::fs::create_dir_all(folder).map_err(|error| Error::unwritable(folder, error))?;
     }
-    let Variant { workload, provider, label } = variant;
-    let may_cache =
-        provider.plugin.manifest.can(Capability::CompileCache) && provider.device != wmk_plugin_api::DeviceKind::Cpu;
-    let cache = may_cache.then(|| cache_entry(environment, workload, &Place::of(provider), &open.runtimes)).flatten();
+    let may_cache = place.plugin.manifest.can(Capability::CompileCache) && place.device != DeviceKind::Cpu;
+    let cache = if may_cache { cache_entry(environment, variant)? } else { None };
     // The plugin may add to the folder, and fail half-way.
     cache.iter().for_each(Entry::withdraw);
     open.cache_dir = cache.as_ref().map(|entry| entry.path().to_owned());
 
     let activity = if open.profile { "profiling" } else { "measuring latency" };
     tracing::info!("{label}: {activity}");
-    let mut worker = Worker::start(&launch, environment.timeout, |work_dir| {
-        open.work_dir = work_dir.to_owned();
-        Task::Measure(MeasureTask { open, plan: pass.plan, outputs_dir: pass.outputs_dir.clone() })
-    })?;
-    let (opened, measured) = follow(&mut worker, variant, activity, || cache.into_iter().for_each(keep_compiled))?;
+    let task = Task::Measure(MeasureTask { open, plan: pass.plan, outputs_dir: pass.outputs_dir.clone() });
+    let mut worker = place.machine.start(place.plugin, task, environment.limits)?;
+    let (opened, measured) = follow(&mut *worker, variant, activity, cache)?;
     if let Some(raw_dir) = &pass.raw_dir {
         worker.wait();
-        RunNote {
-            provider: label.clone(),
-            warmup: measured.warmup_ns.len() as u32,
-            dims: workload.dims(),
-            values: workload.inputs.values.clone(),
-        }
-        .write(raw_dir)?;
+        RunNote { warmup: measured.warmup_ns.len() as u32, ..variant.note() }.write(raw_dir)?;
         if let output @ [_, ..] = worker.vendor_output().as_bytes() {
             staged::write(&raw_dir.join(RunNote::LOG_FILE), |out| out.write_all(output))?;
         }
     }
-    let load = measured.load;
-    let disturbance = (pass.plan.watches_load && !opened.device.emulated)
-        .then(|| live::assess(load.cores, load.other_cores, load.stolen_cores, &measured.samples_ns));
+    let load = measured.load.filter(|_| !opened.device.emulated);
+    let disturbance =
+        load.map(|load| live::assess(load.cores, load.other_cores, load.stolen_cores, &measured.samples_ns));
     let session = Session { opened, measured, disturbance };
     tracing::info!("{label}: {} runs, median {}", session.measured.samples_ns.len(), units::time(session.median_ns()));
     tracing::debug!("{label}: {:?}", session.disturbance);
@@ -144,15 +142,18 @@ fn keep_compiled(entry: Entry) {
     }
 }
 
+/// Keeps `cache` as soon as the model is open, since runs may take long or be interrupted.
 fn follow(
-    worker: &mut Worker,
+    worker: &mut dyn Running,
     variant: &Variant,
     activity: &str,
-    once_open: impl FnOnce(),
+    mut cache: Option<Entry>,
 ) -> Result<(Opened, Measured)> {
-    let (label, device) = (&variant.label, variant.provider.device);
+    let label = &variant.label;
+    let device = variant.place.device;
     let bar = console::progress(format!("{label}: compiling"));
-    let (mut opened, mut measured, mut once_open) = (None, None, Some(once_open));
+    let mut opened = None;
+    let mut measured = None;
     loop {
         let stage = if opened.is_none() { "loading the model" } else { activity };
         match worker.next().map_err(|error| error.during(stage))? {
@@ -162,7 +163,7 @@ fn follow(
             }
             Some(Update::Opened(answer)) => {
                 bar.set_message(format!("{label}: {activity}"));
-                once_open.take().into_iter().for_each(|step| step());
+                cache.take().into_iter().for_each(keep_compiled);
                 opened = Some(answer);
             }
             Some(Update::Progress { done, expected }) => console::advance(&bar, done.into(), expected.into()),

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use wmk_analysis::error::Result;
-use wmk_plugin_api::{Capability, Device, DeviceKind, DevicesFound, Manifest, Request, Runtime, platform};
+use wmk_plugin_api::{Capability, Device, DeviceKind, Devices, DevicesFound, Manifest, Request, Runtime};
 
 use super::Environment;
+use crate::machine::Machine;
 use crate::store::hardware;
-use crate::store::home::Home;
 use crate::store::plugins::{Place, Plugin, catalogue};
-use crate::store::runtime::{self, State};
+use crate::store::runtime::State;
 use crate::worker;
 
 #[derive(Serialize)]
@@ -92,8 +92,8 @@ fn text(path: impl Into<PathBuf>) -> String {
 impl Survey {
     /// Reads manifests and the list of devices, and runs no plugin.
     pub fn take(environment: &Environment) -> Self {
-        let (Environment { plugins, home, .. }, ids) = (environment, environment.hardware());
-        let here = plugins.usable.iter().map(|plugin| Entry::new(&plugin.manifest, Some(plugin), home, ids));
+        let Environment { plugins, home, machine, .. } = environment;
+        let here = plugins.usable.iter().map(|plugin| Entry::new(&plugin.manifest, Some(plugin), &**machine));
         let absent = catalogue::all().iter().filter(|known| plugins.get(&known.name).is_none());
         let broken = plugins.broken.iter().map(|broken| BrokenEntry {
             name: broken.name.clone(),
@@ -102,9 +102,9 @@ impl Survey {
         });
         Self {
             version: env!("CARGO_PKG_VERSION"),
-            platform: platform(),
+            platform: machine.facts().platform.clone(),
             home: text(home.root()),
-            plugins: here.chain(absent.map(|manifest| Entry::new(manifest, None, home, ids))).collect(),
+            plugins: here.chain(absent.map(|manifest| Entry::new(manifest, None, &**machine))).collect(),
             broken: broken.collect(),
         }
     }
@@ -116,7 +116,8 @@ impl Survey {
                 scope.spawn(move || {
                     match devices(environment, plugin) {
                         Ok(Some(found)) => {
-                            (entry.devices, entry.missing_devices) = (Some(found.devices), found.missing)
+                            entry.devices = Some(found.devices);
+                            entry.missing_devices = found.missing;
                         }
                         Ok(None) => {}
                         Err(error) => entry.error = Some(error.to_string()),
@@ -130,17 +131,15 @@ impl Survey {
 
 fn devices(environment: &Environment, plugin: &Plugin) -> Result<Option<DevicesFound>> {
     tracing::info!("asking {} for its devices", plugin.manifest.name);
-    if !plugin.manifest.can(Capability::Live) || !runtime::are_at_hand(&plugin.manifest, &environment.home) {
+    if !plugin.manifest.can(Capability::Live) || !environment.machine.has_runtimes(&plugin.manifest) {
         return worker::describe(&plugin.library).map(|_| None);
     }
-    environment.with_sound_runtimes(plugin, || {
-        let (launch, machine) = environment.prepare(plugin)?;
-        worker::call(&launch, Request::Devices(machine), environment.timeout).map(Some)
-    })
+    environment.machine.ask(plugin, &Request::Devices(Devices::default()), environment.limits).map(Some)
 }
 
 impl Entry {
-    fn new(manifest: &Manifest, plugin: Option<&Plugin>, home: &Home, ids: &[String]) -> Self {
+    fn new(manifest: &Manifest, plugin: Option<&Plugin>, machine: &dyn Machine) -> Self {
+        let ids = &machine.facts().hardware;
         let hardware = manifest.hardware.iter().map(|family| HardwareEntry {
             name: family.name.clone(),
             device: family.device,
@@ -156,7 +155,7 @@ impl Entry {
             provider: manifest.provider.as_ref().map(|provider| provider.name.clone()),
             recommended: is_recommended(manifest, ids),
             hardware: hardware.collect(),
-            runtimes: manifest.runtimes.iter().map(|runtime| RuntimeEntry::new(runtime, home)).collect(),
+            runtimes: manifest.runtimes.iter().map(|runtime| RuntimeEntry::new(runtime, machine)).collect(),
             devices: None,
             missing_devices: BTreeMap::new(),
             targets: Vec::new(),
@@ -171,8 +170,8 @@ impl Entry {
 }
 
 impl RuntimeEntry {
-    fn new(runtime: &Runtime, home: &Home) -> Self {
-        let state = match runtime::state(runtime, home) {
+    fn new(runtime: &Runtime, machine: &dyn Machine) -> Self {
+        let state = match machine.state_of(runtime) {
             State::Given { variable, path } => RuntimeState::Given { variable, path: text(path) },
             State::Cached(path) => RuntimeState::Fetched { path: text(path) },
             State::Fetchable { size } => RuntimeState::Fetchable { size },

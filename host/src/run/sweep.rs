@@ -10,11 +10,10 @@ use wmk_analysis::prose::listed;
 use wmk_analysis::report::{Fit, Report, Setting, Sweep};
 use wmk_plugin_api::{FallbackCause, Finding};
 
-use super::check::{self, Job};
 use super::import::{self, Importer};
 use super::rounds::{self, Counts, Series};
 use super::session::{Pass, Session};
-use super::{Environment, Variant, Workload, accuracy, providers};
+use super::{Environment, Variant, Workload, accuracy, check, providers};
 use crate::system::cleanup::{self, Scratch};
 
 /// What plugins call an option that their runtime ignores.
@@ -29,21 +28,19 @@ pub struct Candidate<'a> {
 pub fn measure(environment: &Environment, candidates: &[Candidate], counts: Counts, sweep: &mut Sweep) -> Result<()> {
     let variants: Vec<Variant> = candidates.iter().map(|candidate| candidate.variant.clone()).collect();
     // One try of each sizes its rounds, gives its compile time, and is all that the emulator gets.
-    let mut trial = Pass::once();
-    trial.plan.warmup = Some(1);
     let tried = rounds::interleave(environment, &variants, |all| {
-        all.iter().map(|it| it.sessions.is_empty().then(|| trial.clone())).collect()
+        all.iter().map(|it| it.sessions.is_empty().then(Pass::trial)).collect()
     });
     for (candidate, series) in candidates.iter().zip(&tried) {
         let setting = &mut sweep.settings[candidate.index];
-        setting.provider = Some(candidate.variant.provider.label.clone());
+        setting.provider = Some(candidate.variant.place.label.clone());
         setting.failure = series.failure.as_ref().map(Error::to_string);
         if let Some(session) = series.sessions.first() {
             describe(setting, session);
-            let Variant { workload, provider, .. } = &candidate.variant;
+            let Variant { workload, place, .. } = &candidate.variant;
             add_findings(
                 sweep,
-                [&session.opened.findings[..], &workload.findings_of_a_run(), &provider.findings].concat(),
+                [&session.opened.findings[..], &workload.findings_of_a_run(), &place.findings].concat(),
             );
         }
     }
@@ -86,8 +83,10 @@ pub fn measure(environment: &Environment, candidates: &[Candidate], counts: Coun
 }
 
 fn describe(setting: &mut Setting, Session { opened, measured, .. }: &Session) {
-    (setting.device, setting.peak_memory_bytes) = (opened.device.clone(), measured.peak_memory_bytes);
-    (setting.compile_ns, setting.compile_cached) = (opened.compile_ns, opened.compile_cached);
+    setting.device = opened.device.clone();
+    setting.peak_memory_bytes = measured.peak_memory_bytes;
+    setting.compile_ns = opened.compile_ns;
+    setting.compile_cached = opened.compile_cached;
     let fallbacks =
         opened.placement.as_ref().map(|it| it.fallbacks.iter().filter(|node| node.cause != FallbackCause::Boundary));
     setting.fallbacks = fallbacks.map(|nodes| nodes.count() as u64);
@@ -152,23 +151,27 @@ fn add_findings(sweep: &mut Sweep, findings: Vec<Finding>) {
     }
 }
 
-/// Compiles each job once: a simulator's estimate repeats exactly.
-pub fn estimate(environment: &Environment, jobs: &[(usize, Job)], sweep: &mut Sweep) -> Result<()> {
-    let (scratch, mut importer) = (Scratch::new()?, Importer::new(environment, import::Options::default())?);
-    for (index, job) in jobs.iter().take_while(|_| !cleanup::is_interrupted()) {
+/// Compiles each candidate once: a simulator's estimate repeats exactly.
+pub fn estimate(environment: &Environment, candidates: &[Candidate], sweep: &mut Sweep) -> Result<()> {
+    let scratch = Scratch::new()?;
+    let mut importer = Importer::new(environment, import::Options::default())?;
+    for Candidate { index, variant } in candidates.iter().take_while(|_| !cleanup::is_interrupted()) {
         let setting = &mut sweep.settings[*index];
-        setting.provider = Some(job.chip.target.name.clone());
-        let profile = match check::profile(environment, job, &scratch.folder(&index.to_string())?, &mut importer) {
+        setting.provider = Some(variant.place.label.clone());
+        let profile = match check::profile(environment, variant, &scratch.folder(&index.to_string())?, &mut importer) {
             Ok(profile) => profile,
             Err(error) => {
                 setting.failure = Some(error.to_string()).filter(|_| !cleanup::is_interrupted());
                 continue;
             }
         };
-        let (compiled, batch) =
-            (profile.compiled.clone().unwrap_or_default(), job.workload.describe().batch_size().unwrap_or(1).max(1));
-        (setting.device, setting.fit, setting.failure) = (profile.device.clone(), Some(compiled.fit), compiled.refusal);
-        (setting.compile_ns, setting.compile_cached) = (compiled.compile_ns, compiled.cached);
+        let compiled = profile.compiled.clone().unwrap_or_default();
+        let batch = variant.workload.describe().batch_size().unwrap_or(1).max(1);
+        setting.device = profile.device.clone();
+        setting.fit = Some(compiled.fit);
+        setting.failure = compiled.refusal;
+        setting.compile_ns = compiled.compile_ns;
+        setting.compile_cached = compiled.cached;
         setting.fallbacks = (compiled.fit != Fit::Refused).then(|| profile.unplanned_fallbacks().len() as u64);
         setting.rounds_ns.extend(profile.typical_latency_ns());
         setting.sample_rounds_ns.extend(profile.typical_latency_ns().map(|ns| ns / batch as f64));
@@ -184,10 +187,10 @@ pub fn estimate(environment: &Environment, jobs: &[(usize, Job)], sweep: &mut Sw
                 .filter(|it| codes::SIMULATED.is(it) || it.code == UNKNOWN_OPTION)
                 .collect(),
         );
-        refuse_ignored_keys(sweep, &job.workload)?;
+        refuse_ignored_keys(sweep, &variant.workload)?;
         // No simulator computes anything, so the variant is judged on the CPU.
-        if let Some(cpu) = providers::baseline(environment).filter(|_| job.workload.model.derived_from.is_some()) {
-            judge_outputs(environment, &Variant::new(&job.workload, &cpu), &mut sweep.settings[*index]);
+        if let Some(cpu) = providers::baseline(environment).filter(|_| variant.workload.model.derived_from.is_some()) {
+            judge_outputs(environment, &Variant::new(&variant.workload, &cpu), &mut sweep.settings[*index]);
         }
     }
     Ok(())

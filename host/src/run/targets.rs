@@ -4,23 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use wmk_analysis::codes;
-use wmk_analysis::error::{Error, Result};
-use wmk_plugin_api::{Capability, Finding, Manifest, Request, Target, Targets, TargetsFound, platform};
+use wmk_analysis::error::{Error, Result, Status};
+use wmk_plugin_api::{Capability, Manifest, Request, Target, Targets, TargetsFound};
 
-use super::Environment;
-use super::providers::ScopedOption;
-use crate::store::plugins::{Plugin, catalogue};
-use crate::store::runtime::{self, State};
-use crate::worker;
-
-/// A target of an installed plugin, with the user's options.
-#[derive(Clone)]
-pub struct Chip<'a> {
-    pub plugin: &'a Plugin,
-    pub target: &'a Target,
-    pub options: BTreeMap<String, String>,
-    pub findings: Vec<Finding>,
-}
+use super::place::Chosen;
+use super::{Environment, Place};
+use crate::store::plugins::catalogue;
 
 /// A line of `--list-targets`.
 #[derive(Serialize)]
@@ -71,36 +60,28 @@ pub fn list_of(environment: &Environment, manifest: &Manifest) -> Vec<Listed> {
 /// For each of the manifest's targets, why it can't be checked. A plugin whose runtimes are here is asked; otherwise the
 /// manifest says where the pinned wheels hold the compiler.
 fn obstacles(environment: &Environment, manifest: &Manifest) -> Vec<Option<Error>> {
-    let ask = |plugin: &Plugin| {
-        let (launch, machine) = environment.prepare(plugin)?;
-        let mut request = Targets::default();
-        request.runtimes = machine.runtimes;
-        worker::call::<TargetsFound>(&launch, Request::Targets(request), environment.timeout)
-    };
+    let machine = &*environment.machine;
+    let platform = &machine.facts().platform;
     let found = environment.plugins.require(&manifest.name).and_then(|plugin| {
         if !plugin.manifest.can(Capability::Compile) {
             let error = Error::unavailable(format!("the installed {} plugin is too old to compile", manifest.name));
             return Err(error.advise(format!("update it with `wmk plugin install {}`", manifest.name)));
         }
-        runtime::are_at_hand(manifest, &environment.home)
-            .then(|| environment.with_sound_runtimes(plugin, || ask(plugin)))
-            .transpose()
+        let ask = || machine.ask::<TargetsFound>(plugin, &Request::Targets(Targets::default()), environment.limits);
+        machine.has_runtimes(manifest).then(ask).transpose()
     });
-    let missing_runtime = manifest.runtimes.iter().find_map(|it| match runtime::state(it, &environment.home) {
-        State::Missing(why) => Some(why),
-        _ => None,
-    });
+    let missing_runtimes = machine.missing_runtimes(manifest);
     let obstacle = |target: &Target| {
         let why = match &found {
             Err(error) => return Some(error.clone()),
             Ok(Some(found)) if found.available.contains(&target.name) => return None,
             Ok(Some(found)) => found.missing.get(&target.name).cloned(),
-            Ok(None) if target.platforms.contains(&platform()) => Some(missing_runtime.clone()?),
+            Ok(None) if target.platforms.contains(platform) => Some(missing_runtimes.first()?.clone()),
             Ok(None) => target.install.clone(),
         };
         Some(
             wmk_plugin_api::Error::unavailable(
-                why.unwrap_or_else(|| format!("its compiler doesn't run on {}", platform())),
+                why.unwrap_or_else(|| format!("its compiler doesn't run on {platform}")),
             )
             .into(),
         )
@@ -108,13 +89,8 @@ fn obstacles(environment: &Environment, manifest: &Manifest) -> Vec<Option<Error
     manifest.targets.iter().map(obstacle).collect()
 }
 
-/// The targets named, or else each vendor's current chip whose compiler is here. `left_out` gets a finding for the rest.
-pub fn choose<'a>(
-    environment: &'a Environment,
-    names: &[String],
-    options: &[String],
-    left_out: &mut Vec<Finding>,
-) -> Result<Vec<Chip<'a>>> {
+/// The targets named, or else each vendor's current chip whose compiler is here.
+pub(super) fn choose<'a>(environment: &'a Environment, names: &[String]) -> Result<Chosen<'a>> {
     let all: Vec<_> = manifests(environment)
         .flat_map(|it| it.targets.iter().enumerate().map(move |(index, target)| (it, index, target)))
         .collect();
@@ -131,40 +107,30 @@ pub fn choose<'a>(
         [] => all.iter().filter(|(.., target)| target.default).collect(),
         _ => names.iter().map(named).collect::<Result<_>>()?,
     };
-    let (mut chips, mut asked) = (Vec::<Chip>::new(), BTreeMap::new());
+    let mut chosen = Chosen::default();
+    let mut asked = BTreeMap::new();
     for &(manifest, index, target) in wanted {
         match asked.entry(&manifest.name).or_insert_with(|| obstacles(environment, manifest))[index].clone() {
             Some(error) if names.is_empty() => {
-                left_out.push(
-                    codes::UNCHECKED_TARGET
-                        .raise(format!("{} was left out: {}", target.name, error.message), error.advice_or("")),
-                );
+                let message = format!("{} was left out: {}", target.name, error.message);
+                chosen.left_out.push(codes::UNCHECKED_TARGET.raise(message, error.advice_or("")));
             }
             Some(error) => {
                 return Err(Error {
-                    status: wmk_analysis::error::Status::Unavailable,
+                    status: Status::Unavailable,
                     ..error.during(format!("cannot check {}", target.name))
                 });
             }
-            None if chips.iter().any(|chip| chip.target.name == target.name) => {}
-            None => chips.push(Chip {
-                plugin: environment.plugins.require(&manifest.name)?,
-                target,
-                options: BTreeMap::new(),
-                findings: Vec::new(),
-            }),
+            None if chosen.places.iter().any(|place| place.label == target.name) => {}
+            None => {
+                let plugin = environment.plugins.require(&manifest.name)?;
+                chosen.places.push(Place::of_chip(&*environment.machine, plugin, target));
+            }
         }
     }
-    if chips.is_empty() {
-        let reasons = left_out.iter().map(|finding| format!("{} {}", finding.message, finding.advice));
+    if chosen.places.is_empty() {
+        let reasons = chosen.left_out.iter().map(|finding| format!("{} {}", finding.message, finding.advice));
         return Err(reasons.fold(Error::unavailable("no chip's compiler is on this machine"), Error::advise));
     }
-    for text in options {
-        let option = ScopedOption::parse(text)?;
-        let mut own =
-            chips.iter_mut().filter(|chip| option.is_for(&chip.target.name, &chip.plugin.manifest)).peekable();
-        own.peek().ok_or_else(|| Error::usage(format!("--ep-options {text} is for no target that is checked")))?;
-        own.for_each(|chip| option.set(&mut chip.options, &mut chip.findings));
-    }
-    Ok(chips)
+    Ok(chosen)
 }

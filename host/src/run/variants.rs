@@ -6,16 +6,15 @@ use wmk_analysis::accuracy::judge;
 use wmk_analysis::codes;
 use wmk_analysis::error::Result;
 use wmk_analysis::inputs::{InputOptions, Variety};
-use wmk_plugin_api::{DeviceKind, Finding, Manifest, Quantization};
+use wmk_plugin_api::{DeviceKind, Finding, Quantization};
 
 use super::models::{self, ModelOptions};
-use super::{Environment, Variant, Workload, accuracy, providers};
+use super::{Environment, Place, Variant, Workload, accuracy, providers};
 use crate::store::model::inputs::{self, Inputs, samples};
 use crate::store::model::precision::{self, Derivation, Form, Outcome};
 use crate::store::model::{Model, Precision};
 use crate::store::named::NamedModel;
 use crate::system::cleanup::Scratch;
-use crate::system::machine;
 
 /// What a place asks of a variant. Places that ask the same get the same file.
 #[derive(Clone, Default, PartialEq)]
@@ -26,12 +25,12 @@ pub struct Demands {
 }
 
 impl Demands {
-    pub fn of(manifest: &Manifest, device: DeviceKind, precision: Precision) -> Self {
-        let provider = manifest.provider.as_ref().filter(|_| precision.is_quantized());
+    pub fn of(&Place { machine, plugin, device, .. }: &Place, precision: Precision) -> Self {
+        let provider = plugin.manifest.provider.as_ref().filter(|_| precision.is_quantized());
         let is_npu = matches!(device, DeviceKind::Npu | DeviceKind::Emulator);
         Self {
             quantization: provider.map(|provider| provider.quantization.clone()).unwrap_or_default(),
-            saturates_int8: precision == Precision::Int8 && device == DeviceKind::Cpu && machine::saturates_int8(),
+            saturates_int8: precision == Precision::Int8 && device == DeviceKind::Cpu && machine.facts().saturates_int8,
             needs_fixed_shapes: precision != Precision::Original && is_npu,
         }
     }
@@ -91,7 +90,8 @@ fn breakage(environment: &Environment, original: &Arc<Workload>, variant: &Model
     let Some(cpu) = providers::baseline(environment) else { return Ok(None) };
     let derived = Arc::new(Workload::of(NamedModel::of(&Arc::new(variant.clone()))?, &original.options)?);
     let sides = [original, &derived].map(|workload| Variant::new(workload, &cpu));
-    if judge::breakage(&accuracy::on_timed_sample(environment, sides.each_ref(), environment.timeout)?).is_none() {
+    if judge::breakage(&accuracy::on_timed_sample(environment, sides.each_ref(), environment.limits.timeout)?).is_none()
+    {
         return Ok(None);
     }
     // One sample can mislead: where a classifier's scores are all near 0, any error is large beside them.

@@ -9,11 +9,8 @@ use wmk_analysis::inputs::{Decoder, InputOptions};
 use wmk_analysis::judge::as_shipped;
 use wmk_analysis::prose::word;
 use wmk_analysis::report::{self, Phase};
-use wmk_plugin_api::{Capability, DeviceKind, Finding, Manifest, Tensor};
+use wmk_plugin_api::{Finding, Tensor};
 
-use super::models::{self, ModelOptions};
-use super::variants::{self, Demands};
-use super::{Environment, ExecutionProvider, Variant, llm};
 use crate::store::model::Model;
 use crate::store::model::inputs::{self, Inputs};
 use crate::store::named::NamedModel;
@@ -36,57 +33,6 @@ pub struct Workload {
     _folder: Scratch,
 }
 
-/// What a plugin changes in a workload: the form of its variant, and whether it can update a KV cache in place.
-type Form = (Demands, bool);
-
-/// Makes the workloads of some models for each provider or target, and each only once.
-pub struct Workloads<'a> {
-    environment: &'a Environment,
-    models: &'a [Arc<Model>],
-    source: ModelOptions,
-    options: InputOptions,
-    made: Vec<(Form, Vec<Arc<Workload>>)>,
-}
-
-impl<'a> Workloads<'a> {
-    pub fn new(
-        environment: &'a Environment,
-        models: &'a [Arc<Model>],
-        source: ModelOptions,
-        options: InputOptions,
-    ) -> Self {
-        Self { environment, models, source, options, made: Vec::new() }
-    }
-
-    /// Every workload on each of `providers`.
-    pub fn on<'p>(mut self, providers: &[ExecutionProvider<'p>]) -> Result<Vec<Variant<'p>>> {
-        let mut variants = Vec::new();
-        for provider in providers {
-            let workloads = self.for_place(&provider.plugin.manifest, provider.device)?;
-            variants.extend(workloads.iter().map(|workload| Variant::new(workload, provider)));
-        }
-        Ok(variants)
-    }
-
-    /// What to run on a device of this manifest's plugin. Places that can run the same get the same.
-    pub fn for_place(&mut self, manifest: &Manifest, device: DeviceKind) -> Result<Vec<Arc<Workload>>> {
-        models::check_format(self.environment, self.models, manifest)?;
-        let demands = Demands::of(manifest, device, self.source.precision);
-        let form = (demands, self.options.llm.is_some() && manifest.can(Capability::SharedBuffers));
-        if let Some((_, made)) = self.made.iter().find(|(known, _)| *known == form) {
-            return Ok(made.clone());
-        }
-        let derive = |model: &Arc<Model>| {
-            let options = inputs::for_component(model, self.models, &self.options);
-            variants::derive(self.environment, model, &self.source, &options, &form.0)
-        };
-        let models = self.models.iter().map(derive).collect::<Result<Vec<_>>>()?;
-        let made = llm::workloads(&models, &self.options, manifest)?;
-        self.made.push((form, made.clone()));
-        Ok(made)
-    }
-}
-
 impl Workload {
     pub fn new(model: &Arc<Model>, options: &InputOptions) -> Result<Arc<Self>> {
         let mut workload = Self::of(NamedModel::of(model)?, options)?;
@@ -106,9 +52,16 @@ impl Workload {
         let folder = Scratch::new()?;
         let inputs = inputs::prepare(&named.original, options, folder.path())?;
         inputs.tensors.iter().for_each(|it| tracing::debug!("input {}: {:?} {:?}", it.name, it.element_type, it.shape));
-        let (model, options) = (named.model.clone(), options.clone());
-        let (phase, shared_buffers, findings) = (None, BTreeMap::new(), model.findings.clone());
-        Ok(Self { model, options, inputs, phase, shared_buffers, findings, named, _folder: folder })
+        Ok(Self {
+            model: named.model.clone(),
+            options: options.clone(),
+            inputs,
+            phase: None,
+            shared_buffers: BTreeMap::new(),
+            findings: named.model.findings.clone(),
+            named,
+            _folder: folder,
+        })
     }
 
     /// The same inputs and phase, for another form of its model.

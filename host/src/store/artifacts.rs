@@ -31,6 +31,13 @@ pub fn previous(path: &Path) -> PathBuf {
     }
 }
 
+/// Whether a run has vendors' files to keep beside its report.
+#[derive(Clone, Copy, PartialEq)]
+pub enum RawFiles {
+    Kept,
+    None,
+}
+
 /// The files of one run. Dropped before [`Artifacts::publish`], it leaves everything as it was.
 pub struct Artifacts {
     report: PathBuf,
@@ -39,10 +46,10 @@ pub struct Artifacts {
 }
 
 impl Artifacts {
-    pub fn begin(report: &Path, started: u64, with_raw: bool) -> Result<Self> {
+    pub fn begin(report: &Path, started: u64, raw_files: RawFiles) -> Result<Self> {
         staged::check_writable(report)?;
         let mut artifacts = Self { report: report.to_owned(), raw: None };
-        if with_raw {
+        if raw_files == RawFiles::Kept {
             let _turn = artifacts.take_turn();
             let run = match staged::is_special(report) {
                 true => Scratch::new()?,

@@ -3,12 +3,29 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use crate::system::{cleanup, console, staged};
+
+/// The user's limits on fetching and waiting.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Download nothing.
+    pub offline: bool,
+    /// How long one step may go without progress.
+    pub timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        // Large models compile for minutes.
+        Self { offline: false, timeout: Duration::from_secs(900) }
+    }
+}
 
 /// The right to fill one cache entry. Its files are made in `path()` and renamed into place, so an entry is whole
 /// or absent. The system releases the lock however the process ends.

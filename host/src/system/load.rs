@@ -81,7 +81,9 @@ fn parse(all: &str, own: &str, status: &str) -> Option<CpuTimes> {
             (core.parse().is_ok_and(is_allowed), &fields.split_whitespace().filter_map(seconds).collect::<Vec<_>>()[..])
         {
             // Interrupts are left out: an accelerator's own driver raises many.
-            (cores, busy, stolen) = (cores + 1, busy + user + nice + system, stolen + steal);
+            cores += 1;
+            busy += user + nice + system;
+            stolen += steal;
         }
     }
     (cores > 0).then_some(CpuTimes { cores, busy, own, stolen: Some(stolen) })

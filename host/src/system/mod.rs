@@ -4,8 +4,6 @@ pub mod cleanup;
 pub mod console;
 pub mod load;
 pub mod logging;
-pub mod machine;
-pub mod memory_speed;
 pub mod os;
 pub mod resources;
 pub mod staged;

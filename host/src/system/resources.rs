@@ -70,21 +70,21 @@ pub fn trouble_of(ending: ExitStatus) -> Option<Error> {
 }
 
 /// Under a tight limit on memory a library fails in any way at all, so no failure then says anything of the model.
-pub fn tight_memory_limit(model_bytes: u64) -> Option<Error> {
+pub fn tight_memory_limit(limit_bytes: Option<u64>, model_bytes: u64) -> Option<Error> {
     // A runtime with its threads reserves gigabytes of addresses, and a compiler holds several copies of the weights.
     let needed = model_bytes.saturating_mul(8).saturating_add(4 << 30);
-    let limit = memory_limit().filter(|&limit| limit < needed)?;
+    let limit = limit_bytes.filter(|&limit| limit < needed)?;
     Some(no_memory(&format!("a process may use only {}", units::bytes(limit as f64))))
 }
 
 #[cfg(unix)]
-fn memory_limit() -> Option<u64> {
+pub fn memory_limit() -> Option<u64> {
     use rustix::process::{Resource, getrlimit};
     [Resource::As, Resource::Data].into_iter().filter_map(|resource| getrlimit(resource).current).min()
 }
 
 #[cfg(not(unix))]
-fn memory_limit() -> Option<u64> {
+pub fn memory_limit() -> Option<u64> {
     None
 }
 

@@ -12,7 +12,7 @@ use wmk_analysis::error::{Result, Status};
 use wmk_plugin_api::LogLevel;
 
 use super::loader::Loaded;
-use super::{Job, Line, Task, Update, conformance, import, measure, tensors};
+use super::{JobFile, Line, Task, Update, conformance, import, measure, tensors};
 use crate::system::{console, logging, os, threads};
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
@@ -50,7 +50,7 @@ pub fn serve(job_file: &Path) -> ExitCode {
     ExitCode::SUCCESS
 }
 
-fn connect(job_file: &Path) -> io::Result<Job> {
+fn connect(job_file: &Path) -> io::Result<JobFile> {
     let job = serde_json::from_slice(&std::fs::read(job_file)?)?;
     #[cfg(unix)]
     let pipe = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?;

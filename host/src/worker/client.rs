@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::LogLevel;
 
-use super::{ARGUMENT, Job, Launch, Line, Task, Update, breach};
+use super::{ARGUMENT, JobFile, Launch, Line, Running, Task, Update, breach};
 use crate::system::cleanup::{Process, Scratch};
 use crate::system::{logging, resources};
 
@@ -79,17 +79,6 @@ impl Worker {
         Ok(Self { log: Some(log), ..worker })
     }
 
-    /// Waits for the end of a [`Task::Call`].
-    pub fn reply<T: serde::de::DeserializeOwned>(&mut self) -> Result<T> {
-        let mut reply = serde_json::Value::Null;
-        while let Some(update) = self.next()? {
-            if let Update::Reply(value) = update {
-                reply = value;
-            }
-        }
-        super::decode(reply)
-    }
-
     fn start_in(
         scratch: Scratch,
         launch: &Launch,
@@ -99,7 +88,7 @@ impl Worker {
     ) -> Result<Self> {
         let work_dir = scratch.folder(WORK_FOLDER)?;
         let job_file = scratch.path().join("job.json");
-        let job = Job { library: launch.library.clone(), verbosity: logging::verbosity(), task: task(&work_dir) };
+        let job = JobFile { library: launch.library.clone(), verbosity: logging::verbosity(), task: task(&work_dir) };
         tracing::debug!("starting a worker for {}", launch.library.display());
         let json = serde_json::to_vec(&job)
             .map_err(|error| Error::usage(format!("cannot pass a path to the plugin ({error}); rename the file")))?;
@@ -128,8 +117,27 @@ impl Worker {
         })
     }
 
-    /// The next update, or none once the task is done.
-    pub fn next(&mut self) -> Result<Option<Update>> {
+    fn died(&mut self) -> Error {
+        self.has_crashed = true;
+        let how = self.wait().map_or_else(|| "it closed its pipe".to_owned(), |status| status.to_string());
+        self.with_output(format!("the plugin crashed ({how}); run again with -vv, and report this to its author"))
+    }
+
+    fn with_output(&self, message: String) -> Error {
+        let output = self.vendor_output();
+        logging::to_console(LogLevel::Debug, output.trim_end());
+        let mut last: Vec<&str> = output.lines().rev().filter(|line| !line.trim().is_empty()).take(5).collect();
+        last.dedup();
+        let heading = (!last.is_empty()).then(|| "its last output:".to_owned());
+        heading
+            .into_iter()
+            .chain(last.iter().rev().map(|line| format!("  {line:.300}")))
+            .fold(Error::failed(message), Error::advise)
+    }
+}
+
+impl Running for Worker {
+    fn next(&mut self) -> Result<Option<Update>> {
         let started = self.import_started.take().unwrap_or_else(Instant::now);
         let mut was_dead = false;
         loop {
@@ -162,8 +170,7 @@ impl Worker {
         }
     }
 
-    /// Lets a worker that has finished exit by itself: some drivers write their files only then.
-    pub fn wait(&self) -> Option<ExitStatus> {
+    fn wait(&self) -> Option<ExitStatus> {
         let started = Instant::now();
         let mut status = None;
         // The reader ends with the process, and has the last words of one that crashed.
@@ -177,8 +184,7 @@ impl Worker {
         status
     }
 
-    /// The end of what the plugin and its libraries have printed.
-    pub fn vendor_output(&self) -> String {
+    fn vendor_output(&self) -> String {
         if let Some(log) = self.log.as_ref().and_then(|log| std::fs::read(log).ok()) {
             return String::from_utf8_lossy(&log[log.len().saturating_sub(LOG_BYTES)..]).into_owned();
         }
@@ -186,32 +192,12 @@ impl Worker {
             .into_owned()
     }
 
-    /// The folder that holds everything that it writes for itself.
-    pub fn folder(&self) -> &Path {
-        self.scratch.path()
+    fn check_room(&self) -> Result<()> {
+        resources::check_room(self.scratch.path())
     }
 
-    /// Whether the last error was the process's death, and not the plugin's answer or a timeout.
-    pub fn has_crashed(&self) -> bool {
+    fn has_crashed(&self) -> bool {
         self.has_crashed
-    }
-
-    fn died(&mut self) -> Error {
-        self.has_crashed = true;
-        let how = self.wait().map_or_else(|| "it closed its pipe".to_owned(), |status| status.to_string());
-        self.with_output(format!("the plugin crashed ({how}); run again with -vv, and report this to its author"))
-    }
-
-    fn with_output(&self, message: String) -> Error {
-        let output = self.vendor_output();
-        logging::to_console(LogLevel::Debug, output.trim_end());
-        let mut last: Vec<&str> = output.lines().rev().filter(|line| !line.trim().is_empty()).take(5).collect();
-        last.dedup();
-        let heading = (!last.is_empty()).then(|| "its last output:".to_owned());
-        heading
-            .into_iter()
-            .chain(last.iter().rev().map(|line| format!("  {line:.300}")))
-            .fold(Error::failed(message), Error::advise)
     }
 }
 

@@ -7,14 +7,15 @@ use wmk_conformance::{Harness, Layout, Process, Transcript};
 use wmk_plugin_api::{Devices, Manifest};
 
 use super::loader::Loaded;
-use super::{Launch, Task, Update, Worker};
+use super::{Launch, Running, Task, Update, Worker};
+use crate::store::fetch::Limits;
 use crate::store::home::Home;
 use crate::store::{hardware, runtime};
 
 pub struct Workers<'a> {
     pub library: &'a Path,
     pub home: &'a Home,
-    pub offline: bool,
+    pub limits: Limits,
 }
 
 impl Workers<'_> {
@@ -43,7 +44,7 @@ impl Harness for Workers<'_> {
 
     fn machine(&self, manifest: &Manifest) -> Result<Devices, String> {
         let mut machine = Devices::default();
-        machine.runtimes = runtime::ensure_all(manifest, self.home, self.offline).map_err(|error| error.to_string())?;
+        machine.runtimes = runtime::ensure_all(manifest, self.home, self.limits).map_err(|error| error.to_string())?;
         machine.hardware = hardware::scan();
         Ok(machine)
     }

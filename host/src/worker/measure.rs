@@ -45,8 +45,8 @@ pub struct Measured {
     pub samples_ns: Vec<u64>,
     /// How long the measured runs took by the worker's own clock.
     pub wall_ns: u64,
-    /// What else the machine did meanwhile.
-    pub load: Load,
+    /// What else the machine did meanwhile, if that was watched.
+    pub load: Option<Load>,
     pub peak_memory_bytes: Option<u64>,
     pub outputs: Vec<Tensor>,
 }
@@ -74,7 +74,9 @@ pub(super) fn run(plugin: &Loaded, task: MeasureTask) -> Result<()> {
     let samples_ns = tracing::info_span!("measured runs").in_scope(|| measured.run(plugin))?;
     let wall_ns = started.elapsed().as_nanos() as u64;
     let is_busy = |it: &Load| is_busy(it.cores, it.other_cores.unwrap_or(0.0) + it.stolen_cores.unwrap_or(0.0));
-    let load = if plan.watches_load { window.close(is_busy) } else { Load::default() };
+    // Test suites run many wmk at once, and would each find the machine busy.
+    let is_assumed_quiet = std::env::var_os("WMK_ASSUME_QUIET").is_some_and(|value| !value.is_empty() && value != "0");
+    let load = (plan.watches_load && !is_assumed_quiet).then(|| window.close(is_busy));
     let peak_memory_bytes = os::peak_memory_bytes();
 
     let mut finish = Finish::default();

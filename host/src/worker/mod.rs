@@ -16,6 +16,7 @@ mod measure;
 mod tensors;
 
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 use std::time::Duration;
 
 pub use child::serve;
@@ -29,7 +30,7 @@ use serde::{Deserialize, Serialize};
 pub use tensors::{Sample, TensorsTask};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::reduce::Reduced;
-use wmk_plugin_api::{Imported, Opened, Request};
+use wmk_plugin_api::{Devices, Imported, Opened, Request};
 
 use self::line::Line;
 use crate::system::logging::Verbosity;
@@ -37,11 +38,8 @@ use crate::system::logging::Verbosity;
 /// The first argument of a worker's command line. The second is its job file.
 pub const ARGUMENT: &str = "__worker";
 
-/// How long a step may take unless the user says: large models compile for minutes.
-pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(900);
-
 #[derive(Serialize, Deserialize)]
-struct Job {
+struct JobFile {
     library: PathBuf,
     verbosity: Verbosity,
     task: Task,
@@ -63,6 +61,59 @@ pub enum Task {
     Conformance(wmk_conformance::Process),
 }
 
+impl Task {
+    /// With what only the machine that runs it knows.
+    pub fn settled(mut self, site: Devices, work_dir: &Path) -> Self {
+        match &mut self {
+            Self::Measure(MeasureTask { open, .. }) | Self::Tensors(TensorsTask { open, .. }) => {
+                open.runtimes = site.runtimes;
+                open.hardware = site.hardware;
+                open.work_dir = work_dir.to_owned();
+            }
+            Self::Call(Request::Compile(request)) => {
+                request.runtimes = site.runtimes;
+                request.work_dir = work_dir.to_owned();
+            }
+            Self::Call(Request::Devices(request)) => *request = site,
+            Self::Call(Request::Inspect(request)) => request.runtimes = site.runtimes,
+            Self::Call(Request::Targets(request)) => request.runtimes = site.runtimes,
+            _ => {}
+        }
+        self
+    }
+}
+
+/// A worker, on whatever machine. Dropping it ends the worker.
+pub trait Running {
+    /// The next update, or none once the task is done.
+    fn next(&mut self) -> Result<Option<Update>>;
+
+    /// Lets a worker that has finished exit by itself: some drivers write their files only then.
+    fn wait(&self) -> Option<ExitStatus>;
+
+    /// The end of what the plugin and its libraries have printed.
+    fn vendor_output(&self) -> String;
+
+    /// Fails if the disk that it writes its own files to is full.
+    fn check_room(&self) -> Result<()>;
+
+    /// Whether the last error was the process's death, and not the plugin's answer or a timeout.
+    fn has_crashed(&self) -> bool;
+}
+
+impl dyn Running {
+    /// Waits for the end of a [`Task::Call`].
+    pub fn reply<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let mut reply = serde_json::Value::Null;
+        while let Some(update) = self.next()? {
+            if let Update::Reply(value) = update {
+                reply = value;
+            }
+        }
+        decode(reply)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub enum Update {
     Reply(serde_json::Value),
@@ -82,7 +133,7 @@ pub enum Update {
 
 /// Asks a plugin one question in a worker of its own.
 pub fn call<T: DeserializeOwned>(launch: &Launch, request: Request, timeout: Duration) -> Result<T> {
-    Worker::start(launch, timeout, |_| Task::Call(request))?.reply()
+    <dyn Running>::reply(&mut Worker::start(launch, timeout, |_| Task::Call(request))?)
 }
 
 /// Asks several plugins one question in the same worker. If any fails, all do.
@@ -92,7 +143,7 @@ pub fn call_each<T: DeserializeOwned>(
     request: Request,
     timeout: Duration,
 ) -> Result<Vec<T>> {
-    Worker::start(launch, timeout, |_| Task::CallEach(request, others))?.reply()
+    <dyn Running>::reply(&mut Worker::start(launch, timeout, |_| Task::CallEach(request, others))?)
 }
 
 /// A library's manifest, as it wrote it.

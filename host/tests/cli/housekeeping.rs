@@ -286,7 +286,7 @@ fn the_manual_lists_every_finding_once() {
 /// Folders may import only those after them in this list.
 #[test]
 fn the_hosts_folders_import_only_downwards() {
-    let layers = ["command", "run", "worker", "store", "system"];
+    let layers = ["command", "run", "machine", "worker", "store", "system"];
     for (index, layer) in layers.iter().enumerate() {
         for file in
             walkdir::WalkDir::new(checkout("host/src").join(layer)).into_iter().map(|entry| entry.unwrap().into_path())

@@ -114,6 +114,16 @@ fn a_damaged_runtime_is_noticed_and_fetched_again() {
 }
 
 #[test]
+fn a_download_that_stalls_ends_at_the_timeout() {
+    let sandbox = with_generated_wheel();
+    let silent_index = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut command = sandbox.command(["perf", "-m", "conv.onnx", "--ep", "cpu", "--timeout", "3"]);
+    command.env("WMK_HOME", sandbox.path("own-home"));
+    command.env("PIP_INDEX_URL", format!("http://{}/", silent_index.local_addr().unwrap()));
+    Outcome::of(&mut command).exits(3).says("silent for longer than --timeout");
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn pip_does_not_outlive_wmk() {
     let sandbox = with_generated_wheel();

@@ -8,7 +8,8 @@ use wmk_plugin_api::DeviceKind;
 
 use crate::command::parse_seconds;
 use crate::run::Environment;
-use crate::run::providers::{ProviderOptions, parse_device};
+use crate::run::place::PlaceOptions;
+use crate::run::providers::parse_device;
 use crate::run::rounds::Counts;
 
 #[derive(Debug, clap::Args)]
@@ -32,8 +33,13 @@ pub struct RunArguments {
 }
 
 impl RunArguments {
-    pub fn providers(&self) -> ProviderOptions {
-        ProviderOptions { providers: self.providers.clone(), device: self.device, options: self.options.clone() }
+    pub fn places(&self) -> PlaceOptions {
+        PlaceOptions {
+            providers: self.providers.clone(),
+            device: self.device,
+            chips: None,
+            options: self.options.clone(),
+        }
     }
 
     pub fn counts(&self, rounds: Option<u32>) -> Counts {
@@ -57,8 +63,8 @@ pub struct LimitArguments {
 
 impl LimitArguments {
     pub fn apply(&self, mut environment: Environment) -> Environment {
-        environment.timeout = self.timeout.unwrap_or(environment.timeout);
-        environment.offline = self.offline;
+        environment.limits.timeout = self.timeout.unwrap_or(environment.limits.timeout);
+        environment.limits.offline = self.offline;
         environment.cache.keeps_answers = !self.no_cache;
         environment
     }

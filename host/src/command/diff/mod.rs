@@ -13,7 +13,7 @@ use self::sides::Sides;
 use super::arguments::{InputArguments, LimitArguments, ModelArguments, RunArguments, TagArguments};
 use super::output::exit_by;
 use super::{destinations, parse_decibels};
-use crate::run::Environment;
+use crate::run::{Environment, Resolver};
 use crate::store::artifacts::{DEFAULT_REPORT, previous};
 use crate::store::reports;
 use crate::system::{console, staged};
@@ -120,7 +120,9 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
         None => last_two_runs()?,
     };
     arguments.check_paths(paths.iter().chain(&arguments.model).chain(&arguments.inputs.input_data).cloned())?;
-    let sides::Compared { comparisons, findings, after } = Sides::new(arguments, environment).compare(&paths)?;
+    let guard = |files| arguments.check_paths(files);
+    let mut sides = Sides::new(arguments, environment, Resolver::new(environment, &guard));
+    let sides::Compared { comparisons, findings, after } = sides.compare(&paths)?;
     let mut diff =
         Diff { tags: arguments.tags.tags(), ..compare::conclude(comparisons, findings, &after, &arguments.gates()) };
     reports::home_folder().scrub_diff(&mut diff);

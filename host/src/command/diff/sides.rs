@@ -11,27 +11,32 @@ use wmk_analysis::report::{Comparison, Llm, Profile, Report};
 use wmk_plugin_api::Finding;
 
 use super::Arguments;
-use crate::command::destinations;
 use crate::command::output::failure_of;
+use crate::run::accuracy::Scrutiny;
 use crate::run::captured::Captured;
 use crate::run::contest::Contest;
 use crate::run::import::{self, Importer};
-use crate::run::models::ModelOptions;
-use crate::run::workload::Workloads;
-use crate::run::{Environment, Variant, measure, models, providers};
+use crate::run::runner::{self, Orders};
+use crate::run::{Environment, Request, Resolver, models};
 use crate::store::model::{Model, inputs};
 use crate::system::cleanup::Scratch;
 
 pub struct Sides<'a> {
     arguments: &'a Arguments,
     environment: &'a Environment,
+    resolver: Resolver<'a>,
     suffixes: QuantizedSuffixes,
 }
 
 enum Side {
     Stored(Box<Report>),
-    /// One model, or the components of a pipeline.
-    Models(Vec<Arc<Model>>),
+    Models(Models),
+}
+
+/// One model, or the components of a pipeline.
+struct Models {
+    request: Request,
+    opened: Vec<Arc<Model>>,
 }
 
 #[derive(Default)]
@@ -43,17 +48,19 @@ pub struct Compared {
 }
 
 impl<'a> Sides<'a> {
-    pub fn new(arguments: &'a Arguments, environment: &'a Environment) -> Self {
+    pub fn new(arguments: &'a Arguments, environment: &'a Environment, resolver: Resolver<'a>) -> Self {
         let providers = environment.plugins.known_manifests().flat_map(|manifest| &manifest.provider);
         Self {
             arguments,
             environment,
+            resolver,
             suffixes: QuantizedSuffixes::new(providers.flat_map(|it| &it.quantized_suffixes)),
         }
     }
 
-    pub fn compare(&self, paths: &[PathBuf; 2]) -> Result<Compared> {
-        let (names, arguments) = (names_of(paths), self.arguments);
+    pub fn compare(&mut self, paths: &[PathBuf; 2]) -> Result<Compared> {
+        let names = names_of(paths);
+        let arguments = self.arguments;
         let [before, after] = match [self.open(&paths[0])?, self.open(&paths[1])?] {
             [Side::Models(before), Side::Models(after)] => return self.interleave([&before, &after], &names),
             _ if arguments.rounds.is_some() => return Err(Error::usage("--rounds needs a model on both sides")),
@@ -82,7 +89,8 @@ impl<'a> Sides<'a> {
     }
 
     fn refuse_running_options(&self) -> Result<()> {
-        let (run, wanted) = (&self.arguments.run, self.arguments.run.providers());
+        let run = &self.arguments.run;
+        let wanted = run.places();
         let is_given = wanted.providers.len() + wanted.options.len() > 0
             || wanted.device.is_some()
             || run.iterations.is_some()
@@ -92,14 +100,9 @@ impl<'a> Sides<'a> {
     }
 
     /// Whatever no plugin reads may still be a model: a folder that holds one, or a Hugging Face id.
-    fn open(&self, path: &Path) -> Result<Side> {
-        let model = || {
-            let models = models::open(self.environment, path, &self.arguments.source.options())?;
-            self.arguments.check_paths(destinations::inputs_of(&models, &self.arguments.inputs.options()))?;
-            Ok(Side::Models(models))
-        };
+    fn open(&mut self, path: &Path) -> Result<Side> {
         if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx")) && !path.is_dir() {
-            return model();
+            return self.open_model(path);
         }
         let options = import::Options { warmup: self.arguments.run.warmup, ..Default::default() };
         match Importer::new(self.environment, options)?.read(&[path.to_owned()]) {
@@ -107,11 +110,22 @@ impl<'a> Sides<'a> {
                 self.arguments.check_paths(report.source_files())?;
                 self.with_nodes(report).map(|report| Side::Stored(report.into()))
             }
-            Err(unread) => model().map_err(|error| {
+            Err(unread) => self.open_model(path).map_err(|error| {
                 let may_be_an_id = !path.exists() && path.extension().is_none() && path.iter().count() == 2;
                 if may_be_an_id || holds_onnx(path) { error } else { unread }
             }),
         }
+    }
+
+    fn open_model(&mut self, path: &Path) -> Result<Side> {
+        let request = Request {
+            model: path.to_owned(),
+            source: self.arguments.source.options(),
+            inputs: self.arguments.inputs.options(),
+            places: self.arguments.run.places(),
+        };
+        let opened = self.resolver.open(path, &request.source, &request.inputs)?;
+        Ok(Side::Models(Models { request, opened }))
     }
 
     fn with_nodes(&self, mut report: Report) -> Result<Report> {
@@ -125,46 +139,42 @@ impl<'a> Sides<'a> {
     }
 
     /// A gate must not pass because a provider was missing, so here one that is missing fails the command.
-    fn interleave(&self, sides: [&[Arc<Model>]; 2], names: &[String; 2]) -> Result<Compared> {
-        let providers = providers::choose_all(self.environment, &self.arguments.run.providers())?;
-        let mut workloads = [0, 1].map(|side| {
+    fn interleave(&mut self, sides: [&Models; 2], names: &[String; 2]) -> Result<Compared> {
+        self.resolver.places(&sides[0].request.places)?.require_all()?;
+        let mut variants_of = |side: usize| {
+            let mut request = sides[side].request.clone();
+            request.source.is_judged = true;
             // A model is often held against its own export with fixed shapes.
-            let mut options = self.arguments.inputs.options();
-            options.dims.retain(|(name, _)| has_dimension(sides[side], name) || !has_dimension(sides[1 - side], name));
-            let source = ModelOptions { is_judged: true, ..self.arguments.source.options() };
-            Workloads::new(self.environment, sides[side], source, options)
-        });
-        let (counts, accuracy) = (self.arguments.run.counts(self.arguments.rounds), self.arguments.accuracy);
+            let has = |side: usize, name: &str| has_dimension(&sides[side].opened, name);
+            request.inputs.dims.retain(|(name, _)| has(side, name) || !has(1 - side, name));
+            self.resolver.resolve_all(&request).map_err(|error| error.during(&names[side]))
+        };
+        let [before, after] = [variants_of(0)?, variants_of(1)?];
+        if before.len() != after.len() {
+            return Err(
+                Error::usage("the sides hold different numbers of models").advise("name one model's file on each side")
+            );
+        }
+        let counts = self.arguments.run.counts(self.arguments.rounds);
+        let scrutiny = if self.arguments.accuracy { Scrutiny::InnerTensors } else { Scrutiny::Outputs };
         let mut compared = Compared::default();
-        for provider in &providers {
-            let [before, after] = [0, 1].map(|side| {
-                workloads[side]
-                    .for_place(&provider.plugin.manifest, provider.device)
-                    .map_err(|it| it.during(&names[side]))
-            });
-            let (before, after) = (before?, after?);
-            if before.len() != after.len() {
-                return Err(Error::usage("the sides hold different numbers of models")
-                    .advise("name one model's file on each side"));
-            }
-            for pair in before.iter().zip(&after) {
-                let sides = [pair.0, pair.1].map(|workload| Variant::new(workload, provider));
-                let contest = Contest { environment: self.environment, sides, names, counts, accuracy };
-                let (comparison, profile) = contest.run(&self.suffixes, &mut compared.findings)?;
-                compared.comparisons.push(comparison);
-                compared.after.push(profile);
-            }
+        for pair in before.into_iter().zip(after) {
+            let contest = Contest { environment: self.environment, sides: pair.into(), names, counts, scrutiny };
+            let (comparison, profile) = contest.run(&self.suffixes, &mut compared.findings)?;
+            compared.comparisons.push(comparison);
+            compared.after.push(profile);
         }
         Ok(compared)
     }
 
     /// Runs a model once, on the providers and at the dimensions of a stored side unless the user gave others.
-    fn run_like(&self, models: &[Arc<Model>], stored: &Report) -> Result<Report> {
+    fn run_like(&mut self, models: &Models, stored: &Report) -> Result<Report> {
         if stored.profiles.iter().all(|profile| profile.compiled.is_some()) {
             return Err(Error::usage("one side is a report of `wmk check`, and the other a model")
                 .advise("check that model too, and give both reports"));
         }
-        let (mut wanted, mut options) = (self.arguments.run.providers(), self.arguments.inputs.options());
+        let mut request = models.request.clone();
+        let Request { places: wanted, inputs: options, .. } = &mut request;
         if wanted.providers.is_empty() && wanted.device.is_none() {
             wanted.providers.extend(stored.profiles.iter().filter_map(|it| Some(it.live.as_ref()?.provider.clone())));
         }
@@ -173,22 +183,18 @@ impl<'a> Sides<'a> {
             context: Some(llm.context).filter(|&n| n > 0),
         };
         options.llm = options.llm.or(stored.llm.as_ref().map(lengths));
-        if let (Some(earlier), [model], None, None) = (&stored.model, models, &options.data, options.llm) {
-            let open = inputs::dimensions(model, &options)?.into_iter().filter(|dim| !dim.source.is_users());
+        if let (Some(earlier), [model], None, None) = (&stored.model, &models.opened[..], &options.data, options.llm) {
+            let open = inputs::dimensions(model, options)?.into_iter().filter(|dim| !dim.source.is_users());
             options.dims.extend(open.filter_map(|dim| Some((dim.name.clone(), *earlier.dims.get(&dim.name)?))));
         }
-        let providers = providers::choose_all(self.environment, &wanted)?;
-        let variants =
-            Workloads::new(self.environment, models, self.arguments.source.options(), options).on(&providers)?;
-        let (scratch, mut report) = (Scratch::new()?, Report::new());
-        let request = measure::Request {
-            counts: self.arguments.run.counts(None),
-            run_folder: Some(scratch.path()),
-            accuracy: false,
-        };
+        let variants = self.resolver.resolve_all(&request)?;
+        let scratch = Scratch::new()?;
+        let counts = self.arguments.run.counts(None);
+        let orders = Orders { counts, run_folder: Some(scratch.path()), ..Orders::default() };
         let mut importer = Importer::new(self.environment, import::Options::default())?;
-        measure::measure(self.environment, &variants, request, &mut importer, &mut report)?;
-        failure_of(&report.failures).map_or(Ok(report), |error| Err(error.during(&models[0].name)))
+        let mut report = Report::new();
+        runner::run(self.environment, &variants, orders, &mut importer, &mut report)?;
+        failure_of(&report.failures).map_or(Ok(report), |error| Err(error.during(&models.opened[0].name)))
     }
 }
 

@@ -1,5 +1,4 @@
-//! The combinations of a sweep. Each is a command line for `wmk perf` or `wmk check`: that is how it is run, and what
-//! the user is given to reproduce it.
+//! The combinations of a sweep. Each is a request, and has a command line that the user is given to reproduce it.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +7,7 @@ use clap::parser::ValueSource;
 use wmk_analysis::error::{Error, Result};
 
 use crate::command::cli::Cli;
+use crate::run::Request;
 
 /// More than this takes hours, and is better split into sweeps of its own.
 const MOST_SETTINGS: usize = 100;
@@ -60,6 +60,9 @@ impl Grid {
             return Err(error.advise("vary fewer keys at a time, and carry the best values into the next sweep"));
         }
         let grid = Self { axes, shared: shared_flags(), dimensions: Vec::new() };
+        if grid.varies("ep") && grid.varies("target") {
+            return Err(Error::usage("a sweep for --target runs on no provider, so `ep` can't be varied"));
+        }
         for (index, Axis { key, .. }) in grid.axes.iter().enumerate() {
             if grid.axes[..index].iter().any(|earlier| earlier.key == *key) {
                 return Err(
@@ -93,6 +96,28 @@ impl Grid {
             };
             partial.iter().flat_map(|values| axis.values.iter().map(move |value| extended(values, value))).collect()
         })
+    }
+
+    /// `shared` with these values.
+    pub fn request(&self, shared: &Request, values: &BTreeMap<String, String>) -> Result<Request> {
+        let mut request = shared.clone();
+        for (key, value) in values {
+            let invalid = |why: &str| Error::usage(format!("--vary {key}={value}: {why}"));
+            let number = || value.parse::<u64>().map_err(|_| invalid("give a whole number"));
+            let length = || Some(number()?).filter(|&it| it > 0).ok_or_else(|| invalid("give a number above 0"));
+            let lengths = request.inputs.llm.as_mut().ok_or_else(|| invalid("that needs --llm"));
+            match &**key {
+                "batch" => request.inputs.batch_size = Some(number()?),
+                "ep" => request.places.providers = vec![value.clone()],
+                "target" => request.places.chips = Some(vec![value.clone()]),
+                "precision" => request.source.precision = value.parse().map_err(Error::usage)?,
+                "context" => lengths?.context = Some(length()?),
+                "prompt-tokens" => lengths?.prompt_tokens = Some(length()?),
+                _ if self.dimensions.contains(key) => request.inputs.dims.push((key.clone(), number()?)),
+                _ => request.places.options.push(format!("{key}={value}")),
+            }
+        }
+        Ok(request)
     }
 
     /// The words of the command that runs these values alone.

@@ -5,23 +5,22 @@ mod grid;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use clap::Parser;
 use wmk_analysis::compare;
-use wmk_analysis::error::{Error, Result};
+use wmk_analysis::error::{Error, Result, Status};
 use wmk_analysis::inputs::InputOptions;
 use wmk_analysis::render::{self, Format, html};
 use wmk_analysis::report::{Phase, Report, Setting, Sweep, write_json};
 
 use self::grid::{Axis, Grid};
 use super::arguments::{InputArguments, LimitArguments, ModelArguments, RunArguments, TagArguments};
-use super::cli::{Cli, Command};
 use super::destinations;
 use super::output::{self, FormatName};
+use crate::run::models::ModelOptions;
 use crate::run::sweep::{self, Candidate};
-use crate::run::{Environment, Workload, models};
+use crate::run::{Environment, Request, Resolver, Variant};
 use crate::store::model::inputs;
 use crate::store::reports;
-use crate::system::{cleanup, machine, staged};
+use crate::system::{cleanup, staged};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -70,9 +69,15 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     let targets =
         (!arguments.target.is_empty()).then(|| Axis { key: "target".to_owned(), values: arguments.target.clone() });
     let mut grid = Grid::new(targets.into_iter().chain(arguments.vary.clone()).collect())?;
-    let models = models::open(environment, &arguments.model, &arguments.source.options())?;
-    let files = destinations::inputs_of(&models, &arguments.inputs.options());
-    destinations::check(None, [&Some(arguments.output.clone()), &arguments.html], files)?;
+    let shared = Request {
+        model: arguments.model.clone(),
+        source: ModelOptions { is_judged: true, ..arguments.source.options() },
+        inputs: arguments.inputs.options(),
+        places: arguments.run.places(),
+    };
+    let guard = |files| destinations::check(None, [&Some(arguments.output.clone()), &arguments.html], files);
+    let mut resolver = Resolver::new(environment, &guard);
+    let models = resolver.open(&shared.model, &shared.source, &shared.inputs)?;
     grid.dimensions = models
         .iter()
         .flat_map(|it| inputs::dimensions(it, &InputOptions::default()))
@@ -82,9 +87,12 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
 
     let mut sweep = new_sweep(arguments, &grid);
     sweep.model = models.first().map(|model| model.describe());
+    sweep.machine = Some(environment.machine.describe());
+    let candidates = candidates(&mut resolver, &grid, &shared, &mut sweep)?;
+    cleanup::wind_down_on_interrupt();
     match grid.varies("target") {
-        true => estimate(environment, &grid, &mut sweep)?,
-        false => measure(arguments, environment, &grid, &mut sweep)?,
+        true => sweep::estimate(environment, &candidates, &mut sweep)?,
+        false => sweep::measure(environment, &candidates, arguments.run.counts(arguments.rounds), &mut sweep)?,
     }
     sweep.interrupted = cleanup::is_interrupted();
     compare::sweep::conclude(&mut sweep);
@@ -106,68 +114,35 @@ fn new_sweep(arguments: &Arguments, grid: &Grid) -> Sweep {
         grid::quoted(&words)
     };
     let setting = |values| Setting { command: command(&values), values, ..Setting::default() };
-    let (settings, varied) =
-        (grid.combinations().into_iter().map(setting).collect(), grid.axes.iter().map(|it| it.key.clone()).collect());
-    Sweep {
-        schema_version,
-        wmk_version,
-        varied,
-        created,
-        run_id,
-        tags,
-        machine: Some(machine::describe()),
-        settings,
-        ..Sweep::default()
-    }
+    let settings = grid.combinations().into_iter().map(setting).collect();
+    let varied = grid.axes.iter().map(|axis| axis.key.clone()).collect();
+    Sweep { schema_version, wmk_version, varied, created, run_id, tags, settings, ..Sweep::default() }
 }
 
-fn measure(arguments: &Arguments, environment: &Environment, grid: &Grid, sweep: &mut Sweep) -> Result<()> {
-    let variant = |values: &BTreeMap<String, String>| match parse(grid, values)? {
-        Command::Perf(perf) => the_one(super::perf::variants(&perf, environment)?, grid, |variant| &variant.workload),
-        _ => unreachable!("the grid makes `wmk perf` commands where it varies no target"),
-    };
+/// The settings that can run. The others get their failure.
+fn candidates<'a>(
+    resolver: &mut Resolver<'a>,
+    grid: &Grid,
+    shared: &Request,
+    sweep: &mut Sweep,
+) -> Result<Vec<Candidate<'a>>> {
     let mut candidates = Vec::new();
     for (index, setting) in sweep.settings.iter_mut().enumerate() {
-        match variant(&setting.values) {
+        let variants = grid.request(shared, &setting.values).and_then(|request| resolver.resolve_all(&request));
+        match variants.and_then(|variants| the_one(variants, grid)) {
             Ok(variant) => candidates.push(Candidate { index, variant }),
-            Err(error) => setting.failure = Some(error.to_string()),
-        }
-    }
-    cleanup::wind_down_on_interrupt();
-    sweep::measure(environment, &candidates, arguments.run.counts(arguments.rounds), sweep)
-}
-
-fn estimate(environment: &Environment, grid: &Grid, sweep: &mut Sweep) -> Result<()> {
-    let mut jobs = Vec::new();
-    for (index, setting) in sweep.settings.iter_mut().enumerate() {
-        let job = parse(grid, &setting.values).and_then(|command| match command {
-            Command::Check(check) => {
-                the_one(super::check::jobs(&check, environment, &mut Vec::new())?, grid, |job| &job.workload)
-            }
-            _ => unreachable!("the grid makes `wmk check` commands where it varies a target"),
-        });
-        match job {
-            Ok(job) => jobs.push((index, job)),
             // As for `check`, a chip that was named and can't be checked fails the command.
-            Err(error) if error.status == wmk_analysis::error::Status::Unavailable => return Err(error),
+            Err(error) if error.status == Status::Unavailable && grid.varies("target") => return Err(error),
             Err(error) => setting.failure = Some(error.to_string()),
         }
     }
-    cleanup::wind_down_on_interrupt();
-    sweep::estimate(environment, &jobs, sweep)
-}
-
-fn parse(grid: &Grid, values: &BTreeMap<String, String>) -> Result<Command> {
-    let first_line = |error: clap::Error| {
-        error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
-    };
-    Ok(Cli::try_parse_from(grid.command(values)).map_err(|error| Error::usage(first_line(error)))?.command)
+    Ok(candidates)
 }
 
 /// A setting is one thing to run. Of a language model's phases that is decode, unless the prompt's length varies.
-fn the_one<T>(mut all: Vec<T>, grid: &Grid, workload: impl Fn(&T) -> &Workload) -> Result<T> {
+fn the_one<'a>(mut all: Vec<Variant<'a>>, grid: &Grid) -> Result<Variant<'a>> {
     let phase = if grid.varies("prompt-tokens") { Phase::Prefill } else { Phase::Decode };
-    all.retain(|it| workload(it).phase.is_none_or(|own| own == phase));
+    all.retain(|variant| variant.workload.phase.is_none_or(|own| own == phase));
     let error = || {
         Error::usage("a setting must be one model on one provider")
             .advise("name one model's file, and give several providers as --vary ep=A,B")

@@ -75,7 +75,7 @@ pub fn compare(sides: &Sides, plain: &PlainOutputs, accuracy: &mut Accuracy) -> 
 
 fn fusion(candidate: &Variant) -> Fusion {
     let is_float = candidate.workload.model.describe().precision.is_none_or(|precision| precision == "fp32");
-    if is_float && candidate.provider.device != DeviceKind::Cpu { Fusion::Widens } else { Fusion::Harmless }
+    if is_float && candidate.place.device != DeviceKind::Cpu { Fusion::Widens } else { Fusion::Harmless }
 }
 
 /// How many times larger the largest sample is than the one whose inner shapes are known.

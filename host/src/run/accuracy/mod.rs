@@ -19,12 +19,22 @@ use wmk_plugin_api::{DeviceKind, Finding, Tensor};
 
 pub use self::samples::usable_samples;
 use self::sessions::Sides;
-use super::compile::key::key_of_run;
+use super::key::key_of_run;
 use super::session::{self, Pass};
-use super::{Environment, ExecutionProvider, Variant, providers};
+use super::{Environment, Place, Variant, providers};
 use crate::store::cache::Kind;
 use crate::store::named::NamedModel;
 use crate::system::cleanup::Scratch;
+
+/// How much of a model's results to hold against the CPU's.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Scrutiny {
+    /// The outputs of providers that run side by side, and a chip's where a tensor leaves its number formats' range.
+    #[default]
+    Usual,
+    Outputs,
+    InnerTensors,
+}
 
 /// A variant that has a profile in the report, at the same index.
 pub struct Measured<'a> {
@@ -33,10 +43,10 @@ pub struct Measured<'a> {
     pub outputs: Vec<Tensor>,
 }
 
-/// For `perf`: sets the providers side by side. `by_layer` also holds each profile's tensors against the CPU's.
-pub fn compare_providers(environment: &Environment, all: &[Measured], by_layer: bool, report: &mut Report) {
+/// For `perf`: sets the providers side by side. With more scrutiny, it holds each profile's tensors against the CPU's.
+pub fn compare_providers(environment: &Environment, all: &[Measured], scrutiny: Scrutiny, report: &mut Report) {
     let differences = side_by_side(environment, all, report);
-    if !by_layer {
+    if scrutiny == Scrutiny::Usual {
         report.overall.findings.extend(differences);
         return;
     }
@@ -44,10 +54,11 @@ pub fn compare_providers(environment: &Environment, all: &[Measured], by_layer: 
     for (Measured { variant, .. }, profile) in all.iter().zip(&mut report.profiles) {
         let Some(reference) = reference_for(environment, variant).transpose() else { continue };
         let (accuracy, findings) = match reference {
-            Ok((name, reference)) => assess(environment, [&reference, variant], name, true, profile),
+            Ok((name, reference)) => assess(environment, [&reference, variant], name, scrutiny, profile),
             Err(error) => (None, vec![findings::failed("outputs", &error)]),
         };
-        (profile.accuracy, was_compared) = (accuracy, true);
+        was_compared = true;
+        profile.accuracy = accuracy;
         profile.findings.extend(findings);
     }
     if !was_compared {
@@ -76,7 +87,7 @@ pub fn assess(
     environment: &Environment,
     variants: [&Variant; 2],
     reference: String,
-    by_layer: bool,
+    scrutiny: Scrutiny,
     profile: &Profile,
 ) -> (Option<Accuracy>, Vec<Finding>) {
     let compared = Sides::new(environment, variants).and_then(|sides| Ok((outputs::compare(&sides)?, sides)));
@@ -85,7 +96,8 @@ pub fn assess(
         Err(error) => return (None, vec![findings::failed("outputs", &error)]),
     };
     accuracy.reference = reference;
-    let failure = by_layer.then(|| inner::compare(&sides, &plain, &mut accuracy).err()).flatten();
+    let failure =
+        (scrutiny == Scrutiny::InnerTensors).then(|| inner::compare(&sides, &plain, &mut accuracy).err()).flatten();
     let overflow = ranges::hidden_overflow(&sides);
     if let Ok(Some(overflow)) = &overflow {
         accuracy.hidden_overflow = Some(overflow.node.clone());
@@ -95,7 +107,7 @@ pub fn assess(
     }
     accuracy::add_costs(&mut accuracy, profile);
     let mut findings = findings::of(&accuracy);
-    findings.extend(variants.iter().any(|it| it.provider.device == DeviceKind::Emulator).then(findings::emulated));
+    findings.extend(variants.iter().any(|it| it.place.device == DeviceKind::Emulator).then(findings::emulated));
     findings.extend(overflow.err().map(|error| findings::failed("values that fp16 must hold", &error)));
     if findings::needs_caveats(&accuracy) {
         findings.extend(saturation::finding(variants));
@@ -112,7 +124,7 @@ pub fn reference_for<'a>(environment: &'a Environment, variant: &Variant<'a>) ->
         || Error::unavailable("the CPU provider's plugin is not installed").advise("`wmk doctor` shows how to get it.");
     let baseline = match variant.workload.model.format {
         // No other plugin reads it.
-        Some(_) => ExecutionProvider::new(variant.provider.plugin, DeviceKind::Cpu),
+        Some(_) => Place::of_provider(variant.place.machine, variant.place.plugin, DeviceKind::Cpu),
         None => providers::baseline(environment).ok_or_else(missing)?,
     };
     let (name, workload) = match &variant.workload.model.derived_from {
@@ -120,7 +132,7 @@ pub fn reference_for<'a>(environment: &'a Environment, variant: &Variant<'a>) ->
             format!("the original model on {}", baseline.label),
             Arc::new(variant.workload.with_model(NamedModel::of(original)?)?),
         ),
-        None if variant.provider.label == baseline.label && variant.provider.options.is_empty() => return Ok(None),
+        None if variant.place.label == baseline.label && variant.place.options.is_empty() => return Ok(None),
         None => (baseline.label.clone(), variant.workload.clone()),
     };
     Ok(Some((name, Variant::new(&workload, &baseline))))

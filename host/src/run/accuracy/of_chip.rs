@@ -10,8 +10,7 @@ use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::{Dimension, InputOptions, Step};
 use wmk_analysis::report::{Accuracy, Fit, Profile};
 
-use super::{assess, on_timed_sample, ranges, reference_for};
-use crate::run::check::{Job, Scrutiny};
+use super::{Scrutiny, assess, on_timed_sample, ranges, reference_for};
 use crate::run::{Environment, Variant, Workload};
 use crate::store::named::NamedModel;
 use crate::system::console;
@@ -21,10 +20,10 @@ const PATIENCE: Duration = Duration::from_secs(300);
 /// The emulator's time grows with a sequence's length, and an overflow usually shows in the first few tokens.
 const SHORT_SEQUENCE: u64 = 8;
 
-/// `escapes` are those of the job's model, or why it didn't run on the CPU.
+/// `escapes` are those of the variant's model, or why it didn't run on the CPU.
 pub fn judge(
     environment: &Environment,
-    job: &Job,
+    variant: &Variant,
     escapes: Result<Vec<Escape>>,
     scrutiny: Scrutiny,
     profile: &mut Profile,
@@ -32,13 +31,13 @@ pub fn judge(
     if wmk_analysis::judge::fit(profile) == Some(Fit::Refused) {
         return;
     }
-    if scrutiny != Scrutiny::Ranges {
-        compare(environment, job, scrutiny, profile);
+    if scrutiny != Scrutiny::Usual {
+        compare(environment, variant, scrutiny, profile);
     }
     match escapes {
         Ok(escapes) => {
             if let Some(escape) = escapes.iter().find(|escape| applies(escape, profile)) {
-                follow_up(environment, job, escape, profile);
+                follow_up(environment, variant, escape, profile);
             }
         }
         Err(error) => profile.findings.push(codes::RANGE_UNCHECKED.raise(
@@ -48,12 +47,10 @@ pub fn judge(
     }
 }
 
-fn compare(environment: &Environment, job: &Job, scrutiny: Scrutiny, profile: &mut Profile) {
-    let sides = on_emulator(job).and_then(|emulated| Ok((reference(environment, &emulated)?, emulated)));
+fn compare(environment: &Environment, variant: &Variant, scrutiny: Scrutiny, profile: &mut Profile) {
+    let sides = on_emulator(variant).and_then(|emulated| Ok((reference(environment, &emulated)?, emulated)));
     let (accuracy, found) = match sides {
-        Ok(((name, reference), emulated)) => {
-            assess(environment, [&reference, &emulated], name, scrutiny == Scrutiny::InnerTensors, profile)
-        }
+        Ok(((name, reference), emulated)) => assess(environment, [&reference, &emulated], name, scrutiny, profile),
         Err(error) => (None, vec![findings::failed("outputs", &error)]),
     };
     profile.accuracy = accuracy;
@@ -73,8 +70,8 @@ fn applies(escape: &Escape, profile: &Profile) -> bool {
 }
 
 /// Says nothing if the emulator shows that the outputs are sound all the same.
-fn follow_up(environment: &Environment, job: &Job, escape: &Escape, profile: &mut Profile) {
-    let emulated = profile.accuracy.clone().map_or_else(|| emulate(environment, job, escape), Ok);
+fn follow_up(environment: &Environment, variant: &Variant, escape: &Escape, profile: &mut Profile) {
+    let emulated = profile.accuracy.clone().map_or_else(|| emulate(environment, variant, escape), Ok);
     let evidence = match &emulated {
         Ok(accuracy) => match judge::harm_of_overflow(accuracy) {
             Some(breakage) => Ok(breakage),
@@ -85,7 +82,7 @@ fn follow_up(environment: &Environment, job: &Job, escape: &Escape, profile: &mu
         },
         Err(error) => Err(error.message.clone()),
     };
-    if let (Ok(mut accuracy), true) = (emulated, evidence.is_ok()) {
+    if let Some(mut accuracy) = emulated.ok().filter(|_| evidence.is_ok()) {
         if accuracy.culprits.is_empty() {
             accuracy.culprits.push(escape.to_culprit());
         }
@@ -97,20 +94,20 @@ fn follow_up(environment: &Environment, job: &Job, escape: &Escape, profile: &mu
 }
 
 /// Tries short sequences first. Only the full ones can show that the model is sound.
-fn emulate(environment: &Environment, job: &Job, escape: &Escape) -> Result<Accuracy> {
-    let emulated = on_emulator(job)?;
-    console::note(&format!("{}: values at {} may be out of range; trying the emulator", job.label(), escape.node));
+fn emulate(environment: &Environment, variant: &Variant, escape: &Escape) -> Result<Accuracy> {
+    let emulated = on_emulator(variant)?;
+    console::note(&format!("{}: values at {} may be out of range; trying the emulator", variant.label, escape.node));
     let run = |workload: &Arc<Workload>| {
-        let emulated = Variant::new(workload, &emulated.provider);
+        let emulated = Variant::new(workload, &emulated.place);
         let (name, reference) = reference(environment, &emulated)?;
-        let accuracy = on_timed_sample(environment, [&reference, &emulated], PATIENCE.min(environment.timeout))?;
+        let accuracy = on_timed_sample(environment, [&reference, &emulated], PATIENCE.min(environment.limits.timeout))?;
         Ok(Accuracy { reference: name, ..accuracy })
     };
     let has_the_hazard = |workload: &Arc<Workload>| {
         ranges::of_float_model(environment, workload).is_ok_and(|all| all.iter().any(|it| it.hazard == escape.hazard))
     };
-    let short = shortened(&job.workload).filter(has_the_hazard).and_then(|workload| run(&workload).ok());
-    short.filter(|accuracy| judge::harm_of_overflow(accuracy).is_some()).map_or_else(|| run(&job.workload), Ok)
+    let short = shortened(&variant.workload).filter(has_the_hazard).and_then(|workload| run(&workload).ok());
+    short.filter(|accuracy| judge::harm_of_overflow(accuracy).is_some()).map_or_else(|| run(&variant.workload), Ok)
 }
 
 /// The workload with its sequences of tokens cut short. None if it has none, or if they are the user's data.
@@ -131,9 +128,11 @@ fn shortened(workload: &Workload) -> Option<Arc<Workload>> {
     (is_shorter && workload.options.data.is_none()).then(|| Arc::new(shortened))
 }
 
-fn on_emulator<'a>(job: &Job<'a>) -> Result<Variant<'a>> {
-    let missing = || Error::unavailable(format!("{} has no emulator", job.chip.target.name));
-    job.on_emulator().ok_or_else(|| missing().advise("On the device itself, `wmk perf --accuracy` shows it."))
+fn on_emulator<'a>(variant: &Variant<'a>) -> Result<Variant<'a>> {
+    let missing = || Error::unavailable(format!("{} has no emulator", variant.place.label));
+    let emulator = variant.place.emulator();
+    let emulator = emulator.ok_or_else(|| missing().advise("On the device itself, `wmk perf --accuracy` shows it."))?;
+    Ok(Variant::new(&variant.workload, &emulator))
 }
 
 fn reference<'a>(environment: &'a Environment, emulated: &Variant<'a>) -> Result<(String, Variant<'a>)> {

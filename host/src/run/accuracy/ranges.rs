@@ -8,8 +8,8 @@ use wmk_analysis::graph::{self, Topology};
 use wmk_onnx::Edit;
 use wmk_plugin_api::DeviceKind;
 
-use super::sessions::{Runner, Sides};
-use crate::run::compile::key::key_of_run;
+use super::sessions::{Sampler, Sides};
+use crate::run::key::key_of_run;
 use crate::run::{Environment, Variant, Workload, reveal};
 use crate::store::cache::Kind;
 use crate::store::derived::DerivedModel;
@@ -29,13 +29,13 @@ pub fn of_float_model(environment: &Environment, workload: &Arc<Workload>) -> Re
 
 /// A CPU computes most nodes of an fp16 model in fp32. This is where the candidate would overflow in true fp16.
 pub fn hidden_overflow(sides: &Sides) -> Result<Option<Escape>> {
-    let Variant { workload, provider, .. } = sides.variants[1];
+    let Variant { workload, place, .. } = sides.variants[1];
     let graphs = workload.model.onnx.graph.with_subgraphs();
     let half = wmk_onnx::ElementType::F16;
     let has_weights = graphs.iter().flat_map(|graph| &graph.initializers).any(|tensor| tensor.element == half);
     let has_casts = graphs.iter().flat_map(|graph| &graph.nodes).any(|node| node.int("to") == Some(half.0.into()));
     let has_inputs = workload.model.onnx.graph.inputs.iter().any(|input| input.element == half);
-    if provider.device != DeviceKind::Cpu || !(has_weights || has_casts || has_inputs) {
+    if place.device != DeviceKind::Cpu || !(has_weights || has_casts || has_inputs) {
         return Ok(None);
     }
     let variant = reveal::as_written(sides.environment, workload)?;
@@ -57,8 +57,8 @@ fn escapes(environment: &Environment, variant: &Variant, samples: &[&Inputs]) ->
     extra_nodes.reverse();
     let edit = Edit { extra_nodes, extra_outputs, ..Edit::default() };
     let copy = DerivedModel::write(&variant.workload.model, edit)?;
-    let runner = Runner { model: &copy.path, unoptimized: true, ..Runner::new(environment, variant) };
-    runner.each(samples, |_, outputs| {
+    let sampler = Sampler { model: &copy.path, unoptimized: true, ..Sampler::new(environment, variant) };
+    sampler.each(samples, |_, outputs| {
         for output in outputs.iter().filter(|output| is_probe(&output.name)) {
             samples::for_each_value(output, |value| watch.add(&output.name, output.element_type, value));
         }

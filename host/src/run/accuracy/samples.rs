@@ -9,7 +9,7 @@ use wmk_analysis::inputs::Variety;
 use wmk_analysis::prose;
 use wmk_plugin_api::Tensor;
 
-use super::sessions::Runner;
+use super::sessions::Sampler;
 use crate::run::{Environment, Variant, Workload, providers};
 use crate::store::model::inputs::{Inputs, samples};
 use crate::system::cleanup::Scratch;
@@ -63,7 +63,7 @@ fn usable(environment: &Environment, variant: &Variant, all: &[Inputs]) -> Vec<b
         return vec![true; all.len()];
     }
     let mut is_usable = vec![false; all.len()];
-    let outcome = Runner::new(environment, variant).each(&Vec::from_iter(all), |index, outputs| {
+    let outcome = Sampler::new(environment, variant).each(&Vec::from_iter(all), |index, outputs| {
         is_usable[index] = !outputs.iter().any(|output| samples::holds(output, f64::is_nan));
     });
     outcome.unwrap_or_else(|error| tracing::info!("a seeded sample was left out: {error}"));

@@ -13,10 +13,11 @@ use wmk_plugin_api::{Capability, Tensor};
 
 use super::samples;
 use crate::run::{Environment, Variant, session};
+use crate::store::fetch::Limits;
 use crate::store::model::inputs::Inputs;
 use crate::system::cleanup::Scratch;
 use crate::system::console;
-use crate::worker::{Sample, Task, TensorsTask, Update, Worker};
+use crate::worker::{Running, Sample, Task, TensorsTask, Update};
 
 /// Once this much of the reference's tensors is on disk, the candidate catches up. It then holds as much again at most.
 const MOST_WAITING_BYTES: u64 = 1 << 30;
@@ -36,7 +37,7 @@ impl<'a> Sides<'a> {
     pub fn new(environment: &'a Environment, variants: [&'a Variant<'a>; 2]) -> Result<Self> {
         let scratch = Scratch::new()?;
         let samples = samples::all(environment, variants, &scratch)?;
-        Ok(Self { environment, variants, samples, timeout: environment.timeout, _inputs: Some(scratch) })
+        Ok(Self { environment, variants, samples, timeout: environment.limits.timeout, _inputs: Some(scratch) })
     }
 
     pub fn on_timed_sample(
@@ -49,10 +50,10 @@ impl<'a> Sides<'a> {
 
     /// Calls `each` with a sample's index and what both `models` gave for it. Those files are deleted when it returns.
     pub fn run(&self, models: [&Path; 2], mut each: impl FnMut(usize, [&[Tensor]; 2]) -> Result<()>) -> Result<()> {
-        let [reference, candidate] = [0, 1].map(|side| Runner {
+        let [reference, candidate] = [0, 1].map(|side| Sampler {
             model: models[side],
             timeout: self.timeout,
-            ..Runner::new(self.environment, self.variants[side])
+            ..Sampler::new(self.environment, self.variants[side])
         });
         let mut done = 0;
         while done < self.samples.len() {
@@ -76,7 +77,7 @@ impl<'a> Sides<'a> {
 }
 
 /// One model on one provider.
-pub struct Runner<'a> {
+pub struct Sampler<'a> {
     pub environment: &'a Environment,
     pub variant: &'a Variant<'a>,
     /// The variant's model, or an edited copy.
@@ -100,10 +101,10 @@ impl Drop for Given {
     }
 }
 
-impl<'a> Runner<'a> {
+impl<'a> Sampler<'a> {
     pub fn new(environment: &'a Environment, variant: &'a Variant<'a>) -> Self {
         let model = &variant.workload.model.path;
-        Self { environment, variant, model, unoptimized: false, timeout: environment.timeout }
+        Self { environment, variant, model, unoptimized: false, timeout: environment.limits.timeout }
     }
 
     /// Calls `each` with a sample's index and its outputs.
@@ -118,7 +119,7 @@ impl<'a> Runner<'a> {
     fn run(&self, samples: &[&Inputs], mut each: impl FnMut(Given) -> Result<ControlFlow<()>>) -> Result<()> {
         let _span = tracing::info_span!("accuracy sessions").entered();
         let variant = self.variant;
-        let takes_new_inputs = variant.provider.plugin.manifest.can(Capability::RunTensors);
+        let takes_new_inputs = variant.place.plugin.manifest.can(Capability::RunTensors);
         let share_session = |a: &&Inputs, b: &&Inputs| takes_new_inputs && samples::shapes(a) == samples::shapes(b);
         let subject = format!("{} on {}", variant.workload.model.name, variant.label);
         let bar = console::progress(format!("{subject}: checking accuracy"));
@@ -127,9 +128,15 @@ impl<'a> Runner<'a> {
         for alike in samples.chunk_by(share_session) {
             let folders = (done..done + alike.len()).map(|index| scratch.folder(&index.to_string()));
             let folders = folders.collect::<Result<Vec<_>>>()?;
-            let mut worker = self.start(alike, &folders, scratch.folder(&format!("raw-{done}"))?)?;
+            let raw_dir = scratch.folder(&format!("raw-{done}"))?;
+            let next = |worker: &mut dyn Running| next_tensors(worker).map_err(|error| error.during(&subject));
+            // A damaged runtime shows by the first sample, before anything has been handed over.
+            let (mut first, mut worker) = variant.place.machine.with_repair(variant.place.plugin, || {
+                let mut worker = self.start(alike, &folders, &raw_dir)?;
+                Ok((Some(next(&mut *worker)?), worker))
+            })?;
             for folder in folders {
-                let tensors = next_tensors(&mut worker).map_err(|error| error.during(&subject))?;
+                let tensors = first.take().map_or_else(|| next(&mut *worker), Ok)?;
                 done += 1;
                 console::advance(&bar, done as u64, samples.len() as u64);
                 if each(Given { tensors, folder, _scratch: scratch.clone() })?.is_break() {
@@ -141,26 +148,25 @@ impl<'a> Runner<'a> {
     }
 
     /// One session for `samples` of one shape, each of which gets its outputs in one of `folders`.
-    fn start(&self, samples: &[&Inputs], folders: &[PathBuf], raw_dir: PathBuf) -> Result<Worker> {
-        let (launch, mut open) = session::open_request(self.environment, self.variant)?;
+    fn start(&self, samples: &[&Inputs], folders: &[PathBuf], raw_dir: &Path) -> Result<Box<dyn Running>> {
+        let mut open = session::open_request(self.variant);
         open.inputs.clone_from(&samples[0].tensors);
         open.dims = samples[0].named_dims();
         open.model = self.model.to_owned();
         open.unoptimized = self.unoptimized;
-        open.raw_dir = raw_dir;
+        open.raw_dir = raw_dir.to_owned();
         let sample = |(inputs, folder): (&&Inputs, &PathBuf)| Sample {
             inputs: inputs.tensors.clone(),
             outputs_dir: folder.clone(),
         };
         let samples = samples.iter().zip(folders).map(sample).collect();
-        Worker::start(&launch, self.timeout, |work_dir| {
-            open.work_dir = work_dir.to_owned();
-            Task::Tensors(TensorsTask { open, samples })
-        })
+        let place = &self.variant.place;
+        let limits = Limits { timeout: self.timeout, ..self.environment.limits };
+        place.machine.start(place.plugin, Task::Tensors(TensorsTask { open, samples }), limits)
     }
 }
 
-fn next_tensors(worker: &mut Worker) -> Result<Vec<Tensor>> {
+fn next_tensors(worker: &mut dyn Running) -> Result<Vec<Tensor>> {
     loop {
         match worker.next()? {
             Some(Update::Tensors(tensors)) => return Ok(tensors),

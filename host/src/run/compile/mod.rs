@@ -1,43 +1,63 @@
 //! Asks a chip's compiler for its answer, and keeps only one that is about the model.
 
-pub mod key;
 mod search;
 
 use std::path::Path;
 use std::time::Duration;
 
-use wmk_analysis::error::{Error, Result};
+use wmk_analysis::error::{Error, Result, Status};
 use wmk_plugin_api::{Compile, Compiled, Device, DeviceKind, FallbackCause, Refusal, Request};
 
-use self::key::Place;
-use super::Environment;
-use super::check::Job;
+use super::{Environment, Place, Variant, key};
 use crate::store::cache::Entry;
+use crate::store::fetch::Limits;
 use crate::system::{console, resources};
-use crate::worker::{self, Worker};
+use crate::worker::{Running, Task};
 
-const CRASHED: &str = "the compiler crashed";
+/// A compiler's answer. One that crashes on a sound machine has refused the model.
+struct Answer {
+    compiled: Compiled,
+    has_crashed: bool,
+}
+
+/// Why a compiler refused a model, without what differs between two compiles that fail alike.
+#[derive(Clone, Debug, PartialEq)]
+enum Gist {
+    Crash,
+    /// Its words, less any generated numbers.
+    Said(String),
+}
+
+impl Answer {
+    /// None if the model was taken.
+    fn gist(&self) -> Option<Gist> {
+        let reason = &self.compiled.refusal.as_ref()?.reason;
+        Some(if self.has_crashed { Gist::Crash } else { Gist::of_words(reason) })
+    }
+}
+
+impl Gist {
+    fn of_words(reason: &str) -> Self {
+        Self::Said(reason.replace(|letter: char| letter.is_ascii_digit(), ""))
+    }
+}
 
 /// Fills `raw_dir`, and says whether the answer came from the cache.
-pub fn cached_or_compiled(environment: &Environment, job: &Job, raw_dir: &Path) -> Result<(Compiled, bool)> {
-    let Job { workload, chip } = job;
-    let (_, machine) = environment.prepare(chip.plugin)?;
-    let place = Place { plugin: chip.plugin, name: &chip.target.name, options: &chip.options };
-    let entry = key::cache_entry(environment, workload, &place, &machine.runtimes);
+pub fn cached_or_compiled(environment: &Environment, variant: &Variant, raw_dir: &Path) -> Result<(Compiled, bool)> {
+    let entry = key::cache_entry(environment, variant)?;
     if let Some((entry, answer)) = entry.as_ref().and_then(|entry| Some((entry, entry.answer()?))) {
-        tracing::info!("{}: answered from the cache", job.label());
+        tracing::info!("{}: answered from the cache", variant.label);
         copy_folder(entry.path(), raw_dir)?;
         return Ok((answer, true));
     }
-    let answer = compile_and_diagnose(environment, job, raw_dir)?;
-    tracing::info!("{}: compiled", job.label());
+    let Answer { compiled, has_crashed } = compile_and_diagnose(environment, variant, raw_dir)?;
+    tracing::info!("{}: compiled", variant.label);
+    let keep = |entry: Entry| copy_folder(raw_dir, entry.path()).and_then(|()| entry.publish(&compiled));
     // Nothing shows that a crash would happen again, so it is tried again next time.
-    let is_lasting = answer.refusal.as_ref().is_none_or(|refusal| !refusal.reason.starts_with(CRASHED));
-    let keep = |entry: Entry| copy_folder(raw_dir, entry.path()).and_then(|()| entry.publish(&answer));
-    if let Some(Err(error)) = entry.filter(|_| is_lasting).map(keep) {
+    if let Some(Err(error)) = entry.filter(|_| !has_crashed).map(keep) {
         tracing::info!("{error}");
     }
-    Ok((answer, false))
+    Ok((compiled, false))
 }
 
 fn copy_folder(from: &Path, to: &Path) -> Result<()> {
@@ -53,53 +73,60 @@ fn copy_folder(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-fn compile_and_diagnose(environment: &Environment, job: &Job, raw_dir: &Path) -> Result<Compiled> {
-    let _progress = console::progress(format!("{}: compiling", job.label()));
-    let mut answer = compile(environment, job, &job.workload.model.path, raw_dir, environment.timeout)?;
-    if let Some(refusal) = answer.refusal.as_mut().filter(|it| it.nodes.is_empty() && !it.is_of_whole_graph) {
-        console::note(&format!(
-            "{}: the compiler refused the model; compiling parts of it to find the node",
-            job.label()
-        ));
-        let node = search::first_refused_node(environment, job, &refusal.reason);
-        refusal.nodes.extend(
-            node.and_then(|node| Some(&node.name).filter(|name| !name.is_empty()).or(node.outputs.first())).cloned(),
-        );
+fn compile_and_diagnose(environment: &Environment, variant: &Variant, raw_dir: &Path) -> Result<Answer> {
+    let Variant { label, workload, .. } = variant;
+    let _progress = console::progress(format!("{label}: compiling"));
+    let mut answer = compile(environment, variant, &workload.model.path, raw_dir, environment.limits.timeout)?;
+    let gist = answer.gist();
+    let unexplained = answer.compiled.refusal.as_mut().filter(|it| it.nodes.is_empty() && !it.is_of_whole_graph);
+    if let Some((refusal, gist)) = unexplained.zip(gist) {
+        console::note(&format!("{label}: the compiler refused the model; compiling parts of it to find the node"));
+        let node = search::first_refused_node(environment, variant, &gist);
+        let name = node.and_then(|node| Some(&node.name).filter(|name| !name.is_empty()).or(node.outputs.first()));
+        refusal.nodes.extend(name.cloned());
     }
     Ok(answer)
 }
 
-/// One compile, in a worker of its own. A compiler that crashes on a sound machine has refused the model.
-fn compile(environment: &Environment, job: &Job, model: &Path, raw_dir: &Path, timeout: Duration) -> Result<Compiled> {
-    let Job { workload, chip } = job;
+/// One compile of `model`, which is the variant's or a part of it, in a worker of its own.
+fn compile(
+    environment: &Environment,
+    variant: &Variant,
+    model: &Path,
+    raw_dir: &Path,
+    timeout: Duration,
+) -> Result<Answer> {
+    let Variant { workload, place, .. } = variant;
+    std::fs::create_dir_all(raw_dir).map_err(|error| resources::unwritable(raw_dir, &error))?;
+    let mut request = Compile::default();
+    request.model = model.to_owned();
+    request.target.clone_from(&place.label);
+    request.inputs.clone_from(&workload.inputs.tensors);
+    request.dims = workload.inputs.named_dims();
+    request.options.clone_from(&place.options);
+    request.raw_dir = raw_dir.to_owned();
     let mut has_crashed = false;
-    let answer = environment.with_sound_runtimes(chip.plugin, || {
-        let (launch, machine) = environment.prepare(chip.plugin)?;
-        std::fs::create_dir_all(raw_dir).map_err(|error| resources::unwritable(raw_dir, &error))?;
-        let mut request = Compile::default();
-        request.model = model.to_owned();
-        request.target.clone_from(&chip.target.name);
-        request.runtimes = machine.runtimes;
-        request.inputs.clone_from(&workload.inputs.tensors);
-        request.dims = workload.inputs.named_dims();
-        request.options.clone_from(&chip.options);
-        request.raw_dir = raw_dir.to_owned();
-        let mut worker = Worker::start_logged(&launch, timeout, |work_dir, log| {
-            request.work_dir = work_dir.to_owned();
-            request.output_log = Some(log.to_owned());
-            worker::Task::Call(Request::Compile(request))
-        })?;
+    let outcome = place.machine.with_repair(place.plugin, || {
+        let task = Task::Call(Request::Compile(request.clone()));
+        let mut worker = place.machine.start(place.plugin, task, Limits { timeout, ..environment.limits })?;
         let answer = worker.reply();
-        let trouble = trouble_of_machine(&worker, &answer, raw_dir, workload.model.bytes());
+        let trouble = trouble_of_machine(&*worker, &answer, raw_dir, variant);
         has_crashed = worker.has_crashed() && trouble.is_none();
         trouble.map_or(answer, |trouble| Err(trouble.during("the compiler gave no answer about the model")))
     });
-    answer.or_else(|error| if has_crashed { Ok(refusal_by_crash(job, &error)) } else { Err(error) })
+    let compiled =
+        outcome.or_else(|error| if has_crashed { Ok(refusal_by_crash(place, &error)) } else { Err(error) })?;
+    Ok(Answer { compiled, has_crashed })
 }
 
 /// A compiler that runs out of room or memory may crash, refuse the model, leave nodes out, or cut its files short.
-fn trouble_of_machine(worker: &Worker, answer: &Result<Compiled>, raw_dir: &Path, model_bytes: u64) -> Option<Error> {
-    if let Err(error) = resources::check_room(worker.folder()).and_then(|()| resources::check_room(raw_dir)) {
+fn trouble_of_machine(
+    worker: &dyn Running,
+    answer: &Result<Compiled>,
+    raw_dir: &Path,
+    variant: &Variant,
+) -> Option<Error> {
+    if let Err(error) = worker.check_room().and_then(|()| resources::check_room(raw_dir)) {
         return Some(error);
     }
     let said = match answer {
@@ -115,18 +142,18 @@ fn trouble_of_machine(worker: &Worker, answer: &Result<Compiled>, raw_dir: &Path
         }
     };
     let death = worker.has_crashed().then(|| worker.wait()).flatten();
-    let is_users_error = answer.as_ref().is_err_and(|error| error.status == wmk_analysis::error::Status::Usage);
-    death
-        .and_then(resources::trouble_of)
-        .or_else(|| resources::trouble_in(&(said + &worker.vendor_output())))
-        .or_else(|| resources::tight_memory_limit(model_bytes).filter(|_| !is_users_error))
+    let is_users_error = answer.as_ref().is_err_and(|error| error.status == Status::Usage);
+    let memory_limit = variant.place.machine.facts().memory_limit_bytes;
+    death.and_then(resources::trouble_of).or_else(|| resources::trouble_in(&(said + &worker.vendor_output()))).or_else(
+        || resources::tight_memory_limit(memory_limit, variant.workload.model.bytes()).filter(|_| !is_users_error),
+    )
 }
 
-fn refusal_by_crash(job: &Job, error: &Error) -> Compiled {
+fn refusal_by_crash(place: &Place, error: &Error) -> Compiled {
     let last_words = error.advice_or("").lines().last().map(|line| format!(", after printing: {}", line.trim()));
     let mut refused = Compiled::default();
-    refused.device = Device::new(DeviceKind::Npu, Some(job.chip.target.title.clone()));
+    refused.device = Device::new(DeviceKind::Npu, place.chip.map(|chip| chip.title.clone()));
     refused.refusal =
-        Some(Refusal::new(format!("{CRASHED}{}", last_words.unwrap_or_default()), FallbackCause::Unknown));
+        Some(Refusal::new(format!("the compiler crashed{}", last_words.unwrap_or_default()), FallbackCause::Unknown));
     refused
 }

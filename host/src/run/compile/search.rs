@@ -4,9 +4,8 @@ use std::time::{Duration, Instant};
 
 use wmk_onnx::{Edit, Node};
 
-use super::{CRASHED, compile};
-use crate::run::Environment;
-use crate::run::check::Job;
+use super::{Gist, compile};
+use crate::run::{Environment, Variant};
 use crate::store::derived::DerivedModel;
 use crate::system::cleanup::Scratch;
 
@@ -15,8 +14,13 @@ const SEARCH_TIME: Duration = Duration::from_secs(90);
 
 /// Bisects the graph's order for the shortest beginning that the compiler refuses for `reason`, as it did the whole.
 /// Its last node is the one at fault.
-pub(super) fn first_refused_node<'a>(environment: &Environment, job: &'a Job, reason: &str) -> Option<&'a Node> {
-    let (started, model) = (Instant::now(), &job.workload.model);
+pub(super) fn first_refused_node<'a>(
+    environment: &Environment,
+    variant: &'a Variant,
+    reason: &Gist,
+) -> Option<&'a Node> {
+    let started = Instant::now();
+    let model = &variant.workload.model;
     let topology = wmk_analysis::graph::Topology::new(&model.onnx);
     let count = model.onnx.graph.nodes.len();
     // A beginning may end only at a node that computes something, and never between a QuantizeLinear and its partner.
@@ -34,9 +38,15 @@ pub(super) fn first_refused_node<'a>(environment: &Environment, job: &'a Job, re
         let outputs = Some(outputs.map(|&value| topology.values[value].name.to_owned()).collect());
         let part = DerivedModel::write(model, Edit { first_nodes: Some(last + 1), outputs, ..Edit::default() }).ok()?;
         let left = SEARCH_TIME.checked_sub(started.elapsed())?;
-        let answer = compile(environment, job, &part.path, Scratch::new().ok()?.path(), left.min(environment.timeout));
-        let refusal = answer.inspect_err(|error| tracing::info!("{error}")).ok()?.refusal.map(|it| it.reason);
-        tracing::info!("the graph up to {}: {}", topology.nodes[last].label, refusal.as_deref().unwrap_or("taken"));
+        let answer = compile(
+            environment,
+            variant,
+            &part.path,
+            Scratch::new().ok()?.path(),
+            left.min(environment.limits.timeout),
+        );
+        let refusal = answer.inspect_err(|error| tracing::info!("{error}")).ok()?.gist();
+        tracing::info!("the graph up to {}: {refusal:?}", topology.nodes[last].label);
         Some(refusal)
     };
     model.onnx.graph.nodes.get(ends[bisect(ends.len(), reason, |place| refusal_up_to(ends[place]))?])
@@ -46,24 +56,21 @@ pub(super) fn first_refused_node<'a>(environment: &Environment, job: &'a Job, re
 ///
 /// A beginning can be refused for its cut alone, as where that makes an output of a tensor whose rank is allowed only
 /// inside a graph. So another reason counts as none. `refusal_of` gives `None` when it can't find out.
-fn bisect(count: usize, reason: &str, refusal_of: impl Fn(usize) -> Option<Option<String>>) -> Option<usize> {
+fn bisect(count: usize, reason: &Gist, refusal_of: impl Fn(usize) -> Option<Option<Gist>>) -> Option<usize> {
     let (mut low, mut high) = (0, count.checked_sub(1)?);
     let mut was_taken_before = true;
     while low < high {
         let middle = low.midpoint(high);
         match refusal_of(middle)? {
-            Some(other) if gist(&other) == gist(reason) => high = middle,
-            refusal => (low, was_taken_before) = (middle + 1, refusal.is_none()),
+            Some(other) if other == *reason => high = middle,
+            refusal => {
+                low = middle + 1;
+                was_taken_before = refusal.is_none();
+            }
         }
     }
     // If no part gave the reason, only a clean compile of all the rest points to the last node.
     (low + 1 < count || was_taken_before).then_some(low)
-}
-
-/// A reason without what differs between two compiles that fail alike: generated numbers, and a crash's last words.
-fn gist(reason: &str) -> String {
-    let reason = if reason.starts_with(CRASHED) { CRASHED } else { reason };
-    reason.replace(|letter: char| letter.is_ascii_digit(), "")
 }
 
 #[cfg(test)]
@@ -71,7 +78,8 @@ mod tests {
     use super::*;
 
     fn search(reason: &str, refusals: &[&str]) -> Option<usize> {
-        bisect(refusals.len(), reason, |place| Some(Some(refusals[place].to_owned()).filter(|it| !it.is_empty())))
+        let refusal = |place: usize| Some(refusals[place]).filter(|it| !it.is_empty()).map(Gist::of_words);
+        bisect(refusals.len(), &Gist::of_words(reason), |place| Some(refusal(place)))
     }
 
     #[test]
@@ -79,14 +87,13 @@ mod tests {
         let refusals =
             ["", "", "", "rank 6", "", "no tiling for Add_7", "no tiling for Add_81", "no tiling for Add_90"];
         assert_eq!(search("no tiling for Add_90", &refusals), Some(5));
-        let crash = format!("{CRASHED}, after printing: pass one");
-        assert_eq!(search(&crash, &["", CRASHED, CRASHED, &crash]), Some(1));
+        assert_eq!(bisect(4, &Gist::Crash, |place| Some((place > 0).then_some(Gist::Crash))), Some(1));
     }
 
     #[test]
     fn the_last_node_is_blamed_only_if_the_rest_compiles() {
         assert_eq!(search("no kernel", &["", "", "no kernel"]), Some(2));
         assert_eq!(search("no kernel", &["", "rank 6", "no kernel"]), None);
-        assert_eq!(bisect(3, "no kernel", |_| None), None);
+        assert_eq!(bisect(3, &Gist::Crash, |_| None), None);
     }
 }

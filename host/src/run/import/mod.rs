@@ -22,7 +22,7 @@ use crate::store::reports::is_report;
 use crate::store::run_note::RunNote;
 use crate::system::cleanup::Scratch;
 use crate::system::{console, staged};
-use crate::worker::{ImportTask, Launch, Reading, Task, Update, Worker};
+use crate::worker::{ImportTask, Launch, Reading, Running, Task, Update, Worker};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -55,7 +55,7 @@ struct Outcome {
 
 impl<'a> Importer<'a> {
     pub fn new(environment: &'a Environment, options: Options) -> Result<Self> {
-        let (plugins, timeout) = (&environment.plugins, environment.timeout);
+        let (plugins, timeout) = (&environment.plugins, environment.limits.timeout);
         let trace_folder = options.wants_trace.then(Scratch::new).transpose()?;
         Ok(Self {
             plugins,

@@ -100,8 +100,11 @@ fn refreshed(old: Profile, mut new: Profile) -> Profile {
             .filter(|it| !is_of_capture(&it.code) && new.findings.iter().all(|new| new.code != it.code));
         let kept: Vec<_> = kept.collect();
         new.findings.extend(kept);
-        (new.live, new.compiled, new.latency_ns) = (old.live, old.compiled, old.latency_ns);
-        (new.device, new.versions) = (old.device, old.versions);
+        new.live = old.live;
+        new.compiled = old.compiled;
+        new.latency_ns = old.latency_ns;
+        new.device = old.device;
+        new.versions = old.versions;
         wmk_analysis::judge::live::account_for_profiling(&mut new);
     }
     new
@@ -140,7 +143,9 @@ pub(super) fn merge(report: &mut Report, mut saved: Vec<(Report, PathBuf)>) {
     let Some(first) = saved.next() else { return };
     *report = first;
     for other in saved {
-        (report.llm, report.run_id, report.gates) = (None, None, Vec::new());
+        report.llm = None;
+        report.run_id = None;
+        report.gates.clear();
         report.model.take_if(|_| models_differ);
         report.machine.take_if(|machine| Some(&*machine) != other.machine.as_ref());
         report.tags.retain(|key, value| other.tags.get(key) == Some(value));

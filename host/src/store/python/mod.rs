@@ -2,7 +2,7 @@
 
 mod install;
 mod script;
-mod supervise;
+pub(super) mod supervise;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

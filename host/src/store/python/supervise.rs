@@ -6,8 +6,10 @@ use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
+use indicatif::ProgressBar;
 use wmk_analysis::prose::harmless;
 
+use crate::store::fetch;
 use crate::system::cleanup::Process;
 use crate::system::console;
 
@@ -48,18 +50,40 @@ impl Ending {
 /// Runs `command` in `folder`, which also takes its temporary files. `python -m` and `-c` import from the working
 /// directory, so that must not be the user's.
 pub fn supervise(command: &mut Command, folder: &Path, title: &str, timeout: Duration) -> io::Result<Ending> {
+    watch(command, folder, timeout, &console::progress(title.to_owned()), || false)
+}
+
+/// As [`supervise`], for a silent download of `size` bytes. The largest file in `folder` tells how far it has come.
+pub fn supervise_download(command: &mut Command, folder: &Path, size: u64, timeout: Duration) -> io::Result<Ending> {
+    let bar = fetch::progress(Some(size)).with_message("Downloading");
+    watch(command, folder, timeout, &bar, || {
+        let files = walkdir::WalkDir::new(folder).into_iter().flatten().flat_map(|entry| entry.metadata());
+        let grown = files.map(|file| file.len()).max().filter(|&largest| largest > bar.position());
+        grown.inspect(|&largest| bar.set_position(largest)).is_some()
+    })
+}
+
+fn watch(
+    command: &mut Command,
+    folder: &Path,
+    timeout: Duration,
+    spinner: &ProgressBar,
+    has_advanced: impl Fn() -> bool,
+) -> io::Result<Ending> {
     let log_path = folder.join("output.log");
     let log = File::create(&log_path)?;
     command.current_dir(folder).envs(["TMPDIR", "TEMP", "TMP"].map(|name| (name, folder)));
     // Nothing is ever written here. A script reads the pipe's end as a sign that wmk was killed.
     let (lifeline, _held_open) = io::pipe()?;
     let process = Process::spawn(command.stdin(lifeline).stdout(log.try_clone()?).stderr(log))?;
-    let (mut log, mut output, mut shown) = (File::open(&log_path)?, Vec::new(), 0);
-    let (spinner, mut last_heard) = (console::progress(title.to_owned()), Instant::now());
+    let mut log = File::open(&log_path)?;
+    let mut output = Vec::new();
+    let mut shown = 0;
+    let mut last_heard = Instant::now();
     let mut last_shown = Instant::now();
     loop {
         let status = process.status();
-        if log.read_to_end(&mut output)? > 0 {
+        if log.read_to_end(&mut output)? > 0 || has_advanced() {
             last_heard = Instant::now();
         }
         let whole_lines = output.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
@@ -68,7 +92,7 @@ pub fn supervise(command: &mut Command, folder: &Path, title: &str, timeout: Dur
             match line.strip_prefix(STEP_PREFIX) {
                 Some(step) => {
                     spinner.set_message(harmless(step).into_owned());
-                    last_shown = log_progress(&spinner);
+                    last_shown = log_progress(spinner);
                 }
                 None if INSTALLER_STEPS.iter().any(|start| line.starts_with(start)) => {
                     spinner.set_message(format!("{:.70}", harmless(line)));
@@ -78,7 +102,7 @@ pub fn supervise(command: &mut Command, folder: &Path, title: &str, timeout: Dur
         }
         shown = whole_lines;
         if last_shown.elapsed() > LONGEST_SILENCE {
-            last_shown = log_progress(&spinner);
+            last_shown = log_progress(spinner);
         }
         if status.is_some() || last_heard.elapsed() > timeout {
             return Ok(Ending { status, output: String::from_utf8_lossy(&output).into_owned() });
@@ -88,7 +112,7 @@ pub fn supervise(command: &mut Command, folder: &Path, title: &str, timeout: Dur
 }
 
 /// Without a terminal there is no spinner, and a log should still show where the minutes go. Returns the time.
-fn log_progress(spinner: &indicatif::ProgressBar) -> Instant {
+fn log_progress(spinner: &ProgressBar) -> Instant {
     if spinner.is_hidden() {
         console::note(&format!("  {} (at {} s)", spinner.message(), spinner.elapsed().as_secs()));
     }

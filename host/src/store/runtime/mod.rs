@@ -16,7 +16,7 @@ use wmk_analysis::units;
 use wmk_plugin_api::{Manifest, Runtime, Runtimes, Wheel, platform};
 
 use crate::store::cache::Cache;
-use crate::store::fetch::{self, Staging};
+use crate::store::fetch::{self, Limits, Staging};
 use crate::store::home::Home;
 use crate::system::console;
 
@@ -31,6 +31,14 @@ pub enum State {
     Fetchable { size: u64 },
     /// It cannot be had as things stand. The text says why, and what gets it.
     Missing(String),
+}
+
+/// How closely to look for damage.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Look {
+    /// Quick enough for every run.
+    LargeFilesSizes,
+    EveryByte,
 }
 
 pub fn state(runtime: &Runtime, home: &Home) -> State {
@@ -54,27 +62,26 @@ pub fn state(runtime: &Runtime, home: &Home) -> State {
 }
 
 /// The folder of every runtime of a plugin. With `offline`, the error names all that are missing.
-pub fn ensure_all(manifest: &Manifest, home: &Home, offline: bool) -> Result<Runtimes> {
-    discard_damaged(manifest, home, false);
+pub fn ensure_all(manifest: &Manifest, home: &Home, limits: Limits) -> Result<Runtimes> {
+    discard_damaged(manifest, home, Look::LargeFilesSizes);
     // Nothing is downloaded for a plugin that cannot run anyway.
     let obstacles = manifest.runtimes.iter().filter_map(|runtime| match state(runtime, home) {
         State::Missing(reason) => Some(reason),
-        State::Fetchable { size } if offline => Some(not_offline(runtime, size)),
+        State::Fetchable { size } if limits.offline => Some(not_offline(runtime, size)),
         _ => None,
     });
     let obstacles: Vec<String> = obstacles.collect();
     if !obstacles.is_empty() {
         return Err(Error::unavailable(obstacles.join("\n")));
     }
-    manifest.runtimes.iter().map(|runtime| Ok((runtime.name.clone(), ensure(runtime, home, offline)?))).collect()
+    manifest.runtimes.iter().map(|runtime| Ok((runtime.name.clone(), ensure(runtime, home, limits)?))).collect()
 }
 
 /// Deletes each fetched runtime whose files have changed, so that it is fetched again. Returns whether there was one.
-/// Reading every byte takes a moment, and is left for `thorough`.
-pub fn discard_damaged(manifest: &Manifest, home: &Home, thorough: bool) -> bool {
+pub fn discard_damaged(manifest: &Manifest, home: &Home, look: Look) -> bool {
     let discard = |runtime: &&Runtime| {
         let State::Cached(folder) = state(runtime, home) else { return false };
-        let Some(file) = wheel::damaged_file(&folder, thorough) else { return false };
+        let Some(file) = wheel::damaged_file(&folder, look) else { return false };
         console::warn(&format!(
             "the fetched {} is damaged ({} has changed), so it is fetched again",
             title(runtime),
@@ -86,19 +93,18 @@ pub fn discard_damaged(manifest: &Manifest, home: &Home, thorough: bool) -> bool
     manifest.runtimes.iter().filter(discard).count() > 0
 }
 
-/// Whether every runtime of a plugin is here, so that nothing would be downloaded.
-pub fn are_at_hand(manifest: &Manifest, home: &Home) -> bool {
-    manifest.runtimes.iter().all(|runtime| matches!(state(runtime, home), State::Given { .. } | State::Cached(_)))
-}
-
 /// The runtime's folder, fetching and unpacking it if need be.
-pub fn ensure(runtime: &Runtime, home: &Home, offline: bool) -> Result<PathBuf> {
+fn ensure(runtime: &Runtime, home: &Home, limits: Limits) -> Result<PathBuf> {
     match state(runtime, home) {
         State::Given { path, .. } if is_wheel(&path) => unpack_given(runtime, &path, home),
         State::Given { path, .. } | State::Cached(path) => Ok(path),
         State::Missing(reason) => Err(Error::unavailable(reason)),
-        State::Fetchable { size } if offline => Err(Error::unavailable(not_offline(runtime, size))),
-        State::Fetchable { .. } => fetch_pinned(runtime, &runtime.wheels[&platform()], home, pip::download),
+        State::Fetchable { size } if limits.offline => Err(Error::unavailable(not_offline(runtime, size))),
+        State::Fetchable { .. } => {
+            fetch_pinned(runtime, &runtime.wheels[&platform()], home, |runtime, wheel, folder| {
+                pip::download(runtime, wheel, folder, limits.timeout)
+            })
+        }
     }
 }
 

@@ -1,14 +1,13 @@
 //! Downloads one wheel with the user's pip, so that their mirror, proxy and certificates apply.
 
-use std::fs::{self, File};
-use std::io;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use wmk_plugin_api::{Runtime, Wheel};
 
-use crate::store::fetch;
-use crate::system::cleanup::Process;
+use crate::store::python::supervise::supervise_download;
 
 /// Ways to start pip. uv has no `download` of its own, but it can run pip without installing it.
 const LAUNCHERS: [&[&str]; 6] = [
@@ -21,24 +20,20 @@ const LAUNCHERS: [&[&str]; 6] = [
 ];
 
 /// Downloads the wheel into the new `folder`. Nothing is installed, and none of the package's code runs.
-pub fn download(runtime: &Runtime, wheel: &Wheel, folder: &Path) -> Result<PathBuf, String> {
+pub fn download(runtime: &Runtime, wheel: &Wheel, folder: &Path, timeout: Duration) -> Result<PathBuf, String> {
     let arguments = arguments(runtime, wheel).ok_or_else(|| format!("`{}` is not the name of a wheel", wheel.file))?;
     fs::create_dir_all(folder).map_err(|error| format!("cannot create {}: {error}", folder.display()))?;
     let works =
         |launcher: &&[&str]| command(launcher, folder).arg("--version").output().is_ok_and(|o| o.status.success());
     let launcher = LAUNCHERS.into_iter().find(works).ok_or("neither pip nor uv is on the PATH; install one of them")?;
 
-    let log = folder.join("pip.log");
-    let status = run(command(launcher, folder).args(arguments), &log, folder, wheel.size)
+    let ending = supervise_download(command(launcher, folder).args(arguments), folder, wheel.size, timeout)
         .map_err(|error| format!("cannot run pip: {error}"))?;
     let file = folder.join(&wheel.file);
-    if status.success() && file.is_file() {
+    if ending.succeeded() && file.is_file() {
         return Ok(file);
     }
-    let log = String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned();
-    let lines: Vec<&str> = log.lines().filter(|line| !line.trim().is_empty()).collect();
-    let last_lines = lines[lines.len().saturating_sub(4)..].iter().map(|line| format!("\n  {line:.300}"));
-    Err(format!("pip did not deliver {} ({status}){}", wheel.file, last_lines.collect::<String>()))
+    Err(format!("pip did not deliver {}: it {}\n{}", wheel.file, ending.describe(), ending.last_lines()))
 }
 
 /// Asks for the wheel's own tags, whatever the user's Python: `NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORMS.whl`.
@@ -58,20 +53,8 @@ fn command(launcher: &[&str], folder: &Path) -> Command {
     let mut command = Command::new(launcher[0]);
     // `python -m` imports from the working directory, so that must not be the user's.
     command.args(&launcher[1..]).current_dir(folder).stdin(Stdio::null());
-    command.env("PIP_DISABLE_PIP_VERSION_CHECK", "1").env("PIP_REQUIRE_VIRTUALENV", "0").env("TMPDIR", folder);
+    command.env("PIP_DISABLE_PIP_VERSION_CHECK", "1").env("PIP_REQUIRE_VIRTUALENV", "0");
     command
-}
-
-/// pip's temporary files are in `folder`, where the largest one tells how far it has come.
-fn run(command: &mut Command, log: &Path, folder: &Path, size: u64) -> io::Result<ExitStatus> {
-    let log = File::create(log)?;
-    let pip = Process::spawn(command.stdout(log.try_clone()?).stderr(log))?;
-    let bar = fetch::progress(Some(size));
-    Ok(pip.wait(|| {
-        let sizes =
-            walkdir::WalkDir::new(folder).into_iter().filter_map(|item| Some(item.ok()?.metadata().ok()?.len()));
-        bar.set_position(sizes.max().unwrap_or(0).max(bar.position()));
-    }))
 }
 
 #[cfg(test)]
@@ -80,8 +63,10 @@ mod tests {
 
     #[test]
     fn asks_for_the_tags_in_the_pinned_name() {
-        let (mut runtime, mut wheel) = (Runtime::default(), Wheel::default());
-        (runtime.name, runtime.version) = ("acme-rt".into(), "2.0".into());
+        let mut runtime = Runtime::default();
+        runtime.name = "acme-rt".into();
+        runtime.version = "2.0".into();
+        let mut wheel = Wheel::default();
         wheel.file = "acme_rt-2.0-77-cp313-cp313-manylinux_2_27_x86_64.manylinux_2_28_x86_64.whl".into();
         let line = arguments(&runtime, &wheel).unwrap().join(" ");
         let tags = "--python-version=3.13 --platform=manylinux_2_27_x86_64 --platform=manylinux_2_28_x86_64";

@@ -48,6 +48,10 @@ impl Fixture {
     }
 }
 
+fn offline() -> Limits {
+    Limits { offline: true, ..Limits::default() }
+}
+
 #[test]
 fn racing_fetches_download_once_and_then_work_offline() {
     let (fixture, downloads) = (Fixture::new(), AtomicUsize::new(0));
@@ -57,14 +61,14 @@ fn racing_fetches_download_once_and_then_work_offline() {
         }
     });
     assert_eq!(downloads.into_inner(), 1);
-    let folder = ensure(&fixture.runtime, &fixture.home, true).unwrap();
+    let folder = ensure(&fixture.runtime, &fixture.home, offline()).unwrap();
     assert_eq!(fs::read(folder.join("acme/libs/libacme.so")).unwrap(), b"library");
 }
 
 #[test]
 fn offline_says_what_is_missing_and_how_to_get_it() {
     let fixture = Fixture::new();
-    let message = ensure(&fixture.runtime, &fixture.home, true).unwrap_err().to_string();
+    let message = ensure(&fixture.runtime, &fixture.home, offline()).unwrap_err().to_string();
     for part in ["acme 1.0", "24.0 MB", "--offline", "WMK_TEST_ACME", WHEEL] {
         assert!(message.contains(part), "{message}");
     }

@@ -34,12 +34,13 @@ pub fn unpack(wheel: &Path, folder: &Path) -> io::Result<()> {
     std::fs::write(folder.join(INVENTORY), serde_json::to_vec(&inventory)?)
 }
 
-/// A file that is missing or has changed. Without `thorough`, only the sizes of large files are compared.
-pub fn damaged_file(folder: &Path, thorough: bool) -> Option<PathBuf> {
+/// A file that is missing or has changed.
+pub fn damaged_file(folder: &Path, look: super::Look) -> Option<PathBuf> {
+    let thorough = look == super::Look::EveryByte;
     const LARGE: u64 = 1 << 18;
     let inventory =
         std::fs::read(folder.join(INVENTORY)).ok().and_then(|json| serde_json::from_slice::<Inventory>(&json).ok());
-    let Some(inventory) = inventory else { return thorough.then(|| against_record(folder)).flatten() };
+    let Some(inventory) = inventory else { return thorough.then(|| INVENTORY.into()) };
     let crc = |path: &Path| {
         let mut reader = flate2::CrcReader::new(BufReader::with_capacity(1 << 18, File::open(path).ok()?));
         io::copy(&mut reader, &mut io::sink()).ok().map(|_| reader.crc().sum())
@@ -50,18 +51,4 @@ pub fn damaged_file(folder: &Path, thorough: bool) -> Option<PathBuf> {
         !path.metadata().is_ok_and(|file| file.len() == *size) || thorough && crc(&path) != Some(*sum)
     });
     found.map(|(name, _)| name)
-}
-
-/// Release 1.0 wrote no inventory. The wheel's own RECORD has a line `PATH,sha256=BASE64,SIZE` for each file.
-fn against_record(folder: &Path) -> Option<PathBuf> {
-    use base64::Engine;
-
-    let records = folder.read_dir().ok()?.flatten().map(|entry| entry.path().join("RECORD"));
-    let record = records.filter_map(|path| std::fs::read_to_string(path).ok()).next()?;
-    let found =
-        record.lines().filter_map(|line| line.rsplit_once(',')?.0.rsplit_once(",sha256=")).find(|(name, digest)| {
-            let expected = base64::prelude::BASE64_URL_SAFE_NO_PAD.decode(digest).map(|bytes| fetch::hex(&bytes));
-            File::open(folder.join(name)).and_then(fetch::sha256).ok() != expected.ok()
-        });
-    found.map(|(name, _)| name.into())
 }

@@ -76,7 +76,8 @@ impl Download<'_> {
             };
             // A slow link that keeps moving is never given up.
             if size_of(path) > most {
-                (most, patience) = (size_of(path), Patience::new(self.hub));
+                most = size_of(path);
+                patience = Patience::new(self.hub);
             }
             bar.suspend(|| patience.wait(&reason, None)).map_err(broke_off)?;
             answer = patience.get(&self.url, size_of(path)).map_err(broke_off)?;

@@ -2,14 +2,43 @@
 
 use wmk_analysis::report::Machine;
 
-pub fn describe() -> Machine {
-    let logical_cores = std::thread::available_parallelism().ok().map(|cores| cores.get() as u64);
-    let (os, arch) = (std::env::consts::OS.to_owned(), std::env::consts::ARCH.to_owned());
-    with_details(Machine { os, arch, logical_cores, ..Machine::default() })
+use crate::store::hardware;
+use crate::system::resources;
+
+/// What stays the same while wmk runs.
+#[derive(Debug, Default)]
+pub struct Facts {
+    /// As wheels and plugins name it, such as `linux-x86_64`.
+    pub platform: String,
+    /// The ids of its devices.
+    pub hardware: Vec<String>,
+    /// Without VNNI, an x86 CPU adds each pair of uint8 × int8 products in 16 bits, where the sum may not fit.
+    pub saturates_int8: bool,
+    /// The most that one process may take.
+    pub memory_limit_bytes: Option<u64>,
 }
 
-/// Without VNNI, an x86 CPU adds each pair of uint8 × int8 products in 16 bits, where the sum may not fit.
-pub fn saturates_int8() -> bool {
+impl Facts {
+    pub(super) fn of_this_machine() -> Self {
+        Self {
+            platform: wmk_plugin_api::platform(),
+            hardware: hardware::scan(),
+            saturates_int8: lacks_vnni(),
+            memory_limit_bytes: resources::memory_limit(),
+        }
+    }
+}
+
+pub(super) fn describe() -> Machine {
+    with_details(Machine {
+        os: std::env::consts::OS.to_owned(),
+        arch: std::env::consts::ARCH.to_owned(),
+        logical_cores: std::thread::available_parallelism().ok().map(|cores| cores.get() as u64),
+        ..Machine::default()
+    })
+}
+
+fn lacks_vnni() -> bool {
     #[cfg(target_arch = "x86_64")]
     return !is_x86_feature_detected!("avxvnni") && !is_x86_feature_detected!("avx512vnni");
     #[cfg(not(target_arch = "x86_64"))]

@@ -5,21 +5,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use wmk_analysis::error::{Error, Result};
-use wmk_plugin_api::{ElementType, Runtimes};
+use wmk_plugin_api::ElementType;
 
-use crate::run::{Environment, ExecutionProvider, Variant, Workload};
+use super::{Environment, Place, Variant};
 use crate::store::cache::{Entry, Key, Kind, Stamp};
-use crate::store::plugins::Plugin;
 
 /// An SDK keeps its libraries no deeper than this.
 const LIBRARY_DEPTH: usize = 6;
-
-/// A provider or a chip, with the user's options.
-pub struct Place<'a> {
-    pub plugin: &'a Plugin,
-    pub name: &'a str,
-    pub options: &'a BTreeMap<String, String>,
-}
 
 /// The code that answers for a place.
 #[derive(Serialize)]
@@ -60,65 +52,57 @@ struct RunKey<'a> {
     place: PlaceKey<'a>,
 }
 
-impl<'a> Place<'a> {
-    pub fn of(provider: &'a ExecutionProvider) -> Self {
-        Self { plugin: provider.plugin, name: &provider.label, options: &provider.options }
-    }
-
-    fn key(&self, environment: &'a Environment, runtimes: &Runtimes) -> Result<PlaceKey<'a>> {
+impl<'a> PlaceKey<'a> {
+    fn of(place: &'a Place, environment: &Environment) -> Result<Self> {
+        let runtimes = place.machine.runtimes(place.plugin, environment.limits)?;
         let digest = |path: &Path| environment.cache.digest(path).map_err(|error| Error::unreadable(path, error));
         let runtime = |folder: &PathBuf| match folder.strip_prefix(environment.home.runtimes()) {
             Ok(name) => Runtime::Fetched(name.to_owned()),
             Err(_) => Runtime::UsersOwn(libraries_in(folder)),
         };
-        let files = self.options.values().map(Path::new).filter(|path| path.is_file());
-        Ok(PlaceKey {
-            name: self.name,
-            options: self.options,
+        let files = place.options.values().map(Path::new).filter(|path| path.is_file());
+        Ok(Self {
+            name: &place.label,
+            options: &place.options,
             option_files: files.map(digest).collect::<Result<_>>()?,
             wmk: env!("CARGO_PKG_VERSION"),
-            plugin: digest(&self.plugin.library)?,
+            plugin: digest(&place.plugin.library)?,
             runtimes: runtimes.values().map(runtime).collect(),
-            // A chip that is named needs none of this machine's devices.
-            hardware: if self.is_target() { &[] } else { environment.hardware() },
+            // A chip that is named needs none of the machine's devices.
+            hardware: if place.chip.is_some() { &[] } else { &place.machine.facts().hardware },
         })
-    }
-
-    fn is_target(&self) -> bool {
-        self.plugin.manifest.targets.iter().any(|target| target.name == self.name)
     }
 }
 
-/// The entry for what a place compiles from a workload. None if the cache is off, or can't be written.
-pub fn cache_entry<'a>(
-    environment: &'a Environment,
-    workload: &Workload,
-    place: &Place,
-    runtimes: &Runtimes,
-) -> Option<Entry<'a>> {
+/// The entry for what a variant's place compiles. None if the cache is off, or can't be written.
+pub fn cache_entry<'a>(environment: &'a Environment, variant: &Variant) -> Result<Option<Entry<'a>>> {
+    let Variant { workload, place, .. } = variant;
+    if !environment.cache.keeps_answers {
+        return Ok(None);
+    }
+    let place_key = PlaceKey::of(place, environment)?;
     let open = || {
         let key = CompileKey {
             model: workload.model.identity(&environment.cache)?,
             inputs: workload.inputs.tensors.iter().map(|it| (&*it.name, it.element_type, &*it.shape)).collect(),
             shared_buffers: &workload.shared_buffers,
-            place: place.key(environment, runtimes)?,
+            place: place_key,
         };
-        environment.cache.open(Key::new(Kind::Compiled, &workload.model.name, &key).made_for(place.name))
+        environment.cache.open(Key::new(Kind::Compiled, &workload.model.name, &key).made_for(&place.label))
     };
-    environment.cache.keeps_answers.then(open)?.inspect_err(|error| tracing::info!("{error}")).ok()
+    Ok(open().inspect_err(|error| tracing::info!("{error}")).ok())
 }
 
 /// For an answer that follows from running each of `variants` on the inputs that it is timed on.
 pub fn key_of_run(environment: &Environment, kind: Kind, variants: &[&Variant]) -> Result<Key> {
     let mut runs = Vec::new();
-    for Variant { workload, provider, .. } in variants {
-        let (_, machine) = environment.prepare(provider.plugin)?;
+    for Variant { workload, place, .. } in variants {
         runs.push(RunKey {
             model: workload.model.identity(&environment.cache)?,
             has_ambiguous_nodes: workload.model.onnx.has_ambiguous_nodes(),
             inputs: workload.inputs.identity()?,
             shared_buffers: &workload.shared_buffers,
-            place: Place::of(provider).key(environment, &machine.runtimes)?,
+            place: PlaceKey::of(place, environment)?,
         });
     }
     let model = variants.last().map_or("", |variant| &variant.workload.model.name);

@@ -5,7 +5,7 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::threads;
+use crate::system::threads;
 
 /// Several times the last-level cache of a laptop's or a desktop's CPU, so that the reads go to memory.
 const BYTES: usize = 512 << 20;

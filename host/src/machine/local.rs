@@ -1,0 +1,89 @@
+//! The machine that wmk itself runs on. Its workers read the caller's files where they lie.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use wmk_analysis::error::Result;
+use wmk_analysis::report;
+use wmk_plugin_api::{Capability, Devices, Request, Runtime, Runtimes};
+
+use super::{Facts, Machine, facts, memory_speed};
+use crate::store::fetch::Limits;
+use crate::store::home::Home;
+use crate::store::plugins::Plugin;
+use crate::store::runtime::{self, Look, State};
+use crate::worker::{self, Launch, Running, Task, Worker};
+
+pub struct Local {
+    home: Home,
+    facts: OnceLock<Facts>,
+    /// By the plugin's name.
+    launches: Mutex<HashMap<String, Launch>>,
+}
+
+impl Local {
+    pub fn new(home: &Home) -> Self {
+        Self { home: home.clone(), facts: OnceLock::new(), launches: Mutex::default() }
+    }
+
+    /// A plugin is asked only once for the variables that its runtimes need.
+    fn launch(&self, plugin: &Plugin, site: &Devices, limits: Limits) -> Result<Launch> {
+        let launches = || self.launches.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(launch) = launches().get(&plugin.manifest.name) {
+            return Ok(launch.clone());
+        }
+        site.runtimes.iter().for_each(|(name, folder)| tracing::info!("runtime {name}: {}", folder.display()));
+        let mut launch = Launch::of(plugin);
+        if plugin.manifest.can(Capability::Environment) {
+            let declared = worker::call(&launch, Request::Environment(site.clone().into()), limits.timeout)?;
+            tracing::debug!("the workers of {} get {declared:?}", plugin.manifest.name);
+            launch = launch.with(declared);
+        }
+        launches().insert(plugin.manifest.name.clone(), launch.clone());
+        Ok(launch)
+    }
+}
+
+impl Machine for Local {
+    fn facts(&self) -> &Facts {
+        self.facts.get_or_init(Facts::of_this_machine)
+    }
+
+    fn describe(&self) -> report::Machine {
+        facts::describe()
+    }
+
+    fn memory_gb_per_s(&self) -> Option<f64> {
+        memory_speed::read_gb_per_s()
+    }
+
+    fn state_of(&self, runtime: &Runtime) -> State {
+        runtime::state(runtime, &self.home)
+    }
+
+    fn runtimes(&self, plugin: &Plugin, limits: Limits) -> Result<Runtimes> {
+        runtime::ensure_all(&plugin.manifest, &self.home, limits)
+    }
+
+    fn discard_damaged(&self, plugin: &Plugin) -> bool {
+        runtime::discard_damaged(&plugin.manifest, &self.home, Look::EveryByte)
+    }
+
+    fn start(&self, plugin: &Plugin, task: Task, limits: Limits) -> Result<Box<dyn Running>> {
+        let mut site = Devices::default();
+        site.runtimes = self.runtimes(plugin, limits)?;
+        site.hardware.clone_from(&self.facts().hardware);
+        let launch = self.launch(plugin, &site, limits)?;
+        let worker = match task {
+            // A compiler's reasons may be only in what it prints, so its plugin reads that back.
+            Task::Call(Request::Compile(mut request)) => {
+                Worker::start_logged(&launch, limits.timeout, |work_dir, log| {
+                    request.output_log = Some(log.to_owned());
+                    Task::Call(Request::Compile(request)).settled(site, work_dir)
+                })
+            }
+            task => Worker::start(&launch, limits.timeout, |work_dir| task.settled(site, work_dir)),
+        };
+        Ok(Box::new(worker?))
+    }
+}

@@ -1,0 +1,153 @@
+//! What a command asks for, as plain data, and the one way from that to variants.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use wmk_analysis::error::Result;
+use wmk_analysis::inputs::InputOptions;
+use wmk_plugin_api::Capability;
+
+use super::models::{self, ModelOptions};
+use super::place::{Chosen, PlaceOptions};
+use super::variants::{self, Demands};
+use super::{Environment, Place, Variant, Workload, llm, providers, targets};
+use crate::store::model::Model;
+use crate::store::model::inputs::{self, config, samples};
+use crate::system::console;
+
+/// A model with its transforms, its inputs, and the places for it.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// A file, a folder or a Hugging Face id.
+    pub model: PathBuf,
+    pub source: ModelOptions,
+    pub inputs: InputOptions,
+    pub places: PlaceOptions,
+}
+
+/// Refuses a command whose output would replace one of these files.
+pub type Guard<'a> = &'a dyn Fn(Vec<PathBuf>) -> Result<()>;
+
+/// Resolves any number of requests, and opens each model and looks for each device only once.
+pub struct Resolver<'a> {
+    environment: &'a Environment,
+    guard: Guard<'a>,
+    opened: HashMap<PathBuf, Vec<Arc<Model>>>,
+    chosen: Vec<(PlaceOptions, Chosen<'a>)>,
+}
+
+/// What a place changes in a workload.
+#[derive(PartialEq)]
+struct Form {
+    demands: Demands,
+    shares_buffers: bool,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(environment: &'a Environment, guard: Guard<'a>) -> Self {
+        Self { environment, guard, opened: HashMap::new(), chosen: Vec::new() }
+    }
+
+    /// Each model of the request at each place, and the places themselves with those that failed.
+    ///
+    /// Places come first, so that nothing is downloaded or converted for a device that isn't there.
+    pub fn resolve(&mut self, request: &Request) -> Result<(Vec<Variant<'a>>, Chosen<'a>)> {
+        let mut chosen = self.places(&request.places)?;
+        if chosen.places.is_empty() {
+            return Ok((Vec::new(), chosen));
+        }
+        let models = self.open(&request.model, &request.source, &request.inputs)?;
+        self.keep_those_that_load(&models, &request.places, &mut chosen)?;
+        let mut made: Vec<(Form, Vec<Arc<Workload>>)> = Vec::new();
+        let mut variants = Vec::new();
+        for place in &chosen.places {
+            let form = Form {
+                demands: Demands::of(place, request.source.precision),
+                shares_buffers: request.inputs.llm.is_some() && place.plugin.manifest.can(Capability::SharedBuffers),
+            };
+            // Places that ask the same get the very same workloads, so that they can be set side by side.
+            let known = made.iter().find(|(known, _)| *known == form).map(|(_, workloads)| Ok(workloads.clone()));
+            let workloads = known.unwrap_or_else(|| self.workloads(&models, request, place, &form.demands))?;
+            variants.extend(workloads.iter().map(|workload| Variant::new(workload, place)));
+            made.push((form, workloads));
+        }
+        Ok((variants, chosen))
+    }
+
+    /// As [`resolve`](Self::resolve), where a place that can't be used fails the request.
+    pub fn resolve_all(&mut self, request: &Request) -> Result<Vec<Variant<'a>>> {
+        self.places(&request.places)?.require_all()?;
+        let (variants, chosen) = self.resolve(request)?;
+        chosen.require_all().map(|()| variants)
+    }
+
+    /// Bad usage fails the whole. A provider that is merely unavailable fails alone.
+    pub fn places(&mut self, wanted: &PlaceOptions) -> Result<Chosen<'a>> {
+        let without_options = PlaceOptions { options: Vec::new(), ..wanted.clone() };
+        let known = self.chosen.iter().find(|(known, _)| *known == without_options);
+        let mut chosen = match (known, &wanted.chips) {
+            (Some((_, chosen)), _) => chosen.clone(),
+            (None, Some(names)) => targets::choose(self.environment, names)?,
+            (None, None) => providers::choose(self.environment, wanted)?,
+        };
+        self.chosen.push((without_options, chosen.clone()));
+        wanted.options.iter().try_for_each(|option| chosen.give_option(option))?;
+        Ok(chosen)
+    }
+
+    /// The model that `spec` names, or each component of a pipeline, as it was given.
+    pub fn open(&mut self, spec: &Path, source: &ModelOptions, inputs: &InputOptions) -> Result<Vec<Arc<Model>>> {
+        if let Some(models) = self.opened.get(spec) {
+            return Ok(models.clone());
+        }
+        let mut files = samples::files(inputs).unwrap_or_default();
+        files.extend(inputs.data.iter().cloned().chain([spec.to_owned()]));
+        (self.guard)(files)?;
+        let models = models::open(self.environment, spec, source)?;
+        let settings = |model: &Model| config::files(&model.path).map(|(_, path)| path).collect::<Vec<_>>();
+        (self.guard)(models.iter().flat_map(|model| model.files().chain(settings(model))).collect())?;
+        self.opened.insert(spec.to_owned(), models.clone());
+        Ok(models)
+    }
+
+    /// A model in a plugin's own format goes to that plugin, unless places were named. Those that can't load it fail.
+    fn keep_those_that_load(
+        &mut self,
+        models: &[Arc<Model>],
+        wanted: &PlaceOptions,
+        chosen: &mut Chosen<'a>,
+    ) -> Result<()> {
+        let owner = models::only_provider(self.environment, models);
+        if let Some(owner) = owner.filter(|_| wanted.providers.is_empty() && wanted.chips.is_none()) {
+            *chosen = self.places(&PlaceOptions { providers: vec![owner.to_owned()], ..wanted.clone() })?;
+        }
+        let refusal = |place: &Place| models::check_format(self.environment, models, &place.plugin.manifest).err();
+        let are_defaults = wanted.chips.as_ref().is_some_and(Vec::is_empty);
+        let may_skip = are_defaults && chosen.places.iter().any(|place| refusal(place).is_none());
+        for place in std::mem::take(&mut chosen.places) {
+            match refusal(&place) {
+                None => chosen.places.push(place),
+                Some(refusal) if may_skip => console::note(&format!("Left out {}: {}", place.label, refusal.message)),
+                Some(refusal) if place.chip.is_some() => return Err(refusal),
+                Some(refusal) => chosen.failures.push((place.label, refusal)),
+            }
+        }
+        Ok(())
+    }
+
+    fn workloads(
+        &self,
+        models: &[Arc<Model>],
+        request: &Request,
+        place: &Place,
+        demands: &Demands,
+    ) -> Result<Vec<Arc<Workload>>> {
+        let derive = |model: &Arc<Model>| {
+            let options = inputs::for_component(model, models, &request.inputs);
+            variants::derive(self.environment, model, &request.source, &options, demands)
+        };
+        let derived = models.iter().map(derive).collect::<Result<Vec<_>>>()?;
+        llm::workloads(&derived, &request.inputs, &place.plugin.manifest)
+    }
+}
