@@ -96,14 +96,13 @@ impl Builder {
     pub fn function(&mut self, domain: &str, name: &str, body: Builder) {
         let Graph { nodes, inputs, outputs, .. } = body.model.graph;
         let names = |values: Vec<Value>| values.into_iter().map(|value| value.name).collect();
-        let (inputs, outputs) = (names(inputs), names(outputs));
         self.opset(domain, 1);
         self.model.functions.push(Function {
             name: name.to_owned(),
             domain: domain.to_owned(),
             nodes,
-            inputs,
-            outputs,
+            inputs: names(inputs),
+            outputs: names(outputs),
         });
     }
 
@@ -128,7 +127,8 @@ impl Builder {
             if let Data::Inline(bytes) = &tensor.data
                 && bytes.len() >= 1024
             {
-                let (offset, length) = (file.len() as u64, Some(bytes.len() as u64));
+                let offset = file.len() as u64;
+                let length = Some(bytes.len() as u64);
                 file.extend_from_slice(bytes);
                 tensor.data = Data::External { location: location.to_owned(), offset, length };
             }

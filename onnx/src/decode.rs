@@ -137,8 +137,11 @@ fn node<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Node> {
 
 fn attribute<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<(String, Attribute)> {
     let small = length <= MAX_ATTRIBUTE_BYTES;
-    let (mut name, mut kind, mut single) = (String::new(), 0, None);
-    let (mut floats, mut ints) = (Vec::new(), Vec::new());
+    let mut name = String::new();
+    let mut kind = 0;
+    let mut single = None;
+    let mut floats = Vec::new();
+    let mut ints = Vec::new();
     reader.message(length, |r, number, field| {
         match (number, field) {
             (1, Span(n)) => name = r.text(n)?,
@@ -172,7 +175,10 @@ fn tensor<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Tensor>
     // Leaves room for a name and for integers of ten bytes each, so that typed lists of weights are never decoded.
     let small = length <= 16 * MAX_TENSOR_BYTES;
     let mut tensor = Tensor::default();
-    let (mut bytes, mut integers, mut external, mut is_external) = (Vec::new(), Vec::new(), Vec::new(), false);
+    let mut bytes = Vec::new();
+    let mut integers = Vec::new();
+    let mut external = Vec::new();
+    let mut is_external = false;
     reader.message(length, |r, number, field| {
         if let (4 | 9 | 10, Span(n)) = (number, field) {
             tensor.span = Some(r.position()..r.position() + n);
@@ -211,7 +217,8 @@ fn tensor<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Tensor>
 
 /// A sparse tensor, as the dense one that it stands for.
 fn sparse_tensor<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Tensor> {
-    let (mut values, mut dense_dims) = (Tensor::default(), Vec::new());
+    let mut values = Tensor::default();
+    let mut dense_dims = Vec::new();
     reader.message(length, |r, number, field| match (number, field) {
         (1, Span(n)) => tensor(r, n).map(|tensor| values = tensor),
         (3, _) => dims(r, field, &mut dense_dims),
@@ -240,7 +247,7 @@ fn entry<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<(String,
     Ok(entry)
 }
 
-pub fn value<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Value> {
+fn value<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Value> {
     let mut value = Value::default();
     reader.message(length, |r, number, field| match (number, field) {
         (1, Span(n)) => r.text(n).map(|name| value.name = name),

@@ -1,12 +1,13 @@
 //! The inverse of `decode`, for what the builder can make.
 
+use crate::wire::Field;
 use crate::{Attribute, Data, Dim, Function, Graph, Model, Node, Tensor, Value};
 
 #[derive(Default)]
 pub struct Message(pub Vec<u8>);
 
 impl Message {
-    pub fn varint(&mut self, mut value: u64) {
+    fn varint(&mut self, mut value: u64) {
         while value >= 0x80 {
             self.0.push(value as u8 | 0x80);
             value >>= 7;
@@ -14,21 +15,33 @@ impl Message {
         self.0.push(value as u8);
     }
 
-    fn int(mut self, number: u64, value: i64) -> Self {
-        self.varint(number << 3);
-        self.varint(value.cast_unsigned());
+    /// Writes a field's key, then a scalar's value or a span's length.
+    pub fn field(mut self, number: u64, field: Field) -> Self {
+        let wire_type = match field {
+            Field::Varint(_) => 0,
+            Field::Fixed64(_) => 1,
+            Field::Span(_) => 2,
+            Field::Fixed32(_) => 5,
+        };
+        self.varint(number << 3 | wire_type);
+        match field {
+            Field::Varint(value) | Field::Span(value) => self.varint(value),
+            Field::Fixed32(bits) => self.0.extend(bits.to_le_bytes()),
+            Field::Fixed64(bits) => self.0.extend(bits.to_le_bytes()),
+        }
         self
     }
 
-    fn float(mut self, number: u64, value: f32) -> Self {
-        self.varint(number << 3 | 5);
-        self.0.extend(value.to_le_bytes());
-        self
+    pub fn int(self, number: u64, value: i64) -> Self {
+        self.field(number, Field::Varint(value.cast_unsigned()))
     }
 
-    pub fn bytes(mut self, number: u64, bytes: impl AsRef<[u8]>) -> Self {
-        self.varint(number << 3 | 2);
-        self.varint(bytes.as_ref().len() as u64);
+    fn float(self, number: u64, value: f32) -> Self {
+        self.field(number, Field::Fixed32(value.to_bits()))
+    }
+
+    fn bytes(mut self, number: u64, bytes: impl AsRef<[u8]>) -> Self {
+        self = self.field(number, Field::Span(bytes.as_ref().len() as u64));
         self.0.extend_from_slice(bytes.as_ref());
         self
     }
@@ -101,7 +114,7 @@ fn attribute(name: &str, attribute: &Attribute) -> Message {
     message.int(20, kind)
 }
 
-fn tensor(tensor: &Tensor) -> Message {
+pub fn tensor(tensor: &Tensor) -> Message {
     let dims = tensor.dims.iter().fold(Message::default(), |message, dim| message.int(1, dim.cast_signed()));
     let header = dims.int(2, tensor.element.0.into()).bytes(8, &tensor.name);
     match &tensor.data {

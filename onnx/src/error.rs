@@ -1,4 +1,4 @@
-/// Why a file could not be read as an ONNX model. The messages leave the file's name to the caller.
+/// Why a file could not be read as an ONNX model, or edited. The messages leave the file's name to the caller.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -19,4 +19,6 @@ pub enum Error {
     NoGraph,
     #[error("the model is past a limit: {0}")]
     Limit(&'static str),
+    #[error("the edit doesn't fit the model: {0}")]
+    Edit(String),
 }

@@ -1,4 +1,4 @@
-//! Reads the graph of an ONNX model without loading its weights, and writes small models for tests.
+//! Reads the graph of an ONNX model without loading its weights, edits it, and writes small models for tests.
 //!
 //! [`read`] seeks past large tensors, so a model of gigabytes costs about as much as its list of nodes.
 //! [`rewrite`] streams an edited copy. [`Builder`] writes models, and [`samples`] holds a few ready-made ones.
@@ -23,7 +23,6 @@ mod element;
 mod encode;
 mod error;
 mod model;
-mod reshape;
 mod rewrite;
 pub mod samples;
 mod wire;
@@ -33,8 +32,7 @@ pub use decode::{read, read_from};
 pub use element::ElementType;
 pub use error::Error;
 pub use model::{Attribute, Data, Dim, Function, Graph, Model, Node, Opset, Tensor, Value};
-pub use reshape::with_inputs;
-pub use rewrite::{Edit, rewrite};
+pub use rewrite::{Edit, rewrite, rewrite_from};
 
 /// A shape of fixed and symbolic dimensions: `dims!["batch", 3, 224, 224]`.
 #[macro_export]

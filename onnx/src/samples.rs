@@ -27,7 +27,8 @@ pub fn conv_net() -> Builder {
     let hidden = net.weights("head.hidden", &[16, 32]);
     let x = net.node("MatMul", "/head/MatMul", &[&x, &hidden]);
     let x = net.node("Tanh", "/head/Tanh", &[&x]);
-    let (weight, bias) = (net.weights("head.weight", &[10, 32]), net.weights("head.bias", &[10]));
+    let weight = net.weights("head.weight", &[10, 32]);
+    let bias = net.weights("head.bias", &[10]);
     net.node_with("Gemm", "/head/Gemm", &[&x, &weight, &bias], [("transB", 1.into())]);
     finish(net, "logits", dims![1, 10])
 }

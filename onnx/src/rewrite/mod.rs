@@ -2,63 +2,111 @@
 
 mod inline;
 mod naming;
+mod replace;
 mod tree;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Write};
+use std::io::{BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use crate::wire::{Field, Reader};
-use crate::{Error, Node, decode, encode};
-use tree::{Kind, Payload, Tree, VALUE_NAME, graph, model, tensor};
+use crate::encode::Message;
+use crate::wire::Reader;
+use crate::{Data, Error, Node, Tensor, Value, decode, encode};
+use tree::{Kind, Payload, Tree, VALUE_NAME, entry, graph, model, tensor};
 
 /// Changes to a model. The default changes nothing: write `Edit { name_nodes: true, ..Edit::default() }`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Edit {
+    /// Declares anew the main graph's inputs of these names.
+    pub inputs: Vec<Value>,
     /// Values of the main graph to add to its outputs. One that is an output already is not repeated.
     pub extra_outputs: Vec<String>,
     /// Keeps only this many of the main graph's nodes, as the source counts them. Set `outputs` to match.
     pub first_nodes: Option<usize>,
-    /// Nodes to append to the main graph.
+    /// The names of nodes to take out of the main graph, with the constants that nothing else reads. Each result of
+    /// theirs that is still needed must be made by `extra_nodes` or `extra_constants`, with the same type and shape.
+    pub removed_nodes: Vec<String>,
+    /// Nodes to append to the main graph. With `removed_nodes`, each goes before the first node that reads it.
     pub extra_nodes: Vec<Node>,
+    /// Constants to add to the main graph, each in place of any that has its name.
+    pub extra_constants: Vec<Tensor>,
     /// Replaces the main graph's outputs.
     pub outputs: Option<Vec<String>>,
     /// The location at which the copy will find the source file. Tensors of 1 KiB or more become external references
     /// into that file, so that they are not copied.
     pub weights_in: Option<String>,
+    /// New locations for the files of external data, by their old ones.
+    pub moved_files: BTreeMap<String, String>,
     /// Inlines the model's own functions, and gives every node a name of its own. A name that is unique stays.
     pub name_nodes: bool,
 }
 
 /// Writes the model at `source` to `out` with `edit` applied. Whatever the edit doesn't mention is kept.
 pub fn rewrite(source: &Path, edit: &Edit, out: &mut dyn Write) -> Result<(), Error> {
-    let mut file = File::open(source)?;
-    let length = file.metadata()?.len();
-    let mut tree = Tree::read(&mut Reader::new(BufReader::new(&file)), Kind::Model, length)?;
+    rewrite_from(File::open(source)?, edit, out)
+}
 
-    let main = tree.children_mut(model::GRAPH).last().ok_or(Error::NoGraph)?;
-    if let Some(count) = edit.first_nodes {
-        let nodes = main.take(graph::NODE);
-        main.add(graph::NODE, nodes.into_iter().take(count));
-    }
-    main.fields.extend(edit.extra_nodes.iter().map(|node| (graph::NODE, Payload::Bytes(encode::node(node).0))));
-    if edit.outputs.is_some() || !edit.extra_outputs.is_empty() {
-        set_outputs(main, edit);
-    }
+/// As [`rewrite`], for a model that starts where `source` does.
+pub fn rewrite_from(mut source: impl Read + Seek, edit: &Edit, out: &mut dyn Write) -> Result<(), Error> {
+    let length = source.seek(SeekFrom::End(0))?;
+    source.rewind()?;
+    let mut tree = Tree::read(&mut Reader::new(BufReader::new(&mut source)), Kind::Model, length)?;
+
+    edit_graph(tree.children_mut(model::GRAPH).last().ok_or(Error::NoGraph)?, edit)?;
     if edit.name_nodes {
         // Calls are named first, because the nodes that replace a call are named after it.
         naming::name_nodes(&mut tree);
         inline::inline_functions(&mut tree)?;
         naming::name_nodes(&mut tree);
     }
+    tree.walk(&mut |message| relocate(message, &edit.moved_files));
     if let Some(location) = &edit.weights_in {
         tree.walk(&mut |message| refer_to_source(message, location));
     }
 
     let mut out = BufWriter::new(out);
-    tree.write(&mut file, &mut out)?;
+    tree.write(&mut source, &mut out)?;
     Ok(out.flush()?)
+}
+
+fn edit_graph(main: &mut Tree, edit: &Edit) -> Result<(), Error> {
+    for input in main.children_mut(graph::INPUT) {
+        let name = input.text(VALUE_NAME);
+        if let Some(new) = edit.inputs.iter().find(|new| new.name == name) {
+            *input = Tree::of(Kind::Named, encode::value(new))?;
+        }
+    }
+    if let Some(count) = edit.first_nodes {
+        let nodes = main.take(graph::NODE);
+        main.add(graph::NODE, nodes.into_iter().take(count));
+    }
+    let removed = replace::take_nodes(main, &edit.removed_nodes)?;
+    for node in &edit.extra_nodes {
+        main.add(graph::NODE, [Tree::of(Kind::Node, encode::node(node))?]);
+    }
+    set_constants(main, &edit.extra_constants)?;
+    if edit.outputs.is_some() || !edit.extra_outputs.is_empty() {
+        set_outputs(main, edit);
+    }
+    if !removed.is_empty() {
+        replace::clear_away(main, &removed)?;
+        replace::sort_nodes(main)?;
+    }
+    Ok(())
+}
+
+fn set_constants(main: &mut Tree, constants: &[Tensor]) -> Result<(), Error> {
+    let names: HashSet<&str> = constants.iter().map(|constant| constant.name.as_str()).collect();
+    main.take_if(graph::INITIALIZER, |old| names.contains(&*old.text(tensor::NAME)));
+    main.take_if(graph::VALUE_INFO, |old| names.contains(&*old.text(VALUE_NAME)));
+    for constant in constants {
+        if constant.data == Data::Skipped {
+            return Err(Error::Edit(format!("the constant `{}` has no data", constant.name)));
+        }
+        main.add(graph::INITIALIZER, [Tree::of(Kind::Tensor, encode::tensor(constant))?]);
+    }
+    Ok(())
 }
 
 /// An output keeps the type that the graph declares for it. Runtimes infer the type of one that has none.
@@ -76,6 +124,15 @@ fn set_outputs(main: &mut Tree, edit: &Edit) {
     main.add(graph::OUTPUT, outputs.collect::<Vec<_>>());
 }
 
+fn relocate(message: &mut Tree, moved_files: &BTreeMap<String, String>) {
+    if message.kind == Kind::Entry
+        && message.text(entry::KEY) == "location"
+        && let Some(new) = moved_files.get(&message.text(entry::VALUE))
+    {
+        message.set_text(entry::VALUE, new);
+    }
+}
+
 /// Packed floats and doubles are laid out as raw data is. Lists of varints are not, so they are copied.
 fn refer_to_source(message: &mut Tree, location: &str) {
     if message.kind != Kind::Tensor {
@@ -83,8 +140,9 @@ fn refer_to_source(message: &mut Tree, location: &str) {
     }
     let mut data =
         message.fields.iter().filter(|(number, _)| matches!(*number, tensor::RAW | tensor::FLOATS | tensor::DOUBLES));
-    let (Some((number, Payload::InSource(span))), None) = (data.next(), data.next()) else { return };
-    let (number, offset, length) = (*number, span.start, span.end - span.start);
+    let (Some(&(number, Payload::InSource(ref span))), None) = (data.next(), data.next()) else { return };
+    let offset = span.start;
+    let length = span.end - span.start;
     if length < decode::MAX_TENSOR_BYTES {
         return;
     }
@@ -94,5 +152,5 @@ fn refer_to_source(message: &mut Tree, location: &str) {
     for (key, value) in [("location", location), ("offset", &offset.to_string()), ("length", &length.to_string())] {
         message.fields.push((tensor::EXTERNAL, Payload::Bytes(encode::entry(key, value).0)));
     }
-    message.fields.push((tensor::LOCATION, Payload::Scalar(Field::Varint(1))));
+    message.fields.push((tensor::LOCATION, Payload::Scalars(Message::default().int(tensor::LOCATION, 1).0)));
 }

@@ -30,7 +30,9 @@ impl Names {
     fn name_graph(&mut self, body: &mut Tree, prefix: &str, suffix: &str) {
         let mut operators = 0;
         for member in body.children_mut(graph::NODE) {
-            let (name, op_type, index) = (member.text(node::NAME), member.text(node::OP_TYPE), operators);
+            let name = member.text(node::NAME);
+            let op_type = member.text(node::OP_TYPE);
+            let index = operators;
             // Runtimes turn constants into weights before they number the nodes.
             operators += usize::from(op_type != "Constant");
             let wanted = match name.as_str() {
@@ -44,7 +46,8 @@ impl Names {
             let owner = member.text(node::NAME);
             for branch in member.children_mut(node::ATTRIBUTE) {
                 let role = branch.text(attribute::NAME);
-                let (prefix, suffix) = (format!("{owner}/{role}/"), format!(".{role}"));
+                let prefix = format!("{owner}/{role}/");
+                let suffix = format!(".{role}");
                 branch.children_mut(attribute::GRAPH).for_each(|inner| self.name_graph(inner, &prefix, &suffix));
             }
         }

@@ -1,11 +1,12 @@
 //! A model as a tree of protobuf fields that can be edited and written back. Unknown fields are kept, and large
 //! payloads stay in the source file until they are written.
 
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 
+use crate::Error;
+use crate::encode::Message;
 use crate::wire::{Field, Reader};
-use crate::{Error, encode};
 
 /// Field numbers of `onnx.proto`, by message.
 pub mod model {
@@ -29,6 +30,7 @@ pub mod graph {
     pub const INPUT: u64 = 11;
     pub const OUTPUT: u64 = 12;
     pub const VALUE_INFO: u64 = 13;
+    pub const SPARSE_INITIALIZER: u64 = 15;
 }
 pub mod node {
     pub const INPUT: u64 = 1;
@@ -44,7 +46,11 @@ pub mod attribute {
     pub const NAME: u64 = 1;
     pub const TENSOR: u64 = 5;
     pub const GRAPH: u64 = 6;
+    pub const TENSORS: u64 = 10;
+    pub const GRAPHS: u64 = 11;
     pub const REFERENCE: u64 = 21;
+    pub const SPARSE_TENSOR: u64 = 22;
+    pub const SPARSE_TENSORS: u64 = 23;
 }
 pub mod tensor {
     pub const FLOATS: u64 = 4;
@@ -53,6 +59,10 @@ pub mod tensor {
     pub const DOUBLES: u64 = 10;
     pub const EXTERNAL: u64 = 13;
     pub const LOCATION: u64 = 14;
+}
+pub mod entry {
+    pub const KEY: u64 = 1;
+    pub const VALUE: u64 = 2;
 }
 pub const VALUE_NAME: u64 = 1;
 pub const OPSET_DOMAIN: u64 = 1;
@@ -65,6 +75,11 @@ pub enum Kind {
     Node,
     Attribute,
     Tensor,
+    SparseTensor,
+    /// A tensor in a list or in a sparse tensor: only the location of its external data is looked at.
+    InnerTensor,
+    /// A key and a value that describe external data.
+    Entry,
     /// A value or an operator set: only its first field, a name, is looked at.
     Named,
 }
@@ -73,11 +88,15 @@ impl Kind {
     /// The kind of message in this field, if edits reach into it.
     fn of_field(self, number: u64) -> Option<Self> {
         Some(match (self, number) {
-            (Self::Model, model::GRAPH) | (Self::Attribute, attribute::GRAPH) => Self::Graph,
+            (Self::Model, model::GRAPH) | (Self::Attribute, attribute::GRAPH | attribute::GRAPHS) => Self::Graph,
             (Self::Model, model::FUNCTION) => Self::Function,
             (Self::Function, function::NODE) | (Self::Graph, graph::NODE) => Self::Node,
             (Self::Function, function::DEFAULT) | (Self::Node, node::ATTRIBUTE) => Self::Attribute,
             (Self::Graph, graph::INITIALIZER) | (Self::Attribute, attribute::TENSOR) => Self::Tensor,
+            (Self::Graph, graph::SPARSE_INITIALIZER) => Self::SparseTensor,
+            (Self::Attribute, attribute::SPARSE_TENSOR | attribute::SPARSE_TENSORS) => Self::SparseTensor,
+            (Self::Attribute, attribute::TENSORS) | (Self::SparseTensor, 1 | 2) => Self::InnerTensor,
+            (Self::Tensor | Self::InnerTensor, tensor::EXTERNAL) => Self::Entry,
             (Self::Model, model::OPSET) | (Self::Function, function::OPSET) => Self::Named,
             (Self::Graph, graph::INPUT | graph::OUTPUT | graph::VALUE_INFO) => Self::Named,
             _ => return None,
@@ -87,8 +106,8 @@ impl Kind {
     /// Whether this field is read however long it is. Names are; weights and notes are not.
     fn is_name(self, number: u64) -> bool {
         match self {
-            Self::Model | Self::Graph => false,
-            Self::Function => true,
+            Self::Model | Self::Graph | Self::SparseTensor | Self::InnerTensor => false,
+            Self::Function | Self::Entry => true,
             Self::Node => number != node::METADATA && number <= node::OVERLOAD,
             Self::Attribute => matches!(number, attribute::NAME | attribute::REFERENCE),
             Self::Tensor => number == tensor::NAME,
@@ -99,7 +118,8 @@ impl Kind {
 
 #[derive(Clone)]
 pub enum Payload {
-    Scalar(Field),
+    /// A run of numbers, encoded with their keys. A forest of decision trees lists millions.
+    Scalars(Vec<u8>),
     Bytes(Vec<u8>),
     InSource(Range<u64>),
     Message(Tree),
@@ -125,10 +145,30 @@ impl Tree {
                 (Field::Span(n), Some(inner)) => Payload::Message(Self::read(r, inner, n)?),
                 (Field::Span(n), None) if n <= KEPT_BYTES || kind.is_name(number) => Payload::Bytes(r.bytes(n)?),
                 (Field::Span(n), None) => Payload::InSource(r.position()..r.position() + n),
-                (scalar, _) => Payload::Scalar(scalar),
+                (scalar, _) => match tree.fields.last_mut() {
+                    Some((last, Payload::Scalars(run))) if *last == number && (run.len() as u64) < KEPT_BYTES => {
+                        run.extend(Message::default().field(number, scalar).0);
+                        return Ok(());
+                    }
+                    _ => Payload::Scalars(Message::default().field(number, scalar).0),
+                },
             };
             r.push(&mut tree.fields, (number, payload))
         })?;
+        Ok(tree)
+    }
+
+    pub fn of(kind: Kind, message: Message) -> Result<Self, Error> {
+        let length = message.0.len() as u64;
+        let mut tree = Self::read(&mut Reader::new(BufReader::new(Cursor::new(&message.0))), kind, length)?;
+        // What `read` leaves behind lies in `message`, and not in the source file.
+        tree.walk(&mut |inner| {
+            for (_, payload) in &mut inner.fields {
+                if let Payload::InSource(span) = payload {
+                    *payload = Payload::Bytes(message.0[span.start as usize..span.end as usize].to_vec());
+                }
+            }
+        });
         Ok(tree)
     }
 
@@ -156,10 +196,19 @@ impl Tree {
 
     pub fn change_texts(&mut self, wanted: u64, change: impl Fn(&str) -> String) {
         for (number, payload) in &mut self.fields {
-            if let (true, Payload::Bytes(bytes)) = (*number == wanted, payload) {
+            if *number == wanted
+                && let Payload::Bytes(bytes) = payload
+            {
                 *bytes = change(&String::from_utf8_lossy(bytes)).into_bytes();
             }
         }
+    }
+
+    /// The messages of every field.
+    pub fn messages(&self) -> impl Iterator<Item = &Self> {
+        self.fields
+            .iter()
+            .filter_map(|(_, payload)| if let Payload::Message(child) = payload { Some(child) } else { None })
     }
 
     pub fn children(&self, wanted: u64) -> impl Iterator<Item = &Self> {
@@ -178,7 +227,13 @@ impl Tree {
 
     /// Removes the messages of this field, and returns them.
     pub fn take(&mut self, wanted: u64) -> Vec<Self> {
-        let taken = self.fields.extract_if(.., |(number, _)| *number == wanted);
+        self.take_if(wanted, |_| true)
+    }
+
+    pub fn take_if(&mut self, wanted: u64, is_wanted: impl Fn(&Self) -> bool) -> Vec<Self> {
+        let taken = self.fields.extract_if(.., |(number, payload)| {
+            *number == wanted && matches!(payload, Payload::Message(child) if is_wanted(child))
+        });
         taken
             .filter_map(|(_, payload)| if let Payload::Message(child) = payload { Some(child) } else { None })
             .collect()
@@ -206,8 +261,7 @@ impl Tree {
         for (number, payload) in &self.fields {
             out.write_all(&payload.header(*number, payload.length()))?;
             match payload {
-                Payload::Scalar(_) => {}
-                Payload::Bytes(bytes) => out.write_all(bytes)?,
+                Payload::Scalars(bytes) | Payload::Bytes(bytes) => out.write_all(bytes)?,
                 Payload::Message(child) => child.write(source, out)?,
                 Payload::InSource(span) => {
                     source.seek(SeekFrom::Start(span.start))?;
@@ -224,8 +278,7 @@ impl Tree {
 impl Payload {
     fn length(&self) -> u64 {
         match self {
-            Self::Scalar(_) => 0,
-            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::Scalars(bytes) | Self::Bytes(bytes) => bytes.len() as u64,
             Self::InSource(span) => span.end - span.start,
             Self::Message(tree) => {
                 let lengths = tree.fields.iter().map(|(number, payload)| (number, payload, payload.length()));
@@ -234,21 +287,11 @@ impl Payload {
         }
     }
 
-    /// The field's key, then a scalar's value or any other payload's `length`.
+    /// What is written before a payload of this `length`.
     fn header(&self, number: u64, length: u64) -> Vec<u8> {
-        let mut header = encode::Message::default();
-        match if let Self::Scalar(scalar) = self { *scalar } else { Field::Span(length) } {
-            Field::Varint(value) => [number << 3, value].into_iter().for_each(|part| header.varint(part)),
-            Field::Span(length) => [number << 3 | 2, length].into_iter().for_each(|part| header.varint(part)),
-            Field::Fixed32(bits) => {
-                header.varint(number << 3 | 5);
-                header.0.extend(bits.to_le_bytes());
-            }
-            Field::Fixed64(bits) => {
-                header.varint(number << 3 | 1);
-                header.0.extend(bits.to_le_bytes());
-            }
+        match self {
+            Self::Scalars(_) => Vec::new(),
+            _ => Message::default().field(number, Field::Span(length)).0,
         }
-        header.0
     }
 }

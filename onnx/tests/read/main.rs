@@ -1,5 +1,6 @@
 //! Reads generated models, whole and damaged.
 
+mod replace;
 mod rewrite;
 
 use std::io::{Cursor, Read, Seek, SeekFrom};
@@ -31,7 +32,8 @@ fn keeps_nodes_attributes_shapes_and_small_constants() {
     assert_eq!(model.opset(), Some(17));
     assert_eq!(model.graph.nodes, net.graph_mut().nodes);
     assert_eq!(model.graph.inputs[0].shape, Some(dims!["batch_size", "sequence_length"]));
-    let (table, axes) = (&model.graph.initializers[0], model.graph.initializers.last().unwrap());
+    let table = &model.graph.initializers[0];
+    let axes = model.graph.initializers.last().unwrap();
     assert_eq!((&table.dims[..], &table.data), (&[samples::VOCABULARY, 32][..], &Data::Skipped));
     assert_eq!(axes.data, Data::Inline(2_i64.to_le_bytes().to_vec()));
 }
@@ -109,16 +111,6 @@ fn damaged_files_are_read_or_refused_without_a_panic() {
         read(&bytes).is_err()
     });
     assert!((1..3000).contains(&refused.count()));
-}
-
-#[test]
-fn an_input_is_declared_anew_and_nothing_else_changes() {
-    let mut net = samples::token_net();
-    let before = net.to_bytes();
-    net.graph_mut().inputs[0].shape = Some(dims![2, 300]);
-    let changed = wmk_onnx::with_inputs(&before, &net.graph_mut().inputs[..1]).unwrap();
-    assert!(changed == net.to_bytes() && changed != before);
-    assert!(wmk_onnx::with_inputs(&before[..before.len() / 2], &[]).is_err());
 }
 
 #[test]

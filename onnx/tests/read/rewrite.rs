@@ -1,16 +1,17 @@
 //! Rewrites generated models, and reads the copies back.
 
+use std::io::Cursor;
+
 use wmk_onnx::{Builder, Data, Edit, ElementType, Error, Model, dims, samples};
 
 use crate::read;
 
-fn rewritten(net: &Builder, edit: &Edit) -> Result<Vec<u8>, Error> {
-    let (source, mut copy) = (tempfile::NamedTempFile::new().unwrap(), Vec::new());
-    net.save(source.path()).unwrap();
-    wmk_onnx::rewrite(source.path(), edit, &mut copy).map(|()| copy)
+pub fn rewritten(net: &Builder, edit: &Edit) -> Result<Vec<u8>, Error> {
+    let mut copy = Vec::new();
+    wmk_onnx::rewrite_from(Cursor::new(net.to_bytes()), edit, &mut copy).map(|()| copy)
 }
 
-fn edited(net: &Builder, edit: &Edit) -> Model {
+pub fn edited(net: &Builder, edit: &Edit) -> Model {
     read(&rewritten(net, edit).unwrap()).unwrap()
 }
 
@@ -26,8 +27,33 @@ fn call(net: &mut Builder, function: &str, name: &str, input: &str) -> String {
 
 #[test]
 fn no_edit_copies_every_byte() {
-    let net = samples::conv_net();
+    let mut net = samples::conv_net();
+    net.node_with("TreeEnsemble", "forest", &[], [("nodes_featureids", [300; 1000].into())]);
     assert!(rewritten(&net, &Edit::default()).unwrap() == net.to_bytes());
+}
+
+#[test]
+fn an_input_is_declared_anew_and_nothing_else_changes() {
+    let before = samples::token_net();
+    let mut after = before.clone();
+    after.graph_mut().inputs[0].shape = Some(dims![2, 300]);
+    let edit = Edit { inputs: after.graph_mut().inputs[..1].to_vec(), ..Edit::default() };
+    assert!(rewritten(&before, &edit).unwrap() == after.to_bytes());
+}
+
+#[test]
+fn external_data_moves_in_subgraphs_too() {
+    let with_data_in = |location: &str| {
+        let mut body = Builder::new("body");
+        body.weights("weights", &[4]);
+        body.graph_mut().initializers[0].data = Data::External { location: location.into(), offset: 0, length: None };
+        let mut net = Builder::new("net");
+        net.node_with("Loop", "loop", &[], [("body", body.into())]);
+        net
+    };
+    let edit = Edit { moved_files: [("old".into(), "blobs/new".into())].into(), ..Edit::default() };
+    assert!(rewritten(&with_data_in("old"), &edit).unwrap() == with_data_in("blobs/new").to_bytes());
+    assert!(rewritten(&with_data_in("other"), &edit).unwrap() == with_data_in("other").to_bytes());
 }
 
 #[test]
@@ -48,7 +74,8 @@ fn weights_become_references_to_their_bytes_in_the_source() {
     let source = net.to_bytes();
     let copy = rewritten(&net, &Edit { weights_in: Some("source.onnx".into()), ..Edit::default() }).unwrap();
     assert!(copy.len() < source.len() / 10);
-    let (before, after) = (read(&source).unwrap().graph.initializers, read(&copy).unwrap().graph.initializers);
+    let before = read(&source).unwrap().graph.initializers;
+    let after = read(&copy).unwrap().graph.initializers;
     for ((built, before), after) in net.graph_mut().initializers.iter().zip(before).zip(after) {
         let span = before.span.unwrap();
         assert_eq!(built.data, Data::Inline(source[span.start as usize..span.end as usize].to_vec()));
@@ -97,7 +124,8 @@ fn each_call_of_a_function_becomes_its_nodes() {
 
 #[test]
 fn a_function_that_calls_itself_is_refused() {
-    let (mut endless, mut net) = (Builder::new("endless"), Builder::new("net"));
+    let mut endless = Builder::new("endless");
+    let mut net = Builder::new("net");
     call(&mut endless, "Endless", "again", "x");
     net.function("local", "Endless", endless);
     call(&mut net, "Endless", "start", "x");

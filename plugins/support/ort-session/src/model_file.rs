@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use wmk_onnx::{Dim, Graph, Model, Value};
+use wmk_onnx::{Dim, Edit, Graph, Model, Value};
 use wmk_plugin_api::{Error, Open, Result};
 
 use crate::external_data::Relocation;
@@ -40,18 +40,18 @@ pub(crate) fn dimension_overrides(request: &Open, graph: Option<&Graph>) -> BTre
 /// A copy, if the model has dimensions that `overrides` can't reach, or external data behind links.
 pub(crate) fn copy(request: &Open, model: &Model, overrides: &BTreeMap<String, u64>) -> Result<Option<ModelCopy>> {
     let folder = request.model.parent().unwrap_or(Path::new(""));
-    let (inputs, relocation) = (inputs_to_fix(request, &model.graph, overrides), Relocation::find(model, folder));
+    let inputs = inputs_to_fix(request, &model.graph, overrides);
+    let relocation = Relocation::find(model, folder);
     if inputs.is_empty() && relocation.is_none() {
         return Ok(None);
     }
-    let invalid = |cause: &dyn std::fmt::Display| Error::invalid(format!("{}: {cause}", request.model.display()));
-    let mut bytes = std::fs::read(&request.model).map_err(|error| Error::io(&request.model, &error))?;
-    if !inputs.is_empty() {
-        bytes = wmk_onnx::with_inputs(&bytes, &inputs).map_err(|error| invalid(&error))?;
-    }
-    if let Some(relocation) = &relocation {
-        bytes = relocation.apply(&bytes).ok_or_else(|| invalid(&"the file is damaged"))?;
-    }
+    let moved_files = relocation.iter().flat_map(|relocation| relocation.locations.clone()).collect();
+    let edit = Edit { inputs, moved_files, ..Edit::default() };
+    let mut bytes = Vec::new();
+    wmk_onnx::rewrite(&request.model, &edit, &mut bytes).map_err(|error| match error {
+        wmk_onnx::Error::Io(error) => Error::io(&request.model, &error),
+        error => Error::invalid(format!("{}: {error}", request.model.display())),
+    })?;
     let data_folder = relocation.map_or_else(|| folder.to_owned(), |relocation| relocation.folder);
     let is_precompiled = model.graph.nodes.iter().any(|node| node.op_type == "EPContext");
     Ok(Some(ModelCopy { bytes, data_folder, is_precompiled }))
