@@ -17,6 +17,10 @@ class Form:
     wide_activations: bool
     symmetric_activations: bool
     unsigned_weights: bool
+    constants_second: bool
+    unsigned_norm_weights: bool
+    mixed_widths: bool
+    wide_constants: bool
     # The two remedies of saturation.py.
     shifted_weights: bool
     seven_bit_weights: bool
@@ -29,14 +33,21 @@ class Form:
         is_wide = request["precision"] == "w8a16" or types.get("wide_activations", False)
         saturates = request.get("saturates_int8", False) and not is_wide
         has_exact_kernel = stated.get("exact_uint8_products", False)
+        has_recipe = bool(stated.get("recipe"))
+        # Manifests for wmk 1.1 state no rules, and count on a recipe to bring them all.
+        rules = stated.get("operands") or {}
         return cls(
             recipe=stated.get("recipe"),
             per_channel=stated.get("per_channel", False),
-            every_operator=bool(stated.get("every_operator") or stated.get("recipe")),
+            every_operator=stated.get("every_operator", False) or has_recipe,
             opset=stated.get("opset"),
             wide_activations=is_wide,
             symmetric_activations=types.get("symmetric_activations", False),
             unsigned_weights=types.get("unsigned_weights", False),
+            constants_second=rules.get("constants_second", has_recipe),
+            unsigned_norm_weights=rules.get("unsigned_norm_weights", has_recipe),
+            mixed_widths=rules.get("mixed_widths", True) and has_recipe,
+            wide_constants=rules.get("wide_constants", has_recipe),
             shifted_weights=saturates and has_exact_kernel,
             seven_bit_weights=saturates and not has_exact_kernel,
             has_attention=has_attention,
@@ -48,8 +59,7 @@ class Form:
 
     @property
     def may_have_16_bits(self) -> bool:
-        """A recipe can convert between 8 and 16 bits inside a model."""
-        return self.wide_activations or bool(self.recipe)
+        return self.wide_activations or self.mixed_widths
 
     def recipe_function(self, name: str) -> Any:
         """A function of ONNX Runtime's module for the recipe. `{}` in `name` stands for the recipe."""

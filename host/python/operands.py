@@ -1,7 +1,4 @@
-"""Gives each operator the types of operand that QNN's compiler takes, where ONNX Runtime's recipe doesn't.
-
-The oldest chips, such as the QCS6490, take the fewest, and one file serves them all. Seen with onnxruntime-qnn 2.7.
-"""
+"""Gives each operator the operands that a compiler takes, by the rules in `provider.quantization.operands`."""
 
 from copies import separate_constants
 from exchange import Json
@@ -16,7 +13,7 @@ HAVE_WEIGHTS = PRODUCTS | NORMS | {"Gather"}
 
 
 def put_constants_second(graph: onnx.GraphProto) -> None:
-    """A MatMul is refused if its constant comes first, as learned queries do. `c @ x` is also `(x.T @ c.T).T`."""
+    """A MatMul's constant may come first, as learned queries do. `c @ x` is also `(x.T @ c.T).T`."""
     constants = float_constants(graph)
     ranks = {value.name: len(value.type.tensor_type.shape.dim) for value in [*graph.input, *graph.value_info]}
     ranks |= {name: len(constant.dims) for name, constant in constants.items()}
@@ -49,13 +46,12 @@ def with_operands_swapped(
 
 
 def unsigned_norm_weights(graph: onnx.GraphProto) -> Json:
-    """A 16-bit LayerNormalization is refused if its weights are signed."""
     scales = {node.input[1] for node in graph.node if node.op_type == "LayerNormalization"} & {*float_constants(graph)}
     return {name: [{"quant_type": QuantType.QUInt8, "symmetric": False}] for name in sorted(scales)}
 
 
 def widen_constants(graph: onnx.GraphProto, overrides: Json) -> None:
-    """An Add of a 16-bit activation and an 8-bit constant is refused, as its like are."""
+    """Gives 16 bits to the constant of a 16-bit Add, and of its like."""
     wide = [node for node in graph.node if node.op_type not in HAVE_WEIGHTS and is_made_wide(node.output[0], overrides)]
     separate_constants(graph, {node.name for node in wide})
     constants = float_constants(graph)
@@ -69,7 +65,7 @@ def is_made_wide(name: str, overrides: Json) -> bool:
 
 
 def restore_per_channel(graph: onnx.GraphProto, overrides: Json) -> None:
-    """The recipe gives a MatMul's weights one scale, which the provider no longer needs (w8a16: 10 dB, not 29)."""
+    """A recipe may give a MatMul's weights one scale in spite of `per_channel` (w8a16: 10 dB, not 29)."""
     matrices = {weight.name for weight in graph.initializer if len(weight.dims) == 2}
     for node in graph.node:
         if node.op_type == "MatMul" and node.input[1] in matrices:

@@ -40,9 +40,10 @@ def for_quantizing(model: onnx.ModelProto, form: Form, notes: list[str]) -> onnx
     model = folded(model, origins)
     if form.recipe:
         model = preprocessed(model, form)
-        operands.put_constants_second(model.graph)
     elif form.every_operator:
         fuse_gelu(model)
+    if form.constants_second:
+        operands.put_constants_second(model.graph)
     if form.opset and opset_of(model).version > form.opset:
         model = at_opset(model, form.opset, notes)
     origins.restore(model.graph)
@@ -73,7 +74,7 @@ def has_fixed_shape(value: onnx.ValueInfoProto) -> bool:
 
 
 def preprocessed(model: onnx.ModelProto, form: Form) -> onnx.ModelProto:
-    # QNN's recipe fails on a model with metadata, such as a detector's class names, in ONNX Runtime 1.31.
+    # A recipe's fusions fail on a model with metadata, such as a detector's class names, in ONNX Runtime 1.31.
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     model.ClearField("metadata_props")
     path = Path("preprocessed.onnx")

@@ -45,16 +45,19 @@ def quantize(model: onnx.ModelProto, form: Form, samples: list[list[Json]], note
 
 
 def configure(model: onnx.ModelProto, form: Form, in_float: list[str], wide: set[str]) -> Any:
-    settings = {
+    settings: Json = {
         "activation_type": QuantType.QUInt16 if form.wide_activations else QuantType.QUInt8,
         "activation_symmetric": form.symmetric_activations,
         "weight_type": QuantType.QUInt8 if form.unsigned_weights else QuantType.QInt8,
         "per_channel": form.per_channel,
         "nodes_to_exclude": in_float,
     }
+    overrides = operands.unsigned_norm_weights(model.graph) if form.unsigned_norm_weights else {}
+    if form.mixed_widths and not form.wide_activations:
+        overrides |= {name: [{"quant_type": QuantType.QUInt16}] for name in sorted(wide)}
     if form.recipe:
-        return configure_by_recipe(model, form, settings, wide)
-    overrides = odd_factors(model.graph, settings["activation_type"], settings["weight_type"])
+        return configure_by_recipe(model, form, settings, overrides)
+    overrides |= odd_factors(model.graph, settings["activation_type"], settings["weight_type"])
     options: Json = {}
     if form.products_only:
         options["OpTypesToExcludeOutputQuantization"] = sorted(MATRIX_PRODUCTS)
@@ -62,7 +65,11 @@ def configure(model: onnx.ModelProto, form: Form, in_float: list[str], wide: set
         options["UseQDQContribOps"] = form.opset < OPSET_WITH_16_BITS
     if form.seven_bit_weights:
         overrides |= saturation.full_range_outside_products(model.graph)
-    return quantization.get_qdq_config(model, None, tensor_quant_overrides=overrides, extra_options=options, **settings)
+    # The ranges are known already, so nothing reads calibration data.
+    no_reader: Any = None
+    return quantization.get_qdq_config(
+        model, no_reader, tensor_quant_overrides=overrides, extra_options=options, **settings
+    )
 
 
 def odd_factors(graph: onnx.GraphProto, activation_type: QuantType, weight_type: QuantType) -> Json:
@@ -77,18 +84,15 @@ def odd_factors(graph: onnx.GraphProto, activation_type: QuantType, weight_type:
     return overrides
 
 
-def configure_by_recipe(model: onnx.ModelProto, form: Form, settings: Json, wide: set[str]) -> Any:
-    graph = model.graph
-    overrides = operands.unsigned_norm_weights(graph)
-    if not form.wide_activations:
-        overrides |= {name: [{"quant_type": QuantType.QUInt16}] for name in sorted(wide)}
+def configure_by_recipe(model: onnx.ModelProto, form: Form, settings: Json, overrides: Json) -> Any:
     config = form.recipe_function("get_{}_qdq_config")(model, None, init_overrides=overrides, **settings)
     # Without this, a Where or a Reshape stays in float unless its inputs happen to be quantised already.
     config.extra_options["ForceQuantizeNoInputCheck"] = True
     completed = config.extra_options["TensorQuantOverrides"]
     if form.per_channel:
-        operands.restore_per_channel(graph, completed)
-    operands.widen_constants(graph, completed)
+        operands.restore_per_channel(model.graph, completed)
+    if form.wide_constants:
+        operands.widen_constants(model.graph, completed)
     return config
 
 

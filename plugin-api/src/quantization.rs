@@ -23,6 +23,8 @@ pub struct Quantization {
     pub types: QuantizedTypes,
     /// Replaces `types` for a model with attention.
     pub transformer_types: Option<QuantizedTypes>,
+    /// What its compiler asks of each operator's operands. Without it, a recipe implies every rule.
+    pub operands: Option<Operands>,
 }
 
 /// How a form departs from asymmetric unsigned activations and symmetric int8 weights.
@@ -36,4 +38,19 @@ pub struct QuantizedTypes {
     pub symmetric_activations: bool,
     /// Whether weights are uint8, with a zero point.
     pub unsigned_weights: bool,
+}
+
+/// The rules that a provider's compiler has for operands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Operands {
+    /// Whether a MatMul's constant must be its second operand.
+    pub constants_second: bool,
+    /// Whether a LayerNormalization's weights must be uint8.
+    pub unsigned_norm_weights: bool,
+    /// Whether an 8-bit model may have 16-bit activations where it needs them. It takes a recipe to convert them.
+    pub mixed_widths: bool,
+    /// Whether a constant that meets such an activation must have 16 bits too, unless it is a weight.
+    pub wide_constants: bool,
 }

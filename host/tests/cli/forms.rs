@@ -300,6 +300,29 @@ fn a_transformer_is_whole_on_old_and_new_qualcomm_chips() {
 }
 
 #[test]
+fn a_recipe_that_states_no_rules_for_operands_gets_them_all() {
+    let workshop = transformer();
+    let file = |more| {
+        workshop.make_with("qnn", "int8", more);
+        fs::read(workshop.sandbox.path("variant.onnx")).unwrap()
+    };
+    assert!(file(json!({"form": {"recipe": "qnn", "per_channel": true}})) == file(json!({})));
+}
+
+#[test]
+fn each_rule_for_operands_changes_the_file_by_itself() {
+    let workshop = transformer();
+    let with_all = workshop.make("qnn", "int8");
+    let rules = ["constants_second", "unsigned_norm_weights", "mixed_widths", "wide_constants"];
+    for rule in rules {
+        let all_but_one = Value::from_iter(rules.map(|other| (other, other != rule)));
+        let form = json!({"recipe": "qnn", "per_channel": true, "operands": all_but_one});
+        assert!(workshop.make_with("qnn", "int8", json!({"form": form})) != with_all, "{rule}");
+        assert!(workshop.sqnr_db() > 20.0, "{rule}");
+    }
+}
+
+#[test]
 fn a_spelt_out_rms_norm_keeps_16_bits() {
     let mut net = Builder::new("rms");
     let x = net.input("x", ElementType::F32, dims![1, TOKENS, WIDTH]);
@@ -337,14 +360,14 @@ fn without_vnni_onnx_runtime_gets_unsigned_weights_and_loses_nothing() {
 #[test]
 fn without_vnni_openvino_gets_weights_too_small_to_saturate() {
     for workshop in [transformer(), convolution()] {
-        let largest_pair_of_products = |saturates_int8| {
-            let model = workshop.make_with("openvino", "int8", json!({"saturates_int8": saturates_int8}));
+        let largest_pair_of_products = |place| {
+            let model = workshop.make_with("openvino", "int8", place);
             let values = weights(&model).into_iter().flat_map(bytes).map(|&byte| i32::from(byte as i8).abs());
             2 * i32::from(u8::MAX) * values.max().unwrap()
         };
-        assert!(largest_pair_of_products(false) > i16::MAX.into());
+        assert!(largest_pair_of_products(json!({})) > i16::MAX.into());
         let full_db = workshop.sqnr_db();
-        assert!(largest_pair_of_products(true) <= i16::MAX.into());
+        assert!(largest_pair_of_products(json!({"saturates_int8": true})) <= i16::MAX.into());
         // Rounding each weight by itself costs the convolution about 4 dB.
         let loss_db = full_db - workshop.sqnr_db();
         assert!(loss_db < 2.0, "{loss_db}");
