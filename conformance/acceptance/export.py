@@ -62,8 +62,9 @@ def quantise(source: Path, target: Path) -> None:
     generator = numpy.random.default_rng(0)
     images = iter([generator.standard_normal((1, 3, 224, 224), dtype=numpy.float32) for _ in range(2)])
 
-    class Noise(quantization.CalibrationDataReader):  # type: ignore[misc]
-        def get_next(self) -> dict[str, Any] | None:
+    class Noise(quantization.CalibrationDataReader):
+        # None ends the samples, though the base class's annotation doesn't allow it.
+        def get_next(self) -> dict[str, Any] | None:  # type: ignore[override]
             image = next(images, None)
             return None if image is None else {"pixel_values": image}
 

@@ -1,7 +1,7 @@
 """Finds the range of each tensor, by running the model on samples."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import masks
@@ -64,7 +64,7 @@ def calibrate(model: onnx.ModelProto, samples: list[list[Json]]) -> Calibration:
     probes = [f"{name}:{probe}" for name in tensors for probe in PROBES]
     seen = Calibration()
     for index, sample in each_sample(samples):
-        readings = np.reshape(session.run(probes, sample) if probes else [], (-1, len(PROBES))).tolist()
+        readings = np.array(session.run(probes, sample) if probes else []).reshape(-1, len(PROBES)).tolist()
         for name, (low, high, total) in zip(tensors, readings, strict=True):
             if math.isnan(total):
                 seen.add(name, -math.inf, math.inf, index)
@@ -83,7 +83,7 @@ def with_probes(model: onnx.ModelProto, tensors: set[str]) -> onnx.ModelProto:
     probed.CopyFrom(model)
     graph = probed.graph
 
-    def probe(names: list[str]) -> None:
+    def probe(names: Iterable[str]) -> None:
         for name in filter(tensors.__contains__, names):
             for op_type in PROBES:
                 result = f"{name}:{op_type}"

@@ -69,7 +69,7 @@ def drop_new_defaults(node: onnx.NodeProto, older: onnx.defs.OpSchema, newer: on
 
 def drop_unused(model: onnx.ModelProto) -> None:
     """ONNX Runtime lists every domain that it knows in a model that it saves, even those of the CPU's layouts."""
-    nodes = [node for owner in [model.graph, *model.functions] for node in owner.node]
+    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
     used = {"", "ai.onnx", *(node.domain for node in [*nodes, *nested_nodes(nodes)])}
     kept = [opset for opset in model.opset_import if opset.domain in used]
     model.ClearField("opset_import")

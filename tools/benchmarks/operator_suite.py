@@ -51,9 +51,10 @@ def build(folder: Path, is_every_test: bool) -> None:
 
     with warnings.catch_warnings(action="ignore"):
         cases = collect_testcases(None)
-    operators = {case.name: case.model.graph.node[0].op_type for case in cases}
+    operators = {case.name: case.model.graph.node[0].op_type for case in cases if case.model}
     seen = set()
     for case in cases:
+        assert case.model and case.data_sets
         inputs = list(case.data_sets[0][0])
         plain_name, expanded, _ = case.name.partition("_expanded")
         kind = case.name if is_every_test else operators.get(plain_name, plain_name) + expanded
@@ -62,7 +63,7 @@ def build(folder: Path, is_every_test: bool) -> None:
             continue
         seen.add(kind)
         (folder / f"{case.name}.onnx").write_bytes(model)
-        named = {it.name: value for it, value in zip(case.model.graph.input, inputs, strict=True)}
+        named: Json = {it.name: value for it, value in zip(case.model.graph.input, inputs, strict=True)}
         np.savez(folder / f"{case.name}.npz", **named)
 
 

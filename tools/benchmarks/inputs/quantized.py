@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
 from . import hub
 
@@ -44,17 +45,13 @@ class Quantized:
         return [dict(np.load(path)) for path in sorted(self.samples.glob("*.npz"))]
 
 
-class Feed:
-    """What ONNX Runtime's tools take as a reader of calibration data."""
-
+class Feed(CalibrationDataReader):
     def __init__(self, samples: list[Sample]) -> None:
         self.samples = iter(samples)
 
-    def get_next(self) -> Sample | None:
+    # None ends the samples, though the base class's annotation doesn't allow it.
+    def get_next(self) -> Sample | None:  # type: ignore[override]
         return next(self.samples, None)
-
-    def __iter__(self) -> Iterator[Sample]:
-        return self.samples
 
 
 def crops() -> Iterator[Sample]:
@@ -99,8 +96,6 @@ def export_resnet(name: str, path: Path) -> None:
 
 def prepare(name: str, folder: Path) -> Quantized:
     """`resnet18`, `resnet50` or `minilm`, made once and then kept in `folder`."""
-    from onnxruntime.quantization import QuantType, quantize_static
-
     made = Quantized(folder / f"{name}.onnx", folder / f"{name}-int8.onnx", folder / f"{name}-samples")
     if made.int8.exists():
         return made
