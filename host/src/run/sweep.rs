@@ -7,8 +7,8 @@ use wmk_analysis::codes;
 use wmk_analysis::compare::sweep::review;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::prose::listed;
-use wmk_analysis::report::{Fit, Report, Setting, Sweep};
-use wmk_plugin_api::{FallbackCause, Finding};
+use wmk_analysis::report::{Fit, Profile, Report, Setting, Sweep};
+use wmk_plugin_api::{Device, FallbackCause, Finding};
 
 use super::import::{self, Importer};
 use super::rounds::{self, Counts, Series};
@@ -37,6 +37,7 @@ pub fn measure(environment: &Environment, candidates: &[Candidate], counts: Coun
         setting.failure = series.failure.as_ref().map(Error::to_string);
         if let Some(session) = series.sessions.first() {
             describe(setting, session);
+            warn_of_open_shapes(sweep, &candidate.variant, &session.opened.device);
             let Variant { workload, place, .. } = &candidate.variant;
             add_findings(
                 sweep,
@@ -143,6 +144,15 @@ fn record(candidates: &[Candidate], all: &[Series], sweep: &mut Sweep) {
     }
 }
 
+/// Says once that an NPU takes the model only at sizes that wmk chose.
+fn warn_of_open_shapes(sweep: &mut Sweep, variant: &Variant, device: &Device) {
+    let mut profile = Profile { device: device.clone(), ..Profile::default() };
+    variant.workload.note_fixed_shapes(&mut profile);
+    if !profile.caveats.is_empty() && !sweep.findings.iter().any(|finding| codes::NEEDS_FIXED_SHAPES.is(finding)) {
+        sweep.findings.extend(profile.findings);
+    }
+}
+
 fn add_findings(sweep: &mut Sweep, findings: Vec<Finding>) {
     for finding in findings {
         if !sweep.findings.contains(&finding) {
@@ -187,6 +197,9 @@ pub fn estimate(environment: &Environment, candidates: &[Candidate], sweep: &mut
                 .filter(|it| codes::SIMULATED.is(it) || it.code == UNKNOWN_OPTION)
                 .collect(),
         );
+        if compiled.fit != Fit::Refused {
+            warn_of_open_shapes(sweep, variant, &sweep.settings[*index].device.clone());
+        }
         refuse_ignored_keys(sweep, &variant.workload)?;
         // No simulator computes anything, so the variant is judged on the CPU.
         if let Some(cpu) = providers::baseline(environment).filter(|_| variant.workload.model.derived_from.is_some()) {

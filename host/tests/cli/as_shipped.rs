@@ -27,6 +27,9 @@ fn a_fit_at_dimensions_that_wmk_chose_says_so_and_passes_no_gate() {
 #[test]
 fn every_dimension_must_be_given() {
     let sandbox = with_case("check/invalid-shapes");
+    let sweep = "sweep -m model.onnx --target snapdragon-x-elite --vary sequence=512,1024 --format json";
+    assert!(warnings(&sandbox.run(sweep).exits(0).json()).contains(&"needs_fixed_shapes"));
+    assert_eq!(finding(&sandbox.run(&format!("{sweep} --batch-size 1")).exits(0).json(), "needs_fixed_shapes"), None);
     let line = format!("{CHECK} --require-accelerator --dim sequence=512");
     sandbox.run(&line).exits(1).says("batch=1");
     sandbox.run(&format!("{line} --batch-size 1")).exits(0);

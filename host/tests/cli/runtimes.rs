@@ -118,7 +118,7 @@ fn a_download_that_stalls_ends_at_the_timeout() {
     let sandbox = with_generated_wheel();
     let silent_index = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let mut command = sandbox.command(["perf", "-m", "conv.onnx", "--ep", "cpu", "--timeout", "3"]);
-    command.env("WMK_HOME", sandbox.path("own-home"));
+    command.env("WMK_HOME", sandbox.path("own-home")).env("no_proxy", "127.0.0.1");
     command.env("PIP_INDEX_URL", format!("http://{}/", silent_index.local_addr().unwrap()));
     Outcome::of(&mut command).exits(3).says("silent for longer than --timeout");
 }
