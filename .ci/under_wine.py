@@ -17,6 +17,7 @@ import npu_models
 
 ROOT = Path(__file__).resolve().parent.parent
 MANIFESTS = {path.parent.name: json.loads(path.read_text()) for path in sorted(ROOT.glob("plugins/*/plugin.json"))}
+ORT_PIN = json.loads((ROOT / "plugins/support/manifest/ort-pin.json").read_text())
 LIVE = ["onnxruntime", "qnn", "openvino"]
 HEAVY_NODE = "/body/heavy/Conv"
 MODEL = "modèle un.onnx"
@@ -36,7 +37,8 @@ def require(holds: bool, what: str, evidence: object) -> None:
 def fetch_wheels(folder: Path) -> dict[str, str]:
     """Wine has no pip, so this machine's gets the pinned Windows wheels. wmk checks their digests."""
     variables = {}
-    for runtime in (runtime for name in LIVE for runtime in MANIFESTS[name]["runtimes"]):
+    runtimes = [runtime for name in LIVE for runtime in MANIFESTS[name]["runtimes"] if "$include" not in runtime]
+    for runtime in [ORT_PIN, *runtimes]:
         wheel = folder / runtime["wheels"]["windows-x86_64"]["file"]
         if not wheel.exists():
             tags = ["--platform=win_amd64", "--python-version=3." + wheel.name.split("-")[-3].removeprefix("cp3")]

@@ -32,7 +32,7 @@ fn write_catalogue() -> io::Result<()> {
             println!("cargo::rerun-if-changed={}", path.display());
         }
     }
-    let texts = manifests.iter().map(fs::read_to_string).collect::<io::Result<Vec<_>>>()?;
+    let texts = manifests.iter().map(|path| wmk_manifest::read(path)).collect::<io::Result<Vec<_>>>()?;
     let out_dir = env::var_os("OUT_DIR").ok_or_else(|| io::Error::other("cargo did not set OUT_DIR"))?;
     fs::write(Path::new(&out_dir).join("catalogue.json"), format!("[{}]", texts.join(",")))
 }

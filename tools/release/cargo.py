@@ -44,12 +44,16 @@ def build_plugins(build: Build) -> list[Plugin]:
     """The executable is left to maturin."""
     command = ["cargo", "build", *build.flags(), "--package=wmk-plugin-*"]
     libraries = {}
+    paths = sorted(ROOT.glob("plugins/*/plugin.json"))
     for message in map(json.loads, output_of(*command, "--message-format=json-render-diagnostics").splitlines()):
         if message["reason"] == "compiler-artifact" and "cdylib" in message["target"]["kind"]:
             [library] = (file for file in message["filenames"] if file.endswith((".so", ".dll", ".dylib")))
             libraries[message["target"]["name"]] = Path(library)
-    manifests = [json.loads(path.read_bytes()) for path in sorted(ROOT.glob("plugins/*/plugin.json"))]
+        elif message["reason"] == "build-script-executed":
+            paths += Path(message["out_dir"]).glob("plugin.json")
+    # A build script writes the whole of a manifest that includes shared parts, and that one comes later.
+    manifests = {manifest["name"]: manifest for manifest in (json.loads(path.read_bytes()) for path in paths)}
     return [
         Plugin(manifest | {"platform": build.platform()}, libraries["wmk_plugin_" + manifest["name"].replace("-", "_")])
-        for manifest in manifests
+        for manifest in manifests.values()
     ]

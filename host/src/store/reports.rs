@@ -10,9 +10,6 @@ use crate::system::text;
 
 /// The most that a report may hold, once decompressed.
 const MAX_REPORT_BYTES: u64 = 2 << 30;
-/// As for captures, a gzip file may unpack to this many times its size, or to [`GZIP_RATIO_FROM_BYTES`].
-const MAX_GZIP_RATIO: u64 = 500;
-const GZIP_RATIO_FROM_BYTES: u64 = 64 << 20;
 
 pub fn is_report(path: &Path) -> bool {
     // Opening a pipe would wait for a writer.
@@ -27,18 +24,18 @@ pub fn read(path: &Path) -> Result<Report> {
 
 pub fn read_text(path: &Path) -> Result<String> {
     let unreadable = |error| Error::unreadable(path, error);
-    let size = path.metadata().map_err(unreadable)?.len();
-    if size > MAX_REPORT_BYTES {
+    let too_large = || {
         let cause = format!("a report may hold {} GiB; analyse fewer captures at once", MAX_REPORT_BYTES >> 30);
-        return Err(Error::unreadable(path, cause));
+        Error::unreadable(path, cause)
+    };
+    if path.metadata().map_err(unreadable)?.len() > MAX_REPORT_BYTES {
+        return Err(too_large());
     }
-    let allowed = (size * MAX_GZIP_RATIO).clamp(GZIP_RATIO_FROM_BYTES, MAX_REPORT_BYTES);
-    let bytes = text::read_bytes(path, allowed + 1).map_err(unreadable)?;
-    if bytes.len() as u64 > allowed {
-        let cause = format!("it unpacks to more than {} MiB, the limit for its size; unpack it first", allowed >> 20);
-        return Err(Error::unreadable(path, cause));
+    let bytes = text::read_bytes(path, MAX_REPORT_BYTES + 1).map_err(unreadable)?;
+    if bytes.len() as u64 > MAX_REPORT_BYTES {
+        return Err(too_large());
     }
-    text::decode(&bytes).map_err(unreadable)
+    String::from_utf8(bytes).map_err(|_| Error::usage(format!("{} {}", path.display(), wmk_input::NOT_UTF8)))
 }
 
 /// The user's home folder, which nothing that wmk writes may name.

@@ -1,30 +1,31 @@
-//! Text files as people save them: gzipped, or redirected by PowerShell into UTF-16.
+//! Text files as people save them. `wmk-input` unpacks and decodes them, as it does for the plugins.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use wmk_input::{NOT_UTF8, Source};
 
-/// The text in the first `limit` bytes of a file, once it is decompressed.
+/// The first `limit` bytes of a file's text. What isn't UTF-8 in them is replaced.
 pub fn read(path: &Path, limit: u64) -> io::Result<String> {
-    decode(&read_bytes(path, limit)?)
+    Ok(String::from_utf8_lossy(&read_bytes(path, limit)?).into_owned())
 }
 
 pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let mut file = BufReader::new(File::open(path)?);
     let mut bytes = Vec::new();
-    if file.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
-        flate2::bufread::MultiGzDecoder::new(file).take(limit).read_to_end(&mut bytes)?;
-    } else {
-        file.take(limit).read_to_end(&mut bytes)?;
-    }
+    Source::open_io(path)?.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
-/// UTF-8, unless a byte-order mark says otherwise.
-pub fn decode(bytes: &[u8]) -> io::Result<String> {
-    io::read_to_string(
-        DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes),
-    )
+/// What to say of a file that begins as text in an encoding that wmk doesn't read.
+pub fn wrong_encoding(path: &Path) -> Option<String> {
+    let Ok(head) = read_bytes(path, 4 << 10) else { return unmarked_utf16(path) };
+    let is_text = head.iter().all(|byte| !byte.is_ascii_control() || b"\t\n\r\x1b".contains(byte));
+    let is_invalid = str::from_utf8(&head).is_err_and(|error| error.error_len().is_some());
+    (is_text && is_invalid).then(|| format!("{} {NOT_UTF8}", path.display()))
+}
+
+/// The same for the one encoding in which no plugin can tell even a file's format.
+pub fn unmarked_utf16(path: &Path) -> Option<String> {
+    let error = Source::open_io(path).err().filter(|error| error.kind() == io::ErrorKind::InvalidData)?;
+    Some(format!("{}: {error}", path.display()))
 }

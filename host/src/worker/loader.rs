@@ -4,7 +4,6 @@
 use std::ffi::c_void;
 use std::path::Path;
 
-use libloading::Library;
 use serde::de::DeserializeOwned;
 use wmk_analysis::error::{Error, Result};
 use wmk_conformance::Layout;
@@ -31,7 +30,7 @@ impl Loaded {
     pub(super) fn inspect(path: &Path) -> Result<(Self, Layout)> {
         let _span = tracing::info_span!("load plugin").entered();
         let refuse = |why: String| refusal(path, &why);
-        let library: &Library = Box::leak(Box::new(open_library(path).map_err(|error| refuse(cause(&error)))?));
+        let library = wmk_library::load(path).map_err(|reason| refuse(without_path(&reason)))?;
 
         // SAFETY: the ABI fixes this symbol's type.
         let entry = unsafe { library.get::<EntryPoint>(abi::ENTRY_SYMBOL) }
@@ -83,24 +82,9 @@ fn refusal(path: &Path, why: &str) -> Error {
     Error::unavailable(format!("{} is not a usable plugin: {why}", path.display()))
 }
 
-#[cfg(not(windows))]
-fn open_library(path: &Path) -> Result<Library, libloading::Error> {
-    // SAFETY: opening runs the library's initialisers, which is what the user installed it for.
-    unsafe { Library::new(path) }
-}
-
-#[cfg(windows)]
-fn open_library(path: &Path) -> Result<Library, libloading::Error> {
-    use libloading::os::windows::{self, LOAD_WITH_ALTERED_SEARCH_PATH};
-    // SAFETY: opening runs the library's initialisers, which is what the user installed it for. The flag lets it find
-    // the DLLs beside it.
-    unsafe { windows::Library::load_with_flags(path, LOAD_WITH_ALTERED_SEARCH_PATH) }.map(Library::from)
-}
-
-/// The system loader's own reason, without the path that it repeats.
-fn cause(error: &libloading::Error) -> String {
-    let text = std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string);
-    text.split_once(".so: ").map_or(&*text, |(_, reason)| reason).to_owned()
+/// The system loader's reason repeats the path.
+fn without_path(reason: &str) -> String {
+    reason.split_once(".so: ").map_or(reason, |(_, rest)| rest).to_owned()
 }
 
 /// # Safety

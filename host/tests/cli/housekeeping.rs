@@ -243,8 +243,8 @@ fn the_manual_lists_every_finding_once() {
     let mut manifests: Vec<_> =
         checkout("plugins").read_dir().unwrap().map(|entry| entry.unwrap().path().join("plugin.json")).collect();
     manifests.sort();
-    for json in manifests.iter().flat_map(std::fs::read) {
-        let manifest: wmk_plugin_api::Manifest = serde_json::from_slice(&json).unwrap();
+    for json in manifests.iter().flat_map(|path| wmk_manifest::read(path)) {
+        let manifest: wmk_plugin_api::Manifest = serde_json::from_str(&json).unwrap();
         for finding in &manifest.findings {
             match rows.iter_mut().find(|row| row.code == finding.code) {
                 Some(row) => {

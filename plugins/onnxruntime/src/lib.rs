@@ -14,7 +14,7 @@ use wmk_plugin_api::{Claim, Devices, DevicesFound, Import, Imported, Open, Opene
 pub struct OnnxRuntime;
 
 impl Plugin for OnnxRuntime {
-    const MANIFEST: &str = include_str!("../plugin.json");
+    const MANIFEST: &str = include_str!(concat!(env!("OUT_DIR"), "/plugin.json"));
 
     const SAMPLES: &[(&str, &[u8])] =
         samples!["control_flow/profile.json" => "control_flow.json", "gpu_kernels/profile.json" => "gpu_kernels.json"];

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
+use wmk_input::Ancestors;
 use wmk_plugin_api::NONE;
 
 use crate::modules::ModuleTracker;
@@ -38,17 +39,13 @@ impl Nesting {
         let (events, threads) = (&recording.host, recording.threads.values.len());
         let resolution_ns = resolution_ns(events);
         let mut modules = ModuleTracker::new(std::mem::take(&mut recording.module_calls), threads);
-        let mut open: Vec<Vec<u32>> = vec![Vec::new(); threads];
+        let mut open = vec![Ancestors::default(); threads];
         let mut forward_modules: FxHashMap<u32, u32> = FxHashMap::default();
         let mut places: Vec<Place> = Vec::with_capacity(events.len());
 
         for (index, event) in (0..).zip(events) {
-            let open = &mut open[event.thread as usize];
-            let contains = |outer: &HostEvent| event.start < outer.end() && event.end() - resolution_ns <= outer.end();
-            while open.pop_if(|outer| !contains(&events[*outer as usize])).is_some() {}
-            let parent = open.last().copied().unwrap_or(NONE);
-            open.push(index);
-
+            let parent = open[event.thread as usize].enter_at(index, event.start..event.end(), resolution_ns);
+            let parent = parent.unwrap_or(NONE);
             let outer = places.get(parent as usize).unwrap_or(&Place::NOWHERE);
             let mut module = modules.module_at(event.thread, event.start);
             if module == NONE {

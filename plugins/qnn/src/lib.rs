@@ -35,7 +35,7 @@ const PROVIDER: &str = "QNNExecutionProvider";
 pub struct Qnn;
 
 impl Plugin for Qnn {
-    const MANIFEST: &str = include_str!("../plugin.json");
+    const MANIFEST: &str = include_str!(concat!(env!("OUT_DIR"), "/plugin.json"));
 
     const SAMPLES: &[(&str, &[u8])] = samples![
         "split/profile.csv",

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
-use wmk_input::kernel;
+use wmk_input::{Ancestors, kernel};
 use wmk_plugin_api::{
     Attribute, Class, CounterSample, Device, DeviceKind, Finding, Flow, Metric, MetricRole, Operator, Profile,
     QueueOperation, QueueOperations, Role, Scope, ScopeKind, Sink, Span, SpanId, StringId, Subject, Timebase, Totals,
@@ -93,7 +93,7 @@ fn describe(trace: &Trace) -> Profile {
 
 impl Builder<'_, '_> {
     fn add_events(&mut self, events: &[Event], with_details: bool) {
-        let mut open_calls: FxHashMap<Option<u32>, Vec<(SpanId, i64)>> = FxHashMap::default();
+        let mut open_calls: FxHashMap<Option<u32>, Ancestors<_>> = FxHashMap::default();
         let (mut launches, mut started) = (FxHashMap::default(), Vec::new());
         for event in events {
             let lane = match event.kind {
@@ -107,9 +107,7 @@ impl Builder<'_, '_> {
             span.id = self.sink.reserve_span();
             if matches!(event.kind, Kind::Call | Kind::Marker) {
                 let open = open_calls.entry(event.thread).or_default();
-                while open.pop_if(|(_, end)| *end < span.end() || *end <= span.start).is_some() {}
-                span.parent = open.last().map_or(SpanId::NONE, |(id, _)| *id);
-                open.push((span.id, span.end()));
+                span.parent = open.enter_at(span.id, span.start..span.end(), 0).unwrap_or(SpanId::NONE);
             }
             self.sink.span(span);
 

@@ -19,7 +19,7 @@ const PROVIDER: &str = "VitisAIExecutionProvider";
 pub struct RyzenAi;
 
 impl Plugin for RyzenAi {
-    const MANIFEST: &str = include_str!("../plugin.json");
+    const MANIFEST: &str = include_str!(concat!(env!("OUT_DIR"), "/plugin.json"));
 
     const SAMPLES: &[(&str, &[u8])] = samples![
         "timer/record_timer_ts.json" => "record_timer_ts.json",

@@ -10,7 +10,7 @@
 
 use std::path::{Path, PathBuf};
 
-use wmk_input::{Losses, codes};
+use wmk_input::{Ancestors, Losses, codes};
 use wmk_plugin_api::{Class, Device, DeviceKind, Finding, Operator, Profile, Scope, ScopeKind, Sink, Subject, Totals};
 
 use crate::nanos;
@@ -106,17 +106,15 @@ impl Thread {
 
         // Each line becomes a scope, for the tree, and an operator with its self time, for the ranking.
         let mut self_times: Vec<u64> = self.entries.iter().map(|entry| entry.time_ns).collect();
-        let mut ancestors: Vec<usize> = Vec::new();
+        let mut ancestors = Ancestors::default();
         for (index, entry) in self.entries.iter().enumerate() {
-            while ancestors.pop_if(|&mut above| self.entries[above].column + 2 >= entry.column).is_some() {}
             let mut scope = Scope::new(&entry.name, ScopeKind::Other);
             scope.totals = Some(Totals::time(entry.calls, entry.time_ns));
-            if let Some(&parent) = ancestors.last() {
+            if let Some(parent) = ancestors.enter(index, |above| self.entries[above].column + 2 < entry.column) {
                 scope.parent = Some(Subject::scope(parent as u32));
                 self_times[parent] = self_times[parent].saturating_sub(entry.time_ns);
             }
             profile.add_scope(scope);
-            ancestors.push(index);
         }
         for (entry, self_time) in self.entries.iter().zip(self_times) {
             let mut operator = Operator::new(&entry.name, "scope");

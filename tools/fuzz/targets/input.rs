@@ -9,7 +9,7 @@ const BLOCK_BYTES: usize = 1 << 20;
 
 fn seeds() -> Vec<Vec<u8>> {
     let text = "a;b\r\n\"x\"\"\ny\";1.234,5\r\n";
-    let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let length = text.len() as u8;
     let cut_gzip = [&[0x1F, 0x8B, 8, 0, 0, 0, 0, 0, 0, 3, 1, length, 0, !length, 0xFF], text.as_bytes()].concat();
     vec![text.into(), utf16, cut_gzip]

@@ -37,7 +37,8 @@ pub fn file(path: &Path, plugins: &Plugins, faults: &[Error]) -> Error {
         return Error::usage(format!("{name} is the result of `wmk sweep`, not a capture"))
             .advise("each of its settings has a command that profiles it");
     }
-    unknown(format!("{name} is not in a format that wmk reads"), path, plugins, faults)
+    let error = unknown(format!("{name} is not in a format that wmk reads"), path, plugins, faults);
+    text::wrong_encoding(path).into_iter().fold(error, Error::advise)
 }
 
 /// Why folders give nothing.
@@ -52,12 +53,14 @@ pub fn folders(paths: &[PathBuf], files: &[PathBuf], plugins: &Plugins, faults: 
         Some(path) => file(path, plugins, faults),
         None => {
             let count = units::plural(files.len() as u64, "file");
-            unknown(format!("no capture was found among the {count} in {names}"), &files[0], plugins, faults)
+            let message = format!("no capture was found among the {count} in {names}");
+            let encoding = files.iter().take(FILES_TRIED).find_map(|path| text::wrong_encoding(path));
+            encoding.into_iter().fold(unknown(message, &files[0], plugins, faults), Error::advise)
         }
     }
 }
 
-/// One finding for each missing plugin that would have read some of `files`.
+/// One finding for each missing plugin that would have read some of `files`, and for each in unmarked UTF-16.
 pub fn findings(files: &[PathBuf], plugins: &Plugins) -> Vec<Finding> {
     let mut by_plugin = BTreeMap::new();
     for path in files.iter().take(FILES_TRIED) {
@@ -66,7 +69,9 @@ pub fn findings(files: &[PathBuf], plugins: &Plugins) -> Vec<Finding> {
             by_plugin.entry(name).or_insert_with(|| codes::MISSING_PLUGIN.raise(message, missing.message));
         }
     }
-    by_plugin.into_values().collect()
+    let skipped = files.iter().take(FILES_TRIED).filter_map(|path| text::unmarked_utf16(path));
+    let skipped = skipped.map(|cause| codes::SKIPPED_FILE.raise(cause, "The other files were read without it."));
+    by_plugin.into_values().chain(skipped).collect()
 }
 
 fn missing_plugin(path: &Path, plugins: &Plugins) -> Option<(&'static str, &'static str, Error)> {

@@ -11,7 +11,8 @@ const OPENVINO_IR: &str = r#"<net name="identity" version="11"><layers>
 /// Checks a first-party plugin as it is shipped: in a folder, with its manifest.
 fn passes(name: &str, is_live: bool) {
     let sandbox = sandbox!();
-    sandbox.write("shipped/plugin.json", std::fs::read(checkout(&format!("plugins/{name}/plugin.json"))).unwrap());
+    sandbox
+        .write("shipped/plugin.json", wmk_manifest::read(&checkout(&format!("plugins/{name}/plugin.json"))).unwrap());
     std::fs::copy(sandbox.library(name), sandbox.path("shipped").join(library_name(name))).unwrap();
     sandbox.write("identity.xml", OPENVINO_IR);
     let model = if name == "openvino" { "--model identity.xml" } else { "" };

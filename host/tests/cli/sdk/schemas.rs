@@ -20,10 +20,10 @@ fn the_committed_schemas_are_those_of_the_code() {
 fn every_first_party_manifest_obeys_the_schema() {
     let schema = sandbox!().run("schema manifest").json();
     let paths = checkout("plugins").read_dir().unwrap().map(|entry| entry.unwrap().path().join("plugin.json"));
-    let manifests: Vec<_> = paths.filter_map(|path| std::fs::read(path).ok()).collect();
+    let manifests: Vec<_> = paths.filter_map(|path| wmk_manifest::read(&path).ok()).collect();
     assert!(!manifests.is_empty());
     for manifest in manifests {
-        jsonschema::validate(&schema, &serde_json::from_slice(&manifest).unwrap()).unwrap();
+        jsonschema::validate(&schema, &serde_json::from_str(&manifest).unwrap()).unwrap();
     }
     assert!(!jsonschema::is_valid(&schema, &serde_json::json!({"name": "no version"})));
 }

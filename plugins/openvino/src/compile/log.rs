@@ -24,7 +24,7 @@ impl Log {
     /// Empty if there is no such file, as the compile's result stands without it.
     pub fn read(path: Option<&Path>) -> Self {
         let mut log = Self::default();
-        let Some(Ok(mut lines)) = path.map(Lines::open) else { return log };
+        let Some(mut lines) = path.and_then(|path| Lines::open(path).ok()).map(Lines::lossy) else { return log };
         while let Ok(Some(line)) = lines.next_line() {
             log.add(&line.plain());
         }

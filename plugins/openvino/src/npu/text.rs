@@ -22,7 +22,7 @@ pub fn recognises(head: &Head) -> bool {
 
 pub fn read(path: &Path) -> Result<Trace> {
     let mut trace = Trace::new(path, 20);
-    let mut lines = Lines::open(path)?;
+    let mut lines = Lines::open(path)?.lossy();
     let mut last_line = 0;
     while let Some(line) = lines.next_line()? {
         last_line = line.number;

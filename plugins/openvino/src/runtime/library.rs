@@ -1,9 +1,8 @@
 //! Finding and opening OpenVINO's C library, in a wheel or in an installed SDK.
-#![allow(unsafe_code)]
 
 use std::path::{Path, PathBuf};
 
-use libloading::Library;
+use wmk_library::Library;
 use wmk_plugin_api::{Error, Result};
 
 /// Where the library lies under the folder that we are given: a wheel, its package, a library folder, a prefix, an SDK.
@@ -64,30 +63,14 @@ fn find(root: &Path) -> Option<PathBuf> {
 fn load(path: &Path) -> Result<&'static Library> {
     // This also turns `/` into `\`, which Windows' loader insists on.
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let library = load_with_neighbours(&path).map_err(|error| {
-        let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+    wmk_library::load(&path).map_err(|cause| {
         let advice = if cfg!(windows) {
             "\nInstall Microsoft's Visual C++ runtime (vc_redist), which OpenVINO needs."
         } else {
             ""
         };
         Error::unavailable(format!("cannot load {}: {cause}{advice}", path.display()))
-    })?;
-    Ok(Box::leak(Box::new(library)))
-}
-
-#[cfg(not(windows))]
-fn load_with_neighbours(path: &Path) -> Result<Library, libloading::Error> {
-    // SAFETY: loading runs the initialisers of the runtime that the user chose, which is what a live run is for.
-    unsafe { Library::new(path) }
-}
-
-/// Windows looks for `openvino.dll` beside the executable, unless told to look beside the library that needs it.
-#[cfg(windows)]
-fn load_with_neighbours(path: &Path) -> Result<Library, libloading::Error> {
-    use libloading::os::windows::{self, LOAD_WITH_ALTERED_SEARCH_PATH};
-    // SAFETY: loading runs the initialisers of the runtime that the user chose, which is what a live run is for.
-    unsafe { windows::Library::load_with_flags(path, LOAD_WITH_ALTERED_SEARCH_PATH) }.map(Library::from)
+    })
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::path::Path;
 use wmk_plugin_api::{Error, Result};
 
 use crate::limits::MAX_LINE_BYTES;
-use crate::{Source, encoding};
+use crate::source::{Source, not_utf8};
 
 pub(crate) const BLOCK_BYTES: usize = 1 << 20;
 
@@ -19,6 +19,8 @@ pub(crate) struct Block {
 
 pub(crate) struct Blocks {
     pub source: Source,
+    /// Whether bytes that aren't UTF-8 are replaced, and not refused.
+    pub is_lossy: bool,
     size: usize,
     /// The start of the line that the last block stopped before.
     rest: Vec<u8>,
@@ -30,7 +32,7 @@ pub(crate) struct Blocks {
 
 impl Blocks {
     pub fn new(source: Source, size: usize) -> Self {
-        Self { source, size, rest: Vec::new(), spare: Vec::new(), next_line: 1, ended: false }
+        Self { source, is_lossy: false, size, rest: Vec::new(), spare: Vec::new(), next_line: 1, ended: false }
     }
 
     pub fn recycle(&mut self, block: Block) {
@@ -62,7 +64,12 @@ impl Blocks {
         mend_line_ends(&mut bytes);
         let first_line = self.next_line;
         self.next_line += count_lines(&bytes);
-        Ok(Some(Block { text: encoding::into_text(bytes), first_line, is_last: self.ended }))
+        let text = String::from_utf8(bytes).or_else(|error| match error.utf8_error().error_len() {
+            Some(_) if !self.is_lossy => Err(not_utf8(self.source.path(), first_line, error.as_bytes())),
+            // An error has no length where the file is cut off inside a character.
+            _ => Ok(String::from_utf8_lossy(error.as_bytes()).into_owned()),
+        })?;
+        Ok(Some(Block { text, first_line, is_last: self.ended }))
     }
 }
 

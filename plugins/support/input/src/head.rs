@@ -7,8 +7,8 @@ use std::sync::OnceLock;
 
 use wmk_plugin_api::Result;
 
+use crate::Source;
 use crate::limits::{HEAD_BYTES, LOG_BYTES, MAX_HEADER_BYTES};
-use crate::{Source, encoding};
 
 /// The first [`HEAD_BYTES`] of a file's content, for telling its format. Where they end in a wide table's header, the
 /// head runs on to the end of that line.
@@ -33,7 +33,7 @@ impl Head {
         let binary = bytes.iter().take(256).filter(|&&byte| byte == 0).count() > 4;
         let mut text = if binary { Vec::new() } else { bytes.clone() };
         crate::blocks::mend_line_ends(&mut text);
-        Self { bytes, text: encoding::into_text(text), key: OnceLock::new() }
+        Self { bytes, text: String::from_utf8_lossy(&text).into_owned(), key: OnceLock::new() }
     }
 
     /// Looks for console output that a program's own lines have pushed beyond this head of the file `path`, cheaply

@@ -1,6 +1,6 @@
 //! Reading captures as people really save them, for every plugin.
 //!
-//! Gzip, a byte-order mark, UTF-16, any line ends, log lines above the data and a CSV saved again by a
+//! Gzip, a byte-order mark, UTF-16 with one, any line ends, log lines above the data and a CSV saved again by a
 //! spreadsheet all give the same result as the clean file. Readers stream, stay within [`limits`], and count
 //! what they leave out in [`Losses`].
 //!
@@ -14,6 +14,7 @@
 //! | read bytes | [`Source`] |
 //! | read a database | `sqlite::Database`, with the feature `sqlite` |
 //! | tell a kernel's function, precision or collective from its name | [`kernel`] |
+//! | nest events by their times | [`Ancestors`] |
 //! | go on past a bad file | [`SkippedFiles`] |
 //! | build sample captures in | [`samples!`] |
 //!
@@ -44,9 +45,9 @@
 
 #![warn(missing_docs)]
 
+mod ancestors;
 mod blocks;
 pub mod codes;
-mod encoding;
 mod head;
 pub mod json;
 pub mod kernel;
@@ -64,10 +65,11 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use ancestors::Ancestors;
 pub use head::Head;
 pub use lines::{Line, Lines, strip_ansi};
 pub use losses::Losses;
 pub use number::{Lenient, Number, Unit};
 pub use skipped::SkippedFiles;
-pub use source::Source;
+pub use source::{NOT_UTF8, Source};
 pub use table::{Column, ColumnGroup, Row, Rows, Table};

@@ -46,6 +46,12 @@ impl Lines {
         Self { blocks: Blocks::new(source, BLOCK_BYTES), block: Block::default(), at: 0, number: 0 }
     }
 
+    /// Replaces bytes that aren't UTF-8, for the output of a program that cuts names inside a character.
+    pub fn lossy(mut self) -> Self {
+        self.blocks.is_lossy = true;
+        self
+    }
+
     /// The next line, or `None` at the end.
     pub fn next_line(&mut self) -> Result<Option<Line<'_>>> {
         while self.at == self.block.text.len() {

@@ -1,4 +1,4 @@
-//! Opening a file: gzip is unpacked, a byte-order mark dropped and UTF-16 turned into UTF-8.
+//! Opening a file: gzip is unpacked, a byte-order mark dropped and marked UTF-16 turned into UTF-8.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use encoding_rs::UTF_8;
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytes;
 use flate2::read::MultiGzDecoder;
 use wmk_plugin_api::{Error, Result};
 
-use crate::encoding;
+use crate::blocks::count_lines;
 use crate::limits::{GZIP_RATIO_FROM_BYTES, MAX_FILE_BYTES, MAX_GZIP_RATIO};
+
+/// What is said of text in another encoding, after the name of its file or line.
+pub const NOT_UTF8: &str = "is not UTF-8, but perhaps Latin-1 or a Windows code page; save the file as UTF-8";
 
 type Stream = Box<dyn Read + Send>;
 
@@ -27,16 +30,20 @@ pub struct Source {
 impl Source {
     /// Opens a regular file.
     pub fn open(path: &Path) -> Result<Self> {
-        let metadata = path.metadata().map_err(|error| read_error(path, &error))?;
+        Self::open_io(path).map_err(|error| read_error(path, &error))
+    }
+
+    /// As [`Source::open`], with an error that leaves the path out. Unmarked UTF-16 is [`io::ErrorKind::InvalidData`].
+    pub fn open_io(path: &Path) -> io::Result<Self> {
+        let metadata = path.metadata()?;
         if !metadata.is_file() {
             // Opening a named pipe would wait for ever.
-            return Err(Error::broken(format!("{}: not a regular file\nSave the capture to one.", path.display())));
+            return Err(io::Error::other("not a regular file\nSave the capture to one."));
         }
         if metadata.len() > MAX_FILE_BYTES {
-            return Err(read_error(path, &too_large(format!("larger than {} GiB", MAX_FILE_BYTES >> 30))));
+            return Err(too_large(format!("larger than {} GiB", MAX_FILE_BYTES >> 30)));
         }
-        let file = File::open(path).map_err(|error| read_error(path, &error))?;
-        Self::decode(path, Box::new(file), metadata.len()).map_err(|error| read_error(path, &error))
+        Self::decode(path, Box::new(File::open(path)?), metadata.len())
     }
 
     /// Reads `bytes` as if they were the file `name`.
@@ -57,11 +64,15 @@ impl Source {
             stream = Box::new(Gunzip { decoder, allowed, unpacked: 0, cut: Arc::clone(&cut) });
             start = read_start(&mut stream)?;
         }
-        let (encoding, mark) = encoding::detect(&start);
-        stream = Box::new(Cursor::new(start.split_off(mark)).chain(stream));
-        if encoding != UTF_8 {
-            stream = Box::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(stream));
+        if is_unmarked_utf16(&start) {
+            let cause = "it looks like UTF-16 without a byte-order mark; save it as UTF-8";
+            return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
         }
+        let (encoding, mark) = Encoding::for_bom(&start).unwrap_or((UTF_8, 0));
+        stream = match encoding == UTF_8 {
+            true => Box::new(Cursor::new(start.split_off(mark)).chain(stream)),
+            false => Box::new(DecodeReaderBytes::new(Cursor::new(start).chain(stream))),
+        };
         let plain_from = (!gzip && encoding == UTF_8).then_some(mark as u64);
         Ok(Self { path: path.to_owned(), stream, cut, plain_from })
     }
@@ -104,6 +115,19 @@ fn read_start(stream: &mut Stream) -> io::Result<Vec<u8>> {
     let mut start = Vec::with_capacity(256);
     stream.take(256).read_to_end(&mut start)?;
     Ok(start)
+}
+
+/// UTF-16 shows as mostly ASCII with a zero beside each character. Binary files have zeros too, but in pairs.
+fn is_unmarked_utf16(start: &[u8]) -> bool {
+    let pairs = start.as_chunks::<2>().0;
+    let ascii = pairs.iter().filter(|pair| matches!(pair, [0, 9..=126] | [9..=126, 0])).count();
+    Encoding::for_bom(start).is_none() && ascii >= 4 && ascii * 4 >= pairs.len() * 3 && !pairs.contains(&[0, 0])
+}
+
+/// Refuses `text`, which starts on `first_line` of a file. To replace its bad bytes could make two names one.
+pub(crate) fn not_utf8(path: &Path, first_line: u64, text: &[u8]) -> Error {
+    let line = first_line + count_lines(&text[..Encoding::utf8_valid_up_to(text)]);
+    Error::broken(format!("{}: line {line} {NOT_UTF8}", path.display()))
 }
 
 fn too_large(what: String) -> io::Error {

@@ -3,11 +3,11 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr;
 
-use libloading::Library;
 use ort::environment::Environment;
 use ort::session::Session;
 use ort::session::builder::SessionBuilder;
 use ort::{AsPointer, sys};
+use wmk_library::Library;
 
 use crate::{AssignedNode, Partition};
 

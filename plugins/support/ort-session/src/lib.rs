@@ -47,7 +47,7 @@ mod value;
 
 pub use compile::CompiledModel;
 pub use known_options::{KnownOptions, UNKNOWN_OPTION, Values};
-pub use library::{check_loads, find_library, prepend_library_path};
+pub use library::{check_loads, find_library};
 pub use placement::{AssignedNode, Partition};
 pub use runtime::{ProviderDevice, Runtime};
 pub use session::{OrtSession, PROFILE_FILE};

@@ -1,10 +1,9 @@
 //! Finding and loading native libraries.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use libloading::Library;
+use wmk_library::Library;
 use wmk_plugin_api::{Error, Result};
 
 /// Where wheels, release archives, NuGet packages, Windows ML's packages and AMD's SDK keep their libraries.
@@ -39,7 +38,7 @@ pub fn find_library(root: &Path, stem: &str) -> Option<PathBuf> {
 }
 
 /// Lets Windows find the libraries that one in `folder` loads by name. Elsewhere, libraries carry their own path.
-pub fn prepend_library_path(folder: &Path) {
+pub(crate) fn prepend_library_path(folder: &Path) {
     if !cfg!(windows) {
         return;
     }
@@ -54,17 +53,13 @@ pub fn prepend_library_path(folder: &Path) {
     }
 }
 
-/// The runtime reads this variable as it loads; its API's own switch comes after the first event has gone. A host of
-/// protocol 1.1 has already set it, from the manifest.
+/// The runtime reads this variable as it loads; its API's own switch comes after the first event has gone. `wmk` has
+/// already set it, from the manifest, but a test that calls a plugin directly has not.
 pub(crate) fn disable_telemetry() {
-    set_variable("ORT_DISABLE_TELEMETRY", "1".as_ref());
-}
-
-/// Sets an environment variable for vendor code to read. Call it only before any of that has been loaded.
-pub(crate) fn set_variable(name: &str, value: &OsStr) {
-    if std::env::var_os(name).is_none_or(|current| current != value) {
+    const VARIABLE: &str = "ORT_DISABLE_TELEMETRY";
+    if std::env::var_os(VARIABLE).is_none_or(|current| current != "1") {
         // SAFETY: no vendor code is running yet, and Rust's own readers of the environment take a lock.
-        unsafe { std::env::set_var(name, value) };
+        unsafe { std::env::set_var(VARIABLE, "1") };
     }
 }
 
@@ -78,27 +73,8 @@ pub(crate) fn load(path: &Path) -> Result<&'static Library> {
     if let Some(folder) = path.parent() {
         prepend_library_path(folder);
     }
-    match open(path) {
-        Ok(library) => Ok(Box::leak(Box::new(library))),
-        Err(error) => {
-            let reason = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
-            Err(Error::unavailable(format!("cannot load {}: {reason}\n{}", path.display(), remedy())))
-        }
-    }
-}
-
-#[cfg(not(windows))]
-fn open(path: &Path) -> Result<Library, libloading::Error> {
-    // SAFETY: running the runtime's initialisers is what the user asked for, and this is a worker process.
-    unsafe { Library::new(path) }
-}
-
-#[cfg(windows)]
-fn open(path: &Path) -> Result<Library, libloading::Error> {
-    use libloading::os::windows;
-    // SAFETY: running the runtime's initialisers is what the user asked for, and this is a worker process.
-    // The flag makes Windows look for dependencies beside the library, before any older copy in its own folders.
-    unsafe { windows::Library::load_with_flags(path, windows::LOAD_WITH_ALTERED_SEARCH_PATH) }.map(Library::from)
+    let unavailable = |reason| Error::unavailable(format!("cannot load {}: {reason}\n{}", path.display(), remedy()));
+    wmk_library::load(path).map_err(unavailable)
 }
 
 fn remedy() -> String {

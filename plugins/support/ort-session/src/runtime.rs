@@ -1,6 +1,5 @@
 //! The loaded library, its providers and its log.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -44,13 +43,6 @@ pub struct ProviderDevice {
 impl Runtime {
     /// Loads the library in `folder`, an unpacked wheel or an SDK, with telemetry off. Later calls give the same one.
     pub fn load(folder: &Path) -> Result<&'static Self> {
-        Self::load_with(folder, &[])
-    }
-
-    /// As [`Runtime::load`], after setting environment variables that a provider reads. Only a first call sets them.
-    ///
-    /// On Windows a library may not see them. [`Plugin::environment`](wmk_plugin_api::Plugin::environment) always works.
-    pub fn load_with(folder: &Path, variables: &[(&str, &OsStr)]) -> Result<&'static Self> {
         static LOADED: OnceLock<Result<Runtime>> = OnceLock::new();
         let library = library::find_library(folder, "onnxruntime").ok_or_else(|| {
             Error::unavailable(format!(
@@ -58,14 +50,13 @@ impl Runtime {
                 folder.display()
             ))
         })?;
-        LOADED.get_or_init(|| Self::start(library, variables)).as_ref().map_err(Clone::clone)
+        LOADED.get_or_init(|| Self::start(library)).as_ref().map_err(Clone::clone)
     }
 
-    fn start(library: PathBuf, variables: &[(&str, &OsStr)]) -> Result<Self> {
+    fn start(library: PathBuf) -> Result<Self> {
         let started = Instant::now();
         let unusable = |why: String| Error::unavailable(format!("cannot use {}: {why}", library.display()));
         library::disable_telemetry();
-        variables.iter().for_each(|(name, value)| library::set_variable(name, value));
         let inspected = bindings::inspect(library::load(&library)?);
         let (version, assignment_api) = inspected.ok_or_else(|| unusable("it is not ONNX Runtime".to_owned()))?;
         let builder = ort::init_from(&library).map_err(|_| {

@@ -89,7 +89,9 @@ impl Part {
 
     #[cold]
     fn parse(&mut self, line: &[u8], learn: impl FnOnce(Effect)) -> Option<LineKind> {
-        let line = String::from_utf8_lossy(line);
+        let Ok(line) = str::from_utf8(line) else {
+            return self.skip(line, || format!("the line {}", wmk_input::NOT_UTF8));
+        };
         // A crash can leave a tail of zeros.
         let text =
             line.trim_matches(|character: char| character.is_ascii_whitespace() || matches!(character, ',' | '\0'));
@@ -115,14 +117,15 @@ impl Part {
                 self.recording.add(event).map(learn);
                 Some(LineKind::Content)
             }
-            Err(error) => {
-                self.unreadable += 1;
-                let cause = || format!("not a whole JSON event (column {})", error.column());
-                self.first_unreadable.get_or_insert_with(|| (self.lines, cause()));
-                // Only what starts like an event can be one that was cut off.
-                text.starts_with('{').then_some(LineKind::Unreadable)
-            }
+            Err(error) => self.skip(text.as_bytes(), || format!("not a whole JSON event (column {})", error.column())),
         }
+    }
+
+    fn skip(&mut self, line: &[u8], cause: impl FnOnce() -> String) -> Option<LineKind> {
+        self.unreadable += 1;
+        self.first_unreadable.get_or_insert_with(|| (self.lines, cause()));
+        // Only what starts like an event can be one that was cut off.
+        line.trim_ascii_start().starts_with(b"{").then_some(LineKind::Unreadable)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use wmk_input::Ancestors;
 use wmk_plugin_api::{NONE, Span, SpanId};
 
 use crate::event::Category;
@@ -61,25 +62,24 @@ pub(crate) fn nest(spans: &mut [Span], variants: &Variants, runs: &Runs, lanes: 
     let is_end_ordered = is_end_ordered(spans.iter().filter(|span| nests(span)), lanes);
     let mut starts_runs = vec![false; lanes];
     runs.spans.iter().for_each(|run| starts_runs[run.track.0 as usize] = true);
-    let mut open: Vec<Vec<usize>> = vec![Vec::new(); lanes];
+    let mut open = vec![Ancestors::default(); lanes];
     let mut place = |spans: &mut [Span], position: usize| {
         let span = spans[position];
         let open = &mut open[span.track.0 as usize];
         match variants.category(&span) {
-            Category::Run => open.clear(),
+            Category::Run => _ = open.enter(position, |_| false),
             Category::Node => {
                 let is_run = |outer: &Span| variants.category(outer) == Category::Run;
                 let is_parent =
                     |outer: &Span| is_within(&span, outer) && (is_run(outer) || !only_touches(&span, outer));
-                while open.pop_if(|outer| !is_parent(&spans[*outer])).is_some() {}
+                let outer = open.enter(position, |outer| is_parent(&spans[outer]));
                 let by_time = || if starts_runs[span.track.0 as usize] { None } else { runs.holding(&span) };
-                let parent = open.last().map(|&outer| &spans[outer]).or_else(by_time);
+                let parent = outer.map(|outer| &spans[outer]).or_else(by_time);
                 let (parent, run) = parent.map_or((SpanId::NONE, NONE), |parent| (parent.id, parent.run));
                 spans[position] = span.under(parent).in_run(run);
             }
-            _ => return,
+            _ => {}
         }
-        open.push(position);
     };
 
     // Either way, a parent is visited before its children.

@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::{MANIFEST_FILE, Manifest};
 
-use super::discovery::{describe, read_manifest};
+use super::discovery::{describe, read_json, read_manifest};
 use super::{Describe, library_name, project, read_folder};
 use crate::store::fetch::Staging;
 use crate::store::home::Home;
@@ -69,7 +69,7 @@ impl Source {
 /// Puts the plugin together at or below `staged`, and tries it. Returns its folder.
 fn stage(path: &Path, built: Option<PathBuf>, mut staged: PathBuf, ask: Describe) -> Result<(PathBuf, Manifest)> {
     if path.is_dir() {
-        stage_folder(path, built, &staged)?;
+        stage_folder(path, built, &staged, ask)?;
     } else if archive::is_archive(path) {
         staged = archive::unpack_plugin(path, &staged)?;
     } else {
@@ -119,9 +119,13 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
     copied.map(drop).map_err(|error| Error::usage(format!("cannot copy {}: {error}", from.display())))
 }
 
-fn stage_folder(folder: &Path, built: Option<PathBuf>, staged: &Path) -> Result<()> {
+fn stage_folder(folder: &Path, built: Option<PathBuf>, staged: &Path, ask: Describe) -> Result<()> {
     let library = built.map_or_else(|| project::library(folder), Ok)?;
     if project::is_source(folder) {
+        // Only a build fills in the parts that first-party manifests share.
+        if read_json(&folder.join(MANIFEST_FILE))?.to_string().contains("\"$include\"") {
+            return stage_library(&library, staged, ask);
+        }
         copy(&folder.join(MANIFEST_FILE), &staged.join(MANIFEST_FILE))?;
         return copy(&library, &staged.join(library.file_name().unwrap_or_default()));
     }
@@ -137,7 +141,7 @@ fn stage_folder(folder: &Path, built: Option<PathBuf>, staged: &Path) -> Result<
 
 fn stage_library(library: &Path, staged: &Path, ask: Describe) -> Result<()> {
     if library.ends_with(MANIFEST_FILE) {
-        return stage_folder(library.parent().unwrap_or(library), None, staged);
+        return stage_folder(library.parent().unwrap_or(library), None, staged, ask);
     }
     copy(library, &staged.join(library_name(&describe(library, ask)?.name)))?;
     // Kept as the plugin wrote it, with any fields that only a later wmk knows.

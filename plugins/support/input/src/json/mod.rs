@@ -32,7 +32,8 @@ use wmk_plugin_api::{Error, Result};
 
 use self::scanner::{Scanner, Stop};
 use crate::limits::HEAD_BYTES;
-use crate::{Losses, Source, encoding};
+use crate::source::not_utf8;
+use crate::{Losses, Source};
 
 /// Reads a whole file as one value. A file that is cut off, or holds a second document, is an error here; [`walk`]
 /// gives what it can of such a file.
@@ -147,14 +148,7 @@ impl Walk<'_> {
         let fits = |steps: &[&str]| steps.iter().zip(&self.keys).all(|(&step, key)| step == "*" || step == key);
         if let Some(pattern) = self.patterns.iter().position(|steps| steps.len() == depth && fits(steps)) {
             let (bytes, line, offset) = self.scanner.take_value(depth)?;
-            let mended;
-            let text = match std::str::from_utf8(bytes) {
-                Ok(text) => text,
-                Err(_) => {
-                    mended = encoding::into_text(bytes.to_vec());
-                    &mended
-                }
-            };
+            let text = std::str::from_utf8(bytes).map_err(|_| not_utf8(&self.path, line, bytes))?;
             self.losses.get_mut().read(1);
             let item = Item { pattern, keys: &self.keys, text, line, offset, path: &self.path, losses: &self.losses };
             return Ok((self.visit)(&item)?);

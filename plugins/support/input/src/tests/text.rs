@@ -1,6 +1,6 @@
 use super::{gzip, source};
 use crate::limits::{GZIP_RATIO_FROM_BYTES, LOG_BYTES, MAX_LINE_BYTES};
-use crate::{Head, Lines, strip_ansi};
+use crate::{Head, Lines, Source, json, strip_ansi};
 
 fn lines(bytes: impl Into<Vec<u8>>) -> Vec<String> {
     let (mut lines, mut all) = (Lines::new(source(bytes)), Vec::new());
@@ -23,14 +23,26 @@ fn every_encoding_gives_the_same_lines() {
         text.replace('\n', "\r").into_bytes(),
         utf16("\u{feff}", u16::to_le_bytes),
         utf16("\u{feff}", u16::to_be_bytes),
-        utf16("", u16::to_le_bytes),
-        utf16("", u16::to_be_bytes),
         gzip(&utf16("\u{feff}", u16::to_le_bytes)),
     ];
     for (index, bytes) in saved.into_iter().enumerate() {
         assert!(lines(bytes).iter().eq(text.lines()), "form {index}");
     }
-    assert_eq!(lines(b"caf\xe9\n"), ["café"]);
+    for unmarked in [utf16("", u16::to_le_bytes), utf16("", u16::to_be_bytes)] {
+        let error = Source::from_bytes("log", unmarked).err().unwrap();
+        assert!(error.message.contains("UTF-16 without a byte-order mark"), "{error}");
+    }
+}
+
+#[test]
+fn bytes_that_are_not_utf8_are_refused_unless_the_file_is_cut_there() {
+    let text = b"[\n\"caf\xe9\", \"caf\xe8\"]\n";
+    let errors = [Lines::new(source(text)).next_line().err(), json::walk(source(text), &["*"], |_| Ok(())).err()];
+    for error in errors.map(Option::unwrap) {
+        assert!(error.message.contains("line 2 is not UTF-8"), "{error}");
+    }
+    assert_eq!(Lines::new(source(b"caf\xc3 1\n")).lossy().next_line().unwrap().unwrap().text, "caf\u{fffd} 1");
+    assert_eq!(lines(b"one\ncaf\xc3"), ["one", "caf\u{fffd}"]);
 }
 
 #[test]
@@ -85,7 +97,10 @@ fn console_output_is_found_beyond_the_head_of_a_log() {
     let log = after("step 1, loss 0.5\n[[1 2]]\n", 100_000);
     assert_eq!(found(log.as_bytes()), (true, true));
     assert_eq!(found(&gzip(log.as_bytes())), (true, true));
-    assert_eq!(found(&log.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()), (true, true));
+    assert_eq!(
+        found(&format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()),
+        (true, true)
+    );
 
     assert_eq!(found((log + &"more lines\n".repeat(9000)).as_bytes()), (false, true));
     assert_eq!(found(&gzip(after("a line\n", LOG_BYTES + 100).as_bytes())), (false, true));
