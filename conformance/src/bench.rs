@@ -174,9 +174,9 @@ impl<'a> Bench<'a> {
     }
 
     pub fn import_request(&self, files: &[PathBuf], format: Option<&str>) -> Import {
-        let mut import = Import::default();
-        (import.files, import.format) = (files.to_vec(), format.map(str::to_owned));
-        (import.work_dir, import.attributes) = (self.work_dir(), true);
+        let mut import = Import::forced(files.to_vec(), self.work_dir());
+        import.format = format.map(str::to_owned);
+        import.attributes = true;
         import
     }
 

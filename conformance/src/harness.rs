@@ -60,7 +60,8 @@ impl Process {
             let run_time = (request["verb"] == "run").then(|| started.elapsed());
             let mut outcome = collector.finish();
             if count > MAX_PROFILES {
-                (outcome, profiles) = (Err(format!("one call sent {count} profiles")), Vec::new());
+                outcome = Err(format!("one call sent {count} profiles"));
+                profiles = Vec::new();
             }
             let succeeded = matches!(outcome, Ok(Ok(_)));
             answers.push(Answer { outcome, profiles, run_time });

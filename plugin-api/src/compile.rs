@@ -53,6 +53,13 @@ pub struct Compile {
     pub output_log: Option<PathBuf>,
 }
 
+impl Compile {
+    /// The request to compile `model` for `target`.
+    pub fn new(model: PathBuf, target: impl Into<String>, runtimes: Runtimes, work_dir: PathBuf) -> Self {
+        Self { model, target: target.into(), runtimes, work_dir, ..Self::default() }
+    }
+}
+
 /// The answer to [`Compile`]. A model that doesn't fit is an answer too, and not an error.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

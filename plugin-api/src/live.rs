@@ -69,6 +69,13 @@ pub struct Open {
     pub shared_buffers: BTreeMap<String, String>,
 }
 
+impl Open {
+    /// The request to open `model` with the runtimes and hardware of `machine`.
+    pub fn new(model: PathBuf, machine: Devices, work_dir: PathBuf) -> Self {
+        Self { model, runtimes: machine.runtimes, hardware: machine.hardware, work_dir, ..Self::default() }
+    }
+}
+
 /// The answer to [`Open`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

@@ -141,6 +141,11 @@ impl Import {
     pub fn new(claim: Claim, work_dir: PathBuf) -> Self {
         Self { files: claim.files, format: Some(claim.format), work_dir, ..Self::default() }
     }
+
+    /// The request that reads files which the plugin didn't claim.
+    pub fn forced(files: Vec<PathBuf>, work_dir: PathBuf) -> Self {
+        Self { files, work_dir, ..Self::default() }
+    }
 }
 
 /// The answer to [`Import`].

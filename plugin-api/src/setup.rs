@@ -51,6 +51,13 @@ pub struct Inspect {
     pub runtimes: Runtimes,
 }
 
+impl Inspect {
+    /// The request for the inputs of `model`.
+    pub fn new(model: PathBuf, runtimes: Runtimes) -> Self {
+        Self { model, runtimes }
+    }
+}
+
 /// The answer to [`Inspect`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

@@ -136,3 +136,18 @@ fn self_profile_is_off_unless_asked_for() {
     assert_eq!(sandbox.run("analyze profile.json").exits(0).stderr, "");
     sandbox.run("analyze profile.json --self-profile").exits(0).says("      import ").says("[unaccounted]");
 }
+
+#[test]
+fn text_in_another_encoding_is_named() {
+    let sandbox = sandbox!();
+    let profile = ort_profile(4, &NODES);
+    sandbox.write("mixed/wide.json", profile.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    sandbox.run("analyze mixed/wide.json").exits(2).says("UTF-16 without a byte-order mark");
+    sandbox.run("analyze mixed").exits(2).says("UTF-16 without a byte-order mark");
+    sandbox.write("mixed/profile.json", &profile);
+    sandbox.run("analyze mixed").exits(0).prints("UTF-16");
+
+    let latin1: Vec<u8> = profile.replace("Softmax", "Softmáx").chars().map(|letter| letter as u8).collect();
+    sandbox.write("latin1.json", latin1);
+    sandbox.run("analyze latin1.json").exits(2).says("is not UTF-8, but perhaps Latin-1");
+}

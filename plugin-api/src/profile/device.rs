@@ -113,6 +113,13 @@ pub struct Fallback {
     pub refused_type: Option<ElementType>,
 }
 
+impl Fallback {
+    /// A node whose cause isn't known yet.
+    pub fn new(name: impl Into<String>, op_type: impl Into<String>) -> Self {
+        Self { name: name.into(), op_type: op_type.into(), ..Self::default() }
+    }
+}
+
 /// Why a node is on the CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -110,6 +110,13 @@ pub struct QueueOperation {
     pub bytes: Option<u64>,
 }
 
+impl QueueOperation {
+    /// `count` submissions, and the bytes that they moved.
+    pub fn new(name: impl Into<String>, count: u64, bytes: Option<u64>) -> Self {
+        Self { name: name.into(), count, bytes }
+    }
+}
+
 /// One device's use of memory.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -121,4 +128,11 @@ pub struct MemoryUse {
     pub high_water_bytes: BTreeMap<String, u64>,
     /// How often an allocation had to wait.
     pub pool_waits: Option<u64>,
+}
+
+impl MemoryUse {
+    /// A device, with the most that each of its pools held.
+    pub fn new(device: impl Into<String>, high_water_bytes: BTreeMap<String, u64>) -> Self {
+        Self { device: device.into(), high_water_bytes, pool_waits: None }
+    }
 }

@@ -11,7 +11,8 @@ fn valid() -> Capture {
     let key = profile.add_string("key");
     let mut events = Events::default();
     events.spans = vec![Span::new(run, track, 0, 100), Span::new(conv, track, 10, 50).under(SpanId(0)).in_run(0)];
-    (events.spans[0].id, events.spans[1].id) = (SpanId(0), SpanId(1));
+    events.spans[0].id = SpanId(0);
+    events.spans[1].id = SpanId(1);
     events.samples = vec![Sample::time(run, 100), Sample::time(conv, 50)];
     events.flows = vec![Flow::new(SpanId(0), SpanId(1))];
     events.attributes = vec![Attribute::new(SpanId(1), key, Value::Text(key))];

@@ -67,7 +67,9 @@ pub fn collective(id: String, name: &str, elapsed_ns: u64) -> Collective {
     let op_type = fused.or(name.strip_prefix("hcom_").unwrap_or(name).split(['_', '@']).next()).unwrap_or(name);
     let mut collective = Collective::default();
     collective.point_to_point = ["send", "rec"].iter().any(|word| op_type.to_ascii_lowercase().contains(word));
-    (collective.id, collective.op_type, collective.elapsed_ns) = (id, op_type.to_owned(), elapsed_ns);
+    collective.id = id;
+    collective.op_type = op_type.to_owned();
+    collective.elapsed_ns = elapsed_ns;
     collective
 }
 
@@ -76,7 +78,8 @@ impl Communication {
         let mut collective = collective(format!("{step}/{name}"), name, times_a_million(elapsed)?);
         collective.point_to_point |= kind == "p2p";
         collective.step = step.strip_prefix("step").filter(|number| !number.is_empty()).map(str::to_owned);
-        (collective.transit_ns, collective.wait_ns) = (times_a_million(transit), times_a_million(wait));
+        collective.transit_ns = times_a_million(transit);
+        collective.wait_ns = times_a_million(wait);
         self.collectives.push(collective);
         Some(())
     }
@@ -85,7 +88,8 @@ impl Communication {
         if let (Some(bytes @ 1..), Some(time)) = (times_a_million(megabytes), times_a_million(time)) {
             let link = self.links.entry(name.to_owned()).or_default();
             name.clone_into(&mut link.name);
-            (link.bytes, link.transit_ns) = (link.bytes.saturating_add(bytes), link.transit_ns.saturating_add(time));
+            link.bytes = link.bytes.saturating_add(bytes);
+            link.transit_ns = link.transit_ns.saturating_add(time);
         }
     }
 

@@ -47,7 +47,8 @@ pub struct Sum {
 impl Sum {
     #[inline]
     pub fn add(&mut self, more: Self) {
-        (self.millionths, self.calls) = (self.millionths.saturating_add(more.millionths), self.calls + more.calls);
+        self.millionths = self.millionths.saturating_add(more.millionths);
+        self.calls += more.calls;
     }
 
     pub fn of_one_call(millionths: u64) -> Self {

@@ -75,7 +75,8 @@ pub fn count_as_communication(tasks: &Tasks, subjects: &[Option<Subject>], profi
         let own = step.name.as_ref().and_then(|name| by_step.get(&name.parse().ok()?));
         let moved =
             ((step.computing_ns as f64 * own.unwrap_or(&all).fused_share()).round() as u64).min(step.computing_ns);
-        (step.computing_ns, step.communication_ns) = (step.computing_ns - moved, step.communication_ns + moved);
+        step.computing_ns -= moved;
+        step.communication_ns += moved;
     }
     let message = format!(
         "{:.0}% of what the vendor's step totals call computing is in fused collectives, and is counted as communication",

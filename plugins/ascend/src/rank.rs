@@ -250,11 +250,13 @@ impl Rank {
             losses.report(&mut profile.health, &mut profile.findings);
         }
         let Communication { collectives, links } = std::mem::take(&mut self.communication);
-        (profile.collectives, profile.links) = (collectives, links.into_values().collect());
+        profile.collectives = collectives;
+        profile.links = links.into_values().collect();
         profile.steps = self.steps.iter().filter(|row| is_wanted(row.owner)).map(|row| row.step.clone()).collect();
         let marked: BTreeSet<_> = profile.steps.iter().filter_map(|step| step.name.as_ref()).collect();
         // The profiler's own schedule has had its warm-up steps, so none is left out unasked.
-        (profile.runs.count, profile.runs.first_is_warm) = ((!marked.is_empty()).then_some(marked.len() as u32), true);
+        profile.runs.count = (!marked.is_empty()).then_some(marked.len() as u32);
+        profile.runs.first_is_warm = true;
         let statistics: Vec<_> = self.statistics.iter().filter(|row| is_wanted(row.device)).collect();
         profile.operators = statistics.iter().map(|row| row.operator.clone()).collect();
         profile.whole = statistics::whole(&statistics);

@@ -35,7 +35,9 @@ impl StepRow {
         let nanos = |time: Option<Number>| time?.nanos(Unit::Micros).filter(|&nanos| nanos <= MAX_DURATION as u64);
         let time = |at: usize| nanos(times[at]).ok_or(at);
         let mut step = Step::default();
-        (step.computing_ns, step.communication_ns, step.free_ns) = (time(0)?, time(1)?, time(2)?);
+        step.computing_ns = time(0)?;
+        step.communication_ns = time(1)?;
+        step.free_ns = time(2)?;
         step.overlapped_ns = nanos(overlapped);
         let number = Number::parse(name).and_then(Number::to_u64).map(|number| number.to_string());
         step.name = number.or_else(|| (!matches!(name, "" | "N/A")).then(|| name.to_owned()));

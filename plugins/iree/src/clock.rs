@@ -49,7 +49,8 @@ impl ClockSamples {
 
     pub fn describe(&self, device: u32) -> ClockFit {
         let mut described = ClockFit::default();
-        (described.device, described.samples) = (device_name(device), self.count);
+        described.device = device_name(device);
+        described.samples = self.count;
         match self.fit() {
             Ok(fit) => described.frequency_hz = Some(fit.ticks as f64 * 1e9 / fit.nanos as f64),
             Err(problem) => described.problem = Some(problem.to_owned()),

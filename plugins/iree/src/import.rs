@@ -54,7 +54,8 @@ pub fn import(capture: &CaptureFiles, attributes: bool, sink: &mut Sink) -> Resu
     if profile.operators.is_empty() {
         return Err(no_dispatches(path, &survey, &losses, profile.health.invalid));
     }
-    (profile.format, profile.sources) = (form.id().to_owned(), capture.paths.clone());
+    profile.format = form.id().to_owned();
+    profile.sources = capture.paths.clone();
     losses.report(&mut profile.health, &mut profile.findings);
     survey.report(&mut profile);
     name_device(&survey, clock, &mut profile);
@@ -84,7 +85,8 @@ fn name_device(survey: &Survey, clock: Clock, profile: &mut Profile) {
         (Some("vulkan"), _) | (_, Clock::Device) => None,
         (_, Clock::Host) => Some(DeviceKind::Cpu),
     };
-    (profile.device.kind, profile.device.name) = (kind, survey.driver.clone());
+    profile.device.kind = kind;
+    profile.device.name = survey.driver.clone();
     profile.operators.iter_mut().for_each(|operator| operator.device = kind);
 }
 

@@ -83,9 +83,8 @@ impl DeviceMemory {
             ("queue_inflight", &self.in_flight),
             ("buffer", &self.buffers),
         ];
-        let mut memory = MemoryUse::default();
-        memory.device = device_name(device);
-        memory.high_water_bytes = levels.into_iter().map(|(name, level)| (name.to_owned(), level.highest)).collect();
+        let pools = levels.into_iter().map(|(name, level)| (name.to_owned(), level.highest)).collect();
+        let mut memory = MemoryUse::new(device_name(device), pools);
         memory.pool_waits = Some(self.waits);
         memory
     }

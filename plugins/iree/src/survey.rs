@@ -93,7 +93,8 @@ impl Survey {
             Record::Memory(event) => self.memory.entry(event.device).or_default().add(event),
             Record::Submit(submit) => {
                 let (count, bytes) = self.operations.entry(submit.operation).or_default();
-                (*count, *bytes) = (*count + 1, bytes.saturating_add(submit.bytes));
+                *count += 1;
+                *bytes = bytes.saturating_add(submit.bytes);
                 if let Some(count) = self.strategies.get_mut(submit.strategy as usize) {
                     *count += 1;
                 }
@@ -127,10 +128,7 @@ impl Survey {
 
     fn queue_operations(&self) -> QueueOperations {
         let describe = |(kind, &(count, bytes)): (&Operation, _)| {
-            let mut operation = QueueOperation::default();
-            (operation.name, operation.count) = (kind.name().to_owned(), count);
-            operation.bytes = kind.moves_data().then_some(bytes);
-            operation
+            QueueOperation::new(kind.name(), count, kind.moves_data().then_some(bytes))
         };
         let mut all = QueueOperations::default();
         all.operations = self.operations.iter().map(describe).collect();

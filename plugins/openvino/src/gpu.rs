@@ -29,7 +29,8 @@ pub fn wrote<'a>(mut layers: impl Iterator<Item = &'a Layer>) -> bool {
 pub fn correct_rows(layers: &mut [Layer]) {
     for index in 0..layers.len() {
         if let Some((name, node_type)) = layer_behind_output(&layers[index], layers) {
-            (layers[index].name, layers[index].node_type) = (name, node_type);
+            layers[index].name = name;
+            layers[index].node_type = node_type;
         }
         let layer = &mut layers[index];
         // A conversion's suffix is all that tells it from the layer whose output it converts.
@@ -67,9 +68,8 @@ pub fn runs_on_host(layer: &Layer) -> bool {
 }
 
 pub fn fallback(layer: &Layer) -> Fallback {
-    let mut fallback = Fallback::default();
-    fallback.name = layer::without_gpu_suffix(&layer.name).to_owned();
-    layer.node_type.trim_end_matches("IEInternal").clone_into(&mut fallback.op_type);
+    let mut fallback =
+        Fallback::new(layer::without_gpu_suffix(&layer.name), layer.node_type.trim_end_matches("IEInternal"));
     fallback.cause = FallbackCause::Unsupported;
     fallback.reason = Some("OpenVINO's GPU plugin runs it on the host, and doesn't time that".to_owned());
     fallback

@@ -51,7 +51,8 @@ impl<'a> Collectives<'a> {
         collective.step = step.map(|number| number.to_string());
         let step = collective.step.as_deref().unwrap_or_default();
         collective.id = format!("step{step}/{}#{count}@{}", kind.op_type, kind.group);
-        (collective.op_type, collective.point_to_point) = (kind.op_type.clone(), kind.point_to_point);
+        collective.op_type = kind.op_type.clone();
+        collective.point_to_point = kind.point_to_point;
         collective.elapsed_ns = duration.unsigned_abs();
         self.list.push(collective);
     }

@@ -61,9 +61,7 @@ fn gpu_name(header: &Header, recording: &Recording) -> Option<String> {
 }
 
 fn memory_use((&(is_cpu, id), &bytes): (&(bool, u64), &[u64; 2])) -> MemoryUse {
-    let mut memory = MemoryUse::default();
-    memory.device = if is_cpu { "CPU".to_owned() } else { format!("GPU {id}") };
+    let device = if is_cpu { "CPU".to_owned() } else { format!("GPU {id}") };
     let pools = ["allocated", "reserved"].map(str::to_owned).into_iter().zip(bytes);
-    memory.high_water_bytes = pools.filter(|&(_, bytes)| bytes > 0).collect();
-    memory
+    MemoryUse::new(device, pools.filter(|&(_, bytes)| bytes > 0).collect())
 }

@@ -20,7 +20,7 @@ pub fn on_cpu(signature: &Signature) -> Operator {
     if kernel::collective(&signature.name).is_some() {
         operator.class = Class::Communication;
     }
-    add_inputs(&mut operator, signature, true);
+    add_inputs(&mut operator, signature);
     operator
 }
 
@@ -41,12 +41,15 @@ pub fn on_gpu(work: &Kernel, launched_by: Option<&Signature>, is_main: bool) -> 
     let mut operator = Operator::new(&work.name, op_type);
     operator.device = Some(DeviceKind::Gpu);
     if work.is_transfer {
-        (operator.class, operator.role) = (Class::Transfer, Some(direction(&work.name)));
+        operator.class = Class::Transfer;
+        operator.role = Some(direction(&work.name));
     } else if collective.is_some() {
         operator.class = Class::Communication;
     }
     if let Some(signature) = launched_by {
-        add_inputs(&mut operator, signature, is_main);
+        add_inputs(&mut operator, signature);
+        // Of the kernels that an operator launches, one does the arithmetic.
+        operator.matmul = operator.matmul.filter(|_| is_main);
     }
     operator.precision = kernel::precision_of_kernel(&work.name).map(str::to_owned).or(operator.precision);
     operator
@@ -61,7 +64,7 @@ fn direction(copy: &str) -> Role {
     }
 }
 
-fn add_inputs(operator: &mut Operator, signature: &Signature, does_the_arithmetic: bool) {
+fn add_inputs(operator: &mut Operator, signature: &Signature) {
     operator.inputs = inputs(signature);
     if operator.class != Class::Compute {
         return;
@@ -75,7 +78,7 @@ fn add_inputs(operator: &mut Operator, signature: &Signature, does_the_arithmeti
                 first.and_then(|shape| kernel::precision(shape.element_type.as_deref()?)).map(str::to_owned);
         }
     }
-    operator.matmul = matmul(&signature.name, &operator.inputs).filter(|_| does_the_arithmetic);
+    operator.matmul = matmul(&signature.name, &operator.inputs);
 }
 
 fn inputs(signature: &Signature) -> Vec<Shape> {

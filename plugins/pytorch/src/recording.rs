@@ -11,7 +11,7 @@
 
 use std::collections::BTreeMap;
 
-use wmk_plugin_api::NONE;
+use wmk_plugin_api::{Class, NONE};
 use wmk_trace_event::{Event, Phase, Value};
 
 use crate::interner::Interner;
@@ -125,8 +125,8 @@ impl Recording {
             "user_annotation" | "cpu_op" | "Operator" if name.starts_with(STEP_PREFIX) => self.add_step(event),
             "cpu_op" | "Operator" => self.add_host(HostKind::Operator, event),
             "user_annotation" | "overhead" => self.add_host(HostKind::Annotation, event),
-            "kernel" | "Kernel" => self.add_device(false, event),
-            "gpu_memcpy" | "gpu_memset" | "Memcpy" | "Memset" => self.add_device(true, event),
+            "kernel" | "Kernel" => self.add_device(Class::Compute, event),
+            "gpu_memcpy" | "gpu_memset" | "Memcpy" | "Memset" => self.add_device(Class::Transfer, event),
             api if api == "Runtime" || api.ends_with("_runtime") || api.ends_with("_driver") => {
                 self.add_host(HostKind::RuntimeCall, event)
             }
@@ -175,13 +175,13 @@ impl Recording {
         Some(())
     }
 
-    fn add_device(&mut self, is_transfer: bool, event: &Event<'_>) -> Option<()> {
+    fn add_device(&mut self, class: Class, event: &Event<'_>) -> Option<()> {
         let (start, duration) = event.times_or_skip()?;
         let (collective, group) = (event.arg("Collective name"), event.arg("Process Group Name"));
         let key = [event.name.json(), event.category.json(), collective.json(), group.json()];
         let kernel = self.kernels.number(&key, || Kernel {
             name: event.name.text().into_owned(),
-            is_transfer,
+            is_transfer: class == Class::Transfer,
             collective: collective.text().into_owned(),
             group: group.text().into_owned(),
         });

@@ -93,7 +93,8 @@ impl Layer {
     /// `None` if a figure is there but impossible.
     fn operator(self) -> Option<Operator> {
         let mut totals = Totals::default();
-        (totals.calls, totals.time_ns) = (1, nanos(self.execution_time));
+        totals.calls = 1;
+        totals.time_ns = nanos(self.execution_time);
         totals.cycles = self.execution_cycles.0.and_then(|cycles| cycles.to_u64());
         totals.cycles = totals.cycles.filter(|&cycles| cycles <= MAX_DURATION.unsigned_abs());
         if totals.time_ns.is_some() != self.execution_time.0.is_some()
@@ -132,7 +133,8 @@ impl Summary {
         // AI Hub's own estimate is the quickest inference.
         latency.min = times.first().copied().or(nanos(self.estimated_inference_time).map(|time| time as f64));
         if let (Some(&max), count) = (times.last(), times.len()) {
-            (latency.max, latency.count) = (Some(max), Some(count as u64));
+            latency.max = Some(max);
+            latency.count = Some(count as u64);
             latency.mean = Some(times.iter().sum::<f64>() / count as f64);
             latency.p50 = Some(f64::midpoint(times[(count - 1) / 2], times[count / 2]));
         }
@@ -146,9 +148,7 @@ impl Summary {
             profile.scopes.extend(scope.totals.is_some().then_some(scope));
         }
         if let Some(peak) = self.estimated_inference_peak_memory.0.and_then(|bytes| bytes.to_u64()) {
-            let mut memory = MemoryUse::default();
-            (memory.device, memory.high_water_bytes) = ("device".to_owned(), [("inference".to_owned(), peak)].into());
-            profile.memory.push(memory);
+            profile.memory.push(MemoryUse::new("device", [("inference".to_owned(), peak)].into()));
         }
     }
 }

@@ -16,8 +16,7 @@ pub fn refused(trace: &OpTrace) -> Vec<Fallback> {
 
 /// An operator that ran on the CPU, with no reason yet.
 pub fn of_operator(operator: &Operator) -> Fallback {
-    let mut fallback = Fallback::default();
-    (fallback.name, fallback.op_type) = (operator.name.clone(), operator.op_type.clone());
+    let mut fallback = Fallback::new(&operator.name, &operator.op_type);
     if operator.class == Class::Transfer {
         fallback.cause = FallbackCause::Boundary;
     }
@@ -47,7 +46,8 @@ pub fn explain<'a>(fallbacks: impl IntoIterator<Item = (&'a mut Fallback, &'a [S
         }
         let alike = by_type.get(&*fallback.op_type).filter(|_| fallback.cause == FallbackCause::Unknown);
         if let Some(known) = known.or(alike.copied().flatten()).filter(|known| known.cause != FallbackCause::Unknown) {
-            (fallback.cause, fallback.reason) = (known.cause, known.reason.clone());
+            fallback.cause = known.cause;
+            fallback.reason = known.reason.clone();
         }
     }
 }
@@ -66,13 +66,12 @@ pub fn explain_bodies(fallbacks: &mut [Fallback], trace: &OpTrace) {
 
 fn fallback(node: &Unsupported) -> Fallback {
     let reason = node.reason.to_ascii_lowercase();
-    let mut fallback = Fallback::default();
-    fallback.name = match &*node.node_name {
+    let name = match &*node.node_name {
         // This is what ONNX Runtime's profile calls it.
         "" => format!("{}_{}", node.op_type, node.node_index),
         name => name.to_owned(),
     };
-    fallback.op_type = node.op_type.clone();
+    let mut fallback = Fallback::new(name, &node.op_type);
     fallback.cause = if reason.contains("consume a graph input") || reason.contains("generate a graph output") {
         FallbackCause::Boundary
     } else if reason.contains("cannot get shape") || reason.contains("dynamic shape") {

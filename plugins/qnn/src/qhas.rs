@@ -189,9 +189,7 @@ impl Summary {
             profile.figures.insert("idle_percent".to_owned(), idle.to_f64());
         }
         if let Some(peak) = count(overall.peak_vtcm_alloc) {
-            let mut memory = MemoryUse::default();
-            (memory.device, memory.high_water_bytes) = ("NPU".to_owned(), [("VTCM".to_owned(), peak)].into());
-            profile.memory = vec![memory];
+            profile.memory = vec![MemoryUse::new("NPU", [("VTCM".to_owned(), peak)].into())];
         }
     }
 

@@ -40,9 +40,7 @@ pub fn high_water_marks(events: &[Event]) -> Vec<MemoryUse> {
         }
     }
     let memory_use = |(device, (_, most)): (&Name, (u64, u64))| {
-        let mut memory = MemoryUse::default();
-        (memory.device, memory.high_water_bytes) = (device.to_string(), [("allocations".to_owned(), most)].into());
-        memory
+        MemoryUse::new(device.to_string(), [("allocations".to_owned(), most)].into())
     };
     devices.into_iter().map(memory_use).collect()
 }

@@ -106,7 +106,9 @@ impl Report {
             let part = |name| rest.split_once(name).and_then(|(_, time)| nanos(time)).map(|time| time as f64);
             let mut latency = LatencySummary::default();
             latency.mean = part("Mean: ").or(nanos(rest).map(|time| time as f64));
-            (latency.min, latency.p50, latency.max) = (part("Min: "), part("Median: "), part("Max: "));
+            latency.min = part("Min: ");
+            latency.p50 = part("Median: ");
+            latency.max = part("Max: ");
             self.latency = Some(latency).filter(|latency| latency.mean.is_some());
         }
         let Some((what, times)) = timed(line) else { return };
@@ -161,7 +163,8 @@ impl Report {
         self.losses.report(&mut profile.health, &mut profile.findings);
         profile.operators =
             if self.instructions.is_empty() { self.summary } else { with_self_times(self.instructions) };
-        (profile.runs.count, profile.latency) = (Some(1), self.latency);
+        profile.runs.count = Some(1);
+        profile.latency = self.latency;
         if profile.operators.iter().any(|operator| operator.op_type.contains("gpu::")) {
             profile.device = Device::new(DeviceKind::Gpu, None);
         }
@@ -202,7 +205,8 @@ fn precision(operator: &Operator) -> Option<&'static str> {
 
 fn operator(name: &str, op_type: &str, totals: Totals) -> Operator {
     let mut operator = Operator::new(name, op_type);
-    (operator.totals, operator.time_basis) = (Some(totals), TimeBasis::Averaged);
+    operator.totals = Some(totals);
+    operator.time_basis = TimeBasis::Averaged;
     (operator.class, operator.role) = match op_type {
         "hip::copy_to_gpu" => (Class::Transfer, Some(Role::Input)),
         "hip::copy_from_gpu" => (Class::Transfer, Some(Role::Output)),

@@ -71,7 +71,8 @@ pub fn send(mut trace: Trace, sink: &mut Sink) {
 /// All of the profile that no event refers to.
 fn describe(trace: &Trace) -> Profile {
     let mut profile = Profile::new(trace.format.id(), trace.sources.clone());
-    (profile.name, profile.versions) = (trace.name.clone(), trace.versions.clone());
+    profile.name = trace.name.clone();
+    profile.versions = trace.versions.clone();
     let kernels = trace.events.iter().filter(|event| event.kind == Kind::Kernel);
     let products: BTreeSet<&str> =
         kernels.filter_map(|event| trace.products.get(event.device.as_ref()?).map(String::as_str)).collect();
@@ -245,9 +246,8 @@ fn queue_operations(events: &[Event]) -> Option<QueueOperations> {
     let mut all = QueueOperations::default();
     for (kind, name) in [(Kind::Kernel, "dispatch"), (Kind::Copy, "copy"), (Kind::Barrier, "barrier")] {
         let events = events.iter().filter(|event| event.kind == kind);
-        let mut operation = QueueOperation::default();
-        (operation.name, operation.count) = (name.to_owned(), events.clone().count() as u64);
-        operation.bytes = events.filter_map(|event| event.bytes).reduce(u64::saturating_add);
+        let bytes = events.clone().filter_map(|event| event.bytes).reduce(u64::saturating_add);
+        let operation = QueueOperation::new(name, events.count() as u64, bytes);
         all.operations.extend(Some(operation).filter(|operation| operation.count > 0));
     }
     Some(all).filter(|all| !all.operations.is_empty())

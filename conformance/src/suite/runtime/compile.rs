@@ -20,16 +20,17 @@ pub fn check(bench: &mut Bench, manifest: &Manifest, machine: &Devices) -> io::R
         bench.skip_one(Check::Compile, &format!("no target has a compiler here ({reason})"));
         return Ok(());
     };
-    let (open, mut request) = (write_model(bench, machine)?, Compile::default());
-    (request.model, request.runtimes, request.work_dir) = (open.model, open.runtimes, open.work_dir);
+    let open = write_model(bench, machine)?;
+    let mut request = Compile::new(open.model, name, open.runtimes, open.work_dir);
     request.inputs = open.inputs;
     // Nothing runs, so the host need not have written them.
     request.inputs.iter().try_for_each(|input| std::fs::remove_file(&input.path))?;
 
-    (request.target, request.raw_dir) = (name.clone(), bench.folder("raw")?);
+    request.raw_dir = bench.folder("raw")?;
     let verdict = compiles(bench, manifest, &request);
     bench.record(Check::Compile, verdict.map_err(|detail| format!("for {name}: {detail}")));
-    (request.target, request.raw_dir) = ("no-such-chip".to_owned(), bench.folder("raw")?);
+    request.target = "no-such-chip".to_owned();
+    request.raw_dir = bench.folder("raw")?;
     let verdict = is_refused(bench, &request);
     bench.record(Check::Compile, verdict.map_err(|detail| format!("for an unknown target: {detail}")));
     Ok(())

@@ -34,8 +34,7 @@ pub fn check(bench: &mut Bench, manifest: &Manifest, machine: &Devices, models: 
 }
 
 fn inspect(bench: &mut Bench, machine: &Devices, model: &Path) -> Verdict<Answer> {
-    let mut request = Inspect::default();
-    (request.model, request.runtimes) = (model.to_owned(), machine.runtimes.clone());
+    let request = Inspect::new(model.to_owned(), machine.runtimes.clone());
     bench.call_with_runtime(Request::Inspect(request), &[])
 }
 

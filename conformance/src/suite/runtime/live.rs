@@ -21,7 +21,8 @@ pub fn check(bench: &mut Bench, manifest: &Manifest, machine: &Devices) -> io::R
     let mut open = write_model(bench, machine)?;
 
     for kind in [DeviceKind::Npu, DeviceKind::Gpu, DeviceKind::Cpu].into_iter().filter(|kind| !present.contains(kind)) {
-        (open.device, open.raw_dir) = (kind, bench.folder("raw")?);
+        open.device = kind;
+        open.raw_dir = bench.folder("raw")?;
         let verdict = is_refused(bench, &open);
         bench.record(Check::LiveNoFallback, verdict.map_err(on(kind)));
     }

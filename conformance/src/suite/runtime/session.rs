@@ -34,9 +34,7 @@ pub fn on(kind: DeviceKind) -> impl Fn(String) -> String {
 /// Writes [`conv_net`] and its input, and returns the request that opens it.
 pub fn write_model(bench: &mut Bench, machine: &Devices) -> io::Result<Open> {
     let folder = bench.folder("model")?;
-    let mut open = Open::default();
-    (open.model, open.work_dir) = (folder.join("model.onnx"), bench.work_dir());
-    (open.runtimes, open.hardware) = (machine.runtimes.clone(), machine.hardware.clone());
+    let mut open = Open::new(folder.join("model.onnx"), machine.clone(), bench.work_dir());
     conv_net().save(&open.model)?;
     open.inputs.push(write_image(&folder, |index| (index % 17) as f32 / 17.0)?);
     Ok(open)

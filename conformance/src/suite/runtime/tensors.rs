@@ -14,7 +14,8 @@ pub fn per_run(bench: &mut Bench, open: &Open) -> io::Result<Verdict> {
     let mut runs = Vec::new();
     for inputs in [None, Some(vec![other]), Some(open.inputs.clone())] {
         let mut run = Run::default();
-        (run.inputs, run.outputs_dir) = (inputs, Some(bench.folder("outputs")?));
+        run.inputs = inputs;
+        run.outputs_dir = Some(bench.folder("outputs")?);
         runs.push(run);
     }
     Ok(session::run(bench, open, runs)?.and_then(|session| {

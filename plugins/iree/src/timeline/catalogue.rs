@@ -91,7 +91,8 @@ impl Catalogue {
             let timebase = if clock == Clock::Host || has_fit { Timebase::Device } else { Timebase::Cycles };
             let mut track = Track::new(name, TrackKind::Queue, timebase);
             track.resolution = if has_fit { ROUNDING_NS.cast_unsigned() } else { 0 };
-            (track.device, track.submissions) = (Some(device_name(queue.device)), Some(0));
+            track.device = Some(device_name(queue.device));
+            track.submissions = Some(0);
             self.profile.add_track(track)
         })
     }

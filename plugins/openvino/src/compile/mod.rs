@@ -121,7 +121,7 @@ fn configure(
     }
     let parameters = passed_on.entry(MODE_PARAMETERS.to_owned()).or_default();
     *parameters = format!("{parameters} enable-schedule-trace=true").trim_start().to_owned();
-    let mut options = Options::new(&passed_on, false)?;
+    let mut options = Options::new(&passed_on);
     let platform = ("NPU_PLATFORM", platform(target).unwrap_or_default());
     options.properties.insert(platform.0.to_owned(), platform.1.to_owned());
 

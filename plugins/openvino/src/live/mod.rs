@@ -22,7 +22,7 @@ pub fn list_devices(request: &Devices) -> Result<DevicesFound> {
 }
 
 pub fn open(request: &Open) -> Result<(Box<dyn Session>, Opened)> {
-    let options = Options::new(&request.options, request.profile)?;
+    let options = if request.profile { Options::profiled(&request.options)? } else { Options::new(&request.options) };
     let file = ModelFile::new(&request.model);
     let mut opened = Opened::default();
 

@@ -19,7 +19,8 @@ pub fn add_layers(trace: &Trace, run: &Inference, profile: &mut Profile, sink: &
     let add = |layer: &TracedLayer| {
         let mut operator = layer.operator();
         if layer.span.is_none() {
-            (operator.totals, operator.parent) = (Some(Totals::time(1, layer.total_engine_ns())), Some(run.scope));
+            operator.totals = Some(Totals::time(1, layer.total_engine_ns()));
+            operator.parent = Some(run.scope);
         }
         let subject = profile.add_operator(operator);
         let (start, end) = layer.span?;

@@ -80,7 +80,8 @@ pub fn add_layers(trace: &Trace, run: &Inference, profile: &mut Profile, sink: &
     }
     if housekeeping_ns > 0.0 {
         let mut scope = Scope::new("housekeeping: fetching tasks and setting barriers", ScopeKind::Dispatch);
-        (scope.totals, scope.parent) = (Some(Totals::time(1, housekeeping_ns as u64)), Some(run.scope));
+        scope.totals = Some(Totals::time(1, housekeeping_ns as u64));
+        scope.parent = Some(run.scope);
         profile.add_scope(scope);
     }
     for name in [metrics::TRANSFER_ONLY_TIME, metrics::SPILL_BYTES] {

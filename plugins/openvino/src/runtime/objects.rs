@@ -166,7 +166,9 @@ impl Model {
             let get = |out| unsafe { (api.ov_model_const_input_by_index)(object, index, out) };
             let port = Owned::new(api, api.ov_output_const_port_free, get)?;
             let mut input = ModelInput::default();
-            (input.name, input.element_type, input.shape) = (port.port_name(), port.port_type()?, port.port_shape()?);
+            input.name = port.port_name();
+            input.element_type = port.port_type()?;
+            input.shape = port.port_shape()?;
             Ok(input)
         };
         (0..count).map(describe).collect()

@@ -8,6 +8,7 @@ use super::ModelFile;
 use super::objects::Core;
 use crate::{codes, precision};
 
+const PERF_COUNT: &str = "PERF_COUNT";
 const QDQ_OPTIMIZATION: &str = "NPU_QDQ_OPTIMIZATION";
 
 /// Recorded whether or not they were set, wherever the device has them.
@@ -38,7 +39,8 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn new(user: &BTreeMap<String, String>, profile: bool) -> Result<Self> {
+    /// For a session that times no layer.
+    pub fn new(user: &BTreeMap<String, String>) -> Self {
         let mut asked: BTreeMap<_, _> =
             user.iter().map(|(key, value)| (key.to_ascii_uppercase(), value.clone())).collect();
         let device_id = asked.remove("DEVICE_ID");
@@ -46,15 +48,20 @@ impl Options {
         if let Some(threads) = asked.remove("THREADS") {
             asked.entry("INFERENCE_NUM_THREADS".to_owned()).or_insert(threads);
         }
-        let defaults = [("PERFORMANCE_HINT", "LATENCY"), ("PERF_COUNT", "YES")];
-        let mut properties = BTreeMap::from(defaults.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let mut properties = BTreeMap::from([("PERFORMANCE_HINT".to_owned(), "LATENCY".to_owned())]);
         properties.extend(asked.clone());
-        if !profile {
-            properties.insert("PERF_COUNT".to_owned(), "NO".to_owned());
-        } else if properties.get("NPU_PROFILING_TYPE").is_some_and(|kind| kind.eq_ignore_ascii_case("INFER")) {
+        properties.insert(PERF_COUNT.to_owned(), "NO".to_owned());
+        Self { device_id, properties, asked }
+    }
+
+    pub fn profiled(user: &BTreeMap<String, String>) -> Result<Self> {
+        let mut options = Self::new(user);
+        if options.asked.get("NPU_PROFILING_TYPE").is_some_and(|kind| kind.eq_ignore_ascii_case("INFER")) {
             return Err(Error::invalid("NPU_PROFILING_TYPE=INFER times whole inferences, not layers\nLeave it out."));
         }
-        Ok(Self { device_id, properties, asked })
+        let counts = options.asked.get(PERF_COUNT).map_or("YES", String::as_str);
+        options.properties.insert(PERF_COUNT.to_owned(), counts.to_owned());
+        Ok(options)
     }
 
     /// Sets every property. The device's plugin must be loaded, or it checks none of them until it compiles.
@@ -139,14 +146,14 @@ pub fn precision(effective: &BTreeMap<String, String>) -> Option<String> {
 mod tests {
     use super::*;
 
-    fn options(user: &[(&str, &str)], profile: bool) -> Options {
-        Options::new(&user.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect(), profile).unwrap()
+    fn options(user: &[(&str, &str)]) -> Options {
+        Options::new(&user.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect())
     }
 
     #[test]
     fn the_latency_hint_yields_to_the_user() {
-        assert_eq!(options(&[], true).properties["PERFORMANCE_HINT"], "LATENCY");
-        assert_eq!(options(&[("performance_hint", "THROUGHPUT")], true).properties["PERFORMANCE_HINT"], "THROUGHPUT");
+        assert_eq!(options(&[]).properties["PERFORMANCE_HINT"], "LATENCY");
+        assert_eq!(options(&[("performance_hint", "THROUGHPUT")]).properties["PERFORMANCE_HINT"], "THROUGHPUT");
     }
 
     #[test]
@@ -160,7 +167,7 @@ mod tests {
             ("AUTO", "2", 0),
             ("0.5", "0.500000", 0),
         ] {
-            let options = options(&[("KEY", asked)], true);
+            let options = options(&[("KEY", asked)]);
             let effective = options.effective(|key| (key == "KEY").then(|| used.to_owned()));
             assert_eq!(options.overridden(&effective).len(), findings, "{asked} and {used}");
         }
@@ -176,22 +183,22 @@ mod tests {
             net.save(&path).unwrap();
             ModelFile::new(&path)
         };
-        let finding = options(&[], false).unused_qdq_optimization(&file("QuantizeLinear")).unwrap();
+        let finding = options(&[]).unused_qdq_optimization(&file("QuantizeLinear")).unwrap();
         assert!(finding.advice.contains("NPU_QDQ_OPTIMIZATION=YES"), "{finding:?}");
-        assert!(options(&[], false).unused_qdq_optimization(&file("Relu")).is_none());
-        let declined = options(&[("npu_qdq_optimization", "NO")], false);
+        assert!(options(&[]).unused_qdq_optimization(&file("Relu")).is_none());
+        let declined = options(&[("npu_qdq_optimization", "NO")]);
         assert!(declined.unused_qdq_optimization(&file("QuantizeLinear")).is_none());
     }
 
     #[test]
     fn the_latency_session_never_counts() {
-        assert_eq!(options(&[("PERF_COUNT", "YES")], false).properties["PERF_COUNT"], "NO");
+        assert_eq!(options(&[("PERF_COUNT", "YES")]).properties["PERF_COUNT"], "NO");
     }
 
     #[test]
     fn recorded_options_are_the_runtimes_and_hold_no_path() {
         let ask = |key: &str| (key == "INFERENCE_PRECISION_HINT").then(|| "f16".to_owned());
-        let effective = options(&[("CACHE_DIR", "/cache"), ("INFERENCE_PRECISION_HINT", "f32")], true).effective(ask);
+        let effective = options(&[("CACHE_DIR", "/cache"), ("INFERENCE_PRECISION_HINT", "f32")]).effective(ask);
         assert_eq!(effective["CACHE_DIR"], "(a path)");
         assert_eq!(precision(&effective).as_deref(), Some("fp16"));
     }

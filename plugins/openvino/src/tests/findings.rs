@@ -35,12 +35,12 @@ fn every_listed_finding_is_raised() {
     std::fs::write(&model, r#"<net><layers><layer id="0" type="ReadValue"/></layers></net>"#).unwrap();
     raised.extend(keeps_state(&ModelFile::new(&model)));
     let streams = |count: &str| [("NUM_STREAMS".to_owned(), count.to_owned())].into();
-    raised.extend(Options::new(&streams("64"), false).unwrap().overridden(&streams("2")));
+    raised.extend(Options::new(&streams("64")).overridden(&streams("2")));
     let mut quantised = wmk_onnx::Builder::new("quantised");
     quantised.node("QuantizeLinear", "narrow", &["x", "scale"]);
     let model = folder.path().join("model.onnx");
     quantised.save(&model).unwrap();
-    raised.extend(Options::new(&streams("1"), false).unwrap().unused_qdq_optimization(&ModelFile::new(&model)));
+    raised.extend(Options::new(&streams("1")).unused_qdq_optimization(&ModelFile::new(&model)));
 
     raised.iter().for_each(assert_listed);
     let raised: BTreeSet<_> = raised.into_iter().map(|finding| finding.code).collect();

@@ -85,7 +85,8 @@ pub fn read(path: &Path) -> Result<Report> {
     if let Some((number, false)) = doubtful {
         skip(&mut report, number);
     }
-    (report.computing, report.host) = (tasks(&mut tables, &COMPUTING), tasks(&mut tables, &HOST));
+    report.computing = tasks(&mut tables, &COMPUTING);
+    report.host = tasks(&mut tables, &HOST);
     if lines.losses().is_cut() {
         report.losses.cut_at(0);
     }
@@ -171,7 +172,8 @@ impl TextTable {
         let cells = self.cells(line);
         let cell = |names: &[&str]| cells.get(self.position(names)?).map(String::as_str);
         if let Some(traffic) = cell(&["NPU DDR Data Transferred"]).and_then(bytes) {
-            (report.device_name, report.ddr_bytes) = (cell(&["Device"]).map(str::to_owned), Some(traffic));
+            report.device_name = cell(&["Device"]).map(str::to_owned);
+            report.ddr_bytes = Some(traffic);
         }
         let Some(columns) = [&COMPUTING, &HOST].into_iter().find(|columns| self.has(columns)) else {
             return Entry::Other;

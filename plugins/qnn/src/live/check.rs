@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use wmk_ort_session::CompiledModel;
 use wmk_plugin_api::{
-    Compile, Compiled, Device, DeviceKind, Error, ErrorKind, Fallback, FallbackCause, Open, Placement, Refusal, Result,
-    Targets, TargetsFound,
+    Compile, Compiled, Device, DeviceKind, Devices, Error, ErrorKind, Fallback, FallbackCause, Open, Placement,
+    Refusal, Result, Targets, TargetsFound,
 };
 
 use super::libraries::{Backend, Libraries};
@@ -84,9 +84,12 @@ pub fn compile(request: &Compile) -> Result<Compiled> {
     }
     trace.iter().try_for_each(|trace| side_files::keep(trace, &request.raw_dir))?;
     (compiled.binary_bytes, compiled.spill_bytes) = sizes(&context).unzip();
-    (compiled.placement, compiled.compile_ns) = (opened.placement, opened.compile_ns);
-    (compiled.versions, compiled.options) = (opened.versions, opened.options);
-    (compiled.precision, compiled.findings) = (opened.precision, opened.findings);
+    compiled.placement = opened.placement;
+    compiled.compile_ns = opened.compile_ns;
+    compiled.versions = opened.versions;
+    compiled.options = opened.options;
+    compiled.precision = opened.precision;
+    compiled.findings = opened.findings;
     Ok(compiled)
 }
 
@@ -100,9 +103,11 @@ fn as_open(request: &Compile, soc_model: u32) -> Result<Open> {
     if let Some(key) = [SOC_MODEL, "htp_arch"].into_iter().find(|&key| request.options.contains_key(key)) {
         return Err(Error::invalid(format!("the target decides `{key}`\nLeave it out, and use `--target`.")));
     }
-    let mut open = Open::default();
-    (open.device, open.model, open.work_dir) = (DeviceKind::Emulator, request.model.clone(), request.work_dir.clone());
-    (open.inputs, open.dims, open.options) = (request.inputs.clone(), request.dims.clone(), request.options.clone());
+    let mut open = Open::new(request.model.clone(), Devices::default(), request.work_dir.clone());
+    open.device = DeviceKind::Emulator;
+    open.inputs = request.inputs.clone();
+    open.dims = request.dims.clone();
+    open.options = request.options.clone();
     open.options.insert(SOC_MODEL.to_owned(), soc_model.to_string());
     Ok(open)
 }
@@ -119,9 +124,7 @@ fn refusal(error: &Error, open: &Open, libraries: &Libraries) -> (Refusal, Place
     };
     let mut refusal = Refusal::new(&rejection.cause, FallbackCause::Unsupported);
     if let Some(node) = rejection.node {
-        let mut fallback = Fallback::default();
-        fallback.name = node.clone();
-        fallback.op_type = rejection.op_type;
+        let mut fallback = Fallback::new(&node, rejection.op_type);
         fallback.cause = refusal.cause;
         fallback.reason = Some(rejection.cause);
         placement.fallbacks.push(fallback);

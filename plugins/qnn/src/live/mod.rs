@@ -83,7 +83,8 @@ fn load_cached(
     // A session that fails has already begun its profile.
     let outcome = OrtSession::open(libraries.runtime, &request, setup).inspect_err(|_| cache::empty(&request.raw_dir));
     let (session, mut opened) = outcome.ok()?;
-    (opened.placement, opened.compile_cached) = (Some(placement), true);
+    opened.placement = Some(placement);
+    opened.compile_cached = true;
     Some((session, opened))
 }
 

@@ -149,25 +149,28 @@ fn check(options: &mut Options, backend: &Path) -> Result<()> {
 mod tests {
     use super::*;
 
+    const PROFILED: bool = true;
+
     fn options(device: DeviceKind, profile: bool, user: &[(&str, &str)]) -> Result<Options> {
         let mut request = Open::default();
-        (request.device, request.profile) = (device, profile);
+        request.device = device;
+        request.profile = profile;
         request.options = user.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
         for_run(&request, Path::new("wheel/libQnnHtp.so"))
     }
 
     #[test]
     fn the_npu_runs_in_burst_mode_unless_the_user_chooses_another() {
-        let defaults = options(DeviceKind::Npu, true, &[]).unwrap();
+        let defaults = options(DeviceKind::Npu, PROFILED, &[]).unwrap();
         assert_eq!([&defaults[MODE], &defaults[LEVEL]], ["burst", "detailed"]);
         assert!(!defaults.contains_key("soc_model"));
-        assert_eq!(options(DeviceKind::Npu, true, &[(MODE, "Balanced")]).unwrap()[MODE], "balanced");
-        assert!(!options(DeviceKind::Gpu, true, &[]).unwrap().contains_key(MODE));
+        assert_eq!(options(DeviceKind::Npu, PROFILED, &[(MODE, "Balanced")]).unwrap()[MODE], "balanced");
+        assert!(!options(DeviceKind::Gpu, PROFILED, &[]).unwrap().contains_key(MODE));
     }
 
     #[test]
     fn the_latency_pass_is_not_profiled_whatever_level_the_user_gave() {
-        let options = options(DeviceKind::Emulator, false, &[(LEVEL, "optrace")]).unwrap();
+        let options = options(DeviceKind::Emulator, !PROFILED, &[(LEVEL, "optrace")]).unwrap();
         assert!(!options.contains_key(LEVEL));
     }
 
@@ -180,9 +183,9 @@ mod tests {
             ("backend_path", "sdk/libQnnCpu.so", "qnn:npu"),
             (CSV, "mine.csv", "raw folder"),
         ] {
-            let error = options(DeviceKind::Npu, true, &[(key, value)]).unwrap_err();
+            let error = options(DeviceKind::Npu, PROFILED, &[(key, value)]).unwrap_err();
             assert!(error.message.contains(key) && error.message.contains(hint), "{error}");
         }
-        assert!(options(DeviceKind::Npu, true, &[("backend_path", "sdk/libQnnHtp.so")]).is_ok());
+        assert!(options(DeviceKind::Npu, PROFILED, &[("backend_path", "sdk/libQnnHtp.so")]).is_ok());
     }
 }

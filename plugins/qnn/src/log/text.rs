@@ -51,7 +51,9 @@ pub fn read_text(path: &Path) -> Result<Log> {
         let plain = line.plain();
         let (text, indent) = (plain.trim(), plain.chars().take_while(|c| c.is_whitespace()).count());
         if let Some(next) = section(text) {
-            (current, root_indent, graph) = (next, None, None);
+            current = next;
+            root_indent = None;
+            graph = None;
             if next == Section::Inference {
                 inferences.begin(None);
             }

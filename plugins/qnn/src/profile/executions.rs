@@ -109,7 +109,9 @@ impl<'a, 'sink> Builder<'a, 'sink> {
         let number = self.operators.len() + 1;
         let subject = *self.operators.entry((holder, 0)).or_insert_with(|| {
             let mut graph = Operator::new(format!("QNN graph {number}"), "QNN graph");
-            (graph.graph_level, graph.parent, graph.device) = (true, holder, self.profile.device.kind);
+            graph.graph_level = true;
+            graph.parent = holder;
+            graph.device = self.profile.device.kind;
             self.profile.add_operator(graph)
         });
         let innermost = self.stages.last().map(|stage| execution.stages[stage]);

@@ -50,7 +50,8 @@ impl Recording<'_> {
         if let Some(mut timeline) = timeline {
             timeline.open_partitions(schedule.run_count());
             timeline.spans.into_iter().for_each(|span| _ = sink.span(span));
-            (profile, partitions) = (timeline.profile, timeline.calls.iter().map(|call| call.subject).collect());
+            profile = timeline.profile;
+            partitions = timeline.calls.iter().map(|call| call.subject).collect();
         }
         profile.placement = Some(placement);
         profile.runs.count = Some(schedule.run_count());
@@ -155,5 +156,6 @@ fn accumulate(totals: &mut Option<Totals>, time_ns: Option<u64>, cycles: Option<
     let totals = totals.get_or_insert_default();
     let plus = |sum: Option<u64>, more: Option<u64>| more.map(|more| more.saturating_add(sum.unwrap_or(0)));
     totals.calls += 1;
-    (totals.time_ns, totals.cycles) = (plus(totals.time_ns, time_ns), plus(totals.cycles, cycles));
+    totals.time_ns = plus(totals.time_ns, time_ns);
+    totals.cycles = plus(totals.cycles, cycles);
 }

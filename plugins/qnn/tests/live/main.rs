@@ -31,15 +31,15 @@ fn compile_bytes(bytes: &[u8], target: &str, options: &[(&str, &str)]) -> Compil
     let (_turn, folder) = (take_turn(), TempDir::new().unwrap());
     let Open { model, runtimes, raw_dir, work_dir, .. } = requests::open::<Qnn>(&folder, DeviceKind::Npu, Vec::new());
     std::fs::write(&model, bytes).unwrap();
-    let mut request = Compile::default();
-    (request.model, request.runtimes, request.raw_dir, request.work_dir) = (model, runtimes, raw_dir, work_dir);
-    request.target = target.to_owned();
+    let mut request = Compile::new(model, target, runtimes, work_dir);
+    request.raw_dir = raw_dir;
     request.options = options.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
     Qnn.compile(&request).unwrap()
 }
 
 /// A 1x1 convolution of 8 channels that doubles a constant input, in float or as QDQ.
-fn convolution(is_quantised: bool) -> Builder {
+fn convolution(element_type: ElementType) -> Builder {
+    let is_quantised = element_type == ElementType::U8;
     let mut net = Builder::new("convolution");
     let mut x = net.input("x", ElementType::F32, dims![1, 8, 4, 4]);
     let mut weights = net.floats("weights", &[8, 8, 1, 1], &[0.25; 64]);
@@ -50,7 +50,8 @@ fn convolution(is_quantised: bool) -> Builder {
     };
     if is_quantised {
         let levels = net.constant("levels", ElementType::U8, &[8, 8, 1, 1], vec![129; 64]);
-        (x, weights) = (quantise(&mut net, "in", &x), net.node("DequantizeLinear", "w/DQ", &[&levels, &scale, &zero]));
+        x = quantise(&mut net, "in", &x);
+        weights = net.node("DequantizeLinear", "w/DQ", &[&levels, &scale, &zero]);
     }
     let mut y = net.node("Conv", "conv", &[&x, &weights]);
     if is_quantised {
@@ -67,17 +68,17 @@ fn every_target_takes_a_quantised_model_and_its_limits_say_whether_it_takes_a_fl
     let targets = (take_turn(), Qnn.targets(&request).unwrap()).1;
     assert!(targets.missing.is_empty() && targets.available.contains(&"qcs6490".to_owned()));
     for target in &targets.available {
-        let quantised = compile(&convolution(true), target, &[]);
+        let quantised = compile(&convolution(ElementType::U8), target, &[]);
         let placement = quantised.placement.unwrap();
         assert_eq!((placement.partitions, quantised.precision.as_deref()), (Some(1), Some("int8")), "{target}");
-        let float = compile(&convolution(false), target, &[]);
+        let float = compile(&convolution(ElementType::F32), target, &[]);
         assert_eq!(float.refusal.is_some(), placement.limits.unwrap().quantized_only, "{target}");
     }
 }
 
 #[test]
 fn a_float_model_on_a_chip_without_fp16_is_refused_for_that_and_not_for_its_layout() {
-    let refusal = compile(&convolution(false), "qcs6490", &[]).refusal.unwrap();
+    let refusal = compile(&convolution(ElementType::F32), "qcs6490", &[]).refusal.unwrap();
     assert!(refusal.reason.contains("no floating-point") && !refusal.reason.contains("NHWC"), "{refusal:?}");
     assert_eq!(refusal.nodes, ["conv"]);
     assert!(!refusal.is_of_whole_graph);
@@ -119,7 +120,7 @@ fn the_precision_is_that_of_most_multiplications_and_not_of_most_nodes() {
 #[test]
 fn the_shared_memory_allocator_is_reported_as_having_no_effect() {
     let key = "enable_htp_shared_memory_allocator";
-    let compiled = compile(&convolution(false), "snapdragon-x-elite", &[(key, "1")]);
+    let compiled = compile(&convolution(ElementType::F32), "snapdragon-x-elite", &[(key, "1")]);
     assert!(matches!(&compiled.findings[..], [finding] if finding.message.contains(key)), "{:?}", compiled.findings);
     assert!(!compiled.options.contains_key(key));
 }
@@ -182,15 +183,17 @@ fn a_model_of_which_no_node_fits_is_an_answer_and_the_limits_are_the_compilers()
 #[test]
 fn a_second_session_loads_the_first_ones_compile_and_still_has_types_and_precisions() {
     let (_turn, folder, cache) = (take_turn(), TempDir::new().unwrap(), TempDir::new().unwrap());
-    let request = |profile| {
+    let request = || {
         let inputs = vec![floats(&folder, "x", &[1, 8, 4, 4], &[1.0; 128])];
         let mut request = requests::open::<Qnn>(&folder, DeviceKind::Emulator, inputs);
-        (request.cache_dir, request.profile) = (Some(cache.path().to_owned()), profile);
+        request.cache_dir = Some(cache.path().to_owned());
+        request.profile = false;
         request
     };
-    convolution(true).save(request(false).model).unwrap();
-    let (_, cold) = Qnn.open(&request(false)).unwrap();
-    let profiled = request(true);
+    convolution(ElementType::U8).save(request().model).unwrap();
+    let (_, cold) = Qnn.open(&request()).unwrap();
+    let mut profiled = request();
+    profiled.profile = true;
     let (mut session, warm) = Qnn.open(&profiled).unwrap();
     assert_eq!((cold.compile_cached, warm.compile_cached), (false, true));
     assert_eq!((&warm.placement, warm.precision.as_deref()), (&cold.placement, Some("int8")));
@@ -204,7 +207,7 @@ fn a_second_session_loads_the_first_ones_compile_and_still_has_types_and_precisi
     assert_eq!(conv.precision.as_deref(), Some("int8"));
 
     std::fs::write(cache.path().join("compiled_qnn.bin"), "damaged").unwrap();
-    assert_eq!([(); 2].map(|()| Qnn.open(&request(false)).unwrap().1.compile_cached), [false, true]);
+    assert_eq!([(); 2].map(|()| Qnn.open(&request()).unwrap().1.compile_cached), [false, true]);
 }
 
 #[test]
@@ -213,7 +216,7 @@ fn the_emulator_writes_an_output_into_its_inputs_buffer() {
     let inputs = vec![floats(&folder, "x", &[1, 8, 4, 4], &[1.0; 128])];
     let mut request = requests::open::<Qnn>(&folder, DeviceKind::Emulator, inputs);
     request.shared_buffers.insert("conv_output_0".to_owned(), "x".to_owned());
-    convolution(false).save(&request.model).unwrap();
+    convolution(ElementType::F32).save(&request.model).unwrap();
     let (mut session, _) = Qnn.open(&request).unwrap();
     (0..3).for_each(|_| _ = session.run(&Run::default()).unwrap());
     let doubled_thrice = read_floats(&session.write_outputs(&request.work_dir).unwrap()[0]);
@@ -228,7 +231,7 @@ fn convolution_and_branches() -> Builder {
         body.output(&y, ElementType::F32, dims![1, 8, 4, 4]);
         body.into()
     };
-    let mut net = convolution(false);
+    let mut net = convolution(ElementType::F32);
     let (x, zero) = (net.input("choice", ElementType::F32, dims![]), net.floats("nought", &[], &[0.0]));
     let condition = net.node("Greater", "is_positive", &[&x, &zero]);
     let branches = [("then_branch", branch("then", "Neg")), ("else_branch", branch("else", "Hardmax"))];

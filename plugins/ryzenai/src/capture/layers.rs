@@ -33,7 +33,8 @@ pub(super) fn add(
     let mut totals: BTreeMap<LayerId, (f64, f64)> = BTreeMap::new();
     for call in calls() {
         let (count, cycles) = totals.entry(call.layer).or_default();
-        (*count, *cycles) = (*count + 1.0, *cycles + call.cycles as f64);
+        *count += 1.0;
+        *cycles += call.cycles as f64;
     }
 
     let mut subjects = BTreeMap::new();
@@ -74,7 +75,8 @@ pub(super) fn add_untimed(profile: &mut Profile, timers: &[&Timer], table: &IdTa
 /// Makes one row of the launches of a timer that recorded nothing finer.
 pub(super) fn add_launches(profile: &mut Profile, sink: &mut Sink, timer: &Timer) {
     let mut operator = Operator::new("NPU launch", "");
-    (operator.device, operator.graph_level) = (Some(DeviceKind::Npu), true);
+    operator.device = Some(DeviceKind::Npu);
+    operator.graph_level = true;
     let subject = profile.add_operator(operator);
     timer.launches.iter().for_each(|&cycles| sink.sample(Sample::cycles(subject, cycles)));
 }

@@ -53,7 +53,8 @@ impl Capture<'_> {
             trace.profile.findings.push(no_layers());
         }
         trace.profile.format = TRACE_FORMAT.to_owned();
-        self.describe(&mut trace.profile, true);
+        self.describe(&mut trace.profile);
+        self.add_report(&mut trace.profile);
         trace.send(sink);
     }
 
@@ -71,7 +72,11 @@ impl Capture<'_> {
             false => Numbering::Runs,
         };
         self.add_layers(&mut profile, timers, None, numbering, sink);
-        self.describe(&mut profile, self.table.is_none() || self.table_for(first).is_some());
+        self.describe(&mut profile);
+        let is_same_model = self.table.is_none() || self.table_for(first).is_some();
+        if is_same_model {
+            self.add_report(&mut profile);
+        }
         sink.profile(profile);
     }
 
@@ -89,7 +94,8 @@ impl Capture<'_> {
         };
         trace.profile.format = ANALYZER_FORMAT.to_owned();
         self.add_layers(&mut trace.profile, timers, Some(partitions), numbering, sink);
-        self.describe(&mut trace.profile, true);
+        self.describe(&mut trace.profile);
+        self.add_report(&mut trace.profile);
         trace.send(sink);
     }
 
@@ -138,13 +144,16 @@ impl Capture<'_> {
     }
 
     /// Adds what the side files say. The report is used only if it `is_same_model`.
-    fn describe(&self, profile: &mut Profile, is_same_model: bool) {
+    fn describe(&self, profile: &mut Profile) {
         profile.device.kind = Some(DeviceKind::Npu);
         if let Some(path) = self.summary {
             profile.versions.extend(xrt_version(path).map(|version| ("xrt".to_owned(), version)));
             profile.sources.push(path.to_owned());
         }
-        let Some((path, report)) = self.report.as_ref().filter(|_| is_same_model) else { return };
+    }
+
+    fn add_report(&self, profile: &mut Profile) {
+        let Some((path, report)) = &self.report else { return };
         report.losses.report(&mut profile.health, &mut profile.findings);
         profile.sources.push(path.to_path_buf());
         match &mut profile.placement {

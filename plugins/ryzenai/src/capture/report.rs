@@ -72,9 +72,7 @@ fn fallbacks(nodes: &[Node]) -> Vec<Fallback> {
     let produced: BTreeSet<_> = nodes.iter().flat_map(|node| &node.output).collect();
     let consumed: BTreeSet<_> = nodes.iter().flat_map(|node| &node.input).collect();
     let fallback = |node: &Node| {
-        let mut fallback = Fallback::default();
-        fallback.name = node.output.first().unwrap_or(&node.op_type).clone();
-        fallback.op_type.clone_from(&node.op_type);
+        let mut fallback = Fallback::new(node.output.first().unwrap_or(&node.op_type), &node.op_type);
         fallback.reason =
             (node.device == INSIDE_PROVIDER).then(|| format!("the provider assigned it to {INSIDE_PROVIDER}"));
         let is_boundary = match &*node.op_type {

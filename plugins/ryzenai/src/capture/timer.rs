@@ -154,7 +154,8 @@ impl Timer {
         let (mut seen, mut inference) = (BTreeSet::new(), 0);
         for call in &mut self.calls {
             if !seen.insert(call.layer) {
-                (seen, inference) = (BTreeSet::from([call.layer]), inference + 1);
+                seen = BTreeSet::from([call.layer]);
+                inference += 1;
             }
             call.inference = inference;
         }

@@ -77,7 +77,8 @@ pub(crate) fn open(request: &Open) -> Result<(Box<dyn Session>, Opened)> {
         },
     };
     opened.placement = Some(placement::require_npu(placement, is_quantised)?);
-    (opened.device, opened.compile_cached) = (device(npu), is_cached && !plan.is_instrumented);
+    opened.device = device(npu);
+    opened.compile_cached = is_cached && !plan.is_instrumented;
     opened.precision = (!is_quantised && !has_node("EPContext")).then(|| "bf16".to_owned());
     opened.options.retain(|key, _| !key.starts_with("encryption") && (key != "cache_dir" || !plan.is_own_cache));
     // The provider has no such option, and the driver's is one setting for the whole machine.

@@ -47,7 +47,8 @@ pub(super) fn without_single_nodes(mut placement: Placement, claimed: Vec<Vec<(&
 /// Profiles one run of a second session, which finds the compiled model in the cache.
 pub(super) fn from_trial_run(runtime: &'static Runtime, request: &Open, setup: Setup) -> Result<Placement> {
     let mut trial = request.clone();
-    (trial.profile, trial.raw_dir) = (true, request.work_dir.join("placement"));
+    trial.profile = true;
+    trial.raw_dir = request.work_dir.join("placement");
     // The first session has already written any EPContext model that the user asked for.
     trial.options.retain(|key, _| key != "ep.context_enable");
     std::fs::create_dir_all(&trial.raw_dir).map_err(|error| Error::io(&trial.raw_dir, &error))?;
@@ -61,7 +62,8 @@ pub(super) fn from_trial_run(runtime: &'static Runtime, request: &Open, setup: S
 pub(super) fn from_profile(profile: &Path) -> Result<Placement> {
     let trace = Trace::read(profile)?;
     let mut placement = trace.profile.placement.clone().unwrap_or_default();
-    (placement.partitions, placement.accelerator_nodes) = (placement.partitions.or(Some(0)), None);
+    placement.partitions = placement.partitions.or(Some(0));
+    placement.accelerator_nodes = None;
     for (node, subject) in trace.profile.operators.iter().zip((0..).map(Subject::operator)) {
         if trace.provider(subject) == Some(PROVIDER) && node.device.is_none() {
             let is_boundary = node.class == wmk_plugin_api::Class::Transfer;
@@ -76,8 +78,7 @@ fn converts(op_type: &str) -> bool {
 }
 
 fn on_cpu(name: &str, op_type: &str, is_boundary: bool) -> Fallback {
-    let mut fallback = Fallback::default();
-    (fallback.name, fallback.op_type) = (name.to_owned(), op_type.to_owned());
+    let mut fallback = Fallback::new(name, op_type);
     fallback.reason = Some(RUNS_ON_CPU.to_owned());
     if is_boundary {
         fallback.cause = FallbackCause::Boundary;

@@ -6,10 +6,15 @@ use super::*;
 
 const REPORT: &str = include_str!("../../samples/vitisai_ep_report.json");
 
+const PROFILED: bool = true;
+const QUANTISED: bool = true;
+
 fn request(folder: &Path, profile: bool, options: &[(&str, &str)]) -> Open {
     let mut request = Open::default();
-    (request.device, request.profile) = (DeviceKind::Npu, profile);
-    (request.raw_dir, request.work_dir) = (folder.join("raw"), folder.join("work"));
+    request.device = DeviceKind::Npu;
+    request.profile = profile;
+    request.raw_dir = folder.join("raw");
+    request.work_dir = folder.join("work");
     request.options = options.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
     request
 }
@@ -54,7 +59,7 @@ fn both_passes_share_one_compiled_model_where_no_timer_could_be_read() {
     for profile in [false, true] {
         let mut request = request(Path::new("run"), profile, &[]);
         request.cache_dir = Some("lasting".into());
-        let plan = plan(&request, Npu::Strix, "1.23.3", true).unwrap();
+        let plan = plan(&request, Npu::Strix, "1.23.3", QUANTISED).unwrap();
         assert!(plan.cache.starts_with("lasting") && !plan.is_instrumented && !plan.options.contains_key("xclbin"));
         assert_eq!(plan.options.contains_key("vitisai_profiling"), profile);
     }
@@ -63,13 +68,13 @@ fn both_passes_share_one_compiled_model_where_no_timer_could_be_read() {
 #[test]
 fn an_instrumented_program_stays_out_of_every_lasting_cache() {
     let options = [("cacheDir", "mine"), ("ai_analyzer_profiling", "True")];
-    let mut request = request(Path::new("run"), true, &options);
+    let mut request = request(Path::new("run"), PROFILED, &options);
     request.cache_dir = Some("lasting".into());
-    let profiled = plan(&request, Npu::Strix, "1.23.3", true).unwrap();
+    let profiled = plan(&request, Npu::Strix, "1.23.3", QUANTISED).unwrap();
     assert!(profiled.is_instrumented && profiled.cache.starts_with(&request.work_dir));
 
     request.profile = false;
-    let plain = plan(&request, Npu::Strix, "1.23.3", true).unwrap();
+    let plain = plan(&request, Npu::Strix, "1.23.3", QUANTISED).unwrap();
     assert_eq!(plain.options.keys().collect::<Vec<_>>(), ["cache_dir", "enable_cache_file_io_in_mem"]);
     assert_eq!((&*plain.options["cache_dir"], plain.is_own_cache), ("mine", false));
 }
@@ -77,25 +82,25 @@ fn an_instrumented_program_stays_out_of_every_lasting_cache() {
 #[test]
 fn each_npu_gets_the_overlay_that_its_sdk_needs() {
     let sdk = tempfile::tempdir().unwrap();
-    let request = request(sdk.path(), true, &[]);
-    let error = plan(&request, Npu::Phoenix, "1.23.3", true).unwrap_err();
+    let request = request(sdk.path(), PROFILED, &[]);
+    let error = plan(&request, Npu::Phoenix, "1.23.3", QUANTISED).unwrap_err();
     assert!(error.kind == ErrorKind::Unavailable && error.message.contains("4x4.xclbin"), "{error}");
 
     let overlays = ["phoenix/4x4.xclbin", "strix/AMD_AIE2P_4x4_Overlay.xclbin"];
     overlays.iter().for_each(|file| write(&sdk.path().join("voe-4.0-win_amd64/xclbins").join(file), ""));
-    let phoenix = plan(&request, Npu::Phoenix, "1.23.3", true).unwrap();
+    let phoenix = plan(&request, Npu::Phoenix, "1.23.3", QUANTISED).unwrap();
     assert!(phoenix.options["xclbin"].ends_with(overlays[0]) && phoenix.options["target"] == "X1");
     assert!(phoenix.is_instrumented);
-    assert!(plan(&request, Npu::Krackan, "1.22.0", true).unwrap().options["xclbin"].ends_with(overlays[1]));
-    assert!(!plan(&request, Npu::Krackan, "1.22.0", false).unwrap().options.contains_key("xclbin"));
+    assert!(plan(&request, Npu::Krackan, "1.22.0", QUANTISED).unwrap().options["xclbin"].ends_with(overlays[1]));
+    assert!(!plan(&request, Npu::Krackan, "1.22.0", !QUANTISED).unwrap().options.contains_key("xclbin"));
 }
 
 #[test]
 fn the_report_is_found_in_the_users_cache_only_if_this_session_wrote_it() {
     let folder = tempfile::tempdir().unwrap();
     let cache = folder.path().join("mine");
-    let request = request(folder.path(), true, &[("cache_dir", cache.to_str().unwrap())]);
-    let plan = plan(&request, Npu::Strix, "1.23.3", true).unwrap();
+    let request = request(folder.path(), PROFILED, &[("cache_dir", cache.to_str().unwrap())]);
+    let plan = plan(&request, Npu::Strix, "1.23.3", QUANTISED).unwrap();
     let started = SystemTime::now() - std::time::Duration::from_secs(60);
     let older = cache.join("another-model").join(REPORT_FILE);
     write(&older, "{}");
@@ -123,7 +128,7 @@ fn a_compiled_partition_in_a_profile_shows_the_npu_at_work_and_nothing_else_does
     let file = tempfile::NamedTempFile::new().unwrap();
     let require_npu = |profile: &str| {
         write(file.path(), profile);
-        placement::require_npu(placement::from_profile(file.path()).unwrap(), false)
+        placement::require_npu(placement::from_profile(file.path()).unwrap(), !QUANTISED)
     };
     let profile = include_str!("../../samples/ort_partitions.json");
     assert_eq!(require_npu(profile).unwrap().partitions, Some(1));

@@ -50,9 +50,7 @@ pub fn import<P: Plugin>(packed: &[u8]) -> Vec<Capture> {
     let mut requests: Vec<_> = claims.into_iter().map(|claim| Import::new(claim, work.path().into())).collect();
     if requests.is_empty() && !files.is_empty() {
         // As with `--plugin`.
-        let mut forced = Import::default();
-        (forced.files, forced.work_dir) = (files, work.path().into());
-        requests.push(forced);
+        requests.push(Import::forced(files, work.path().into()));
     }
     // Plugins have quicker paths for when nobody wants attributes.
     requests.iter_mut().for_each(|request| request.attributes = packed.len().is_multiple_of(2));

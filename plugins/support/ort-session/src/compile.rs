@@ -50,7 +50,8 @@ impl CompiledModel {
         opened.compile_ns = started.elapsed().as_nanos().try_into().ok();
         opened.load_ns = runtime.load_time.as_nanos().try_into().ok();
         opened.versions.insert("onnxruntime".to_owned(), runtime.version().to_owned());
-        (opened.options, opened.findings) = (options.effective(), options.findings.clone());
+        opened.options = options.effective();
+        opened.findings = options.findings.clone();
 
         let mut compiled = Self { opened, session, runtime, provider: setup.provider.clone(), partitions: Vec::new() };
         if !setup.is_cpu() {

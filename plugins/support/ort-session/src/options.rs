@@ -197,7 +197,8 @@ mod tests {
 
     fn options(setup: Setup, user: &[(&str, &str)]) -> Result<Options> {
         let user = user.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
-        Options::new(setup, &user, false, |key| key == "newer_option")
+        let unoptimized = false;
+        Options::new(setup, &user, unoptimized, |key| key == "newer_option")
     }
 
     #[test]

@@ -38,8 +38,7 @@ pub(crate) fn placement(partitions: &[Partition], provider: &str, graph: Option<
     placement.partitions = taken.len().try_into().ok();
     placement.accelerator_nodes = Some(taken.iter().map(|partition| partition.nodes.len() as u64).sum());
     placement.fallbacks.extend(left.iter().map(|node| {
-        let mut fallback = Fallback::default();
-        (fallback.name, fallback.op_type) = (node.name.clone(), node.op_type.clone());
+        let mut fallback = Fallback::new(&node.name, &node.op_type);
         if converts(node) && (only_conversions || boundary.contains(&*node.name)) {
             fallback.cause = FallbackCause::Boundary;
         }

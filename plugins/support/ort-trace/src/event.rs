@@ -143,7 +143,8 @@ impl Event<'_> {
         };
         let name = match webgpu::split_name(&self.name).filter(|_| lane == Lane::WebGpuQueue) {
             Some([node, op_type, program]) => {
-                (args.parent_name, args.op_name) = (Some(node.to_owned()), op_type.to_owned());
+                args.parent_name = Some(node.to_owned());
+                args.op_name = op_type.to_owned();
                 program.to_owned()
             }
             None if category == Category::Node => node_name(self.name),

@@ -17,7 +17,8 @@ pub(crate) fn is_capped(recording: &Recording) -> bool {
 /// Adds the runtime's own losses to the profile's health. `left_out` is the number of events that lie outside every complete run.
 pub(crate) fn report_losses(profile: &mut Profile, recording: &Recording, left_out: usize) {
     let Profile { health, findings, .. } = profile;
-    (health.unknown, health.invalid) = (recording.unknown, recording.invalid);
+    health.unknown = recording.unknown;
+    health.invalid = recording.invalid;
     health.dropped = recording.capped.unwrap_or(0);
     if is_capped(recording) {
         health.truncated = true;

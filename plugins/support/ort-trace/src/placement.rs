@@ -54,8 +54,7 @@ pub(crate) fn place(profile: &mut Profile, nodes: &BTreeSet<(&str, &str, bool)>)
     let mut listed = BTreeSet::new();
     for operator in profile.operators.iter().filter(|operator| operator.device == Some(DeviceKind::Cpu)) {
         if !operator.origin.inserted && listed.insert((&operator.name, &operator.op_type)) {
-            let mut fallback = Fallback::default();
-            (fallback.name, fallback.op_type) = (operator.name.clone(), operator.op_type.clone());
+            let mut fallback = Fallback::new(&operator.name, &operator.op_type);
             if operator.class == Class::Transfer {
                 fallback.cause = FallbackCause::Boundary;
             }

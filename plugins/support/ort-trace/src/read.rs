@@ -42,7 +42,7 @@ pub(crate) fn read_in_parts(path: &Path, parts: u64) -> Result<(Recording, Losse
             path.display()
         )));
     }
-    let as_json = || read_json(Source::open(path)?, is_wrapped(&head));
+    let as_json = || read_json(Source::open(path)?, events_pattern(&head));
     let Some(first) = first_event_line(&head) else { return as_json() };
     let by_lines = match source.plain_from() {
         Some(start) => lines::read_parallel(path, start + first as u64, parts),
@@ -67,9 +67,9 @@ pub(crate) fn read_in_parts(path: &Path, parts: u64) -> Result<(Recording, Losse
 }
 
 /// The general reader, for JSON in any layout.
-pub(crate) fn read_json(source: Source, is_wrapped: bool) -> Result<(Recording, Losses)> {
+pub(crate) fn read_json(source: Source, pattern: &str) -> Result<(Recording, Losses)> {
     let mut recording = Recording::default();
-    let losses = json::walk(source, &[if is_wrapped { "traceEvents/*" } else { "*" }], |item| {
+    let losses = json::walk(source, &[pattern], |item| {
         if let Some(event) = item.parse_or_skip() {
             recording.add(event);
         }
@@ -78,9 +78,9 @@ pub(crate) fn read_json(source: Source, is_wrapped: bool) -> Result<(Recording, 
     Ok((recording, losses))
 }
 
-/// Whether the events lie under a key, as trace viewers save them.
-fn is_wrapped(head: &[u8]) -> bool {
-    memchr::memmem::find(head, br#""traceEvents""#).is_some()
+/// Trace viewers save the events under a key.
+fn events_pattern(head: &[u8]) -> &'static str {
+    if memchr::memmem::find(head, br#""traceEvents""#).is_some() { "traceEvents/*" } else { "*" }
 }
 
 /// Where the first event starts, if it opens both the array and a line as the runtime writes it.

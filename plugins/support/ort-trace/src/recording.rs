@@ -112,7 +112,8 @@ impl Recording {
         let subjects: Vec<_> = variants.map(|(label, shapes)| self.variant(labels[label as usize], shapes)).collect();
         let tracks: Vec<_> = later.lanes.values.into_iter().map(|lane| TrackId(self.lanes.id(lane))).collect();
         self.spans.extend(later.spans.into_iter().map(|mut span| {
-            (span.subject, span.track) = (subjects[variant_of(&span)], tracks[span.track.0 as usize]);
+            span.subject = subjects[variant_of(&span)];
+            span.track = tracks[span.track.0 as usize];
             span
         }));
         self.records += later.records;

@@ -139,7 +139,9 @@ impl<'a> Subjects<'a> {
         let Some(owner) = owner.filter(is_for_a_layer).filter(|_| kernel.class != Class::Transfer) else {
             return self.profile.add_operator(kernel);
         };
-        let mut node = self.node(owner, false);
+        // This operator stands for the kernels themselves.
+        let has_kernels = false;
+        let mut node = self.node(owner, has_kernels);
         node.time_basis = kernel.time_basis;
         if kernel.class == Class::Communication {
             node.class = kernel.class;

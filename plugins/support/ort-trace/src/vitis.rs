@@ -25,7 +25,8 @@ pub fn vitis_layer(name: &str, layer_type: &str) -> Operator {
     };
     if matches!(operator.role, Some(Role::Input | Role::Output)) {
         // It is named after the tensor that it moves, whose node may well run on the CPU.
-        (operator.class, operator.origin.inserted) = (Class::Transfer, true);
+        operator.class = Class::Transfer;
+        operator.origin.inserted = true;
         return operator;
     }
     let is_counter = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'_');

@@ -62,7 +62,10 @@ pub(super) enum Split {
     Open,
 }
 
-/// Splits the row that starts at `at`, keeping at most `most` cells. `is_last` says that no text follows.
+/// For [`split`]: no text follows.
+pub(super) const IS_LAST: bool = true;
+
+/// Splits the row that starts at `at`, keeping at most `most` cells.
 pub(super) fn split(
     text: &[u8],
     mut at: usize,
@@ -189,7 +192,7 @@ mod tests {
             let text: Vec<u8> =
                 (0..length).map(|_| *b",,,\"".get(random.usize(..rarity)).unwrap_or(&random.u8(..))).collect();
             let mut cells = Vec::new();
-            split(&text, 0, Dialect { delimiter: b',', quoting: false }, true, most, &mut cells);
+            split(&text, 0, Dialect { delimiter: b',', quoting: false }, IS_LAST, most, &mut cells);
             let line = text.split(|&byte| byte == b'\n').next().unwrap();
             let expected = line.split(|&byte| byte == b',').take(most);
             assert!(cells.iter().map(|cell| &text[cell.start..cell.end]).eq(expected), "{length}");

@@ -59,7 +59,7 @@ pub(super) fn find<'a>(text: &str, required: &[&[&'a str]]) -> Result<Header, Ve
         let delimiters = DELIMITERS.into_iter().filter(|d| candidate && line.as_bytes().contains(d));
         for delimiter in delimiters {
             let dialect = Dialect { delimiter, quoting: true };
-            let end = match cells::split(text.as_bytes(), at, dialect, true, MAX_COLUMNS + 1, &mut cells) {
+            let end = match cells::split(text.as_bytes(), at, dialect, cells::IS_LAST, MAX_COLUMNS + 1, &mut cells) {
                 Split::Row { end, .. } => end + 1,
                 Split::Unterminated => text.len(),
                 Split::Open => continue,

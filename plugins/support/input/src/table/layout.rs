@@ -144,7 +144,7 @@ fn sample(rows: &str, dialect: Dialect, width: usize) -> Vec<Evidence> {
     let mut evidence = vec![Evidence::default(); width];
     let (mut at, mut cells) = (0, Vec::new());
     for _ in 0..SAMPLE_ROWS {
-        let split = cells::split(rows.as_bytes(), at, dialect, true, width, &mut cells);
+        let split = cells::split(rows.as_bytes(), at, dialect, cells::IS_LAST, width, &mut cells);
         for (column, cell) in evidence.iter_mut().zip(&cells) {
             column.add(cell.raw(rows));
         }

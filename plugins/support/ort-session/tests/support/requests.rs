@@ -33,7 +33,9 @@ pub fn runtimes<P: Plugin>() -> Runtimes {
 /// A request to open `model.onnx` in `folder`.
 pub fn open<P: Plugin>(folder: &TempDir, device: DeviceKind, inputs: Vec<Tensor>) -> Open {
     let mut request = Open::default();
-    (request.model, request.device, request.inputs) = (folder.path().join("model.onnx"), device, inputs);
+    request.model = folder.path().join("model.onnx");
+    request.device = device;
+    request.inputs = inputs;
     [request.raw_dir, request.work_dir] =
         ["raw", "work"].map(|name| TempDir::with_prefix_in(name, folder).unwrap().keep());
     request.runtimes = runtimes::<P>();

@@ -38,7 +38,7 @@ fn varied_events(runs: i64, lengths: i64) -> Vec<String> {
 }
 
 fn read_in_general(text: &str) -> Trace {
-    let (recording, losses) = crate::read::read_json(Source::from_bytes("profile.json", text).unwrap(), false).unwrap();
+    let (recording, losses) = crate::read::read_json(Source::from_bytes("profile.json", text).unwrap(), "*").unwrap();
     Trace::assemble(Session { recording, files: vec![("profile.json".into(), losses)] }).unwrap()
 }
 

@@ -43,7 +43,8 @@ fn read_in_parts(content: impl AsRef<[u8]>, parts: u64) -> Result<Trace> {
     let (recording, losses) = crate::read::read_in_parts(file.path(), parts)?;
     let trace = Trace::assemble(Session { recording, files: vec![("profile.json".into(), losses)] })?;
     let mut events = Events::default();
-    (events.spans, events.flows) = (trace.spans.clone(), trace.flows.clone());
+    events.spans = trace.spans.clone();
+    events.flows = trace.flows.clone();
     assert_eq!(validate(&Capture::new(trace.profile.clone(), events)), []);
     Ok(trace)
 }

@@ -25,7 +25,8 @@ fn control_flow_keeps_only_its_own_time_in_any_order() {
     let expected = [("after", 0), ("before", 5), ("body", 30), ("branch", 11), ("if", -1), ("last", 1), ("loop", 10)];
     assert_eq!(self_times(&read(file(&events))), expected);
 
-    (events[2], events[4]) = (node(52, 8, "branch", "Relu"), node(52, 8, "if", "If"));
+    events[2] = node(52, 8, "branch", "Relu");
+    events[4] = node(52, 8, "if", "If");
     let as_written = read(file(&events));
     events.reverse();
     assert_eq!(self_times(&read(file(&events))), self_times(&as_written));
