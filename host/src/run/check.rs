@@ -95,9 +95,7 @@ fn keep_nodes_at_fault(placement: &mut Placement, workload: &Workload, refusal: 
 fn as_fallback(workload: &Workload, name: &str, refusal: &Refusal) -> Fallback {
     let mut nodes = workload.model.onnx.graph.nodes.iter();
     let node = nodes.find(|node| node.name == name || node.outputs.iter().any(|output| output == name));
-    let mut fallback = Fallback::default();
-    fallback.name = name.to_owned();
-    fallback.op_type = node.map(|node| node.op_type.clone()).unwrap_or_default();
+    let mut fallback = Fallback::new(name, node.map_or("", |node| &node.op_type));
     fallback.cause = refusal.cause;
     fallback.reason = Some(refusal.reason.clone());
     fallback

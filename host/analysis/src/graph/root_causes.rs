@@ -67,6 +67,8 @@ pub fn explain_placement(profile: &mut Profile, topology: &Topology, shapes: &Sh
         return;
     };
     placement.causes.truncate(1);
+    // A compiler that fails on the whole graph names no node, but a form that is made for the CPU explains it.
+    let known = known.filter(|cause| !diagnosis.has_cpu_form || cause.code != compiler_error("").code);
     let first = placement.causes.pop().or(known).unwrap_or_else(|| diagnosis.of_whole_model(&reason));
     // The compiler stopped at its first obstacle. Quantising takes long, so the user hears now of what it leaves.
     let later = if first.code == Kind::NeedsQuantization.code() { diagnosis.after_quantizing() } else { Vec::new() };
