@@ -58,6 +58,7 @@ pub fn profile(
         _ if profile.unplanned_fallbacks().is_empty() => Fit::Whole,
         _ => Fit::Split,
     };
+    let precision = precision.map(Into::into);
     let refusal = answer.refusal.map(|refusal| refusal.reason);
     let raw_dir = Some(raw_dir.to_owned());
     profile.compiled =

@@ -141,7 +141,7 @@ fn unprofiled(variant: &Variant, plain: &Series) -> Live {
         disturbance: plain.disturbance(),
         flush_denormals_option: provider.and_then(|provider| provider.flush_denormals.clone()),
         peak_memory_bytes: plain.sessions.iter().filter_map(|session| session.measured.peak_memory_bytes).max(),
-        precision: opened.precision.clone(),
+        precision: opened.precision.clone().map(Into::into),
         options: opened.options.clone(),
         ..Live::default()
     }

@@ -6,7 +6,7 @@ use super::number;
 use super::pairs::Weights;
 use super::quantizer::Quantizer;
 use super::range::{FLOAT16_MAX, Hazard};
-use crate::report::Culprit;
+use crate::report::{Culprit, LossCause, Raise, Remedy};
 use crate::units::plural;
 
 /// A range this many times that of the values wastes 2 bits, which a choice of calibration samples doesn't explain.
@@ -68,22 +68,22 @@ pub(super) fn overflows_integers(Probe { tally, .. }: &Probe) -> bool {
     tally.differing > Some(0) && tally.peak() >= end && tally.found_peak <= end
 }
 
-fn explained(cause: Option<&str>, message: String, advice: impl Into<String>) -> Culprit {
-    Culprit { cause: cause.map(str::to_owned), message, advice: advice.into(), ..Culprit::default() }
+pub(super) fn explained(cause: Option<LossCause>, message: String, remedy: Remedy) -> Culprit {
+    Culprit { cause, message, remedy, ..Culprit::default() }
 }
 
 fn non_finite(Probe { tally, .. }: &Probe) -> Culprit {
-    let (message, advice) = match tally.became_non_finite {
+    let (message, remedy) = match tally.became_non_finite {
         0 => (
             format!("The reference first has NaN or infinities here, in {}.", plural(tally.non_finite, "element")),
-            "Mend the reference or its inputs first: nothing after this node can be judged.",
+            Remedy::MendReference,
         ),
         count => (
             format!("It makes the first NaN or infinities, in {}, from finite inputs.", plural(count, "element")),
-            "Keep this node and its inputs in float32. Look for a divisor or an epsilon that rounds to 0, or a sum that overflows.",
+            Remedy::KeepInFloat32,
         ),
     };
-    explained(Some("non_finite"), message, advice)
+    explained(Some(LossCause::NonFinite), message, remedy)
 }
 
 fn poor_quantizer(probe: &Probe, quantizer: &Quantizer, outliers: Option<Outliers>) -> Culprit {
@@ -93,14 +93,14 @@ fn poor_quantizer(probe: &Probe, quantizer: &Quantizer, outliers: Option<Outlier
     let excess = (quantizer.high - quantizer.low) / (tally.high - tally.low);
     match outliers {
         _ if quantizer_error.clipping > quantizer_error.total / 2.0 => explained(
-            Some("clipping"),
+            Some(LossCause::Clipping),
             format!("Its values span {values}, and its quantiser clips them to {range}."),
-            "Recalibrate on inputs like these, so that the range covers the values.",
+            Remedy::WidenRange,
         ),
         _ if excess >= TOO_WIDE => explained(
-            Some("range_too_wide"),
+            Some(LossCause::RangeTooWide),
             format!("Its quantiser covers {range}, {} times the span of its values, {values}.", number(excess)),
-            "Recalibrate on inputs like these. If a rare value widened the range, calibrate by percentile.",
+            Remedy::NarrowRange,
         ),
         Some(outliers) => outlier_channel(probe, outliers),
         None => explained(
@@ -109,24 +109,20 @@ fn poor_quantizer(probe: &Probe, quantizer: &Quantizer, outliers: Option<Outlier
                 "Its range fits its values, {values}, but steps of {} are coarse for most of them.",
                 number(quantizer.scale)
             ),
-            format!("{}, or calibrate by percentile.", more_bits(probe)),
+            Remedy::RaiseForCoarseSteps(more_bits(probe)),
         ),
     }
 }
 
 fn outlier_channel(probe: &Probe, Outliers { largest, factor, .. }: Outliers) -> Culprit {
-    let first = match probe.pair.weights {
-        Weights::OneScale => "Quantise its weights by channel. ",
-        _ => "",
+    let factor = number(factor);
+    let message =
+        format!("Channel {largest} is {factor} times the size of a typical one, and one scale must cover both.");
+    let remedy = match probe.pair.weights {
+        Weights::OneScale => Remedy::QuantizeByChannelThenRaise(more_bits(probe)),
+        _ => Remedy::RaiseForOutliers(more_bits(probe)),
     };
-    explained(
-        Some("outlier_channel"),
-        format!(
-            "Channel {largest} is {} times the size of a typical one, and one scale must cover both.",
-            number(factor)
-        ),
-        format!("{first}{}, or even out its channels first (cross-layer equalisation, SmoothQuant).", more_bits(probe)),
-    )
+    explained(Some(LossCause::OutlierChannel), message, remedy)
 }
 
 fn unexplained(probe: &Probe, evidence: &Evidence) -> Culprit {
@@ -145,23 +141,16 @@ fn unexplained(probe: &Probe, evidence: &Evidence) -> Culprit {
         let layers = plural(pair.unseen_products as u64, "earlier layer");
         message += &format!(" The cause may be in {layers}, whose tensors the models don't share.");
     }
-    let advice = match pair.weights {
-        Weights::OneScale | Weights::ScaleByChannel if is_scaled_wrongly => {
-            "Check the scales of its weights and its bias, or quantise them again.".to_owned()
-        }
-        Weights::OneScale => "Its weights have one scale: quantise them by channel.".to_owned(),
-        Weights::ScaleByChannel => "Give its weights and its inputs more bits, or leave this node in float.".to_owned(),
-        Weights::Absent if pair.quantizer.is_some() => "Keep this node and its inputs at 16 bits.".to_owned(),
-        Weights::Absent => {
-            "Check that it has the same weights and attributes on both sides. If so, keep it at a higher precision."
-                .to_owned()
-        }
+    let remedy = match pair.weights {
+        Weights::OneScale | Weights::ScaleByChannel if is_scaled_wrongly => Remedy::CheckScales,
+        Weights::OneScale => Remedy::QuantizeByChannel,
+        Weights::ScaleByChannel => Remedy::RaiseWeights,
+        Weights::Absent if pair.quantizer.is_some() => Remedy::RaiseWithInputs,
+        Weights::Absent => Remedy::CheckAttributes,
     };
-    explained(None, message, advice)
+    explained(None, message, remedy)
 }
 
-fn more_bits(Probe { pair, .. }: &Probe) -> String {
-    let what = if pair.is_model_input { "input" } else { "node" };
-    let format = if pair.quantizer.is_some_and(|it| it.bits < 16) { "at 16 bits" } else { "in float" };
-    format!("Keep this {what} {format}")
+fn more_bits(Probe { pair, .. }: &Probe) -> Raise {
+    Raise { is_model_input: pair.is_model_input, stays_quantized: pair.quantizer.is_some_and(|it| it.bits < 16) }
 }

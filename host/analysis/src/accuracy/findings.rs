@@ -65,7 +65,7 @@ pub fn of_provider(label: &str, accuracy: &Accuracy) -> Vec<Finding> {
 
 /// For a tensor that leaves a chip's range. `evidence` is how that breaks the outputs, or else why that isn't known.
 pub fn escape(escape: &Escape, evidence: Result<String, String>) -> (Caveat, Finding) {
-    let Culprit { node, message, advice, .. } = escape.to_culprit();
+    let Culprit { node, message, remedy, .. } = escape.to_culprit();
     let place = format!("{} at {}", escape.hazard.summary(), prose::clipped(&node));
     let (code, summary, effect) = match evidence {
         Ok(breakage) => {
@@ -75,7 +75,7 @@ pub fn escape(escape: &Escape, evidence: Result<String, String>) -> (Caveat, Fin
             (codes::RANGE_RISK, format!("a risk that {place}"), format!("That is a risk, and not confirmed: {why}."))
         }
     };
-    let finding = code.raise(format!("On this chip, {place}. {message} {effect}"), advice);
+    let finding = code.raise(format!("On this chip, {place}. {message} {effect}"), remedy);
     (Caveat { code: code.name.to_owned(), summary }, finding)
 }
 
@@ -106,10 +106,10 @@ pub fn cost(culprit: &Culprit) -> Option<String> {
 }
 
 fn loss(culprit: &Culprit) -> Finding {
-    let Culprit { node, op_type, message, advice, .. } = culprit;
+    let Culprit { node, op_type, message, remedy, .. } = culprit;
     let cost = cost(culprit).map(|cost| format!(" The node takes {cost}.")).unwrap_or_default();
     let place = format!("{} ({op_type}), in `{}`", prose::clipped(node), prose::clipped(&culprit.tensor));
-    codes::ACCURACY_LOSS.raise(format!("Accuracy is lost at {place}. {message}"), format!("{advice}{cost}"))
+    codes::ACCURACY_LOSS.raise(format!("Accuracy is lost at {place}. {message}"), format!("{remedy}{cost}"))
 }
 
 fn uncompared(accuracy: &Accuracy) -> Vec<Finding> {

@@ -32,7 +32,7 @@ pub use parts::Parts;
 pub use quantizer::input_bounds;
 pub use values::Values;
 
-use crate::report::{Accuracy, Culprit, IDENTICAL_DB, Profile, TensorError};
+use crate::report::{Accuracy, Culprit, IDENTICAL_DB, LossCause, Profile, Remedy, TensorError};
 use crate::units;
 
 /// From this much added noise, a node is at fault. docs/accuracy.md has the figures of sound and broken layers.
@@ -81,9 +81,9 @@ pub fn blame_erased_parts(accuracy: &mut Accuracy) {
             op_type: "Concat".to_owned(),
             drop_db,
             added_noise: 10_f64.powf(-db / 10.0).min(1.0),
-            cause: Some("range_too_wide".to_owned()),
+            cause: Some(LossCause::RangeTooWide),
             message: format!("It gives `{part}` the one scale of its far larger parts, which leaves it {db:.1} dB."),
-            advice: "Make the parts outputs of their own, or keep this node in float or at 16 bits.".to_owned(),
+            remedy: Remedy::SplitOutput,
             ..Culprit::default()
         })
     };

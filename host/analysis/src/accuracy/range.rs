@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 use wmk_onnx::{ElementType as Onnx, Node};
 use wmk_plugin_api::ElementType;
 
+use super::causes::explained;
 use super::{number, patterns};
 use crate::graph::{Topology, ValueId};
-use crate::report::Culprit;
+use crate::report::{Culprit, LossCause, Remedy};
 
 pub(super) const FLOAT16_MAX: f64 = 65504.0;
 /// Half of float16's least number above 0, so anything smaller rounds to 0.
@@ -206,32 +207,22 @@ impl Hazard {
 
     /// What is wrong with a tensor whose furthest value is this, and the step to take.
     pub(super) fn explain(self, value: Option<f64>) -> Culprit {
-        let value = value.map(number);
-        let (message, advice) = match (self, value) {
-            (Self::Fp16Overflow, value) => (
-                value.map_or("Its values pass 65504, where float16 ends.".to_owned(), |value| {
-                    format!("Its values reach {value}, and float16 ends at 65504.")
-                }),
-                "Scale its values down in the model, or keep this node and those that read it in float32. In each \
-                 normalisation, divide the input by a power of two that brings it under 128, and epsilon by the square \
-                 of that, which changes no result.",
-            ),
-            (Self::Fp16Underflow, value) => (
-                format!(
-                    "Its floor, {}, is 0 in float16, and a later node divides by it or takes its logarithm.",
-                    value.unwrap_or_default()
-                ),
-                "Raise the floor or the epsilon to 1e-4, which float16 holds in full, or scale the values up.",
-            ),
-            (Self::IntegerOverflow, value) => (
-                format!(
-                    "Its values reach {}, past 2^31, and the NPU's integers have 32 bits.",
-                    value.unwrap_or_default()
-                ),
-                "Keep the values under 2^31, as by dividing before multiplying, or compute this before the model.",
-            ),
+        let shown = value.map(number).unwrap_or_default();
+        let message = match self {
+            Self::Fp16Overflow if value.is_none() => "Its values pass 65504, where float16 ends.".to_owned(),
+            Self::Fp16Overflow => format!("Its values reach {shown}, and float16 ends at 65504."),
+            Self::Fp16Underflow => {
+                format!("Its floor, {shown}, is 0 in float16, and a later node divides by it or takes its logarithm.")
+            }
+            Self::IntegerOverflow => {
+                format!("Its values reach {shown}, past 2^31, and the NPU's integers have 32 bits.")
+            }
         };
-        Culprit { cause: Some(crate::prose::word(&self)), message, advice: advice.to_owned(), ..Culprit::default() }
+        match self {
+            Self::Fp16Overflow => explained(Some(LossCause::Fp16Overflow), message, Remedy::ScaleDown),
+            Self::Fp16Underflow => explained(Some(LossCause::Fp16Underflow), message, Remedy::RaiseFloor),
+            Self::IntegerOverflow => explained(Some(LossCause::IntegerOverflow), message, Remedy::KeepUnder32Bits),
+        }
     }
 }
 

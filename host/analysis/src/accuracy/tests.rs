@@ -147,9 +147,9 @@ fn times(values: &[f32], factor: f32) -> Vec<f32> {
     values.iter().map(|value| value * factor).collect()
 }
 
-fn faults(culprits: &[Culprit]) -> Vec<(&str, Option<&str>)> {
+fn faults(culprits: &[Culprit]) -> Vec<(&str, Option<LossCause>)> {
     let faulty = culprits.iter().filter(|it| it.added_noise >= FAULTY_NOISE);
-    faulty.map(|it| (&*it.node, it.cause.as_deref())).collect()
+    faulty.map(|it| (&*it.node, it.cause.clone())).collect()
 }
 
 const FITTING: f32 = 1.0 / 127.0;
@@ -165,7 +165,7 @@ fn a_quantised_tensor_is_read_behind_its_dequantize_and_groups_are_bounded() {
 
 #[test]
 fn a_bad_range_is_blamed_and_the_nodes_that_inherit_it_are_not() {
-    for (scale, cause) in [(FITTING * 200.0, "range_too_wide"), (FITTING / 100.0, "clipping")] {
+    for (scale, cause) in [(FITTING * 200.0, LossCause::RangeTooWide), (FITTING / 100.0, LossCause::Clipping)] {
         let (exact, nodes) =
             (signal(), [("Relu", Some(FITTING)), ("Tanh", Some(scale)), ("MaxPool", Some(scale)), ("Softmax", None)]);
         let (sound, broken) = (quantized(&exact, FITTING), quantized(&exact, scale));
@@ -181,7 +181,7 @@ fn a_second_bad_range_is_found_behind_the_first() {
     let (exact, scales) = (signal(), [FITTING / 100.0, FITTING * 200.0]);
     let [first, second] = scales.map(|scale| quantized(&exact, scale));
     let found = culprits(&scales.map(|scale| ("Tanh", Some(scale))), &[(&exact, &first), (&exact, &second)]);
-    assert_eq!(faults(&found), [("n0", Some("clipping")), ("n1", Some("range_too_wide"))]);
+    assert_eq!(faults(&found), [("n0", Some(LossCause::Clipping)), ("n1", Some(LossCause::RangeTooWide))]);
 }
 
 #[test]
@@ -194,7 +194,7 @@ fn an_outlier_channel_is_blamed_where_it_starts_and_not_where_it_shows() {
     let coarse = quantized(&wide, scale);
     let nodes = [("Tanh", Some(scale)), ("Relu", None), ("Mul", None)];
     let found = culprits(&nodes, &[(&wide, &coarse), (&wide, &coarse), (&exact, &channel_times(&coarse, 0.005))]);
-    assert_eq!(faults(&found), [("n0", Some("outlier_channel"))]);
+    assert_eq!(faults(&found), [("n0", Some(LossCause::OutlierChannel))]);
     assert!(found[0].message.starts_with("Channel 5 is "), "{found:?}");
 }
 
@@ -204,9 +204,11 @@ fn only_the_first_overflow_or_nan_is_blamed() {
     let (large, nans) = (times(&exact, 1e6), times(&exact, f32::NAN));
     let halved = Vec::from_iter(large.iter().map(|&value| half::f16::from_f32(value).to_f32()));
     let saturated = Vec::from_iter(large.iter().map(|value| value.clamp(-131008.0, 131008.0)));
-    for (expected, found, cause) in
-        [(&large, &halved, "fp16_overflow"), (&large, &saturated, "fp16_overflow"), (&exact, &nans, "non_finite")]
-    {
+    for (expected, found, cause) in [
+        (&large, &halved, LossCause::Fp16Overflow),
+        (&large, &saturated, LossCause::Fp16Overflow),
+        (&exact, &nans, LossCause::NonFinite),
+    ] {
         let found = culprits(&nodes, &[(&exact, &exact), (expected, found), (&exact, &nans)]);
         assert_eq!(faults(&found), [("n1", Some(cause))]);
     }

@@ -18,7 +18,7 @@ pub fn fallbacks_by_type(profile: &Profile) -> BTreeMap<String, u64> {
 pub fn findings(comparison: &Comparison, [before, after]: [&Profile; 2]) -> Vec<Finding> {
     let Some(fits) = comparison.before.fit.zip(comparison.after.fit) else { return Vec::new() };
     let device = prose::device(after.device.kind.unwrap_or(DeviceKind::Npu));
-    let step = after.placement.iter().flat_map(|it| &it.causes).next().map_or("", |cause| &cause.advice);
+    let step = after.causes().first().map(|cause| cause.remedy.to_string()).unwrap_or_default();
     match fits {
         (Fit::Refused, Fit::Refused) => {
             return vec![codes::MODEL_REFUSED.raise(format!("The {device} refuses both models."), step)];

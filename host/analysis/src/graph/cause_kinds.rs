@@ -5,7 +5,7 @@ use wmk_plugin_api::{DeviceLimits, Fallback};
 use super::causes::{dynamic_quantization, unsupported};
 use super::topology::{NodeId, Topology};
 use crate::prose::{clipped, list};
-use crate::report::Cause;
+use crate::report::{Cause, CauseCode, Remedy};
 
 /// Where several explain a refusal, the first is named.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,122 +42,86 @@ pub(super) struct Case<'a> {
 }
 
 impl Kind {
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::NeedsQuantization | Self::LeftInFloat => "needs_quantization",
-            Self::CpuForm => "cpu_form",
-            Self::ControlFlow(_) => "control_flow",
-            Self::DynamicQuantization => "dynamic_quantization",
-            Self::ValueDependentShapes => "value_dependent_shapes",
-            Self::DynamicInputs => "dynamic_inputs",
-            Self::UnresolvedShapes => "unresolved_shapes",
-            Self::Rank(_) => "tensor_rank",
-            Self::ElementType(_) | Self::RefusedType(..) => "element_type",
-            Self::WeightsAsInputs => "weights_as_inputs",
-            Self::SignedActivations => "signed_activations",
-            Self::Unsupported(..) => "unsupported_operator",
-        }
-    }
-
-    /// What was seen, and the step to take.
-    pub fn words(&self, case: &Case) -> (String, String) {
+    /// Its code, what was seen, and the step to take.
+    pub fn explain(&self, case: &Case) -> Cause {
         let names = list(case.roots);
-        let (message, advice) = match self {
-            Self::ControlFlow(outer) => return control_flow(case.topology, *outer),
-            Self::DynamicQuantization => return dynamic_quantization(),
-            Self::ValueDependentShapes => return value_dependent_shapes(case),
-            Self::RefusedType(op_type, element) => return refused_type(op_type, element, case),
-            Self::Unsupported(..) => return unsupported(case.fallbacks, case.signature.as_deref()),
-            Self::NeedsQuantization => (
-                "The model is in floating point, and this chip's NPU has no fp16: it takes quantised models only."
-                    .into(),
-                "Quantise it statically: add `--precision int8`, with `--input-data` to calibrate on.",
+        match self {
+            Self::ControlFlow(outer) => control_flow(case.topology, *outer),
+            Self::DynamicQuantization => dynamic_quantization(),
+            Self::ValueDependentShapes => value_dependent_shapes(case),
+            Self::RefusedType(op_type, element) => refused_type(op_type, element, case),
+            Self::Unsupported(..) => unsupported(case.fallbacks, case.signature.as_deref()),
+            Self::NeedsQuantization => CauseCode::NeedsQuantization.cause(
+                "The model is in floating point, and this chip's NPU has no fp16: it takes quantised models only.",
+                Remedy::Quantize,
             ),
-            Self::LeftInFloat => (
+            Self::LeftInFloat => CauseCode::NeedsQuantization.cause(
                 format!("The quantiser left {names} in floating point, and this chip's NPU has no fp16."),
-                "Quantise those nodes too, unless they need their precision, as those that `--precision` leaves do. Else \
-                 run them before or after the model, or choose a chip that has fp16.",
+                Remedy::QuantizeTheRest,
             ),
-            Self::CpuForm => (
+            Self::CpuForm => CauseCode::CpuForm.cause(
                 format!(
                     "The model is in a form that is made for the CPU: it was quantised as QOperator, or saved after a \
                      runtime's optimisations. That shows at {names}."
                 ),
-                "Start from the model as it was exported. To quantise that, add `--precision int8`, or give ONNX \
-                 Runtime's quantiser QuantFormat.QDQ.",
+                Remedy::StartFromExport,
             ),
-            Self::DynamicInputs => (
-                "The model's inputs have dynamic dimensions, so its shapes were unknown when it was compiled.".into(),
-                "Fix every dimension before compiling: export with static shapes, or run `wmk perf` with --dim NAME=N.",
+            Self::DynamicInputs => CauseCode::DynamicInputs.cause(
+                "The model's inputs have dynamic dimensions, so its shapes were unknown when it was compiled.",
+                Remedy::FixInputShapes,
             ),
-            Self::UnresolvedShapes => (
+            Self::UnresolvedShapes => CauseCode::UnresolvedShapes.cause(
                 format!("No shape depends on values, but the runtime could not work out those of {names}."),
-                "Export the model with fixed shapes, or fold its shape arithmetic with ONNX Runtime's symbolic_shape_infer.",
+                Remedy::FoldShapes,
             ),
-            Self::Rank(rank) => (
-                format!(
-                    "The tensors of {names} have rank {rank}, and the NPU takes at most {}.",
-                    case.limits.max_rank.unwrap_or(0)
-                ),
-                "Merge axes that stay next to each other, or drop an axis of size 1 such as the batch, and reshape back after.",
-            ),
-            Self::ElementType(element) => (
+            Self::Rank(rank) => {
+                let most = case.limits.max_rank.unwrap_or(0);
+                let message = format!("The tensors of {names} have rank {rank}, and the NPU takes at most {most}.");
+                CauseCode::TensorRank.cause(message, Remedy::LowerRank)
+            }
+            Self::ElementType(element) => CauseCode::ElementType.cause(
                 format!("The tensors of {names} are {element}, which the NPU doesn't take."),
-                if element.starts_with("float") { "Export them as float32." } else { "Export them as int32." },
+                if element.starts_with("float") { Remedy::ExportAsFloat32 } else { Remedy::ExportAsInt32 },
             ),
-            Self::WeightsAsInputs => (
+            Self::WeightsAsInputs => CauseCode::WeightsAsInputs.cause(
                 format!(
                     "The weights of {names} are also listed among the graph's inputs. A caller could replace them, so \
                      they are no constants to the compiler."
                 ),
-                "Take them out of the inputs: `python -m onnxruntime.tools.remove_initializer_from_input --input IN.onnx \
-                 --output OUT.onnx`. In PyTorch, export with keep_initializers_as_inputs=False.",
+                Remedy::RemoveWeightsFromInputs,
             ),
-            Self::SignedActivations => (
+            Self::SignedActivations => CauseCode::SignedActivations.cause(
                 format!(
                     "The activations of {names} are quantised to signed integers, and this NPU wants them unsigned."
                 ),
-                "Quantise the float model again with uint8 or uint16 activations: `--precision int8` and `--precision \
-                 w8a16` do, as does activation_type=QuantType.QUInt8 in ONNX Runtime's quantiser.",
+                Remedy::QuantizeUnsigned,
             ),
-        };
-        (message, advice.to_owned())
+        }
     }
 }
 
 /// For a model that fails on the CPU too, with `failure`. Its advice names the sizes that wmk guessed.
 pub(super) fn invalid_shapes(failure: &crate::error::Error) -> Cause {
     let said = failure.message.rsplit("failed: ").next().unwrap_or_default();
+    let message = format!("At these shapes the model runs on no device, not even the CPU, which says: {said:.400}.");
     let guesses = failure.advice_or("").lines().find(|line| line.starts_with("wmk guessed"));
-    let step = "Give the sizes that your application uses, with --dim NAME=N.";
-    Cause {
-        code: "invalid_shapes".to_owned(),
-        message: format!("At these shapes the model runs on no device, not even the CPU, which says: {said:.400}."),
-        advice: guesses.unwrap_or(step).to_owned(),
-        ..Cause::default()
-    }
+    CauseCode::InvalidShapes.cause(message, guesses.map_or(Remedy::GiveSizes, |words| Remedy::Said(words.to_owned())))
 }
 
 /// For a refusal that no node and nothing in the graph explains.
 pub fn compiler_error(reason: &str) -> Cause {
-    Cause {
-        code: "compiler_error".to_owned(),
-        message: format!("The compiler gave up, and no single node was found at fault. It says: {}", reason.trim()),
-        advice: "Run again with -vv for its log, and try a smaller batch or the model at another precision.".to_owned(),
-        ..Cause::default()
-    }
+    let message = format!("The compiler gave up, and no single node was found at fault. It says: {}", reason.trim());
+    CauseCode::CompilerError.cause(message, Remedy::ReadCompilerLog)
 }
 
-fn value_dependent_shapes(case: &Case) -> (String, String) {
+fn value_dependent_shapes(case: &Case) -> Cause {
     let names = list(case.roots);
     let message =
         format!("The inputs' shapes are fixed, but shapes inside come to depend on values, starting at {names}.");
-    let usual = "An NPU needs every shape when compiling. Give those nodes a fixed size, with padding and a mask; or cut \
-                 the model after them, and fix the shapes of the second part.";
     // A step for one node mends the cause only if that is its only root.
     let only_root = case.fallbacks.iter().find(|fallback| case.roots.len() == 1 && is_named(fallback, &case.roots[0]));
-    let step = only_root.and_then(|fallback| fallback.step.as_ref());
-    (message, step.map_or(usual.to_owned(), |step| format!("{step} {usual}")))
+    let step = only_root.and_then(|fallback| fallback.step.clone());
+    CauseCode::ValueDependentShapes.cause(message, Remedy::PadOrCut(step))
 }
 
 /// A node without a name is called after its type, by the runtime and by wmk, each with a number of its own.
@@ -165,18 +129,15 @@ fn is_named(fallback: &Fallback, label: &str) -> bool {
     fallback.name == label || label.starts_with(&format!("{}_", fallback.op_type))
 }
 
-fn refused_type(op_type: &str, element: &str, case: &Case) -> (String, String) {
+fn refused_type(op_type: &str, element: &str, case: &Case) -> Cause {
     let signature = case.signature.as_ref().map(|types| format!(" ({types})")).unwrap_or_default();
     let names = list(case.roots);
     let message = format!("The accelerator takes {op_type}, but not on {element}, which it has at {names}{signature}.");
     let step = case.fallbacks.iter().find_map(|fallback| fallback.step.clone());
-    let usual = || {
-        format!("Cast that input to a type that it takes, such as int32 or float32, and the result back to {element}.")
-    };
-    (message, step.unwrap_or_else(usual))
+    CauseCode::ElementType.cause(message, step.map_or_else(|| Remedy::CastAround(element.to_owned()), Remedy::Said))
 }
 
-fn control_flow(topology: &Topology, id: NodeId) -> (String, String) {
+fn control_flow(topology: &Topology, id: NodeId) -> Cause {
     let node = &topology.nodes[id];
     let condition = node.input(0).map(|value| &topology.values[value]).filter(|value| value.producer.is_none());
     let message = format!(
@@ -185,16 +146,10 @@ fn control_flow(topology: &Topology, id: NodeId) -> (String, String) {
         clipped(&node.label),
         node.body.len()
     );
-    let advice = match (node.op_type(), condition) {
-        ("If", Some(input)) if input.name.contains("cache") => format!(
-            "This is a merged decoder, whose branch `{}` picks. Use its two halves, which Optimum writes beside it: \
-             decoder_model.onnx and decoder_with_past_model.onnx.",
-            input.name
-        ),
-        ("If", _) => {
-            "Export the branch that you need as a model of its own, or compute both and choose with Where.".to_owned()
-        }
-        _ => "Unroll it for a fixed count, or export its body as a model and loop in your own code.".to_owned(),
+    let remedy = match (node.op_type(), condition) {
+        ("If", Some(input)) if input.name.contains("cache") => Remedy::UseDecoderHalves(input.name.to_owned()),
+        ("If", _) => Remedy::ExportBranch,
+        _ => Remedy::Unroll,
     };
-    (message, advice)
+    CauseCode::ControlFlow.cause(message, remedy)
 }

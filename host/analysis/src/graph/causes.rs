@@ -8,7 +8,7 @@ use wmk_plugin_api::{Fallback, FallbackCause};
 use crate::onnx_ops::{DYNAMIC_QUANTIZATION, QDQ};
 use crate::prose::{clipped, list};
 use crate::rank::{group_of, module_in_name};
-use crate::report::{Cause, Profile};
+use crate::report::{Cause, CauseCode, Profile, Remedy};
 
 /// The causes that the provider's own words show, for a profile without its model.
 pub fn by_reason(profile: &Profile) -> Vec<Cause> {
@@ -18,38 +18,35 @@ pub fn by_reason(profile: &Profile) -> Vec<Cause> {
     let neighbour = nodes.iter().find(|node| !QDQ.contains(&&*node.op_type)).map(|node| &*node.op_type);
     for &node in &nodes {
         let key = match node.cause {
-            _ if DYNAMIC_QUANTIZATION.contains(&&*node.op_type) => ("dynamic_quantization", ""),
-            FallbackCause::DynamicShape => ("unresolved_shapes", ""),
-            _ if QDQ.contains(&&*node.op_type) => ("unsupported_operator", neighbour.unwrap_or(&node.op_type)),
-            _ => ("unsupported_operator", &*node.op_type),
+            _ if DYNAMIC_QUANTIZATION.contains(&&*node.op_type) => (CauseCode::DynamicQuantization, ""),
+            FallbackCause::DynamicShape => (CauseCode::UnresolvedShapes, ""),
+            _ if QDQ.contains(&&*node.op_type) => (CauseCode::UnsupportedOperator, neighbour.unwrap_or(&node.op_type)),
+            _ => (CauseCode::UnsupportedOperator, &*node.op_type),
         };
         groups.entry(key).or_default().push(node);
     }
-    let cause = |((code, _), nodes): ((&str, _), Vec<&Fallback>)| {
-        let (message, advice) = match code {
-            "dynamic_quantization" => dynamic_quantization(),
-            "unresolved_shapes" => (
-                "The compiler could not work out these nodes' shapes.".to_owned(),
-                "Fix every input's dimensions. If they are fixed, shapes depend on values: `wmk check -m MODEL` names the nodes."
-                    .to_owned(),
-            ),
+    let cause = |((code, _), nodes): ((CauseCode, _), Vec<&Fallback>)| {
+        let explained = match code {
+            CauseCode::DynamicQuantization => dynamic_quantization(),
+            CauseCode::UnresolvedShapes => {
+                code.cause("The compiler could not work out these nodes' shapes.", Remedy::FixShapesOrCheck)
+            }
             _ => unsupported(&nodes, None),
         };
-        Cause { code: code.to_owned(), message, advice, ..of_nodes(&nodes) }
+        with_nodes(explained, &nodes)
     };
     let mut causes: Vec<Cause> = groups.into_iter().map(cause).collect();
     causes.sort_by_key(|cause| Reverse(cause.nodes));
     causes
 }
 
-pub(super) fn dynamic_quantization() -> (String, String) {
+pub(super) fn dynamic_quantization() -> Cause {
     let message = "The model is quantised dynamically: it works out its scales on every run, in nodes that the accelerator didn't take.";
-    let advice = "Start from the float model, and run that as it is or quantise it statically with `--precision int8`.";
-    (message.to_owned(), advice.to_owned())
+    CauseCode::DynamicQuantization.cause(message, Remedy::StartFromFloat)
 }
 
 /// For nodes of one type. `signature` has the first one's element types.
-pub(super) fn unsupported(nodes: &[&Fallback], signature: Option<&str>) -> (String, String) {
+pub(super) fn unsupported(nodes: &[&Fallback], signature: Option<&str>) -> Cause {
     let op_type = nodes.iter().map(|node| &*node.op_type).min_by_key(|op_type| QDQ.contains(op_type));
     let named = nodes.iter().filter(|node| Some(&*node.op_type) == op_type);
     let names = list(&Vec::from_iter(named.map(|node| &node.name)));
@@ -61,14 +58,13 @@ pub(super) fn unsupported(nodes: &[&Fallback], signature: Option<&str>) -> (Stri
     let signature = signature.map(|types| format!(" ({types})")).unwrap_or_default();
     let message =
         format!("The accelerator didn't take this {op_type}{signature}: {names}.{}", reason.unwrap_or_default());
-    let usual = || {
-        format!("Express the {op_type} in operators that the accelerator takes, or run it before or after the model.")
-    };
-    (message, own().find_map(|node| node.step.clone()).unwrap_or_else(usual))
+    let step = own().find_map(|node| node.step.clone());
+    CauseCode::UnsupportedOperator
+        .cause(message, step.map_or_else(|| Remedy::Rewrite(op_type.to_owned()), Remedy::Said))
 }
 
-/// A cause's count, types and modules, with each node as a root.
-pub(super) fn of_nodes(nodes: &[&Fallback]) -> Cause {
+/// Gives a cause its count, types and modules, with each node as a root.
+pub(super) fn with_nodes(cause: Cause, nodes: &[&Fallback]) -> Cause {
     let members: Vec<String> = nodes.iter().map(|node| node.name.clone()).collect();
     Cause {
         nodes: nodes.len() as u64,
@@ -78,7 +74,7 @@ pub(super) fn of_nodes(nodes: &[&Fallback]) -> Cause {
         ),
         roots: members.clone(),
         members,
-        ..Cause::default()
+        ..cause
     }
 }
 

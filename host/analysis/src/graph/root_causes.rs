@@ -7,14 +7,14 @@ use wmk_onnx::ElementType;
 use wmk_plugin_api::{DeviceLimits, Fallback, FallbackCause};
 
 use super::cause_kinds::{self, Case, Kind, compiler_error};
-use super::causes::of_nodes;
+use super::causes::with_nodes;
 use super::topology::{NodeId, Topology, ValueId};
 use super::value_flow::ValueFlow;
 use super::{Provenance, Shapes, cut, efficiency, forms};
 use crate::error::Error;
 use crate::onnx_ops::{DYNAMIC_QUANTIZATION, QDQ, computes_scales};
 use crate::prose::word;
-use crate::report::{Cause, Fit, Profile};
+use crate::report::{Cause, CauseCode, Fit, Profile};
 use crate::stats;
 
 /// A node that is off the accelerator, and the model's node that it stands for, if there is one.
@@ -71,7 +71,7 @@ pub fn explain_placement(profile: &mut Profile, topology: &Topology, shapes: &Sh
     let known = known.filter(|cause| !diagnosis.has_cpu_form || cause.code != compiler_error("").code);
     let first = placement.causes.pop().or(known).unwrap_or_else(|| diagnosis.of_whole_model(&reason));
     // The compiler stopped at its first obstacle. Quantising takes long, so the user hears now of what it leaves.
-    let later = if first.code == Kind::NeedsQuantization.code() { diagnosis.after_quantizing() } else { Vec::new() };
+    let later = if first.code == CauseCode::NeedsQuantization { diagnosis.after_quantizing() } else { Vec::new() };
     placement.cut = (!later.is_empty()).then(|| cut::find(topology, shapes, &diagnosis.flow.roots)).flatten();
     placement.causes = [of_all_nodes(first, topology)].into_iter().chain(later).collect();
 }
@@ -268,24 +268,19 @@ impl Diagnosis<'_> {
         let fallbacks: Vec<&Fallback> = found.iter().map(|(fallback, _)| *fallback).collect();
         let mut nodes: Vec<NodeId> = found.iter().filter_map(|(_, node)| *node).collect();
         let label = |node: &NodeId| self.topology.nodes[*node].label.clone();
-        let mut cause = of_nodes(&fallbacks);
-        match kind {
-            Kind::ValueDependentShapes => cause.roots = self.roots_by_reach().iter().map(label).collect(),
-            Kind::DynamicQuantization => {
-                let all =
-                    (0..self.topology.nodes.len()).filter(|&id| computes_scales(self.topology.nodes[id].op_type()));
-                cause.roots = all.map(|id| label(&id)).collect();
-            }
-            Kind::CpuForm => {
-                let all = (0..self.topology.nodes.len()).filter(|&id| forms::is_cpu_form(self.topology, id));
-                cause.roots = all.map(|id| label(&id)).collect();
-            }
+        let matching = |is_root: &dyn Fn(NodeId) -> bool| {
+            (0..self.topology.nodes.len()).filter(|&id| is_root(id)).map(|id| label(&id)).collect()
+        };
+        let roots: Vec<String> = match kind {
+            Kind::ValueDependentShapes => self.roots_by_reach().iter().map(label).collect(),
+            Kind::DynamicQuantization => matching(&|id| computes_scales(self.topology.nodes[id].op_type())),
+            Kind::CpuForm => matching(&|id| forms::is_cpu_form(self.topology, id)),
             Kind::ControlFlow(outer) => {
-                cause.roots = vec![label(outer)];
                 nodes.extend(self.topology.nodes[*outer].body.clone());
+                vec![label(outer)]
             }
-            _ => {}
-        }
+            _ => fallbacks.iter().map(|fallback| fallback.name.clone()).collect(),
+        };
         let own = nodes.iter().copied().min_by_key(|&id| QDQ.contains(&self.topology.nodes[id].op_type()));
         let signature = own.and_then(|id| self.signature(id));
         nodes.sort_unstable();
@@ -293,16 +288,11 @@ impl Diagnosis<'_> {
         let macs = |nodes: &mut dyn Iterator<Item = NodeId>| {
             stats::sum(nodes.filter_map(|node| efficiency::macs(self.topology, self.shapes, [node]))) as f64
         };
-        cause.macs_share = stats::ratio(macs(&mut nodes.into_iter()), macs(&mut (0..self.topology.nodes.len())));
-        let case = Case {
-            topology: self.topology,
-            limits: &self.limits,
-            roots: &cause.roots,
-            fallbacks: &fallbacks,
-            signature,
-        };
-        let (message, advice) = kind.words(&case);
-        Cause { code: kind.code().to_owned(), message, advice, ..cause }
+        let macs_share = stats::ratio(macs(&mut nodes.into_iter()), macs(&mut (0..self.topology.nodes.len())));
+        let case =
+            Case { topology: self.topology, limits: &self.limits, roots: &roots, fallbacks: &fallbacks, signature };
+        let cause = with_nodes(kind.explain(&case), &fallbacks);
+        Cause { roots, macs_share, ..cause }
     }
 
     /// The element types that a node reads and makes, with those that a quantised tensor is stored in.
@@ -375,7 +365,7 @@ mod tests {
         let topology = Topology::new(&model);
         let shapes = Shapes::new(&topology, &[], &BTreeMap::new(), None);
         explain_placement(&mut profile, &topology, &shapes, Provenance::OwnRun);
-        profile.placement.unwrap().causes.into_iter().map(|cause| (cause.code, cause.members)).collect()
+        profile.placement.unwrap().causes.into_iter().map(|cause| (word(&cause.code), cause.members)).collect()
     }
 
     #[test]

@@ -7,11 +7,11 @@ use wmk_onnx::{ElementType, Tensor};
 use super::products::elements;
 use super::topology::{Node, Topology, ValueId};
 use crate::onnx_ops::{DYNAMIC_QUANTIZATION, Product, SHAPE_READERS, product};
-use crate::report::Operator;
+use crate::report::{Operator, Precision};
 
 /// The precision of most of its products' weights, and the bytes of all its constants.
-pub fn describe_weights(topology: &Topology) -> (Option<String>, Option<u64>) {
-    let mut counts = BTreeMap::<&str, u64>::new();
+pub fn describe_weights(topology: &Topology) -> (Option<Precision>, Option<u64>) {
+    let mut counts = BTreeMap::<Precision, u64>::new();
     for node in topology.nodes.iter().filter(|node| node.is_product) {
         if let Some((precision, tensor)) = precision_of(topology, node) {
             let count = counts.entry(precision).or_default();
@@ -21,8 +21,9 @@ pub fn describe_weights(topology: &Topology) -> (Option<String>, Option<u64>) {
     let commonest = counts.into_iter().max_by_key(|&(_, count)| count).map(|(precision, _)| precision);
     // An int8 transformer for an NPU keeps its residual stream in 16 bits, which widens the products beside it.
     let is_narrow = |node: &Node| node.is_product && activation_bits(topology, node) == Some(8);
-    let is_mixed = commonest == Some("w8a16") && topology.nodes.iter().any(is_narrow);
-    let precision = if is_mixed { Some("int8 and w8a16") } else { commonest }.map(str::to_owned);
+    let is_mixed = commonest == Some(Precision::W8a16) && topology.nodes.iter().any(is_narrow);
+    let precision =
+        if is_mixed { Some(Precision::Mixed(vec![Precision::Int(8), Precision::W8a16])) } else { commonest };
     (precision, crate::stats::sum_known(topology.values.iter().filter_map(|value| value.tensor).map(size)))
 }
 
@@ -62,17 +63,17 @@ fn activation_bits(topology: &Topology, node: &Node) -> Option<u64> {
     topology.values[zero_point].tensor?.element.bits().map(u64::from)
 }
 
-fn precision_of<'m>(topology: &Topology<'m>, node: &Node) -> Option<(&'static str, &'m Tensor)> {
+fn precision_of<'m>(topology: &Topology<'m>, node: &Node) -> Option<(Precision, &'m Tensor)> {
     let weights = node.inputs.iter().skip(1).flatten().filter_map(|&value| stored(topology, value));
     let weights = weights.max_by_key(|tensor| elements(&tensor.dims))?;
     let precision = match weights.element {
-        ElementType::F32 => "fp32",
-        ElementType::F16 => "fp16",
-        ElementType::BF16 => "bf16",
-        _ if node.onnx.int("bits") == Some(4) || weights.element.bits() == Some(4) => "int4",
-        _ if DYNAMIC_QUANTIZATION.contains(&node.op_type()) => "dynamic int8",
-        ElementType::I8 | ElementType::U8 if activation_bits(topology, node) == Some(16) => "w8a16",
-        ElementType::I8 | ElementType::U8 => "int8",
+        ElementType::F32 => Precision::Fp(32),
+        ElementType::F16 => Precision::Fp(16),
+        ElementType::BF16 => Precision::Bf16,
+        _ if node.onnx.int("bits") == Some(4) || weights.element.bits() == Some(4) => Precision::Int(4),
+        _ if DYNAMIC_QUANTIZATION.contains(&node.op_type()) => Precision::DynamicInt8,
+        ElementType::I8 | ElementType::U8 if activation_bits(topology, node) == Some(16) => Precision::W8a16,
+        ElementType::I8 | ElementType::U8 => Precision::Int(8),
         _ => return None,
     };
     Some((precision, weights))

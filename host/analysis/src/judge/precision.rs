@@ -2,17 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::report::{Model, Profile};
+use crate::report::{Model, Precision, Profile};
 
 /// A second precision is named once it has this share of the products' cost. Smaller ones have findings of their own.
 const WORTH_NAMING: f64 = 0.1;
 
-pub fn is_float(precision: &str) -> bool {
-    precision.starts_with("fp") || precision.starts_with("bf")
-}
-
 pub fn is_quantized(model: Option<&Model>) -> bool {
-    model.and_then(|model| model.precision.as_deref()).is_some_and(|precision| !is_float(precision))
+    model.and_then(|model| model.precision.as_ref()).is_some_and(|precision| !precision.is_float())
 }
 
 /// From the operators where the runtime tells. A provider's own setting is only for floating-point operators, so a
@@ -22,16 +18,16 @@ pub fn settle(profile: &mut Profile, model: Option<&Model>) {
     let of_run = profile.live.as_ref().and_then(|live| live.precision.clone());
     let setting = of_run.or(profile.compiled.as_ref().and_then(|compiled| compiled.precision.clone()));
     // An operator's own word leaves out that its weights have 8 bits.
-    let is_partial = |told: &String| told.contains("int16") && declared.as_ref().is_some_and(|it| it.contains("w8a16"));
-    let told = of_operators(profile).filter(|told| !is_partial(told));
+    let is_w8a16 = declared.as_ref().is_some_and(|it| it.has(Precision::W8a16));
+    let told = of_operators(profile).filter(|told| !(is_w8a16 && told.has(Precision::Int(16))));
     profile.precision = told.or(declared.filter(|_| is_quantized(model))).or(setting);
     if let Some(live) = &mut profile.live {
         live.precision.clone_from(&profile.precision);
     }
 }
 
-fn of_operators(profile: &Profile) -> Option<String> {
-    let mut shares = BTreeMap::<&str, f64>::new();
+fn of_operators(profile: &Profile) -> Option<Precision> {
+    let mut shares = BTreeMap::<&Precision, f64>::new();
     let products = || profile.operators.iter().filter(|row| row.is_product());
     for row in products() {
         if let Some(precision) = &row.precision {
@@ -42,5 +38,5 @@ fn of_operators(profile: &Profile) -> Option<String> {
     let mut shares: Vec<_> = shares.into_iter().filter(|&(_, share)| share >= WORTH_NAMING * whole).collect();
     shares.sort_by(|a, b| b.1.total_cmp(&a.1));
     let is_most = shares.iter().map(|(_, share)| share).sum::<f64>() > whole / 2.0;
-    is_most.then(|| shares.iter().map(|(precision, _)| *precision).collect::<Vec<_>>().join(" and "))
+    is_most.then(|| Precision::mix(shares.iter().map(|&(precision, _)| precision.clone()).collect()))
 }

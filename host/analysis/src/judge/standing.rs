@@ -57,8 +57,7 @@ fn refused(profile: &Profile) -> Option<Finding> {
     }
     let device = prose::device(profile.device.kind.unwrap_or(DeviceKind::Npu));
     let reason = compiled.refusal.as_ref().map(|reason| format!(" Its compiler says: {}", reason.trim()));
-    let cause = profile.placement.iter().flat_map(|placement| &placement.causes).next();
-    let advice = cause.map_or("Run again with -vv for the compiler's log.", |cause| &cause.advice);
+    let advice = first_step(profile).unwrap_or("Run again with -vv for the compiler's log.".to_owned());
     Some(
         codes::MODEL_REFUSED
             .raise(format!("The {device} takes no part of the model.{}", reason.unwrap_or_default()), advice),
@@ -69,6 +68,9 @@ fn cpu_fallback(profile: &Profile) -> Option<Finding> {
     let nodes = Some(profile.unplanned_fallbacks()).filter(|nodes| !nodes.is_empty())?;
     let verb = if profile.compiled.is_some() { "would run" } else { "ran" };
     let message = format!("{} {verb} on the CPU: {}.", plural(nodes.len() as u64, "node"), describe_fallbacks(&nodes));
-    let cause = profile.placement.iter().flat_map(|placement| &placement.causes).next();
-    Some(codes::CPU_FALLBACK.raise(message, cause.map_or("", |cause| &cause.advice)))
+    Some(codes::CPU_FALLBACK.raise(message, first_step(profile).unwrap_or_default()))
+}
+
+fn first_step(profile: &Profile) -> Option<String> {
+    profile.causes().first().map(|cause| cause.remedy.to_string())
 }

@@ -55,7 +55,7 @@ fn row(view: &View, costs: &Costs, id: usize) -> Operator {
         outputs: source.outputs.clone(),
         metrics: metrics(view, costs, members),
         origin: source.origin.clone(),
-        precision: source.precision.clone(),
+        precision: source.precision.clone().map(Into::into),
         module: common_module(members.iter().map(|&member| module_of(view, member))),
         module_costs: module_costs(view, costs, members),
         ..Operator::default()

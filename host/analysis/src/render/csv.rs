@@ -143,7 +143,7 @@ fn scopes(profile: &Profile) -> Vec<Record> {
 /// A row for each node that stays on the CPU, or one for a target that takes all or none.
 fn fallbacks(profile: &Profile) -> Vec<Record> {
     let (fit, placement) = (crate::judge::fit(profile), profile.placement.as_ref());
-    let row = |name: Option<&String>, op_type: Option<&String>, cause: Option<&str>, reason: Option<&String>| {
+    let row = |name: Option<&String>, op_type: Option<&String>, cause: Option<String>, reason: Option<&String>| {
         record![
             "fit": fit, "partitions": placement.and_then(|it| it.partitions), "estimate_ns": profile.typical_latency_ns(),
             "node": name, "op_type": op_type, "cause": cause, "reason": reason,
@@ -152,10 +152,10 @@ fn fallbacks(profile: &Profile) -> Vec<Record> {
     let nodes = rows::fallbacks(profile).into_iter();
     let rows: Vec<_> =
         nodes.map(|(it, cause)| row(Some(&it.name), Some(&it.op_type), Some(cause), it.reason.as_ref())).collect();
-    let cause = placement.and_then(|placement| placement.causes.first());
+    let cause = profile.causes().first();
     let refusal = profile.compiled.as_ref().and_then(|compiled| compiled.refusal.as_ref());
     if rows.is_empty() {
-        vec![row(cause.and_then(|it| it.roots.first()), None, cause.map(|it| &*it.code), refusal)]
+        vec![row(cause.and_then(|it| it.roots.first()), None, cause.map(|it| crate::prose::word(&it.code)), refusal)]
     } else {
         rows
     }

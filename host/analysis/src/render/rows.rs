@@ -122,13 +122,9 @@ pub fn unlisted(profile: &Profile) -> Option<f64> {
 }
 
 /// Each node on the CPU, with the code of its cause.
-pub fn fallbacks(profile: &Profile) -> Vec<(&wmk_plugin_api::Fallback, &str)> {
-    let causes = profile.placement.iter().flat_map(|placement| &placement.causes);
-    let cause_of: BTreeMap<_, _> =
-        causes.flat_map(|cause| cause.members.iter().map(|name| (name, &*cause.code))).collect();
-    profile
-        .unplanned_fallbacks()
-        .into_iter()
-        .map(|node| (node, cause_of.get(&node.name).copied().unwrap_or_default()))
-        .collect()
+pub fn fallbacks(profile: &Profile) -> Vec<(&wmk_plugin_api::Fallback, String)> {
+    let members = profile.causes().iter().flat_map(|cause| cause.members.iter().map(|name| (name, &cause.code)));
+    let cause_of: BTreeMap<_, _> = members.collect();
+    let code = |name| cause_of.get(name).map(crate::prose::word).unwrap_or_default();
+    profile.unplanned_fallbacks().into_iter().map(|node| (node, code(&node.name))).collect()
 }

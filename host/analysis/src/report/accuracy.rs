@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Remedy;
+
 /// The SQNR of two identical tensors, which would be infinite. JSON has no infinity.
 pub const IDENTICAL_DB: f64 = 200.0;
 
@@ -75,15 +77,31 @@ pub struct Culprit {
     pub drop_db: f64,
     /// The noise that it adds as a share of the signal's power, from 0 to 1. This ranks the culprits.
     pub added_noise: f64,
-    /// `range_too_wide`, `clipping`, `outlier_channel`, `fp16_overflow`, `fp16_underflow`, `integer_overflow` or
-    /// `non_finite`, where the numbers show one.
-    pub cause: Option<String>,
+    /// Null unless the numbers show one.
+    pub cause: Option<LossCause>,
     /// What was seen.
     pub message: String,
     /// The step to take.
-    pub advice: String,
+    #[serde(rename = "advice")]
+    pub remedy: Remedy,
     /// The time in one run of the operator that holds the node. Null without a profile or with emulated times.
     pub time_ns: Option<f64>,
     /// That operator's share of all operators' cost, from 0 to 1.
     pub cost_share: Option<f64>,
+}
+
+/// Why a node loses accuracy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum LossCause {
+    RangeTooWide,
+    Clipping,
+    OutlierChannel,
+    Fp16Overflow,
+    Fp16Underflow,
+    IntegerOverflow,
+    NonFinite,
+    /// A cause of a later version.
+    #[serde(untagged)]
+    Other(String),
 }

@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wmk_plugin_api::ElementType;
 
+use super::Precision;
+
 /// The model that was run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -18,7 +20,7 @@ pub struct Model {
     /// The commit of its Hugging Face repository.
     pub revision: Option<String>,
     /// How its weights are stored: `fp32`, `fp16`, `bf16`, `int8`, `w8a16`, `int4` or `dynamic int8`.
-    pub precision: Option<String>,
+    pub precision: Option<Precision>,
     /// The size of all its weights.
     pub weight_bytes: Option<u64>,
     /// The nodes of its main graph, where an `If` or a `Loop` counts as one.
@@ -100,7 +102,7 @@ pub struct Live {
     /// The worker's peak resident memory.
     pub peak_memory_bytes: Option<u64>,
     /// The precision that the model ran in.
-    pub precision: Option<String>,
+    pub precision: Option<Precision>,
     /// The options in effect.
     pub options: BTreeMap<String, String>,
     /// The options that the profiled session added or changed.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wmk_plugin_api::{Class, DeviceKind, MatMul, Origin, Role, Shape, TimeBasis, Timebase};
 
-use super::is_default;
+use super::{Precision, is_default};
 
 /// A kernel, layer, copy or collective.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,7 +22,7 @@ pub struct Operator {
     #[serde(skip_serializing_if = "is_default")]
     pub label: Option<String>,
     /// The element type that it computed in, such as `fp16` or `int8`, where the runtime says.
-    pub precision: Option<String>,
+    pub precision: Option<Precision>,
     pub class: Class,
     pub device: Option<DeviceKind>,
     /// Over measured runs.

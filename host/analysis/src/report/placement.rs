@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wmk_plugin_api::{DeviceKind, DeviceLimits, Fallback};
 
+use super::{Precision, Remedy};
+
 /// What ran where.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -42,14 +44,12 @@ pub struct DeviceUse {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Cause {
-    /// `invalid_shapes`, `dynamic_quantization`, `value_dependent_shapes`, `dynamic_inputs`, `unresolved_shapes`,
-    /// `control_flow`, `tensor_rank`, `element_type`, `needs_quantization`, `weights_as_inputs`, `signed_activations`,
-    /// `cpu_form`, `unsupported_operator` or `compiler_error`.
-    pub code: String,
+    pub code: CauseCode,
     /// What was seen.
     pub message: String,
     /// The step to take.
-    pub advice: String,
+    #[serde(rename = "advice")]
+    pub remedy: Remedy,
     /// The nodes where the trouble starts.
     pub roots: Vec<String>,
     /// How many nodes it keeps off the accelerator.
@@ -62,6 +62,37 @@ pub struct Cause {
     pub modules: Vec<String>,
     /// The `name` of each of `fallbacks` that it explains.
     pub members: Vec<String>,
+}
+
+/// A kind of root cause.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CauseCode {
+    InvalidShapes,
+    DynamicQuantization,
+    ValueDependentShapes,
+    DynamicInputs,
+    UnresolvedShapes,
+    ControlFlow,
+    TensorRank,
+    ElementType,
+    NeedsQuantization,
+    WeightsAsInputs,
+    SignedActivations,
+    CpuForm,
+    #[default]
+    UnsupportedOperator,
+    CompilerError,
+    /// A cause of a later version.
+    #[serde(untagged)]
+    Other(String),
+}
+
+impl CauseCode {
+    /// A cause of this kind, with no nodes yet.
+    pub fn cause(self, message: impl Into<String>, remedy: Remedy) -> Cause {
+        Cause { code: self, message: message.into(), remedy, ..Cause::default() }
+    }
 }
 
 /// Where to cut a model in two.
@@ -93,7 +124,7 @@ pub struct Compilation {
     /// The main memory set aside for tensors that don't fit in the chip's own.
     pub spill_bytes: Option<u64>,
     /// The precision that floating-point operators would run at.
-    pub precision: Option<String>,
+    pub precision: Option<Precision>,
     /// The options in effect.
     pub options: BTreeMap<String, String>,
     /// The vendor's own files. A leading `~` is the home folder.

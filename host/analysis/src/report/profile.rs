@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use wmk_plugin_api::{Device, Fallback, FallbackCause, Finding, Metric, ScopeKind, Step};
 
 use super::{
-    Accuracy, Caveat, Communication, Compilation, Explain, Group, HostDetail, Live, Model, Operator, Phase, Placement,
-    Queue, Shares, Timeline, Top, Track, Verdict,
+    Accuracy, Advice, Cause, Caveat, Communication, Compilation, Explain, Group, HostDetail, Live, Model, Operator,
+    Phase, Placement, Precision, Queue, Shares, Timeline, Top, Track, Verdict,
 };
 
 /// One provider, capture, process or rank.
@@ -34,7 +34,7 @@ pub struct Profile {
     /// Its own model and shapes, where the report's profiles differ in those.
     pub model: Option<Model>,
     /// The precision that its convolutions and matrix products ran in, such as `int8` or `int8 and fp32`.
-    pub precision: Option<String>,
+    pub precision: Option<Precision>,
     /// Null for a latency pass alone.
     pub source: Option<Source>,
     pub device: Device,
@@ -67,7 +67,7 @@ pub struct Profile {
     /// The gravest first.
     pub findings: Vec<Finding>,
     /// What to change, by the most that it could recover.
-    pub advice: Vec<super::Advice>,
+    pub advice: Vec<Advice>,
     pub top: Top,
     /// Null where runs have no time of their own.
     pub budget: Option<Budget>,
@@ -107,6 +107,16 @@ impl Profile {
     pub fn unplanned_fallbacks(&self) -> Vec<&Fallback> {
         let fallbacks = self.placement.iter().flat_map(|placement| &placement.fallbacks);
         fallbacks.filter(|fallback| fallback.cause != FallbackCause::Boundary).collect()
+    }
+
+    /// The advice that a finding restates. A profile has one piece for a code at most, and then no other finding of it.
+    pub fn advice_behind(&self, finding: &Finding) -> Option<&Advice> {
+        self.advice.iter().find(|advice| advice.code == finding.code)
+    }
+
+    /// The root causes that keep nodes off the accelerator, the largest first.
+    pub fn causes(&self) -> &[Cause] {
+        self.placement.as_ref().map_or(&[], |placement| &placement.causes)
     }
 
     /// Whether other work on the machine spoiled its times.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use wmk_analysis::accuracy::{self, Fusion, Inner, Outputs, Side, judge};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::graph::Topology;
-use wmk_analysis::report::Accuracy;
+use wmk_analysis::report::{Accuracy, Precision};
 use wmk_onnx::Edit;
 use wmk_plugin_api::{DeviceKind, Tensor};
 
@@ -74,7 +74,7 @@ pub fn compare(sides: &Sides, plain: &PlainOutputs, accuracy: &mut Accuracy) -> 
 }
 
 fn fusion(candidate: &Variant) -> Fusion {
-    let is_float = candidate.workload.model.describe().precision.is_none_or(|precision| precision == "fp32");
+    let is_float = candidate.workload.model.describe().precision.is_none_or(|precision| precision == Precision::Fp(32));
     if is_float && candidate.place.device != DeviceKind::Cpu { Fusion::Widens } else { Fusion::Harmless }
 }
 

@@ -8,7 +8,7 @@ use wmk_analysis::accuracy::{findings, judge};
 use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::{Dimension, InputOptions, Step};
-use wmk_analysis::report::{Accuracy, Fit, Profile};
+use wmk_analysis::report::{Accuracy, Fit, Precision, Profile};
 
 use super::{Scrutiny, assess, on_timed_sample, ranges, reference_for};
 use crate::run::{Environment, Variant, Workload};
@@ -59,13 +59,13 @@ fn compare(environment: &Environment, variant: &Variant, scrutiny: Scrutiny, pro
 
 /// Whether the chip has the number format that can't hold the tensor.
 fn applies(escape: &Escape, profile: &Profile) -> bool {
-    let precision = profile.compiled.as_ref().and_then(|compiled| compiled.precision.as_deref());
+    let precision = profile.compiled.as_ref().and_then(|compiled| compiled.precision.as_ref());
     let limits = profile.placement.as_ref().and_then(|placement| placement.limits.as_ref());
     let is_on_cpu = profile.unplanned_fallbacks().iter().any(|fallback| fallback.name == escape.node);
     !is_on_cpu
         && match escape.hazard {
             Hazard::IntegerOverflow => limits.and_then(|limits| limits.integer_bits) == Some(32),
-            Hazard::Fp16Overflow | Hazard::Fp16Underflow => precision == Some("fp16"),
+            Hazard::Fp16Overflow | Hazard::Fp16Underflow => precision == Some(&Precision::Fp(16)),
         }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use wmk_analysis::accuracy::range::{Escape, Hazard, Watch, is_probe};
 use wmk_analysis::error::Result;
 use wmk_analysis::graph::{self, Topology};
+use wmk_analysis::report::Precision;
 use wmk_onnx::Edit;
 use wmk_plugin_api::DeviceKind;
 
@@ -18,7 +19,8 @@ use crate::store::model::inputs::{Inputs, samples};
 /// On the sample that is timed. A statically quantised model has scales in place of a range, and so has none.
 pub fn of_float_model(environment: &Environment, workload: &Arc<Workload>) -> Result<Vec<Escape>> {
     let graph = &workload.model.onnx.graph;
-    let is_static = workload.model.describe().precision.is_some_and(|it| it == "int8" || it.ends_with("w8a16"));
+    let is_static =
+        workload.model.describe().precision.is_some_and(|it| it.has(Precision::Int(8)) || it.has(Precision::W8a16));
     if graph.nodes.is_empty() || is_static || graph::is_precompiled(&Topology::new(&workload.model.onnx)) {
         return Ok(Vec::new());
     }

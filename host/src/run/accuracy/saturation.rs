@@ -1,6 +1,7 @@
 //! Says when this CPU, and not the model, may be what loses accuracy.
 
 use wmk_analysis::accuracy::findings;
+use wmk_analysis::report::Precision;
 use wmk_onnx::ElementType;
 use wmk_plugin_api::{DeviceKind, Finding};
 
@@ -27,7 +28,7 @@ fn may_saturate(variant: &Variant) -> bool {
         // wmk's own variant was made for this CPU.
         && model.derived_from.is_none()
         && has_signed_weights()
-        && model.describe().precision.is_some_and(|precision| precision.ends_with("int8"))
+        && matches!(model.describe().precision, Some(Precision::Int(8) | Precision::DynamicInt8))
 }
 
 fn exact_option<'a>(variant: &Variant<'a>) -> Option<&'a str> {

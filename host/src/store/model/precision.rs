@@ -109,7 +109,7 @@ pub fn needs_conversion(model: &Model, precision: Precision) -> Result<bool> {
         return Ok(false);
     }
     let stored = model.describe().precision;
-    if stored.as_ref().is_some_and(|stored| stored.split(" and ").any(|part| part == precision.to_string())) {
+    if stored.as_ref().is_some_and(|stored| stored.has(precision.to_string().into())) {
         console::note(&format!("{} is {precision} already, and is used as it is", model.name));
         return Ok(false);
     }
@@ -118,7 +118,7 @@ pub fn needs_conversion(model: &Model, precision: Precision) -> Result<bool> {
     let size = model.bytes();
     match (&model.format, stored) {
         (Some(format), _) => Err(refusal(format!("it is {}, not ONNX", format.title)).advise(start_from_float)),
-        (_, Some(stored)) if stored != "fp32" => {
+        (_, Some(stored)) if stored != wmk_analysis::report::Precision::Fp(32) => {
             Err(refusal(format!("it is {stored} already")).advise(start_from_float))
         }
         _ if model.onnx.graph.nodes.iter().any(|node| node.op_type == "EPContext") => {

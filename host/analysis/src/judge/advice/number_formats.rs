@@ -4,23 +4,23 @@ use wmk_plugin_api::{DeviceKind, Role, Severity};
 
 use super::rates::FAR_BELOW;
 use super::scale::{NOTABLE, Scale};
-use crate::judge::precision::{is_float, is_quantized};
+use crate::judge::precision::is_quantized;
 use crate::onnx_ops::computes_scales;
-use crate::report::{Advice, Operator};
+use crate::report::{Advice, Operator, Precision};
 use crate::units::{percent, plural, significant};
 use crate::{codes, prose};
 
-fn is_in(row: &Operator, is_wanted: impl Fn(&str) -> bool) -> bool {
-    row.is_product() && row.precision.as_deref().is_some_and(is_wanted)
+fn is_in(row: &Operator, is_wanted: impl Fn(&Precision) -> bool) -> bool {
+    row.is_product() && row.precision.as_ref().is_some_and(is_wanted)
 }
 
 pub fn float_in_quantized_model(scale: &Scale) -> Option<Advice> {
-    let in_integers = scale.profile.operators.iter().any(|row| is_in(row, |precision| precision.starts_with("int")));
-    let declared = scale.model.and_then(|model| model.precision.as_deref());
+    let in_integers = scale.profile.operators.iter().any(|row| is_in(row, Precision::is_integer));
+    let declared = scale.model.and_then(|model| model.precision.as_ref());
     // With only its weights quantised, or its activations on the fly, a model computes in float by design.
-    let is_by_design = matches!(declared, Some("int4" | "dynamic int8"))
+    let is_by_design = matches!(declared, Some(Precision::Int(4) | Precision::DynamicInt8))
         || scale.profile.operators.iter().any(|row| computes_scales(&row.op_type));
-    let suspects = scale.suspects(|row| is_in(row, is_float));
+    let suspects = scale.suspects(|row| is_in(row, Precision::is_float));
     if suspects.rows.is_empty() || is_by_design || !(in_integers || is_quantized(scale.model)) {
         return None;
     }
@@ -47,8 +47,8 @@ pub fn float_in_quantized_model(scale: &Scale) -> Option<Advice> {
 }
 
 pub fn fp16_ran_as_fp32(scale: &Scale) -> Option<Advice> {
-    scale.model.filter(|model| model.precision.as_deref() == Some("fp16"))?;
-    let widened = scale.suspects(|row| is_in(row, |precision| precision == "fp32"));
+    scale.model.filter(|model| model.precision == Some(Precision::Fp(16)))?;
+    let widened = scale.suspects(|row| is_in(row, |precision| *precision == Precision::Fp(32)));
     let device = prose::device(widened.rows.first()?.device.unwrap_or(DeviceKind::Cpu));
     let casts = scale.suspects(|row| row.role == Some(Role::Cast));
     let cost = (scale.has_evidence && casts.cost > 0.0)

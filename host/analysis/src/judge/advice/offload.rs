@@ -70,10 +70,10 @@ pub fn call_overhead(scale: &Scale) -> Option<Advice> {
 }
 
 /// The step for the largest root cause behind any of `nodes`.
-fn step_for<'a>(scale: &Scale<'a>, nodes: &[&Fallback]) -> &'a str {
+fn step_for(scale: &Scale, nodes: &[&Fallback]) -> String {
     let names: BTreeSet<&String> = nodes.iter().map(|node| &node.name).collect();
-    let mut causes = scale.profile.placement.iter().flat_map(|placement| &placement.causes);
-    causes.find(|cause| cause.members.iter().any(|name| names.contains(name))).map_or("", |cause| &cause.advice)
+    let cause = scale.profile.causes().iter().find(|cause| cause.members.iter().any(|name| names.contains(name)));
+    cause.map(|cause| cause.remedy.to_string()).unwrap_or_default()
 }
 
 fn partitions(scale: &Scale) -> Option<u32> {

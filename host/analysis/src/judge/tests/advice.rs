@@ -4,7 +4,7 @@ use wmk_plugin_api::{
 };
 
 use super::*;
-use crate::report::{Advice, BudgetKind, Efficiency, Live, Model};
+use crate::report::{Advice, BudgetKind, Efficiency, Live, Model, Precision};
 use crate::stats;
 
 const MS: u64 = 1_000_000;
@@ -212,11 +212,11 @@ fn precision_is_what_the_products_ran_in() {
     let judged = |declared: &str, precisions: [&str; 4]| {
         let mut profile = healthy().analysed();
         for (row, precision) in profile.operators.iter_mut().zip(precisions) {
-            (row.op_type, row.precision) = ("Conv".into(), Some(precision.to_owned()));
+            (row.op_type, row.precision) = ("Conv".into(), Some(precision.to_owned().into()));
         }
-        profile.model = Some(Model { precision: Some(declared.to_owned()), ..Model::default() });
+        profile.model = Some(Model { precision: Some(declared.to_owned().into()), ..Model::default() });
         let profile = completed(vec![profile]).profiles.remove(0);
-        (profile.precision.clone().unwrap(), advised(&profile).join(" "))
+        (profile.precision.as_ref().unwrap().to_string(), advised(&profile).join(" "))
     };
     assert_eq!(judged("int8", ["int8"; 4]), ("int8".into(), "".into()));
     assert_eq!(
@@ -231,9 +231,9 @@ fn float_products_are_by_design_only_where_scales_are_computed_on_every_run() {
     let beside = |integer_product: &str| {
         let mut profile = healthy().analysed();
         for row in &mut profile.operators {
-            (row.op_type, row.precision) = (integer_product.into(), Some("int8".into()));
+            (row.op_type, row.precision) = (integer_product.into(), Some(Precision::Int(8)));
         }
-        (profile.operators[0].op_type, profile.operators[0].precision) = ("MatMul".into(), Some("fp32".into()));
+        (profile.operators[0].op_type, profile.operators[0].precision) = ("MatMul".into(), Some(Precision::Fp(32)));
         advised(&completed(vec![profile]).profiles[0]).join(" ")
     };
     assert_eq!(beside("DynamicQuantizeMatMul"), "");
@@ -413,7 +413,7 @@ proptest::proptest! {
         let run = sketch.stage("run", ScopeKind::Run, None, 6 * (total + (2 + outside_ms) * 1_000_000));
         sketch.stage("rpc", ScopeKind::Dispatch, Some(run), 6 * outside_ms * 1_000_000);
         let mut profile = sketch.analysed();
-        profile.model = Some(Model { precision: Some(["int8", "fp16", "fp32"][rows[0].3].into()), ..Model::default() });
+        profile.model = Some(Model { precision: Some(["int8", "fp16", "fp32"][rows[0].3].to_owned().into()), ..Model::default() });
         for row in &mut profile.operators {
             let gflops = Some(1e8 / row.time_ns.as_ref().unwrap().mean.max(1.0));
             let (intensity, channels) = (Some(f64::from(row.id % 4)), Some([30, 64]));

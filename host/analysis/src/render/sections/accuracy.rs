@@ -101,7 +101,7 @@ fn culprits(document: &mut Document, accuracy: &Accuracy, most: usize) {
             units::percent(*added_noise),
             cell(accuracy.tensors.iter().find(|it| it.name == *tensor), sqnr),
             cell(*time_ns, units::time),
-            cell(cause.as_ref(), |cause| cause.replace('_', " ")),
+            cell(cause.as_ref(), |cause| crate::prose::word(cause).replace('_', " ")),
         ]);
     }
     document.table(table);
@@ -109,7 +109,7 @@ fn culprits(document: &mut Document, accuracy: &Accuracy, most: usize) {
     if first.added_noise < FAULTY_NOISE && judge::standing(accuracy) != Standing::Broken {
         document.note(format!(
             "No node adds enough to be at fault. For more accuracy, start at {}. {} {}",
-            first.node, first.message, first.advice
+            first.node, first.message, first.remedy
         ));
     }
 }

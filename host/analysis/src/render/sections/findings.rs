@@ -14,7 +14,7 @@ const MOST_ADVICE: usize = 3;
 const MOST_OF_A_CODE: usize = 3;
 
 pub fn of_profile(document: &mut Document, profile: &Profile, view: &View) {
-    let has_causes = profile.placement.as_ref().is_some_and(|placement| !placement.causes.is_empty());
+    let has_causes = !profile.causes().is_empty();
     let is_elsewhere = |code: &str| {
         let in_banner = codes::is_any(&[codes::EMULATED, codes::SIMULATED], code) && !view.explain;
         in_banner
@@ -36,12 +36,12 @@ pub fn of_profile(document: &mut Document, profile: &Profile, view: &View) {
         document.note(format!("--explain shows {} more.", hidden.len()));
     }
 
-    let is_said =
-        |finding: &Finding| is_elsewhere(&finding.code) || shown.iter().any(|it| it.message == finding.message);
-    let is_minor_advice =
-        |finding: &Finding| finding.severity == Severity::Info && hidden.iter().any(|it| it.message == finding.message);
-    let rest: Vec<Finding> =
-        profile.findings.iter().filter(|it| !is_said(it) && !is_minor_advice(it)).cloned().collect();
+    let is_said = |finding: &Finding| match profile.advice_behind(finding) {
+        _ if is_elsewhere(&finding.code) => true,
+        Some(advice) => advice.severity == Severity::Info || !hidden.contains(&advice),
+        None => false,
+    };
+    let rest: Vec<Finding> = profile.findings.iter().filter(|it| !is_said(it)).cloned().collect();
     list(document, "Findings", &rest, view);
     if view.explain && profile.findings.is_empty() {
         document.heading("Findings");

@@ -71,7 +71,7 @@ pub fn causes(document: &mut Document, profile: &Profile, view: &View) {
         };
         let share = cell(cause.macs_share, units::percent);
         table.row([
-            cause.code.replace('_', " "),
+            crate::prose::word(&cause.code).replace('_', " "),
             first(&cause.op_types),
             units::exact(cause.nodes),
             share,
@@ -83,8 +83,8 @@ pub fn causes(document: &mut Document, profile: &Profile, view: &View) {
         table.row([format!("{} more", rest.len()), String::new(), nodes]).is_minor = true;
     }
     document.table(table);
-    for Cause { message, advice, .. } in shown.iter().take(if view.explain { usize::MAX } else { MOST_EXPLAINED }) {
-        document.finding(Severity::Warning, message, advice);
+    for Cause { message, remedy, .. } in shown.iter().take(if view.explain { usize::MAX } else { MOST_EXPLAINED }) {
+        document.finding(Severity::Warning, message, remedy.to_string());
     }
     if let Some(cut) = &placement.cut {
         cut_advice(document, cut);

@@ -15,7 +15,7 @@ const MOST_TYPES: usize = 6;
 pub fn head(document: &mut Document, profile: &Profile, view: &View) {
     let device = profile.device.name.clone().or(profile.device.kind.map(|kind| kind.to_string()));
     let plugin = (profile.live.is_none() && profile.compiled.is_none()).then(|| profile.plugin.clone());
-    let details = [plugin, device, profile.precision.clone()];
+    let details = [plugin, device, profile.precision.clone().map(String::from)];
     document.title(&profile.label, details.into_iter().flatten().collect::<Vec<_>>().join(" · "));
     if profile.device.emulated {
         document.banner("Emulated: placement and names are real, but times and cycles say nothing about the hardware.");

@@ -1,0 +1,196 @@
+//! The steps that put a node on the accelerator or bring its accuracy back, and the sentence for each.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A report stores only the sentence, so a remedy that is read from one is [`Said`](Self::Said).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(from = "String", into = "String")]
+#[schemars(inline, with = "String", description = "")]
+pub enum Remedy {
+    // Placement
+    Quantize,
+    QuantizeTheRest,
+    QuantizeUnsigned,
+    StartFromExport,
+    StartFromFloat,
+    GiveSizes,
+    FixInputShapes,
+    FixShapesOrCheck,
+    FoldShapes,
+    /// With the plugin's own step for the one node at fault, if it has one.
+    PadOrCut(Option<String>),
+    LowerRank,
+    ExportAsFloat32,
+    ExportAsInt32,
+    /// Around a node that is refused for this element type.
+    CastAround(String),
+    RemoveWeightsFromInputs,
+    /// Of a merged decoder, whose branch this input picks.
+    UseDecoderHalves(String),
+    ExportBranch,
+    Unroll,
+    /// The nodes of this type.
+    Rewrite(String),
+    ReadCompilerLog,
+
+    // Accuracy
+    ScaleDown,
+    RaiseFloor,
+    KeepUnder32Bits,
+    MendReference,
+    KeepInFloat32,
+    WidenRange,
+    NarrowRange,
+    RaiseForCoarseSteps(Raise),
+    RaiseForOutliers(Raise),
+    /// The same, once the weights have a scale for each channel.
+    QuantizeByChannelThenRaise(Raise),
+    QuantizeByChannel,
+    CheckScales,
+    RaiseWeights,
+    RaiseWithInputs,
+    CheckAttributes,
+    SplitOutput,
+
+    /// The words of a plugin, a runtime or a stored report, which wmk can show but not apply.
+    Said(String),
+}
+
+/// More bits for one node, or for one of the model's inputs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Raise {
+    pub is_model_input: bool,
+    /// To 16 bits, or else to float.
+    pub stays_quantized: bool,
+}
+
+impl fmt::Display for Raise {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let what = if self.is_model_input { "input" } else { "node" };
+        let format = if self.stays_quantized { "at 16 bits" } else { "in float" };
+        write!(out, "Keep this {what} {format}")
+    }
+}
+
+impl fmt::Display for Remedy {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let sentence = match self {
+            Self::Quantize => "Quantise it statically: add `--precision int8`, with `--input-data` to calibrate on.",
+            Self::QuantizeTheRest => {
+                "Quantise those nodes too, unless they need their precision, as those that `--precision` leaves do. Else \
+                 run them before or after the model, or choose a chip that has fp16."
+            }
+            Self::QuantizeUnsigned => {
+                "Quantise the float model again with uint8 or uint16 activations: `--precision int8` and `--precision \
+                 w8a16` do, as does activation_type=QuantType.QUInt8 in ONNX Runtime's quantiser."
+            }
+            Self::StartFromExport => {
+                "Start from the model as it was exported. To quantise that, add `--precision int8`, or give ONNX \
+                 Runtime's quantiser QuantFormat.QDQ."
+            }
+            Self::StartFromFloat => {
+                "Start from the float model, and run that as it is or quantise it statically with `--precision int8`."
+            }
+            Self::GiveSizes => "Give the sizes that your application uses, with --dim NAME=N.",
+            Self::FixInputShapes => {
+                "Fix every dimension before compiling: export with static shapes, or run `wmk perf` with --dim NAME=N."
+            }
+            Self::FixShapesOrCheck => {
+                "Fix every input's dimensions. If they are fixed, shapes depend on values: `wmk check -m MODEL` names \
+                 the nodes."
+            }
+            Self::FoldShapes => {
+                "Export the model with fixed shapes, or fold its shape arithmetic with ONNX Runtime's symbolic_shape_infer."
+            }
+            Self::PadOrCut(Some(step)) => &format!("{step} {}", Self::PadOrCut(None)),
+            Self::PadOrCut(None) => {
+                "An NPU needs every shape when compiling. Give those nodes a fixed size, with padding and a mask; or cut \
+                 the model after them, and fix the shapes of the second part."
+            }
+            Self::LowerRank => {
+                "Merge axes that stay next to each other, or drop an axis of size 1 such as the batch, and reshape back after."
+            }
+            Self::ExportAsFloat32 => "Export them as float32.",
+            Self::ExportAsInt32 => "Export them as int32.",
+            Self::CastAround(element) => &format!(
+                "Cast that input to a type that it takes, such as int32 or float32, and the result back to {element}."
+            ),
+            Self::RemoveWeightsFromInputs => {
+                "Take them out of the inputs: `python -m onnxruntime.tools.remove_initializer_from_input --input IN.onnx \
+                 --output OUT.onnx`. In PyTorch, export with keep_initializers_as_inputs=False."
+            }
+            Self::UseDecoderHalves(input) => &format!(
+                "This is a merged decoder, whose branch `{input}` picks. Use its two halves, which Optimum writes beside \
+                 it: decoder_model.onnx and decoder_with_past_model.onnx."
+            ),
+            Self::ExportBranch => {
+                "Export the branch that you need as a model of its own, or compute both and choose with Where."
+            }
+            Self::Unroll => "Unroll it for a fixed count, or export its body as a model and loop in your own code.",
+            Self::Rewrite(op_type) => &format!(
+                "Express the {op_type} in operators that the accelerator takes, or run it before or after the model."
+            ),
+            Self::ReadCompilerLog => {
+                "Run again with -vv for its log, and try a smaller batch or the model at another precision."
+            }
+            Self::ScaleDown => {
+                "Scale its values down in the model, or keep this node and those that read it in float32. In each \
+                 normalisation, divide the input by a power of two that brings it under 128, and epsilon by the square \
+                 of that, which changes no result."
+            }
+            Self::RaiseFloor => {
+                "Raise the floor or the epsilon to 1e-4, which float16 holds in full, or scale the values up."
+            }
+            Self::KeepUnder32Bits => {
+                "Keep the values under 2^31, as by dividing before multiplying, or compute this before the model."
+            }
+            Self::MendReference => "Mend the reference or its inputs first: nothing after this node can be judged.",
+            Self::KeepInFloat32 => {
+                "Keep this node and its inputs in float32. Look for a divisor or an epsilon that rounds to 0, or a sum \
+                 that overflows."
+            }
+            Self::WidenRange => "Recalibrate on inputs like these, so that the range covers the values.",
+            Self::NarrowRange => {
+                "Recalibrate on inputs like these. If a rare value widened the range, calibrate by percentile."
+            }
+            Self::RaiseForCoarseSteps(raise) => &format!("{raise}, or calibrate by percentile."),
+            Self::RaiseForOutliers(raise) => {
+                &format!("{raise}, or even out its channels first (cross-layer equalisation, SmoothQuant).")
+            }
+            Self::QuantizeByChannelThenRaise(raise) => {
+                &format!("Quantise its weights by channel. {}", Self::RaiseForOutliers(*raise))
+            }
+            Self::QuantizeByChannel => "Its weights have one scale: quantise them by channel.",
+            Self::CheckScales => "Check the scales of its weights and its bias, or quantise them again.",
+            Self::RaiseWeights => "Give its weights and its inputs more bits, or leave this node in float.",
+            Self::RaiseWithInputs => "Keep this node and its inputs at 16 bits.",
+            Self::CheckAttributes => {
+                "Check that it has the same weights and attributes on both sides. If so, keep it at a higher precision."
+            }
+            Self::SplitOutput => "Make the parts outputs of their own, or keep this node in float or at 16 bits.",
+            Self::Said(words) => words,
+        };
+        out.write_str(sentence)
+    }
+}
+
+impl Default for Remedy {
+    fn default() -> Self {
+        Self::Said(String::new())
+    }
+}
+
+impl From<String> for Remedy {
+    fn from(words: String) -> Self {
+        Self::Said(words)
+    }
+}
+
+impl From<Remedy> for String {
+    fn from(remedy: Remedy) -> Self {
+        remedy.to_string()
+    }
+}
