@@ -35,6 +35,13 @@ pub fn is_any(codes: &[Code], name: &str) -> bool {
     codes.iter().any(|code| code.name == name)
 }
 
+/// A busy machine comes before all else, since it puts the rest in doubt.
+pub fn put_gravest_first(findings: &mut [Finding]) {
+    findings.sort_by_key(|finding| (!BUSY_MACHINE.is(finding), finding.severity));
+}
+
+pub const OF_VERDICTS: [Code; 4] = [HOST_BOUND, COMPUTE_BOUND, TRANSFER_BOUND, COMMUNICATION_BOUND];
+
 macro_rules! codes {
     ($($constant:ident $name:literal $severity:ident $meaning:literal,)*) => {
         $(pub const $constant: Code = Code { name: $name, severity: Severity::$severity, meaning: $meaning };)*

@@ -22,7 +22,9 @@ impl HomeFolder {
 
     /// Operators' names are left alone: a node called `/root/Conv` is no path.
     pub fn scrub_report(&self, report: &mut Report) {
-        self.scrub(&mut report.overall);
+        self.scrub(&mut report.overall.highest);
+        self.scrub(&mut report.overall.slow_ranks);
+        report.overall.findings.edit(|findings| self.scrub(findings));
         self.scrub(&mut report.failures);
         self.scrub(&mut report.unread_files);
         for profile in &mut report.profiles {
@@ -31,7 +33,7 @@ impl HomeFolder {
             self.scrub(&mut profile.versions);
             self.scrub(&mut profile.live);
             self.scrub(&mut profile.compiled);
-            self.scrub(&mut profile.findings);
+            profile.findings.edit(|findings| self.scrub(findings));
             self.scrub(&mut profile.advice);
             self.scrub(&mut profile.explain.health);
             let fallbacks = profile.placement.iter_mut().flat_map(|placement| &mut placement.fallbacks);

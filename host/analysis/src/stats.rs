@@ -19,7 +19,9 @@ pub struct Spread {
 pub fn spread(samples: &mut [u64]) -> Option<Spread> {
     let (mut min, mut max, mut sum) = (*samples.first()?, 0, 0_u128);
     for &sample in &*samples {
-        (min, max, sum) = (min.min(sample), max.max(sample), sum + u128::from(sample));
+        min = min.min(sample);
+        max = max.max(sample);
+        sum += u128::from(sample);
     }
     let count = samples.len() as f64;
     let mean = sum as f64 / count;

@@ -136,6 +136,22 @@ fn a_later_minor_version_opens_and_a_later_major_one_is_refused() {
     sandbox.write("minor.json", report.to_string());
     sandbox.run("analyze minor.json").exits(0).prints(&name);
 
+    let profile = &mut report["profiles"][0];
+    profile["operators"][0]["precision"] = "mxfp4".into();
+    profile["placement"] = json!({"causes": [{"code": "needs_firmware", "advice": "Update it."}]});
+    profile["accuracy"] = json!({"culprits": [{"cause": "drift", "advice": "Cool it."}]});
+    sandbox.write("words.json", report.to_string());
+    let opened = &sandbox.run("analyze words.json --format json").exits(0).json()["profiles"][0];
+    let stored = &report["profiles"][0];
+    for place in [
+        "/operators/0/precision",
+        "/placement/causes/0/code",
+        "/placement/causes/0/advice",
+        "/accuracy/culprits/0/cause",
+    ] {
+        assert_eq!(opened.pointer(place), stored.pointer(place), "{place}");
+    }
+
     sandbox.write("major.json", json!({"schema_version": "2.0.0", "profiles": {"laid out": "anew"}}).to_string());
     sandbox.run("analyze major.json").exits(2).says("schema version is 2.0.0").says("update wmk");
 }

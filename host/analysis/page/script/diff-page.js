@@ -5,7 +5,7 @@ import { showPage, writtenBy } from "./frame.js";
 import { inDepth, openProfile } from "./report-page.js";
 import { pair } from "./widgets.js";
 import { accuracyView, defineAccuracyDetails } from "./views/accuracy.js";
-import { diffBanner } from "./views/banner.js";
+import { bannerView } from "./views/banner.js";
 import { changesView, defineChangeDetails } from "./views/changes.js";
 import { comparisonsView, differencesView, roundsView } from "./views/comparison.js";
 import { findingsView, gatesView } from "./views/findings.js";
@@ -24,6 +24,6 @@ export function showDiff(diff) {
   const depth = inDepth(comparisons, (comparison) => comparison.after.label, viewsOf);
   const summary = comparisonsView(diff, (comparison) => openProfile(comparison.index, "depth"));
   const title = `${comparisons[0].before.name} → ${comparisons[0].after.name}`;
-  showPage(title, writtenBy(diff), diffBanner(diff), gatesView(diff.gates), summary, depth.element);
+  showPage(title, writtenBy(diff), bannerView(diff.page.banner), gatesView(diff.gates), summary, depth.element);
   followAddress(depth.draw);
 }

@@ -6,16 +6,16 @@ import { plural } from "./format.js";
 import { showPage, updateLinks, writtenBy } from "./frame.js";
 import { syncDetail } from "./panel.js";
 import { accuracyView, defineAccuracyDetails } from "./views/accuracy.js";
-import { reportBanner } from "./views/banner.js";
+import { bannerView } from "./views/banner.js";
 import { defineOperatorDetails } from "./views/detail.js";
 import { communicationView, gapsView, queuesView } from "./views/device.js";
 import { efficiencyView } from "./views/efficiency.js";
-import { findingsOf, findingsView, gatesView, topAdvice } from "./views/findings.js";
+import { findingsView, gatesView, topAdvice } from "./views/findings.js";
 import { icicleView } from "./views/icicle.js";
 import { latencyViews } from "./views/latency.js";
 import { llmView } from "./views/llm.js";
 import { isCluster, overview, ownSummary } from "./views/overview.js";
-import { defineCauseDetails, isSaidByCauses, placementView } from "./views/placement.js";
+import { defineCauseDetails, placementView } from "./views/placement.js";
 import { defineLayerDetails, providersView } from "./views/providers.js";
 import { ranksView } from "./views/ranks.js";
 import { fileName, setupView } from "./views/setup.js";
@@ -28,8 +28,7 @@ import { topViews } from "./views/top.js";
 const [MAX_BUTTONS, MAX_BUTTON_LETTERS] = [8, 90];
 
 function profileViews(report, profile) {
-  const isNew = ({ code }) => !profile.findings.some((finding) => finding.code === code);
-  const own = findingsOf(profile).filter((finding) => !isSaidByCauses(profile, finding));
+  const findings = profile.page.findings.filter((card) => !card.is_said_by_causes);
   return [
     ownSummary(report, profile),
     placementView(profile),
@@ -44,7 +43,7 @@ function profileViews(report, profile) {
     communicationView(profile),
     latencyViews(profile),
     efficiencyView(profile),
-    findingsView([...own, ...report.overall.findings.filter(isNew)], profile),
+    findingsView(findings, profile),
     setupView(report, profile),
   ];
 }
@@ -92,7 +91,7 @@ function titleOf(report) {
 
 export function showReport(report) {
   const { profiles } = report;
-  profiles.forEach((profile, index) => (profile.index = index));
+  profiles.forEach((profile, index) => Object.assign(profile, { index, page: report.page.profiles[index] }));
   defineOperatorDetails(profiles);
   defineCauseDetails(profiles);
   defineAccuracyDetails(profiles);
@@ -104,7 +103,7 @@ export function showReport(report) {
     (profile) => profileViews(report, profile),
   );
   const summary = [
-    reportBanner(report),
+    bannerView(report.page.banner),
     gatesView(report.gates),
     llmView(report),
     overview(report, showInDepth),

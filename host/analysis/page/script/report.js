@@ -2,9 +2,6 @@
 
 import { UNKNOWN, cost, deviceName, metric, percent } from "./format.js";
 
-/** The host's lists of finding codes: `trust` says how far to trust the figures, and `placement` repeats the causes. */
-export const CODES = JSON.parse(document.getElementById("data").dataset.codes);
-
 export const sum = (items, of) => items.reduce((total, item) => total + (of(item) ?? 0), 0);
 export const most = (items, of) => items.reduce((best, item) => Math.max(best, of(item) ?? 0), 0);
 

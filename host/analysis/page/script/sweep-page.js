@@ -7,7 +7,7 @@ import { showPage, writtenBy } from "./frame.js";
 import { defineDetail, openDetail, syncDetail } from "./panel.js";
 import { deviceText } from "./report.js";
 import { facts, figure, part, section, simpleTable } from "./widgets.js";
-import { sweepBanner } from "./views/banner.js";
+import { bannerView } from "./views/banner.js";
 import { findingsView, prose } from "./views/findings.js";
 import { fileName, machineFacts, modelFacts } from "./views/setup.js";
 import { sweepCharts } from "./views/sweep-chart.js";
@@ -113,7 +113,7 @@ export function showSweep(sweep) {
   ];
   const setup = [part("Model", model && modelFacts(model)), part("Machine", machine && machineFacts(machine))];
   const views = [
-    sweepBanner(sweep),
+    bannerView(sweep.page.banner),
     section(
       "overview",
       "Overview",

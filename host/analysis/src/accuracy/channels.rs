@@ -53,7 +53,9 @@ impl Channels {
                 self.signal[channel] += sum(first, second, |a, _| a * a);
                 self.error[channel] += sum(first, second, |a, b| (a - b) * (a - b));
             }
-            (offset, expected, found) = (offset + length as u64, &expected[length..], &found[length..]);
+            offset += length as u64;
+            expected = &expected[length..];
+            found = &found[length..];
         }
     }
 

@@ -113,8 +113,8 @@ fn loss(culprit: &Culprit) -> Finding {
 }
 
 fn uncompared(accuracy: &Accuracy) -> Vec<Finding> {
-    let finding = |code: Code, blank: bool, advice: &str| {
-        let outputs = accuracy.outputs.iter().filter(|output| output.blank == blank);
+    let finding = |code: Code, is_listed: fn(&&TensorError) -> bool, advice: &str| {
+        let outputs = accuracy.outputs.iter().filter(is_listed);
         let with_problem = |it: &TensorError| Some(format!("`{}` ({})", it.name, it.problem.as_ref()?));
         let named: Vec<String> = outputs.filter_map(with_problem).collect();
         let count = units::plural(named.len() as u64, "output");
@@ -123,7 +123,7 @@ fn uncompared(accuracy: &Accuracy) -> Vec<Finding> {
     };
     let unpaired = "Outputs are paired by name. Export both models with the same output names and shapes.";
     let blank = "Give inputs on which the model finds something, with `--input-data`.";
-    [finding(codes::OUTPUTS_UNPAIRED, false, unpaired), finding(codes::OUTPUTS_BLANK, true, blank)]
+    [finding(codes::OUTPUTS_UNPAIRED, |it| !it.blank, unpaired), finding(codes::OUTPUTS_BLANK, |it| it.blank, blank)]
         .into_iter()
         .flatten()
         .collect()

@@ -165,7 +165,8 @@ fn leave_out_masks(masks: &[RangeInclusive<f64>], expected: &mut [f64], found: &
     if greatest(expected, found, |a, _| -a) >= -MASKS[1].end() {
         for (a, b) in expected.iter_mut().zip(found) {
             if masks.iter().any(|mask| mask.contains(a)) && *b <= STILL_HIDDEN {
-                (*a, *b) = (0.0, 0.0);
+                *a = 0.0;
+                *b = 0.0;
             }
         }
     }

@@ -99,9 +99,11 @@ impl Tally {
             if a.is_finite() {
                 self.became_non_finite += 1;
                 // A value that overflowed is the evidence for why.
-                (self.low, self.high) = (self.low.min(*a), self.high.max(*a));
+                self.low = self.low.min(*a);
+                self.high = self.high.max(*a);
             }
-            (*a, *b) = (0.0, 0.0);
+            *a = 0.0;
+            *b = 0.0;
         }
     }
 

@@ -82,7 +82,8 @@ fn noise_in_the_padding_alone_breaks_no_quantised_model_and_still_fails_the_gate
     let mut outputs = Outputs::default();
     outputs.set_mask(Some(TokenMask { shape: [1, 2], is_real: vec![true, false] }));
     let mut tensor = wmk_plugin_api::Tensor::default();
-    (tensor.element_type, tensor.shape) = (wmk_plugin_api::ElementType::F32, vec![1, 2, 2]);
+    tensor.element_type = wmk_plugin_api::ElementType::F32;
+    tensor.shape = vec![1, 2, 2];
     let [expected, found] = [[1.0, 1.0, 1.0, 1.0], [1.1, 0.9, -1.0, 0.0]].map(|values| bytes(&values));
     outputs.add(Values { tensor: &tensor, bytes: &mut &*expected }, Values { tensor: &tensor, bytes: &mut &*found });
     let accuracy = Accuracy { outputs: outputs.errors(), quantized: true, ..Accuracy::default() };
@@ -253,23 +254,25 @@ fn raised(accuracy: &Accuracy) -> Vec<(String, Severity)> {
 
 #[test]
 fn what_outputs_may_lose_depends_on_the_number_format_and_on_real_inputs() {
-    let severity = |sqnr_db: f64, top1_agreement: f64, quantized: bool, seeded: bool| {
+    let float = Accuracy::default();
+    let quantized = Accuracy { quantized: true, ..float.clone() };
+    let seeded = Accuracy { seeded: true, ..quantized.clone() };
+    let severity = |sqnr_db, top1_agreement, setup: &Accuracy| {
         let output = TensorError {
             sqnr_db: Some(sqnr_db),
             top1_agreement: Some(top1_agreement),
             top1_rows: Some(100),
             ..TensorError::default()
         };
-        let accuracy = Accuracy { outputs: vec![output], seeded, quantized, ..Accuracy::default() };
+        let accuracy = Accuracy { outputs: vec![output], ..setup.clone() };
         let found = raised(&accuracy);
         found.into_iter().find(|(code, _)| code == "outputs_differ").map(|(_, severity)| severity)
     };
-    assert_eq!(severity(110.0, 1.0, false, false), None);
-    for mild in [severity(55.0, 1.0, false, false), severity(16.0, 0.9, true, false), severity(16.0, 0.0, true, true)] {
+    assert_eq!(severity(110.0, 1.0, &float), None);
+    for mild in [severity(55.0, 1.0, &float), severity(16.0, 0.9, &quantized), severity(16.0, 0.0, &seeded)] {
         assert_eq!(mild, Some(Severity::Info));
     }
-    for grave in [severity(16.0, 1.0, false, false), severity(7.0, 1.0, true, true), severity(16.0, 0.82, true, false)]
-    {
+    for grave in [severity(16.0, 1.0, &float), severity(7.0, 1.0, &seeded), severity(16.0, 0.82, &quantized)] {
         assert_eq!(grave, Some(Severity::Warning));
     }
 }

@@ -90,7 +90,7 @@ pub fn compare(sides: [Subject; 2], rounds_ns: Vec<[f64; 2]>, suffixes: &Quantiz
     };
     comparison.findings =
         [caveats::of(&comparison, profiles, &mismatched), moves::findings(&comparison, profiles)].concat();
-    judge::put_gravest_first(&mut comparison.findings);
+    codes::put_gravest_first(&mut comparison.findings);
     comparison
 }
 

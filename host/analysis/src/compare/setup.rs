@@ -69,8 +69,8 @@ fn device(Subject { profile, .. }: Subject) -> Option<Settings> {
 
 fn session(side: Subject) -> Option<Settings> {
     let live = side.profile.live.as_ref()?;
-    let mut settings =
-        known([("provider", Some(live.provider.clone())), ("precision", live.precision.clone().map(String::from))]);
+    let precision = side.profile.precision.clone().map(String::from);
+    let mut settings = known([("provider", Some(live.provider.clone())), ("precision", precision)]);
     settings.extend(live.options.iter().map(|(name, value)| (format!("option {name}"), value.clone())));
     Some(settings)
 }

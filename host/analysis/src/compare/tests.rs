@@ -170,7 +170,8 @@ fn the_set_up_lists_only_what_differs() {
     let live = |precision: &str, options: &[(&str, &str)]| {
         let options = options.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
         Profile {
-            live: Some(Live { precision: Some(precision.to_owned().into()), options, ..Live::default() }),
+            precision: Some(precision.to_owned().into()),
+            live: Some(Live { options, ..Live::default() }),
             ..timed("cpu", 9)
         }
     };

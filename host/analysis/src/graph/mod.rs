@@ -59,10 +59,13 @@ pub fn carry_over(old: &Profile, new: &mut Profile) {
         operator.matched_by.clone_from(&known.matched_by);
         operator.owned_products.clone_from(&known.owned_products);
         operator.node_paths.clone_from(&known.node_paths);
-        (operator.label, operator.module, operator.code) =
-            (known.label.clone(), known.module.clone(), known.code.clone());
-        (operator.inputs, operator.outputs) = (known.inputs.clone(), known.outputs.clone());
-        (operator.macs, operator.denormal_share) = (known.macs, known.denormal_share);
+        operator.label = known.label.clone();
+        operator.module = known.module.clone();
+        operator.code = known.code.clone();
+        operator.inputs = known.inputs.clone();
+        operator.outputs = known.outputs.clone();
+        operator.macs = known.macs;
+        operator.denormal_share = known.denormal_share;
         let bytes = known.efficiency.as_ref().and_then(|efficiency| efficiency.bytes);
         let has_rate = known.efficiency.as_ref().is_some_and(|efficiency| efficiency.gflops.is_some());
         let channels = known.efficiency.as_ref().and_then(|efficiency| efficiency.channels);
@@ -71,7 +74,8 @@ pub fn carry_over(old: &Profile, new: &mut Profile) {
     efficiency::compare_with_best(&mut new.operators);
     new.source_coverage.clone_from(&old.source_coverage);
     if let (Some(new), Some(old)) = (&mut new.placement, &old.placement) {
-        (new.causes, new.cut) = (old.causes.clone(), old.cut.clone());
+        new.causes = old.causes.clone();
+        new.cut = old.cut.clone();
     }
     group_by_shape(new);
 }
@@ -133,8 +137,8 @@ pub fn annotate(profile: &mut Profile, topology: &Topology, shapes: &Shapes, pro
             describe(operator, &topology.nodes[main], how, matches.owner[main] == Some(id), shapes);
             if let Some(place) = places.get(main) {
                 operator.label = (matches.owner[main] == Some(id)).then(|| place.path.clone());
-                (operator.module, operator.code) =
-                    (place.module.clone(), exporter::source_code(topology.nodes[main].onnx));
+                operator.module = place.module.clone();
+                operator.code = exporter::source_code(topology.nodes[main].onnx);
             }
         }
         let paths = matches.listed[id].iter().filter_map(|&(node, _)| Some(places.get(node)?.path.clone()));
@@ -143,9 +147,8 @@ pub fn annotate(profile: &mut Profile, topology: &Topology, shapes: &Shapes, pro
     exporter::label_unplaced(&mut operators);
     efficiency::compare_with_best(&mut operators);
     profile.operators = operators;
-    profile
-        .findings
-        .retain(|finding| !codes::is_any(&[codes::UNPLACED_OPERATORS, codes::UNKNOWN_SHAPES], &finding.code));
+    let is_stale = |finding: &Finding| codes::UNPLACED_OPERATORS.is(finding) || codes::UNKNOWN_SHAPES.is(finding);
+    profile.findings.edit(|findings| findings.retain(|finding| !is_stale(finding)));
     profile.findings.extend(shortfall(topology, &coverage, provenance));
     profile.source_coverage = Some(coverage);
     group_by_shape(profile);

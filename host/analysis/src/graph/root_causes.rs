@@ -355,7 +355,9 @@ mod tests {
     fn causes(net: &Builder, fallbacks: &[[&str; 3]]) -> Vec<(String, Vec<String>)> {
         let fallback = |[name, op_type, reason]: &[&str; 3]| {
             let mut node = Fallback::default();
-            (node.name, node.op_type, node.reason) = ((*name).into(), (*op_type).into(), Some((*reason).into()));
+            node.name = (*name).into();
+            node.op_type = (*op_type).into();
+            node.reason = Some((*reason).into());
             node.cause = FallbackCause::Unsupported;
             node
         };

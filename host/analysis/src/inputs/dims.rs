@@ -91,7 +91,8 @@ impl Dimension {
 
     fn derive(&mut self, value: u64) {
         if !self.source.is_users() {
-            (self.value, self.source) = (value, DimensionSource::Derived);
+            self.value = value;
+            self.source = DimensionSource::Derived;
         }
     }
 }

@@ -106,7 +106,8 @@ pub fn account_for_profiling(profile: &mut Profile) {
     let mut profiling = 0;
     for part in budget.parts.iter_mut().filter(|part| is_between(part.kind)) {
         let taken = ((part.time_ns as f64 * fraction) as u64).min(part.time_ns);
-        (part.time_ns, profiling) = (part.time_ns - taken, profiling + taken);
+        part.time_ns -= taken;
+        profiling += taken;
     }
     budget.parts.push(BudgetPart { kind: BudgetKind::Profiling, time_ns: profiling, share: 0.0 });
     budget.parts.retain(|part| part.time_ns > 0 || part.kind == BudgetKind::Unaccounted);

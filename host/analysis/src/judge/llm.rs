@@ -24,7 +24,8 @@ pub fn summarize(llm: &mut Llm, profiles: &mut [Profile]) {
     llm.time_to_first_token_ns = phase(Phase::Prefill).and_then(Profile::typical_latency_ns);
     llm.tokens_per_s = phase(Phase::Decode).and_then(|decode| decode.tokens_per_s);
     let (is_bound, evidence) = phase(Phase::Decode).and_then(|decode| limit(llm, decode)).unzip();
-    (llm.decode_is_memory_bound, llm.decode_limit) = (is_bound.flatten(), evidence);
+    llm.decode_is_memory_bound = is_bound.flatten();
+    llm.decode_limit = evidence;
 }
 
 /// A phase on the provider or target that the headline speaks of.

@@ -1,6 +1,6 @@
 //! What a profile's figures mean: whether they can be trusted, the verdict, and what to change.
 //!
-//! Everything here is derived, so each step first removes what it wrote before.
+//! Each step is a function of what was measured, so none has earlier work to undo.
 
 mod advice;
 pub mod as_shipped;
@@ -21,20 +21,19 @@ use wmk_plugin_api::Finding;
 use crate::report::{Model, Overall, Profile, Thresholds};
 
 pub(crate) fn profile(profile: &mut Profile, model: Option<&Model>, thresholds: &Thresholds) {
-    precision::settle(profile, model);
-    standing::state(profile);
-    verdict::judge_profile(profile, thresholds);
-    advice::advise(profile, model);
-    put_gravest_first(&mut profile.findings);
+    standing::fill_causes(profile);
+    profile.precision = precision::of(profile, model);
+    profile.advice = advice::of(profile, model);
+    let judgement = verdict::of_profile(profile, thresholds);
+    profile.verdict = judgement.verdict;
+    profile.verdict_note = judgement.note;
+    let standing = standing::findings(profile);
+    let restated = profile.advice.iter().map(|it| Finding::new(it.severity, &it.code, &it.message, &it.advice));
+    profile.findings.set_derived(standing.into_iter().chain(judgement.findings).chain(restated));
 }
 
 pub(crate) fn overall(overall: &mut Overall, profiles: &[Profile], thresholds: &Thresholds) {
-    verdict::judge_overall(overall, profiles, thresholds);
-    slow_ranks::find(overall, profiles);
-    put_gravest_first(&mut overall.findings);
-}
-
-/// A busy machine comes before all else, since it puts the rest in doubt.
-pub(crate) fn put_gravest_first(findings: &mut [Finding]) {
-    findings.sort_by_key(|finding| (!crate::codes::BUSY_MACHINE.is(finding), finding.severity));
+    let of_verdict = verdict::judge_overall(overall, profiles, thresholds);
+    let of_ranks = slow_ranks::find(overall, profiles);
+    overall.findings.set_derived(of_verdict.into_iter().chain(of_ranks));
 }

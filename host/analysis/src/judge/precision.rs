@@ -13,17 +13,14 @@ pub fn is_quantized(model: Option<&Model>) -> bool {
 
 /// From the operators where the runtime tells. A provider's own setting is only for floating-point operators, so a
 /// quantised model's precision comes before it.
-pub fn settle(profile: &mut Profile, model: Option<&Model>) {
+pub fn of(profile: &Profile, model: Option<&Model>) -> Option<Precision> {
     let declared = model.and_then(|model| model.precision.clone());
     let of_run = profile.live.as_ref().and_then(|live| live.precision.clone());
     let setting = of_run.or(profile.compiled.as_ref().and_then(|compiled| compiled.precision.clone()));
     // An operator's own word leaves out that its weights have 8 bits.
     let is_w8a16 = declared.as_ref().is_some_and(|it| it.has(Precision::W8a16));
     let told = of_operators(profile).filter(|told| !(is_w8a16 && told.has(Precision::Int(16))));
-    profile.precision = told.or(declared.filter(|_| is_quantized(model))).or(setting);
-    if let Some(live) = &mut profile.live {
-        live.precision.clone_from(&profile.precision);
-    }
+    told.or(declared.filter(|_| is_quantized(model))).or(setting)
 }
 
 fn of_operators(profile: &Profile) -> Option<Precision> {

@@ -60,7 +60,7 @@ impl Record {
     }
 }
 
-pub fn find(overall: &mut Overall, profiles: &[Profile]) {
+pub fn find(overall: &mut Overall, profiles: &[Profile]) -> Vec<Finding> {
     let collectives = collectives(profiles);
     let by_steps = collectives.is_empty();
     let (collectives, noun) = if by_steps { (steps(profiles), "step") } else { (collectives, "collective") };
@@ -80,8 +80,6 @@ pub fn find(overall: &mut Overall, profiles: &[Profile]) {
     }
     slow.sort_by_key(|(_, record)| Reverse(record.delay_ns));
 
-    overall.findings.retain(|finding| !codes::SLOW_RANK.is(finding));
-    overall.findings.extend(slow.iter().take(3).map(|(profile, record)| finding(profile, record, noun)));
     overall.slow_ranks = (slow.iter())
         .map(|(profile, record)| SlowRank {
             label: profile.label.clone(),
@@ -91,6 +89,7 @@ pub fn find(overall: &mut Overall, profiles: &[Profile]) {
             delay_ns: record.delay_ns,
         })
         .collect();
+    slow.iter().take(3).map(|(profile, record)| finding(profile, record, noun)).collect()
 }
 
 fn collectives(profiles: &[Profile]) -> Vec<Collective> {

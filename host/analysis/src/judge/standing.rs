@@ -10,21 +10,18 @@ use crate::reduce::is_accelerator;
 use crate::report::{Fit, Profile};
 use crate::units::plural;
 
-/// Adds each finding unless the plugin, which knows more, has raised the same code.
-pub fn state(profile: &mut Profile) {
-    let by_reason =
-        profile.placement.as_ref().is_some_and(|it| it.causes.is_empty()).then(|| causes_by_reason(profile));
+/// Where no model has explained the fallbacks, the provider's own words do.
+pub fn fill_causes(profile: &mut Profile) {
+    let by_reason = profile.causes().is_empty().then(|| causes_by_reason(profile));
     if let (Some(placement), Some(causes)) = (&mut profile.placement, by_reason) {
         placement.causes = causes;
     }
+}
+
+pub fn findings(profile: &Profile) -> Vec<Finding> {
     let busy = profile.live.as_ref().and_then(|it| live::busy_machine(it.disturbance.as_ref()?));
-    for finding in
-        [busy, emulated(profile), simulated(profile), refused(profile), cpu_fallback(profile)].into_iter().flatten()
-    {
-        if profile.findings.iter().all(|known| known.code != finding.code) {
-            profile.findings.push(finding);
-        }
-    }
+    let all = [busy, emulated(profile), simulated(profile), refused(profile), cpu_fallback(profile)];
+    all.into_iter().flatten().filter(|finding| !profile.findings.has_measured(&finding.code)).collect()
 }
 
 /// How much of the model the accelerator took. None without one, or where nothing says what ran on it.
@@ -52,7 +49,7 @@ fn simulated(profile: &Profile) -> Option<Finding> {
 fn refused(profile: &Profile) -> Option<Finding> {
     let compiled = profile.compiled.as_ref().filter(|compiled| compiled.fit == Fit::Refused)?;
     // The plugin has said that the model folds to a constant, so nothing was refused.
-    if profile.findings.iter().any(|finding| finding.code == "nothing_to_run") {
+    if profile.findings.has_measured("nothing_to_run") {
         return None;
     }
     let device = prose::device(profile.device.kind.unwrap_or(DeviceKind::Npu));

@@ -2,32 +2,29 @@
 
 use wmk_plugin_api::{Class, Finding};
 
-use crate::codes::{self, Code};
+use crate::codes;
 use crate::prose::{clipped, list};
 use crate::report::{Highest, Overall, Profile, Shares, Thresholds, Verdict};
 use crate::units::{percent, time};
 
-const CODES: [Code; 4] = [codes::HOST_BOUND, codes::COMPUTE_BOUND, codes::TRANSFER_BOUND, codes::COMMUNICATION_BOUND];
 /// A later rule's share is far the larger at this many times the deciding one.
 const FAR_LARGER: f64 = 2.0;
 
 #[derive(Default)]
-struct Judgement {
-    verdict: Option<Verdict>,
-    note: Option<String>,
-    findings: Vec<Finding>,
+pub struct Judgement {
+    pub verdict: Option<Verdict>,
+    pub note: Option<String>,
+    pub findings: Vec<Finding>,
 }
 
-pub fn judge_profile(profile: &mut Profile, thresholds: &Thresholds) {
+pub fn of_profile(profile: &Profile, thresholds: &Thresholds) -> Judgement {
     // Other programs leave gaps that would pass for the host's own.
     let shares = profile.shares.filter(|_| !profile.is_disturbed());
-    let Judgement { verdict, note, findings } =
-        judge(shares, profile.copying_share, thresholds, |it| evidence(profile, it));
-    (profile.verdict, profile.verdict_note) = (verdict, note);
-    replace(&mut profile.findings, findings);
+    judge(shares, profile.copying_share, thresholds, |it| evidence(profile, it))
 }
 
-pub fn judge_overall(overall: &mut Overall, profiles: &[Profile], thresholds: &Thresholds) {
+/// Sets the shares and the verdict, and returns the verdict's findings.
+pub fn judge_overall(overall: &mut Overall, profiles: &[Profile], thresholds: &Thresholds) -> Vec<Finding> {
     let judged: Vec<_> = profiles
         .iter()
         .filter(|it| !it.is_disturbed())
@@ -55,8 +52,9 @@ pub fn judge_overall(overall: &mut Overall, profiles: &[Profile], thresholds: &T
             (_, Verdict::CommunicationBound) => describe_highest(&highest[1], judged.len()),
             _ => describe_highest(&highest[2], judged.len()),
         });
-    (overall.verdict, overall.verdict_note) = (verdict, note);
-    replace(&mut overall.findings, findings);
+    overall.verdict = verdict;
+    overall.verdict_note = note;
+    findings
 }
 
 fn parts(shares: Shares) -> [f64; 3] {
@@ -66,11 +64,6 @@ fn parts(shares: Shares) -> [f64; 3] {
 fn describe_highest(highest: &Option<(String, f64)>, profiles: usize) -> Option<String> {
     let (label, share) = highest.as_ref()?;
     Some(format!("That is the mean of {profiles} profiles; the highest is {label}, at {share:.2}%."))
-}
-
-fn replace(findings: &mut Vec<Finding>, fresh: Vec<Finding>) {
-    findings.retain(|finding| !codes::is_any(&CODES, &finding.code));
-    findings.extend(fresh);
 }
 
 /// The first rule that fires, and a finding for each one that does.

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use wmk_plugin_api::{Metric, MetricRole, Shape};
 
-use super::ranking::Ranked;
 use crate::report::{Cost, Group, Measure, Operator, Profile};
 use crate::stats;
 
@@ -21,16 +20,15 @@ pub fn by_type(profile: &Profile) -> Vec<Group> {
 
 /// Groups by type and input shapes, for operators that got their shapes from the model and not from the capture.
 pub fn by_shape(profile: &Profile) -> Vec<Group> {
-    let name_of = |row: &Operator| shape_name(&row.op_type, &row.inputs);
-    let mut alike = BTreeMap::<String, Vec<&Operator>>::new();
-    profile.operators.iter().for_each(|row| alike.entry(name_of(row)).or_default().push(row));
+    let by_id: BTreeMap<u32, &Operator> = profile.operators.iter().map(|row| (row.id, row)).collect();
     let described = |group: Group| {
-        let rows = &alike[&group.name];
-        let is_member = |row: &&&Operator| row.measure.is_none_or(|measure| group.cost(measure).is_some());
-        let members = rows.iter().filter(is_member).map(|row| row.id).collect();
-        Group { op_type: rows[0].op_type.clone(), inputs: rows[0].inputs.clone(), members, ..group }
+        let first = by_id[&group.members[0]];
+        Group { op_type: first.op_type.clone(), inputs: first.inputs.clone(), ..group }
     };
-    by_name(profile, &profile.operators, name_of).into_iter().map(described).collect()
+    by_name(profile, &profile.operators, |row| shape_name(&row.op_type, &row.inputs))
+        .into_iter()
+        .map(described)
+        .collect()
 }
 
 /// Such as `MatMul [32x784] [784x?]`.
@@ -74,10 +72,14 @@ fn group(profile: &Profile, name: &str, rows: &[&Operator]) -> Option<Group> {
     let mut metrics = mean_metrics(rows.iter().map(|row| (&row.metrics, row.calls)));
     spread_over_all_calls(&mut metrics, &profile.metrics, rows);
     let macs = stats::sum_known(rows.iter().map(|row| row.macs)).filter(|&macs| macs > 0 && !profile.device.emulated);
+    // An operator's parts in several modules come one after another.
+    let mut members = Vec::from_iter(rows.iter().map(|row| row.id));
+    members.dedup();
     Some(Group {
         name: name.to_owned(),
         class: rows.first()?.class,
         operators: rows.len() as u64,
+        members,
         calls: stats::sum(rows.iter().map(|row| row.calls)),
         gflops: macs.zip(time_ns.as_ref()).and_then(|(macs, time)| stats::ratio(2.0 * macs as f64, time.per_run)),
         time_ns,

@@ -27,6 +27,13 @@ pub fn apply_view(report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+/// The rows of `--by module` at the default depth, ranked as the profile is.
+pub fn modules(profile: &Profile) -> Vec<Group> {
+    let mut groups = modules::by_module(profile, &Settings::default());
+    ranking::Ranking::new(profile, profile.ranked_by.as_deref()).apply(&mut groups);
+    groups
+}
+
 /// The `--filter` pattern. It ignores letter case, and one without wildcards may match any part of a name.
 pub struct Filter(Option<WildMatch>);
 

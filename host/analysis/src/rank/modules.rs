@@ -28,12 +28,13 @@ pub fn common_module<'a>(modules: impl Iterator<Item = &'a str>) -> Option<Strin
 
 /// A module's row of `--by module`, at the default depth.
 pub fn group_of(module: &str) -> String {
-    path(&levels(module), None, false)
+    path(&levels(module), &Settings::default())
 }
 
 /// One group for each module, not yet ranked.
 pub fn by_module(profile: &Profile, settings: &Settings) -> Vec<Group> {
     let part_of = |row: &Operator, part: &ModuleCost| Operator {
+        id: row.id,
         module: Some(part.module.clone()),
         calls: part.calls,
         time_ns: part.time_ns.clone(),
@@ -52,7 +53,7 @@ pub fn by_module(profile: &Profile, settings: &Settings) -> Vec<Group> {
 fn row_name(row: &Operator, settings: &Settings) -> String {
     match &row.module {
         None if row.inserted => "[inserted]".to_owned(),
-        module => path(&levels(module.as_deref().unwrap_or_default()), settings.depth, settings.fold),
+        module => path(&levels(module.as_deref().unwrap_or_default()), settings),
     }
 }
 
@@ -61,7 +62,7 @@ fn levels(module: &str) -> Vec<&str> {
 }
 
 /// Without a depth, it stops one level inside the first repeated block, where attention and its like are.
-fn path(levels: &[&str], depth: Option<usize>, fold: bool) -> String {
+fn path(levels: &[&str], &Settings { depth, fold, .. }: &Settings) -> String {
     if levels.is_empty() {
         return "[top level]".to_owned();
     }

@@ -72,7 +72,7 @@ fn keys(profile: &Profile) -> BTreeSet<&str> {
 }
 
 impl Ranking {
-    fn new(profile: &Profile, key: Option<&str>) -> Self {
+    pub fn new(profile: &Profile, key: Option<&str>) -> Self {
         let asked = [Measure::TimeNs, Measure::Cycles].into_iter().find(|measure| Some(measure.name()) == key);
         let metric = key.filter(|_| asked.is_none()).map(|name| MetricKey {
             name: name.to_owned(),
@@ -154,7 +154,8 @@ impl Ranked for Operator {
     }
 
     fn place(&mut self, measure: Option<Measure>, share: f64) {
-        (self.measure, self.share) = (measure, share);
+        self.measure = measure;
+        self.share = share;
     }
 }
 
@@ -180,6 +181,7 @@ impl Ranked for Group {
     }
 
     fn place(&mut self, measure: Option<Measure>, share: f64) {
-        (self.measure, self.share) = (measure, share);
+        self.measure = measure;
+        self.share = share;
     }
 }

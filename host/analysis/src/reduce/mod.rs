@@ -113,7 +113,7 @@ pub fn reduce(capture: Capture, options: &Options) -> Reduced {
     profile.placement = placement::placement(source, &profile.operators);
     profile.communication = communication::traffic(source, warmup_steps, &profile.operators);
     profile.explain = explain::explain(&view, &costs, &activity, &profile.operators);
-    profile.findings = findings::findings(&view, &activity, &profile);
+    profile.findings = findings::findings(&view, &activity, &profile).into();
     Reduced { profile, event: options.event.and_then(|id| event::detail(&view, id)) }
 }
 

@@ -49,7 +49,8 @@ pub fn placement(profile: &Profile, rows: &[Operator]) -> Option<Placement> {
 /// What a plugin said on opening or compiling a model, where there is no capture.
 pub fn stated_placement(device: &Device, stated: &wmk_plugin_api::Placement) -> Option<Placement> {
     let mut profile = Profile::default();
-    (profile.device, profile.placement) = (device.clone(), Some(stated.clone()));
+    profile.device = device.clone();
+    profile.placement = Some(stated.clone());
     placement(&profile, &[])
 }
 
@@ -62,7 +63,8 @@ fn seen_on_cpu(rows: &[Operator]) -> Vec<Fallback> {
     let on_cpu = rows.iter().filter(|row| row.device == Some(DeviceKind::Cpu) && row.class == Class::Compute);
     let fallback = |row: &Operator| {
         let mut fallback = Fallback::default();
-        (fallback.name, fallback.op_type) = (row.name.clone(), row.op_type.clone());
+        fallback.name = row.name.clone();
+        fallback.op_type = row.op_type.clone();
         fallback.cause = FallbackCause::Unknown;
         fallback
     };

@@ -43,8 +43,9 @@ fn run_of(report: &Report, profile: Option<&Profile>) -> serde_json::Value {
 
 fn write_profile(it: &Profile, report: &Report, view: &View, out: &mut dyn Write) -> io::Result<()> {
     let mut of = run_of(report, Some(it));
-    (of["profile"], of["emulated"], of["simulated"]) =
-        (json!(it.label), json!(it.device.emulated), json!(it.device.simulated));
+    of["profile"] = json!(it.label);
+    of["emulated"] = json!(it.device.emulated);
+    of["simulated"] = json!(it.device.simulated);
     let of = &of;
     let head = json!({
         "plugin": it.plugin, "rank": it.rank, "source": it.source, "device": it.device, "versions": it.versions,

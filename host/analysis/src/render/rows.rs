@@ -107,10 +107,12 @@ pub fn remainder(profile: &Profile, whole: Option<Measure>, shown: &[Entry]) -> 
     let is_in = |measure: Option<Measure>| whole.is_none() || measure == whole;
     let (mut count, mut share) = (0, 0.0);
     for row in profile.operators.iter().filter(|row| is_in(row.measure)) {
-        (count, share) = (count + 1, share + row.share);
+        count += 1;
+        share += row.share;
     }
     for row in shown.iter().filter(|row| is_in(row.measure())) {
-        (count, share) = (u64::saturating_sub(count, row.size()), share - row.share());
+        count = u64::saturating_sub(count, row.size());
+        share -= row.share();
     }
     (count, if share > 1e-9 { share } else { 0.0 })
 }

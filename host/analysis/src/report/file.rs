@@ -62,7 +62,9 @@ impl Report {
             let known = SCHEMA_VERSION.major;
             return Err(format!("its schema version is {schema_version}, and this wmk reads {known}.x; update wmk"));
         }
-        serde_json::from_str(text).map_err(damaged)
+        let mut report = serde_json::from_str(text).map_err(damaged)?;
+        super::migration::migrate(&mut report);
+        Ok(report)
     }
 }
 

@@ -101,7 +101,7 @@ pub struct Live {
     pub overhead_within_noise: bool,
     /// The worker's peak resident memory.
     pub peak_memory_bytes: Option<u64>,
-    /// The precision that the model ran in.
+    /// What the provider says that it runs floating-point operators at. The profile's `precision` is what ran.
     pub precision: Option<Precision>,
     /// The options in effect.
     pub options: BTreeMap<String, String>,

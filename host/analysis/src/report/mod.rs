@@ -7,7 +7,9 @@ mod comparison;
 mod events;
 mod explain;
 mod file;
+mod findings;
 mod live;
+mod migration;
 mod operator;
 mod placement;
 mod precision;
@@ -24,6 +26,7 @@ pub use comparison::*;
 pub use events::*;
 pub use explain::*;
 pub use file::*;
+pub use findings::*;
 pub use live::*;
 pub use operator::*;
 pub use placement::*;
@@ -34,7 +37,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use sweep::*;
 pub use verdict::*;
-use wmk_plugin_api::Finding;
 
 use crate::error::{Error, Status};
 
@@ -150,7 +152,7 @@ pub struct Overall {
     pub highest: Option<Highest>,
     /// The ranks that the others wait for. Empty where ranks differ only by noise.
     pub slow_ranks: Vec<SlowRank>,
-    pub findings: Vec<Finding>,
+    pub findings: Findings,
 }
 
 /// A provider or file that gave no profile.

@@ -268,7 +268,7 @@ pub struct Group {
     pub class: Class,
     /// How many it holds.
     pub operators: u64,
-    /// For a group of `shapes`, the `id`s of its operators. One that is called with several shapes is in several groups.
+    /// The `id`s of its operators. One that is called with several shapes, or in several modules, is in several groups.
     #[serde(skip_serializing_if = "is_default")]
     pub members: Vec<u32>,
     pub calls: u64,

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use wmk_plugin_api::{Device, Fallback, FallbackCause, Finding, Metric, ScopeKind, Step};
 
 use super::{
-    Accuracy, Advice, Cause, Caveat, Communication, Compilation, Explain, Group, HostDetail, Live, Model, Operator,
-    Phase, Placement, Precision, Queue, Shares, Timeline, Top, Track, Verdict,
+    Accuracy, Advice, Cause, Caveat, Communication, Compilation, Explain, Findings, Group, HostDetail, Live, Model,
+    Operator, Phase, Placement, Precision, Queue, Shares, Timeline, Top, Track, Verdict,
 };
 
 /// One provider, capture, process or rank.
@@ -65,7 +65,7 @@ pub struct Profile {
     /// The part of the computing share in which only copies ran, from 0 to 1. Null without true device timestamps.
     pub copying_share: Option<f64>,
     /// The gravest first.
-    pub findings: Vec<Finding>,
+    pub findings: Findings,
     /// What to change, by the most that it could recover.
     pub advice: Vec<Advice>,
     pub top: Top,

@@ -16,7 +16,7 @@ import {
   wholeName,
 } from "../report.js";
 import { facts, nameList, part, simpleTable } from "../widgets.js";
-import { findingCard, findingsOf } from "./findings.js";
+import { findingCard } from "./findings.js";
 
 export const showOperator = (profile, operator) => openDetail("operator", profile.index, operator.id);
 
@@ -105,7 +105,8 @@ function findingsAbout(profile, operator) {
   const [id, name] = [operator.id, shownName(operator)];
   // A short name would turn up in sentences that aren't about it.
   const isAbout = ({ operators, message }) => operators?.includes(id) ?? (name.length > 8 && message.includes(name));
-  return findingsOf(profile)
+  return profile.page.findings
+    .filter((card) => card.profile != null)
     .filter(isAbout)
     .map((finding) => findingCard(finding));
 }

@@ -2,13 +2,10 @@
 
 import { h, label } from "../dom.js";
 import { plural, time, title } from "../format.js";
-import { CODES, groupBy, operatorsById, shownName } from "../report.js";
+import { operatorsById, shownName } from "../report.js";
 import { section } from "../widgets.js";
-import { BANNER_TITLES } from "./banner.js";
 import { showOperator } from "./detail.js";
-import { isSaidByCauses } from "./placement.js";
 
-const ADVICE_SHOWN = 3;
 const OPERATORS_LINKED = 3;
 const GATE_MARKS = { failed: "✕ Failed", passed: "✓ Passed", not_judged: "? Not judged" };
 
@@ -41,38 +38,11 @@ export function findingCard(finding, profile, where) {
   );
 }
 
-/** A profile's findings, with the bounds and operators of those that are also advice. */
-export const findingsOf = ({ findings, advice }) =>
-  findings.map((finding) => advice.find(({ message }) => message === finding.message) ?? finding);
-
-/**
- * Every warning about how far to trust the figures, then the first few things to change. Each profile's advice is
- * ranked already, so after what concerns them all they take turns.
- */
-export function topAdvice({ overall, profiles }) {
-  const isTrust = ({ code }) => CODES.trust.includes(code);
-  const isAdvice = (finding) =>
-    isTrust(finding) || (finding.advice && (finding.severity !== "info" || finding.code.endsWith("_bound")));
-  const isMinor = ({ finding }) => finding.severity === "info";
-  const ranked = (findings, profile) => findings.map((finding, rank) => ({ finding, rank, profile }));
-  // Where the table of causes comes next on the page, or the overview leads to it, no card repeats it.
-  const isRepeat = (profile, finding) =>
-    isSaidByCauses(profile, finding) && (profile.compiled || profiles.length === 1);
-  const ofProfile = (profile) =>
-    ranked(
-      [...profile.advice, ...profile.findings.filter(isAdvice)].filter((it) => !isRepeat(profile, it)),
-      profile,
-    );
-  const all = [profiles.length > 1 ? ranked(overall.findings.filter(isAdvice)) : [], ...profiles.map(ofProfile)]
-    .flat()
-    .filter(({ finding: { code } }) => !Object.hasOwn(BANNER_TITLES, code) && code !== "provider_failed")
-    .sort((a, b) => !!a.profile - !!b.profile || a.rank - b.rank || isMinor(a) - isMinor(b));
-  const kindOf = ({ finding: { code } }) => (CODES.placement.includes(code) ? "placement" : code);
-  const firsts = [...groupBy(all, kindOf).values()].map(([first]) => first);
-  const others = firsts.filter(({ finding }) => !isTrust(finding)).slice(0, ADVICE_SHOWN);
-  const cards = [...firsts.filter(({ finding }) => isTrust(finding)), ...others].map(({ finding, profile }) =>
-    findingCard(finding, profile, profiles.length > 1 && profile?.label),
-  );
+export function topAdvice({ page, profiles }) {
+  const cards = page.advice.map((card) => {
+    const profile = profiles[card.profile];
+    return findingCard(card, profile, profiles.length > 1 && profile?.label);
+  });
   return cards.length > 0 && h("div.advice-row", { id: "advice", role: "region", "aria-label": "Advice" }, cards);
 }
 

@@ -3,15 +3,11 @@
 import { h, label } from "../dom.js";
 import { bytes, deviceName, exact, percent, plural, time, title } from "../format.js";
 import { defineDetail, openDetail } from "../panel.js";
-import { CODES, most, sum } from "../report.js";
+import { sum } from "../report.js";
 import { facts, figure, nameList, part, section } from "../widgets.js";
 import { prose, savingOf } from "./findings.js";
 
 const NAMES_IN_A_CELL = 3;
-
-/** Whether the view of placement says what a finding does. */
-export const isSaidByCauses = ({ placement, compiled }, { code }) =>
-  CODES.placement.includes(code) && (placement?.causes?.length > 0 || Boolean(compiled?.refusal));
 
 /** The nodes on the CPU, less those that only convert the model's inputs and outputs. */
 export const unplannedFallbacks = ({ placement }) => placement?.fallbacks.filter((it) => it.cause !== "boundary") ?? [];
@@ -89,15 +85,13 @@ export function placementView(profile) {
   if (causes.length === 0 && !refusal) return null;
   const [taken, left] = [acceleratorNodes(profile), unplannedFallbacks(profile).length];
   const counts = [taken > 0 && `${plural(taken, "node")} on the accelerator`, partitionsText(profile)];
-  const gains = profile.advice.filter((it) => CODES.placement.includes(it.code));
-  const gain = most(gains, (it) => it.recoverable_ns);
   return section(
     "placement",
     "Why nodes are off the accelerator",
     [
       [...counts, left > 0 && `${plural(left, "node")} on the CPU`].filter(Boolean).join(", "),
       " ",
-      savingOf({ recoverable_ns: gain || null }),
+      savingOf({ recoverable_ns: profile.page.placement_gain_ns }),
     ],
     causes.length > 0 && causesTable(profile, causes),
     part("The compiler's words", refusal && h("p.lines.refusal", refusal)),

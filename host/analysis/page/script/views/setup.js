@@ -40,7 +40,7 @@ function sessionFacts({ live, precision }) {
     ["Profiling adds", overheadText(live)],
     ["Other processes took", cores(live.disturbance?.other_cores)],
     ["Peak memory", optional(live.peak_memory_bytes, bytes)],
-    ["Precision", precision ?? live.precision],
+    ["Precision", precision],
     ...Object.entries(live.options),
   ]);
 }

@@ -11,8 +11,6 @@ mod rates;
 mod scale;
 mod trust;
 
-use wmk_plugin_api::Finding;
-
 use self::scale::Scale;
 use crate::codes::{self, Code};
 use crate::report::{Advice, Model, Profile};
@@ -62,18 +60,13 @@ const OF_TIMING: [Rule; 10] = [
     arithmetic::tiny_operators,
 ];
 
-/// Replaces the profile's advice, and the findings that restate it.
-pub fn advise(profile: &mut Profile, model: Option<&Model>) {
-    let earlier = std::mem::take(&mut profile.advice);
-    profile.findings.retain(|finding| earlier.iter().all(|advice| advice.code != finding.code));
+pub fn of(profile: &Profile, model: Option<&Model>) -> Vec<Advice> {
     let scale = Scale::new(profile, model);
     let of_trust = OF_TRUST.iter().filter(|_| !profile.device.emulated && !profile.is_disturbed());
     let mut advice: Vec<_> = of_trust.chain(&OF_STRUCTURE).filter_map(|rule| rule(&scale)).collect();
     let of_timing = OF_TIMING.iter().filter(|_| scale.has_evidence).filter_map(|rule| rule(&scale));
     advice.extend(of_timing.filter(|advice| advice.recoverable_share.is_none_or(|share| share >= LEAST_GAIN)));
-    // A plugin that raises the same code knows more.
-    advice.retain(|advice| profile.findings.iter().all(|finding| finding.code != advice.code));
+    advice.retain(|advice| !profile.findings.has_measured(&advice.code));
     advice.sort_by(|a, b| b.recoverable_share.unwrap_or(-1.0).total_cmp(&a.recoverable_share.unwrap_or(-1.0)));
-    profile.findings.extend(advice.iter().map(|it| Finding::new(it.severity, &it.code, &it.message, &it.advice)));
-    profile.advice = advice;
+    advice
 }

@@ -14,7 +14,7 @@ use crate::units::{percent, plural, time};
 const MOSTLY: f64 = 0.5;
 
 pub fn dynamic_shapes(scale: &Scale) -> Option<Advice> {
-    let (nodes, suspects) = fallbacks(scale, true)?;
+    let (nodes, suspects) = fallbacks(scale, Reason::Shapes)?;
     let message = format!("Shapes that are not fixed keep {} off the accelerator.", plural(nodes.len() as u64, "node"));
     let finding = codes::DYNAMIC_SHAPES.raise(message, step_for(scale, &nodes));
     Some(scale.advice(finding, &suspects.rows, bound(scale, &suspects)))
@@ -22,7 +22,7 @@ pub fn dynamic_shapes(scale: &Scale) -> Option<Advice> {
 
 pub fn split_graph(scale: &Scale) -> Option<Advice> {
     let pieces = partitions(scale).filter(|&pieces| pieces > 1)?;
-    let (nodes, suspects) = fallbacks(scale, false)?;
+    let (nodes, suspects) = fallbacks(scale, Reason::Other)?;
     let message = format!(
         "Nodes on the CPU split the graph into {pieces} partitions, each with its own call and copies: {}.",
         list(&Vec::from_iter(nodes.iter().map(|node| &node.name)))
@@ -36,7 +36,8 @@ pub fn split_graph(scale: &Scale) -> Option<Advice> {
 
 /// A fallback that splits nothing can still be slow.
 pub fn fallback_time(scale: &Scale) -> Option<Advice> {
-    let (_, suspects) = fallbacks(scale, false).filter(|_| partitions(scale).is_none_or(|pieces| pieces <= 1))?;
+    let (_, suspects) =
+        fallbacks(scale, Reason::Other).filter(|_| partitions(scale).is_none_or(|pieces| pieces <= 1))?;
     let message =
         format!("Nodes on the CPU take {} of the operators' time: {}.", percent(suspects.share), suspects.names());
     let advice = "Replace them with nodes that the accelerator supports, or run them while it works on the next input.";
@@ -47,8 +48,7 @@ pub fn fallback_time(scale: &Scale) -> Option<Advice> {
 /// A live run's budget has the cost of profiling taken out. A capture's can't, so there it gives no gain.
 pub fn call_overhead(scale: &Scale) -> Option<Advice> {
     // A simulator has no host to dispatch from, and the plugin has explained a wait in a queue.
-    let is_explained =
-        scale.profile.device.simulated || scale.profile.findings.iter().any(|it| it.code == "queued_requests");
+    let is_explained = scale.profile.device.simulated || scale.profile.findings.has_measured("queued_requests");
     let profiled = scale.per_run(scale.profile.budget.as_ref().filter(|_| !is_explained)?.total_ns as f64);
     let run = profiled - scale.budgeted(BudgetKind::Profiling);
     let [dispatch, waiting] = [BudgetKind::DispatchOverhead, BudgetKind::Waiting].map(|kind| scale.budgeted(kind));
@@ -80,10 +80,16 @@ fn partitions(scale: &Scale) -> Option<u32> {
     scale.profile.placement.as_ref()?.partitions
 }
 
-/// The nodes on the CPU for their shapes, or those there for another reason, with their operators.
-fn fallbacks<'a>(scale: &Scale<'a>, for_shapes: bool) -> Option<(Vec<&'a Fallback>, Suspects<'a>)> {
+#[derive(PartialEq)]
+enum Reason {
+    Shapes,
+    Other,
+}
+
+/// The nodes that are on the CPU for this reason, with their operators.
+fn fallbacks<'a>(scale: &Scale<'a>, reason: Reason) -> Option<(Vec<&'a Fallback>, Suspects<'a>)> {
     let mut nodes = scale.profile.unplanned_fallbacks();
-    nodes.retain(|node| (node.cause == FallbackCause::DynamicShape) == for_shapes);
+    nodes.retain(|node| (node.cause == FallbackCause::DynamicShape) == (reason == Reason::Shapes));
     let names: BTreeSet<&str> = nodes.iter().map(|node| &*node.name).collect();
     let suspects = scale.suspects(|row| {
         let mut own_names = [&row.name].into_iter().chain(&row.source_nodes);

@@ -12,7 +12,8 @@ const MS: u64 = 1_000_000;
 /// Four convolutions of 2 ms on an NPU.
 fn healthy() -> Sketch {
     let mut sketch = Sketch::with_runs(1);
-    (sketch.profile.device, sketch.profile.runs.first_is_warm) = (Device::new(DeviceKind::Npu, None), true);
+    sketch.profile.device = Device::new(DeviceKind::Npu, None);
+    sketch.profile.runs.first_is_warm = true;
     for name in ["conv1", "conv2", "conv3", "conv4"] {
         sketch.timed(name, 2 * MS, |_| ());
     }
@@ -57,7 +58,7 @@ fn with_overhead(mut sketch: Sketch, run_ms: i64, dispatch_ms: i64) -> Profile {
 
 #[test]
 fn a_healthy_profile_has_no_finding() {
-    assert_eq!(with_overhead(healthy(), 10, 1).findings, []);
+    assert_eq!(*with_overhead(healthy(), 10, 1).findings, []);
 }
 
 #[test]
@@ -100,8 +101,8 @@ fn a_captures_overhead_is_pointed_out_with_no_gain() {
 /// A live run of the profile, which takes `plain_ms` without profiling.
 fn run_live(mut profile: Profile, plain_ms: u64) -> Profile {
     let profiled_p50_ns = profile.budget.as_ref().map(|budget| budget.total_ns as f64);
-    (profile.live, profile.latency_ns) =
-        (Some(Live { profiled_p50_ns, ..Live::default() }), stats::latency(vec![plain_ms * MS; 5]));
+    profile.live = Some(Live { profiled_p50_ns, ..Live::default() });
+    profile.latency_ns = stats::latency(vec![plain_ms * MS; 5]);
     crate::judge::live::account_for_profiling(&mut profile);
     completed(vec![profile]).profiles.remove(0)
 }
@@ -140,8 +141,8 @@ fn repeated(runs: u32, operators: &[(&str, &dyn Fn(u32) -> i64)]) -> Sketch {
     for (name, time_ns) in operators {
         let operator = sketch.operator_with(name, |operator| {
             let is_cast = *name == "cast";
-            (operator.op_type, operator.role) =
-                if is_cast { ("Cast".into(), Some(Role::Cast)) } else { ("MatMul".into(), None) };
+            operator.op_type = if is_cast { "Cast" } else { "MatMul" }.into();
+            operator.role = is_cast.then_some(Role::Cast);
             operator.inputs = vec![Shape::new(vec![128, 768], None)];
         });
         sketch.events.samples.extend((0..runs).map(|run| Sample::time(operator, time_ns(run)).in_run(run)));
@@ -208,11 +209,33 @@ fn times_that_contradict_the_hosts_clock_are_noticed() {
 }
 
 #[test]
+fn what_the_provider_said_of_its_precision_is_kept() {
+    let model = Some(Model { precision: Some(Precision::Int(8)), ..Model::default() });
+    let live = Some(Live { precision: Some(Precision::Fp(32)), ..Live::default() });
+    let profile = completed(vec![Profile { model, live, ..Profile::default() }]).profiles.remove(0);
+    assert_eq!(profile.precision, Some(Precision::Int(8)));
+    assert_eq!(profile.live.unwrap().precision, Some(Precision::Fp(32)));
+}
+
+#[test]
+fn a_report_is_judged_alike_when_rebuilt_and_when_saved_and_opened() {
+    let mut report = completed(vec![with_fallback(FallbackCause::Unsupported, 2, MS).analysed()]);
+    assert_eq!(advised(&report.profiles[0]), ["split_graph"]);
+    let saved = serde_json::to_string(&report).unwrap();
+    let mut opened = crate::report::Report::parse(&saved).unwrap();
+    for again in [&mut report, &mut opened] {
+        complete(again).unwrap();
+        assert_eq!(serde_json::to_string(again).unwrap(), saved);
+    }
+}
+
+#[test]
 fn precision_is_what_the_products_ran_in() {
     let judged = |declared: &str, precisions: [&str; 4]| {
         let mut profile = healthy().analysed();
         for (row, precision) in profile.operators.iter_mut().zip(precisions) {
-            (row.op_type, row.precision) = ("Conv".into(), Some(precision.to_owned().into()));
+            row.op_type = "Conv".into();
+            row.precision = Some(precision.to_owned().into());
         }
         profile.model = Some(Model { precision: Some(declared.to_owned().into()), ..Model::default() });
         let profile = completed(vec![profile]).profiles.remove(0);
@@ -231,9 +254,11 @@ fn float_products_are_by_design_only_where_scales_are_computed_on_every_run() {
     let beside = |integer_product: &str| {
         let mut profile = healthy().analysed();
         for row in &mut profile.operators {
-            (row.op_type, row.precision) = (integer_product.into(), Some(Precision::Int(8)));
+            row.op_type = integer_product.into();
+            row.precision = Some(Precision::Int(8));
         }
-        (profile.operators[0].op_type, profile.operators[0].precision) = ("MatMul".into(), Some(Precision::Fp(32)));
+        profile.operators[0].op_type = "MatMul".into();
+        profile.operators[0].precision = Some(Precision::Fp(32));
         advised(&completed(vec![profile]).profiles[0]).join(" ")
     };
     assert_eq!(beside("DynamicQuantizeMatMul"), "");
@@ -302,7 +327,8 @@ fn writing_dram_is_a_spill_except_for_the_models_output() {
         sketch.profile.metrics.push(Metric::new("written", Unit::Bytes, MetricRole::DramWrite, ""));
         sketch.counted("small", 800, |_| ());
         sketch.counted("large", 200, |operator| {
-            (operator.class, operator.role) = (class, (class == Class::Transfer).then_some(Role::Copy));
+            operator.class = class;
+            operator.role = (class == Class::Transfer).then_some(Role::Copy);
             operator.metrics.insert("written".to_owned(), 3e6);
         });
         sketch.analysed()
@@ -332,7 +358,8 @@ fn padding_is_advised_only_for_a_size_that_is_not_aligned() {
         let mut sketch = Sketch::default();
         for (m, k) in [(64, k), (1000, 768), (1100, 768), (1200, 768)] {
             sketch.operator_with("matmul", |it| {
-                (it.matmul, it.totals) = (Some(MatMul::new(1, m, 768, k)), Some(Totals::time(5, 5 * MS)))
+                it.matmul = Some(MatMul::new(1, m, 768, k));
+                it.totals = Some(Totals::time(5, 5 * MS));
             });
         }
         sketch.analysed()
@@ -393,7 +420,8 @@ proptest::proptest! {
         (outside_ms, plain_ms, partitions) in (0..30_i64, 1..40_u64, 1..4_u32),
     ) {
         let mut sketch = Sketch::with_runs(6);
-        (sketch.profile.device, sketch.profile.runs.first_is_warm) = (Device::new(DeviceKind::Npu, None), true);
+        sketch.profile.device = Device::new(DeviceKind::Npu, None);
+        sketch.profile.runs.first_is_warm = true;
         sketch.profile.metrics.push(Metric::new("written", Unit::Bytes, MetricRole::DramWrite, ""));
         let mut total = 0;
         for (index, &(kind, time_ns, calls, precision)) in rows.iter().enumerate() {
@@ -401,7 +429,8 @@ proptest::proptest! {
             let operator = sketch.operator_with(&format!("op{index}"), |it| {
                 it.role = [Role::Layout, Role::Cast, Role::Quantize, Role::Input].get(kind).copied();
                 it.class = if kind == 3 { Class::Transfer } else { Class::Compute };
-                (it.op_type, it.inputs) = ("MatMul".into(), vec![Shape::new(vec![kind as i64], None)]);
+                it.op_type = "MatMul".into();
+                it.inputs = vec![Shape::new(vec![kind as i64], None)];
                 it.precision = Some(["int8", "fp32", "fp16"][precision].into());
                 it.metrics.extend((kind == 4).then(|| ("written".to_owned(), 1e6)));
             });

@@ -12,8 +12,11 @@ fn job(slowness: &[f64], noise: f64, seed: u64) -> Vec<Sketch> {
         let end = arrivals.iter().max().unwrap() + 200_000;
         for ((rank, sketch), arrival) in (0..).zip(&mut ranks).zip(arrivals) {
             let (mut collective, mut step) = (Collective::default(), Step::default());
-            (collective.id, collective.elapsed_ns) = (format!("all_reduce {meeting}"), end - arrival);
-            (step.name, step.computing_ns, step.communication_ns) = (Some(meeting.to_string()), arrival, end - arrival);
+            collective.id = format!("all_reduce {meeting}");
+            collective.elapsed_ns = end - arrival;
+            step.name = Some(meeting.to_string());
+            step.computing_ns = arrival;
+            step.communication_ns = end - arrival;
             collective.step.clone_from(&step.name);
             sketch.profile.rank = Some(rank);
             sketch.profile.collectives.push(collective);
@@ -57,7 +60,8 @@ fn ranks_that_differ_only_by_noise_have_no_slow_one() {
 fn steps_stand_in_where_there_are_only_sends_and_receives() {
     let mut job = job(&ONE_SLOW, 0.05, 0);
     for collective in job.iter_mut().flat_map(|rank| &mut rank.profile.collectives) {
-        (collective.point_to_point, collective.elapsed_ns) = (true, 1);
+        collective.point_to_point = true;
+        collective.elapsed_ns = 1;
     }
     assert_eq!(slow_ranks(&job), [5]);
 }

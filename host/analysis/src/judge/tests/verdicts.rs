@@ -55,7 +55,7 @@ fn other_thresholds_replace_the_verdict_and_keep_other_findings() {
     report.settings.thresholds.free = 40.0;
     complete(&mut report).unwrap();
     assert_eq!((report.overall.verdict, codes(&report.overall.findings)), (Some(Verdict::None), vec!["unread"]));
-    assert_eq!(report.profiles[0].findings, []);
+    assert_eq!(*report.profiles[0].findings, []);
 }
 
 #[test]

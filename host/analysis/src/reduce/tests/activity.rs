@@ -53,7 +53,8 @@ fn communication_counts_only_where_no_compute_hides_it() {
 fn step_totals_take_precedence_over_spans() {
     let mut sketch = kernels(&[0, 900]);
     let mut step = Step::default();
-    (step.computing_ns, step.free_ns) = (2, 1);
+    step.computing_ns = 2;
+    step.free_ns = 1;
     sketch.profile.steps.push(step);
     assert_eq!(sketch.analysed().shares, Some(Shares { computing: 66.67, communication: 0.0, free: 33.33 }));
 }
@@ -107,7 +108,8 @@ fn flows_give_the_launch_delay_and_the_share_of_short_dispatches() {
 fn an_echo_is_on_its_track_but_makes_no_queue() {
     let mut sketch = kernels(&[0]);
     let mut echo = sketch.events.spans[0];
-    (echo.track, echo.flags) = (sketch.queue("stream"), Span::ECHO);
+    echo.track = sketch.queue("stream");
+    echo.flags = Span::ECHO;
     sketch.add(echo);
     let profile = sketch.analysed();
     assert_eq!((profile.queues.len(), profile.operators[0].calls, profile.tracks[1].busy), (1, 1, Some(100)));

@@ -13,7 +13,9 @@ impl Sketch {
     /// Adds a node that the provider left to the CPU, with its operator.
     pub fn fall_back(&mut self, name: &str, cause: FallbackCause, time_ns: u64) {
         let mut node = Fallback::default();
-        (node.name, node.op_type, node.cause) = (name.to_owned(), "Hardmax".to_owned(), cause);
+        node.name = name.to_owned();
+        node.op_type = "Hardmax".to_owned();
+        node.cause = cause;
         node.reason = Some("no such kernel".to_owned());
         self.profile.placement.get_or_insert_with(Placement::default).fallbacks.push(node);
         self.timed(name, time_ns, |operator| {
@@ -27,7 +29,7 @@ impl Sketch {
 fn a_fallback_is_named_with_its_reason_but_the_boundary_is_none() {
     let mut sketch = on_npu();
     sketch.fall_back("quantize_input", FallbackCause::Boundary, 10);
-    assert_eq!(sketch.analysed().findings, []);
+    assert_eq!(*sketch.analysed().findings, []);
     sketch.fall_back("/middle", FallbackCause::Unsupported, 10);
     assert_eq!(
         sketch.analysed().findings[0].message,
@@ -41,7 +43,7 @@ fn an_operator_seen_on_the_cpu_is_a_fallback_only_beside_an_accelerator() {
     sketch.timed("top_k", 10, |operator| operator.device = Some(DeviceKind::Cpu));
     assert_eq!(codes(&sketch.analysed().findings), ["cpu_fallback"]);
     sketch.profile.device = Device::new(DeviceKind::Cpu, None);
-    assert_eq!(sketch.analysed().findings, []);
+    assert_eq!(*sketch.analysed().findings, []);
 }
 
 #[test]
@@ -50,7 +52,10 @@ fn every_loss_is_a_finding_and_the_gravest_comes_first() {
     sketch.profile.device.emulated = true;
     sketch.profile.operators[0].graph_level = true;
     let health = &mut sketch.profile.health;
-    (health.dropped, health.invalid, health.unknown, health.truncated) = (3, 2, 1, true);
+    health.dropped = 3;
+    health.invalid = 2;
+    health.unknown = 1;
+    health.truncated = true;
     health.failure = Some("out of memory".to_owned());
     let expected = [
         "failed_session",
@@ -69,7 +74,7 @@ fn a_plugins_finding_replaces_the_general_one() {
     let mut sketch = on_npu();
     sketch.profile.health.truncated = true;
     sketch.profile.findings.push(Finding::new(Severity::Warning, "truncated", "It ends at line 9.", ""));
-    assert_eq!(sketch.analysed().findings, sketch.profile.findings);
+    assert_eq!(*sketch.analysed().findings, sketch.profile.findings);
 }
 
 #[test]

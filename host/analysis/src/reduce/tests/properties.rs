@@ -62,7 +62,9 @@ fn sketch(rows: &[WrittenSpan], seed: u64) -> Sketch {
     for (index, row) in rows.iter().enumerate() {
         let mut span = Span::new(subjects[row.subject], tracks[row.track], row.start, row.duration);
         span.parent = row.parent.filter(|_| index > 0).map_or(SpanId::NONE, |parent| ids[parent.index(index)]);
-        (span.id, span.run, span.flags) = (ids[index], row.run.unwrap_or(NONE), u32::from(row.is_echo));
+        span.id = ids[index];
+        span.run = row.run.unwrap_or(NONE);
+        span.flags = u32::from(row.is_echo);
         sketch.events.spans.push(span);
     }
     sketch

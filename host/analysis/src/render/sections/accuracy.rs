@@ -3,6 +3,7 @@
 use super::cell;
 use crate::accuracy::judge::{self, Standing};
 use crate::accuracy::{self, FAULTY_NOISE};
+use crate::render::View;
 use crate::render::document::{Column, Document, Table};
 use crate::report::{Accuracy, Culprit, IDENTICAL_DB, TensorError};
 use crate::units;
@@ -10,17 +11,17 @@ use crate::units;
 const MOST_OUTPUTS: usize = 5;
 const MOST_CULPRITS: usize = 5;
 
-/// With `in_full`, every output, culprit and inner tensor is listed.
-pub fn section(document: &mut Document, accuracy: &Accuracy, in_full: bool) {
+/// With `--explain`, every output, culprit and inner tensor is listed.
+pub fn section(document: &mut Document, accuracy: &Accuracy, view: &View) {
     let samples = units::plural(accuracy.samples.into(), if accuracy.seeded { "seeded sample" } else { "sample" });
     document.heading(format!("Accuracy against {}, on {samples}", accuracy.reference));
-    outputs(document, &accuracy.outputs, if in_full { usize::MAX } else { MOST_OUTPUTS });
+    outputs(document, &accuracy.outputs, if view.explain { usize::MAX } else { MOST_OUTPUTS });
     if accuracy.tensors.is_empty() {
         return;
     }
     inner_summary(document, &accuracy.tensors);
-    culprits(document, accuracy, if in_full { usize::MAX } else { MOST_CULPRITS });
-    if in_full {
+    culprits(document, accuracy, if view.explain { usize::MAX } else { MOST_CULPRITS });
+    if view.explain {
         document.heading("Inner tensors, in graph order");
         document.table(error_table("Tensor", &accuracy.tensors));
     }

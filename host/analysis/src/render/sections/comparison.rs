@@ -88,7 +88,7 @@ fn comparison(document: &mut Document, comparison: &Comparison, top: usize) {
         document.fact(label, [format!("{from} → {to}"), by].into_iter().chain(certainty).chain(remark));
     }
     operators(document, comparison, top);
-    comparison.accuracy.iter().for_each(|it| super::accuracy::section(document, it, false));
+    comparison.accuracy.iter().for_each(|it| super::accuracy::section(document, it, &View::default()));
     if !comparison.setup.is_empty() {
         document.heading("Set-up");
         let mut table = Table::new([Column::text("Differs in"), Column::name("Before"), Column::name("After")]);

@@ -63,7 +63,7 @@ fn profile(document: &mut Document, profile: &Profile, report: &Report, view: &V
     if view.explain {
         explain::sections(document, profile);
     }
-    profile.accuracy.iter().for_each(|it| accuracy::section(document, it, view.explain));
+    profile.accuracy.iter().for_each(|it| accuracy::section(document, it, view));
     findings::of_profile(document, profile, view);
 }
 

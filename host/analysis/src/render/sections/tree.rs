@@ -50,7 +50,8 @@ pub fn scope_table(nodes: &[&ScopeNode], most_operators: usize, filter: &Filter)
         let parent = &mut open[depth];
         if is_leaf && (!filter.passes(&node.name, "") || is_operator && parent.operators_shown >= most_operators) {
             let (count, total) = &mut parent.hidden[usize::from(node.measure == Measure::Cycles)];
-            (*count, *total) = (*count + 1, total.saturating_add(node.total));
+            *count += 1;
+            *total = total.saturating_add(node.total);
             continue;
         }
         parent.operators_shown += usize::from(is_operator);
@@ -72,7 +73,8 @@ fn close(table: &mut Table, open: &mut Vec<Open>) {
         let whole = node.filter(|node| node.measure == measure && node.total > 0);
         let share = cell(whole, |node| units::percent(total as f64 / node.total as f64));
         let row = table.row([name, units::cost(total as f64, measure), share]);
-        (row.depth, row.is_minor) = (open.len(), true);
+        row.depth = open.len();
+        row.is_minor = true;
     };
     for ((count, total), measure) in hidden.into_iter().zip([Measure::TimeNs, Measure::Cycles]) {
         if count > 0 {

@@ -1,5 +1,8 @@
 //! One self-contained page: the sources in `page/`, and the report as JSON for them to draw.
 
+mod banner;
+mod choices;
+
 use std::io::{self, Write};
 
 use base64::Engine;
@@ -9,8 +12,7 @@ use flate2::write::GzEncoder;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::codes::Code;
-use crate::judge::{PLACEMENT_CODES, TRUST_CODES};
+use self::choices::Choices;
 use crate::report::{Diff, Report, Sweep};
 
 /// Larger data is compressed, so that the page can still be sent by mail.
@@ -18,7 +20,7 @@ const MAX_PLAIN_BYTES: usize = 3_000_000;
 
 macro_rules! sources {
     ($folder:literal: $($name:literal),* $(,)?) => {
-        &[$(include_str!(concat!("../../page/", $folder, "/", $name))),*]
+        &[$(include_str!(concat!("../../../page/", $folder, "/", $name))),*]
     };
 }
 
@@ -39,22 +41,28 @@ const SCRIPTS: &[&str] = sources!["script":
 ];
 
 pub fn write_report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    write_page("report", report, out)
+    write_page("report", report, choices::of_report(report), out)
 }
 
 pub fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
-    write_page("diff", diff, out)
+    write_page("diff", diff, Choices { banner: banner::of_diff(diff), ..Choices::default() }, out)
 }
 
 pub fn write_sweep(sweep: &Sweep, out: &mut dyn Write) -> io::Result<()> {
-    write_page("sweep", sweep, out)
+    write_page("sweep", sweep, Choices { banner: banner::of_sweep(sweep), ..Choices::default() }, out)
 }
 
-fn write_page(kind: &str, data: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+/// What a page holds: the report, diff or sweep as it is saved, with one more field.
+#[derive(Serialize)]
+struct Data<'a, T> {
+    #[serde(flatten)]
+    saved: &'a T,
+    page: Choices<'a>,
+}
+
+fn write_page(kind: &str, saved: &impl Serialize, page: Choices, out: &mut dyn Write) -> io::Result<()> {
     let (style, script) = (STYLES.concat(), script());
-    let (encoding, data) = encode(data)?;
-    let names = |codes: &[Code]| Vec::from_iter(codes.iter().map(|code| code.name));
-    let codes = serde_json::json!({"trust": names(&TRUST_CODES), "placement": names(&PLACEMENT_CODES)});
+    let (encoding, data) = encode(&Data { saved, page })?;
     // The policy lets this one script run, and lets nothing be fetched.
     let hash = BASE64_STANDARD.encode(Sha256::digest(&script));
     write!(
@@ -72,7 +80,7 @@ fn write_page(kind: &str, data: &impl Serialize, out: &mut dyn Write) -> io::Res
 </head>
 <body>
 <noscript>This page draws its figures with a script of its own, and scripts are switched off.</noscript>
-<script type="application/json" id="data" data-kind="{kind}" data-codes='{codes}' data-encoding="{encoding}">{data}</script>
+<script type="application/json" id="data" data-kind="{kind}" data-encoding="{encoding}">{data}</script>
 <script type="module">{script}</script>
 </body>
 </html>
