@@ -8,21 +8,16 @@
 //! derives everything that follows from those, [`rank`] applies the user's view, and [`render`] writes it out.
 
 pub mod accuracy;
-pub mod codes;
 pub mod compare;
-pub mod error;
 pub mod graph;
 pub mod inputs;
 pub mod judge;
-pub mod onnx_ops;
 pub mod privacy;
-pub mod prose;
-pub mod rank;
-pub mod reduce;
 pub mod render;
-pub mod report;
-pub mod stats;
-pub mod units;
+#[cfg(test)]
+mod tests;
+
+pub use wmk_reduce::{codes, error, onnx_ops, prose, rank, reduce, report, stats, units};
 
 use crate::report::Report;
 

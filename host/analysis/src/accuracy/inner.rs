@@ -6,23 +6,17 @@ use rustc_hash::FxHashSet;
 use wmk_onnx::ElementType;
 
 use super::channels::Channels;
+use super::masks::{MASKS, MASKS_BEFORE_SOFTMAX, leave_out_masks};
 use super::pairs::{self, Pair, Side};
 use super::quantizer::QuantizerError;
 use super::tally::Tally;
-use super::values::{Values, greatest, in_blocks};
+use super::values::{Values, in_blocks};
 use super::{culprits, patterns};
 use crate::graph::{Shapes, Topology, ValueId};
 use crate::report::{Culprit, TensorError};
 
 /// What a tensor is taken to need where no run showed its shape: a million floats.
 const ASSUMED_BYTES: u64 = 4 << 20;
-/// An attention mask hides a token by adding -1e9 or less to its score, or in the original BERT, -1e4.
-const MASKS: [RangeInclusive<f64>; 2] = [f64::NEG_INFINITY..=-1e8, -10_500.0..=-9_500.0];
-/// Float16 stops such a value at -65504. On the way to a Softmax, nothing but a mask is this low.
-const MASKS_BEFORE_SOFTMAX: [RangeInclusive<f64>; 1] = [f64::NEG_INFINITY..=-9_500.0];
-/// Softmax makes 0 of a score below this, so float16 or a quantiser may raise a hidden one that far and do no harm.
-const STILL_HIDDEN: f64 = -10.0;
-
 /// Float16 has no full precision under this, and some chips take such a number for 0.
 const FLOAT16_LEAST_NORMAL: f64 = 6.1e-5;
 
@@ -157,17 +151,5 @@ impl Inner {
     /// The worst first.
     pub fn culprits(&self) -> Vec<Culprit> {
         culprits::rank(&self.probes)
-    }
-}
-
-/// Scores that both sides hide differ by no error, and their size would drown every other element.
-fn leave_out_masks(masks: &[RangeInclusive<f64>], expected: &mut [f64], found: &mut [f64]) {
-    if greatest(expected, found, |a, _| -a) >= -MASKS[1].end() {
-        for (a, b) in expected.iter_mut().zip(found) {
-            if masks.iter().any(|mask| mask.contains(a)) && *b <= STILL_HIDDEN {
-                *a = 0.0;
-                *b = 0.0;
-            }
-        }
     }
 }

@@ -8,7 +8,6 @@
 //! "Noise" is always a plain ratio: the power of the error over the power of the reference. SQNR is its inverse, in dB.
 
 mod causes;
-mod channels;
 mod culprits;
 pub mod findings;
 mod inner;
@@ -17,20 +16,16 @@ mod outputs;
 mod pairs;
 mod parts;
 mod patterns;
-mod quantizer;
 pub mod range;
-mod scores;
-mod tally;
 #[cfg(test)]
 mod tests;
-mod values;
 
 pub use inner::{Fusion, Inner};
 pub use outputs::{Outputs, TokenMask};
-pub use pairs::Side;
+pub use pairs::{Side, input_bounds};
 pub use parts::Parts;
-pub use quantizer::input_bounds;
 pub use values::Values;
+use wmk_reduce::tallies::{channels, masks, quantizer, scores, sqnr_db, tally, top_classes, values};
 
 use crate::report::{Accuracy, Culprit, IDENTICAL_DB, LossCause, Profile, Remedy, TensorError};
 use crate::units;
@@ -102,10 +97,6 @@ pub fn add_costs(accuracy: &mut Accuracy, profile: &Profile) {
         culprit.time_ns = holders().filter_map(|it| Some(it.time_ns.as_ref()?.per_run)).reduce(|a, b| a + b);
         culprit.cost_share = holders().map(|it| it.share).reduce(|a, b| a + b);
     }
-}
-
-fn sqnr_db(noise: f64) -> f64 {
-    (-10.0 * noise.log10()).clamp(-IDENTICAL_DB, IDENTICAL_DB) + 0.0
 }
 
 /// Three significant digits, for values of any size.

@@ -5,6 +5,7 @@ use wmk_plugin_api::{ElementType, Tensor};
 use super::parts::Parts;
 use super::scores::Scores;
 use super::tally::Tally;
+use super::top_classes::TopClasses;
 use super::values::{Values, in_blocks};
 use crate::report::{OutputDistance, TensorError};
 use crate::stats::ratio;
@@ -172,31 +173,4 @@ fn class_count(tensor: &Tensor) -> Option<u64> {
         _ => return None,
     };
     (may_be_scores && classes > 1).then_some(classes)
-}
-
-/// Counts the rows whose largest score is in the same place on both sides.
-#[derive(Default)]
-struct TopClasses {
-    /// The best class so far in the current row and its score, on each side.
-    best: [(u64, f64); 2],
-    rows: u64,
-    agreeing: u64,
-}
-
-impl TopClasses {
-    fn add(&mut self, classes: u64, offset: u64, expected: &[f64], found: &[f64]) {
-        for (position, (&a, &b)) in (offset..).zip(expected.iter().zip(found)) {
-            let class = position % classes;
-            for (best, score) in self.best.iter_mut().zip([a, b]) {
-                if class == 0 || score > best.1 || score.is_nan() {
-                    *best = (class, score);
-                }
-            }
-            if class + 1 == classes {
-                let [expected, found] = self.best.map(|(class, score)| (!score.is_nan()).then_some(class));
-                self.rows += 1;
-                self.agreeing += u64::from(expected == found);
-            }
-        }
-    }
 }

@@ -10,6 +10,8 @@
 //!
 //! At a model's output it is the other way round: the DequantizeLinear's output keeps the name.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::quantizer::Quantizer;
@@ -151,7 +153,7 @@ fn since_last_pairs(
     (nodes, inputs)
 }
 
-pub(super) fn quantizer(graph: &Topology, quantize: NodeId) -> Option<Quantizer> {
+fn quantizer(graph: &Topology, quantize: NodeId) -> Option<Quantizer> {
     let node = &graph.nodes[quantize];
     let zero_point = match node.input(2) {
         Some(value) => Some(graph.values[value].tensor?),
@@ -171,4 +173,15 @@ fn weights(graph: &Topology, product: NodeId) -> Weights {
         Some(scale) if scale.dims.iter().all(|&size| size == 1) => Weights::OneScale,
         Some(_) => Weights::ScaleByChannel,
     }
+}
+
+/// By input of a model, the least and greatest value that a quantiser on it can hold.
+pub fn input_bounds(topology: &Topology) -> BTreeMap<String, (f64, f64)> {
+    let quantizers = (0..topology.nodes.len()).filter(|&node| topology.nodes[node].op_type() == "QuantizeLinear");
+    let bounds = |node: NodeId| {
+        let input = Some(&topology.values[topology.nodes[node].input(0)?]).filter(|value| value.producer.is_none())?;
+        let Quantizer { low, high, .. } = quantizer(topology, node)?;
+        Some((input.name.to_owned(), (low, high)))
+    };
+    quantizers.filter_map(bounds).collect()
 }

@@ -10,23 +10,6 @@ use crate::prose::list;
 use crate::report::{Caveat, Fit, GateResult, GateStatus, Profile};
 use crate::units::plural;
 
-impl GateResult {
-    pub fn new(name: &str, status: GateStatus, message: impl Into<String>) -> Self {
-        Self { name: name.to_owned(), status, message: message.into() }
-    }
-
-    /// One result for several profiles: it fails if any does, and passes only if all do.
-    pub fn of_all(name: &str, results: impl IntoIterator<Item = (GateStatus, String)>) -> Self {
-        let results: Vec<_> = results.into_iter().collect();
-        let mut by_gravity = [GateStatus::Failed, GateStatus::NotJudged, GateStatus::Passed].into_iter();
-        let status = by_gravity.find(|status| results.iter().any(|(found, _)| found == status)).unwrap_or_default();
-        let mut messages: Vec<String> =
-            results.into_iter().filter(|(found, _)| *found == status).map(|(_, it)| it).collect();
-        messages.dedup();
-        Self::new(name, status, messages.join("; "))
-    }
-}
-
 /// A CPU provider beside an accelerator is the baseline, and is not held to the gate.
 pub fn require_accelerator<'a>(profiles: impl IntoIterator<Item = &'a Profile>) -> GateResult {
     const NAME: &str = "--require-accelerator";

@@ -10,11 +10,11 @@ pub mod sections;
 mod shorten;
 pub mod sweep;
 pub mod text;
-pub mod trace;
 
 use std::io::{self, Write};
 
 use serde::Serialize;
+pub use wmk_reduce::trace;
 
 use crate::report::{EventDetail, Report, write_json};
 
@@ -42,7 +42,7 @@ pub fn write(report: &Report, format: Format, view: &View, out: &mut dyn Write) 
     match format {
         Format::Text => text::write(&sections::report(report, view), out),
         Format::Markdown => markdown::write(&sections::report(report, view), out),
-        Format::Json => write_json(report, out),
+        Format::Json => report.write_json(out),
         Format::Jsonl => jsonl::write(report, view, out),
         Format::Csv => csv::write(report, view, out),
     }

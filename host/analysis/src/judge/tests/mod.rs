@@ -4,5 +4,5 @@ mod advice;
 mod ranks;
 mod verdicts;
 
-use crate::reduce::tests::{Sketch, codes, complete, completed};
 use crate::report::{Profile, Report};
+use crate::tests::reduce::{Sketch, codes, complete, completed};

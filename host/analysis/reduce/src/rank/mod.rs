@@ -3,8 +3,6 @@
 mod groups;
 mod modules;
 mod ranking;
-#[cfg(test)]
-mod tests;
 
 pub use groups::{busiest_pipe, by_shape, mean_metrics, shape_name, type_name};
 pub use modules::{common_module, group_of, module_in_name};

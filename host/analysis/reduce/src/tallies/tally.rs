@@ -8,7 +8,7 @@ use crate::report::TensorError;
 use crate::stats::ratio;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Tally {
+pub struct Tally {
     /// The sum of the squares of the reference's values.
     pub signal: f64,
     /// The sum of the squares of the differences.

@@ -82,7 +82,7 @@ fn decode<const SIZE: usize>(bytes: &[u8], into: &mut [f64], element: impl Fn([u
 }
 
 /// Calls `each` with a block's offset, the reference's values and the candidate's. Fails with why they can't be compared.
-pub(super) fn in_blocks(
+pub fn in_blocks(
     mut expected: Values,
     mut found: Values,
     mut each: impl FnMut(u64, &mut [f64], &mut [f64]),

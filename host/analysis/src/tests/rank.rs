@@ -1,9 +1,8 @@
 use wmk_plugin_api::{Metric, MetricRole, Unit};
 
-use super::*;
 use crate::error::Status;
-use crate::reduce::tests::{Sketch, complete, completed, names};
-use crate::report::{Grouping, Settings};
+use crate::report::*;
+use crate::tests::reduce::{Sketch, complete, completed, names};
 
 fn encoder() -> Report {
     let mut sketch = Sketch::default();

@@ -1,11 +1,8 @@
 //! What a QuantizeLinear and its DequantizeLinear do to a tensor.
 
-use std::collections::BTreeMap;
-
 use wmk_onnx::{Data, ElementType, Tensor};
 
 use super::values::sum;
-use crate::graph::{NodeId, Topology};
 
 /// Adding this and taking it off again rounds to the nearest whole number, ties to even as ONNX asks. Unlike
 /// `round_ties_even`, it has vector instructions on every x86-64.
@@ -13,7 +10,7 @@ const ROUNDER: f64 = 1.5 * (1_u64 << 52) as f64;
 
 /// One scale and zero point for a whole tensor.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Quantizer {
+pub struct Quantizer {
     /// The distance between two neighbouring levels.
     pub scale: f64,
     /// The least and the greatest value that it can hold.
@@ -24,7 +21,7 @@ pub(super) struct Quantizer {
 
 /// The squared error that a quantiser makes of the reference's own values, whatever came before it.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct QuantizerError {
+pub struct QuantizerError {
     pub total: f64,
     /// The part that comes from values outside its range.
     pub clipping: f64,
@@ -57,17 +54,6 @@ impl Quantizer {
         error.total += sum(values, values, |it, _| square(it - (clip(it) * inverse + ROUNDER - ROUNDER) * scale));
         error.clipping += sum(values, values, |it, _| square(it - clip(it)));
     }
-}
-
-/// By input of a model, the least and greatest value that a quantiser on it can hold.
-pub fn input_bounds(topology: &Topology) -> BTreeMap<String, (f64, f64)> {
-    let quantizers = (0..topology.nodes.len()).filter(|&node| topology.nodes[node].op_type() == "QuantizeLinear");
-    let bounds = |node: NodeId| {
-        let input = Some(&topology.values[topology.nodes[node].input(0)?]).filter(|value| value.producer.is_none())?;
-        let Quantizer { low, high, .. } = super::pairs::quantizer(topology, node)?;
-        Some((input.name.to_owned(), (low, high)))
-    };
-    quantizers.filter_map(bounds).collect()
 }
 
 fn scalar(tensor: &Tensor) -> Option<f64> {

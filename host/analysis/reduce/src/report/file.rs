@@ -50,6 +50,11 @@ impl Report {
         profiles.into_iter().flat_map(|it| [it.live, it.compiled]).filter_map(|run| run?.raw_dir).collect()
     }
 
+    /// Unlike the generic [`write_json`], this is compiled here, for speed.
+    pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
+        write_json(self, out)
+    }
+
     pub fn parse(text: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Header {

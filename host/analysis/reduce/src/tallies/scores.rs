@@ -12,7 +12,7 @@ const GAP: f64 = 30.0;
 /// A quantiser raises a masked score to the floor of its range, which may lie a little above the lowest real score.
 const NEARLY: f64 = 0.9;
 
-pub(super) struct Scores {
+pub struct Scores {
     ordinary: Tally,
     huge: Tally,
     /// Among the huge elements: the reference's least magnitude, and each side's greatest value.

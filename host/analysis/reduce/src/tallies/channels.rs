@@ -8,7 +8,7 @@ const CHANNELS: std::ops::RangeInclusive<u64> = 4..=1 << 15;
 const OUTLIER_FACTOR: f64 = 10.0;
 
 #[derive(Debug, Default)]
-pub(super) struct Channels {
+pub struct Channels {
     /// How many consecutive elements belong to one channel.
     stride: u64,
     signal: Vec<f64>,
@@ -17,7 +17,7 @@ pub(super) struct Channels {
 
 /// Channels far larger than the rest.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Outliers {
+pub struct Outliers {
     pub largest: usize,
     /// The root mean square of the largest, over that of the median channel.
     pub factor: f64,

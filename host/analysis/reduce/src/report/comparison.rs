@@ -71,6 +71,23 @@ pub struct GateResult {
     pub message: String,
 }
 
+impl GateResult {
+    pub fn new(name: &str, status: GateStatus, message: impl Into<String>) -> Self {
+        Self { name: name.to_owned(), status, message: message.into() }
+    }
+
+    /// One result for several profiles: it fails if any does, and passes only if all do.
+    pub fn of_all(name: &str, results: impl IntoIterator<Item = (GateStatus, String)>) -> Self {
+        let results: Vec<_> = results.into_iter().collect();
+        let mut by_gravity = [GateStatus::Failed, GateStatus::NotJudged, GateStatus::Passed].into_iter();
+        let status = by_gravity.find(|status| results.iter().any(|(found, _)| found == status)).unwrap_or_default();
+        let mut messages: Vec<String> =
+            results.into_iter().filter(|(found, _)| *found == status).map(|(_, it)| it).collect();
+        messages.dedup();
+        Self::new(name, status, messages.join("; "))
+    }
+}
+
 /// How a gate ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -19,8 +19,6 @@ mod placement;
 mod runs;
 mod scopes;
 mod shapes;
-#[cfg(test)]
-pub mod tests;
 mod timeline;
 mod tree;
 mod union;

@@ -12,7 +12,7 @@ use wmk_plugin_api::{
     TrackId, TrackKind, validate,
 };
 
-use super::{Options, Reduced, reduce};
+use crate::reduce::{Options, Reduced, reduce};
 use crate::report::{self, Report};
 
 /// A capture under construction.
