@@ -246,7 +246,7 @@ fn a_rocm_timeline_zooms_and_links_launches_and_names_stay_text() {
     page.click("#top li:nth-child(2) .bar");
     assert_eq!(page.text("#detail h2"), HOSTILE);
     assert_eq!(page.eval("document.querySelector('#detail h2 .mark').dataset.code"), "U+202E");
-    assert_eq!(page.eval("document.images.length + document.scripts.length"), 2);
+    assert_eq!(page.eval("document.images.length + document.scripts.length"), 3);
 }
 
 #[test]

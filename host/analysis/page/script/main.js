@@ -31,7 +31,7 @@ addEventListener("scroll", hideTip, { passive: true });
 try {
   const source = document.getElementById("data");
   const show = { report: showReport, diff: showDiff, sweep: showSweep }[source.dataset.kind];
-  show(await readData(source));
+  show({ ...(await readData(source)), page: await readData(document.getElementById("choices")) });
   // Charts are drawn in the frame after they are laid out.
   for (let frame = 0; frame < 2; frame++) await new Promise(requestAnimationFrame);
   document.body.dataset.readyMs = Math.round(performance.now());

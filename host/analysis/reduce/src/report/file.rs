@@ -55,6 +55,11 @@ impl Report {
         write_json(self, out)
     }
 
+    /// On one line.
+    pub fn to_json(&self) -> serde_json::Result<String> {
+        serde_json::to_string(self)
+    }
+
     pub fn parse(text: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Header {

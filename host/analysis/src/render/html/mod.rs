@@ -9,7 +9,6 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use self::choices::Choices;
@@ -41,28 +40,23 @@ const SCRIPTS: &[&str] = sources!["script":
 ];
 
 pub fn write_report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    write_page("report", report, choices::of_report(report), out)
+    write_page("report", report.to_json()?, choices::of_report(report), out)
 }
 
 pub fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
-    write_page("diff", diff, Choices { banner: banner::of_diff(diff), ..Choices::default() }, out)
+    let choices = Choices { banner: banner::of_diff(diff), ..Choices::default() };
+    write_page("diff", serde_json::to_string(diff)?, choices, out)
 }
 
 pub fn write_sweep(sweep: &Sweep, out: &mut dyn Write) -> io::Result<()> {
-    write_page("sweep", sweep, Choices { banner: banner::of_sweep(sweep), ..Choices::default() }, out)
+    let choices = Choices { banner: banner::of_sweep(sweep), ..Choices::default() };
+    write_page("sweep", serde_json::to_string(sweep)?, choices, out)
 }
 
-/// What a page holds: the report, diff or sweep as it is saved, with one more field.
-#[derive(Serialize)]
-struct Data<'a, T> {
-    #[serde(flatten)]
-    saved: &'a T,
-    page: Choices<'a>,
-}
-
-fn write_page(kind: &str, saved: &impl Serialize, page: Choices, out: &mut dyn Write) -> io::Result<()> {
+fn write_page(kind: &str, json: String, choices: Choices, out: &mut dyn Write) -> io::Result<()> {
     let (style, script) = (STYLES.concat(), script());
-    let (encoding, data) = encode(&Data { saved, page })?;
+    let (encoding, data) = encode(json)?;
+    let (choices_encoding, choices) = encode(serde_json::to_string(&choices)?)?;
     // The policy lets this one script run, and lets nothing be fetched.
     let hash = BASE64_STANDARD.encode(Sha256::digest(&script));
     write!(
@@ -81,6 +75,7 @@ fn write_page(kind: &str, saved: &impl Serialize, page: Choices, out: &mut dyn W
 <body>
 <noscript>This page draws its figures with a script of its own, and scripts are switched off.</noscript>
 <script type="application/json" id="data" data-kind="{kind}" data-encoding="{encoding}">{data}</script>
+<script type="application/json" id="choices" data-encoding="{choices_encoding}">{choices}</script>
 <script type="module">{script}</script>
 </body>
 </html>
@@ -102,8 +97,7 @@ fn script() -> String {
     joined
 }
 
-fn encode(data: &impl Serialize) -> io::Result<(&'static str, String)> {
-    let json = serde_json::to_string(data)?;
+fn encode(json: String) -> io::Result<(&'static str, String)> {
     if json.len() <= MAX_PLAIN_BYTES {
         // Without a `<`, no name can end the element or open a comment in it.
         return Ok(("json", json.replace('<', "\\u003c")));
