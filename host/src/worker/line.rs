@@ -10,7 +10,7 @@ use wmk_plugin_api::LogLevel;
 use super::Update;
 use crate::system::logging::Timing;
 
-/// Starts a line that holds a profile. Profiles are nearly all of the traffic, so they go through `wmk-analysis`,
+/// Starts a line that holds a profile. Profiles are nearly all of the traffic, so they go through `wmk-reduce`,
 /// which is compiled for speed.
 const PROFILE_MARK: &[u8] = b"profile ";
 

@@ -68,7 +68,7 @@ pub fn explain_placement(profile: &mut Profile, topology: &Topology, shapes: &Sh
     };
     placement.causes.truncate(1);
     // A compiler that fails on the whole graph names no node, but a form that is made for the CPU explains it.
-    let known = known.filter(|cause| !diagnosis.has_cpu_form || cause.code != compiler_error("").code);
+    let known = known.filter(|cause| !diagnosis.has_cpu_form || cause.code != CauseCode::CompilerError);
     let first = placement.causes.pop().or(known).unwrap_or_else(|| diagnosis.of_whole_model(&reason));
     // The compiler stopped at its first obstacle. Quantising takes long, so the user hears now of what it leaves.
     let later = if first.code == CauseCode::NeedsQuantization { diagnosis.after_quantizing() } else { Vec::new() };
@@ -388,6 +388,28 @@ mod tests {
         let found = causes(&net, &[["made", "Reshape", "nested"], ["past", "Relu", "nested"], ["fused", "Gelu", "no"]]);
         let expected = [("control_flow", vec!["past", "made"]), ("unsupported_operator", vec!["fused"])];
         assert_eq!(format!("{found:?}"), format!("{expected:?}"));
+    }
+
+    #[test]
+    fn a_form_for_the_cpu_explains_a_failure_of_the_whole_graph() {
+        let cause_with = |op_type: &str| {
+            let mut net = Builder::new("net");
+            let x = net.input("x", ElementType::F32, dims![4]);
+            let y = net.node(op_type, "only", &[&x]);
+            net.output(&y, ElementType::F32, dims![4]);
+            let model = wmk_onnx::read_from(std::io::Cursor::new(net.to_bytes())).unwrap();
+            let topology = Topology::new(&model);
+            let shapes = Shapes::new(&topology, &[], &BTreeMap::new(), None);
+            let refusal = Some("MEM_ALLOC".to_owned());
+            let mut profile = Profile {
+                placement: Some(Placement { causes: vec![compiler_error("MEM_ALLOC")], ..Placement::default() }),
+                compiled: Some(crate::report::Compilation { fit: Fit::Refused, refusal, ..Default::default() }),
+                ..Profile::default()
+            };
+            explain_placement(&mut profile, &topology, &shapes, Provenance::OwnRun);
+            word(&profile.placement.unwrap().causes[0].code)
+        };
+        assert_eq!(["Sigmoid", "QLinearSigmoid"].map(cause_with), ["compiler_error", "cpu_form"]);
     }
 
     #[test]
