@@ -30,7 +30,7 @@ pub struct Sides<'a> {
 
 enum Side {
     Stored(Box<Report>),
-    Models(Models),
+    Models(Box<Models>),
 }
 
 /// One model, or the components of a pipeline.
@@ -125,7 +125,7 @@ impl<'a> Sides<'a> {
             places: self.arguments.run.places(),
         };
         let opened = self.resolver.open(path, &request.source, &request.inputs)?;
-        Ok(Side::Models(Models { request, opened }))
+        Ok(Side::Models(Models { request, opened }.into()))
     }
 
     fn with_nodes(&self, mut report: Report) -> Result<Report> {
