@@ -67,10 +67,14 @@ impl<'a> Resolver<'a> {
                 shares_buffers: request.inputs.llm.is_some() && place.plugin.manifest.can(Capability::SharedBuffers),
             };
             // Places that ask the same get the very same workloads, so that they can be set side by side.
-            let known = made.iter().find(|(known, _)| *known == form).map(|(_, workloads)| Ok(workloads.clone()));
-            let workloads = known.unwrap_or_else(|| self.workloads(&models, request, place, &form.demands))?;
+            let (_, workloads) = match made.iter().position(|(known, _)| *known == form) {
+                Some(index) => &made[index],
+                None => {
+                    let workloads = self.workloads(&models, request, place, &form.demands)?;
+                    &*made.push_mut((form, workloads))
+                }
+            };
             variants.extend(workloads.iter().map(|workload| Variant::new(workload, place)));
-            made.push((form, workloads));
         }
         Ok((variants, chosen))
     }
@@ -85,14 +89,20 @@ impl<'a> Resolver<'a> {
     /// Bad usage fails the whole. A provider that is merely unavailable fails alone.
     pub fn places(&mut self, wanted: &PlaceOptions) -> Result<Chosen<'a>> {
         let without_options = PlaceOptions { options: Vec::new(), ..wanted.clone() };
-        let known = self.chosen.iter().find(|(known, _)| *known == without_options);
-        let mut chosen = match (known, &wanted.chips) {
-            (Some((_, chosen)), _) => chosen.clone(),
-            (None, Some(names)) => targets::choose(self.environment, names)?,
-            (None, None) => providers::choose(self.environment, wanted)?,
+        let mut chosen = match self.chosen.iter().find(|(known, _)| *known == without_options) {
+            Some((_, known)) => known.clone(),
+            None => self.look_for(without_options)?,
         };
-        self.chosen.push((without_options, chosen.clone()));
         wanted.options.iter().try_for_each(|option| chosen.give_option(option))?;
+        Ok(chosen)
+    }
+
+    fn look_for(&mut self, wanted: PlaceOptions) -> Result<Chosen<'a>> {
+        let chosen = match &wanted.chips {
+            Some(names) => targets::choose(self.environment, names)?,
+            None => providers::choose(self.environment, &wanted)?,
+        };
+        self.chosen.push((wanted, chosen.clone()));
         Ok(chosen)
     }
 

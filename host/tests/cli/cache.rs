@@ -4,7 +4,7 @@ use std::fs::File;
 
 use serde_json::Value;
 use wmk_onnx::samples;
-use wmk_testkit::{Outcome, Sandbox, items, sandbox};
+use wmk_testkit::{Sandbox, items, sandbox};
 
 use crate::faults::{patch, profile, with_case};
 
@@ -60,12 +60,7 @@ fn a_machine_that_runs_out_fails_the_check_and_leaves_no_answer() {
     // This fetches the runtimes, which the limits would not let through.
     sandbox.run(&format!("{CHECK} --no-cache")).exits(0);
     for (limit, cause) in [("-f 1000", "room for files"), ("-v 500000", "memory")] {
-        let plain = sandbox.command(CHECK.split(' '));
-        let mut limited = std::process::Command::new("sh");
-        limited.args(["-c", &format!("ulimit {limit}; exec \"$@\""), "sh"]);
-        limited.arg(plain.get_program()).args(plain.get_args()).current_dir(sandbox.path(""));
-        limited.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        Outcome::of(&mut limited).exits(4).says(cause);
+        sandbox.run_after(&format!("ulimit {limit}"), CHECK).exits(4).says(cause);
         assert!(entries(&sandbox).is_empty());
     }
     let compiled = profile(&sandbox, CHECK)["compiled"].take();

@@ -124,17 +124,7 @@ fn killing_wmk_at_any_moment_leaves_a_whole_report_with_its_raw_folder() {
 #[test]
 fn a_full_disk_leaves_the_last_report() {
     let (sandbox, before) = with_a_report();
-    let limited = |line: &str| {
-        let wmk = sandbox.command(line.split(' '));
-        let mut shell = Command::new("sh");
-        shell
-            .args(["-c", "trap '' XFSZ; ulimit -f 32; exec \"$0\" \"$@\""])
-            .arg(wmk.get_program())
-            .args(wmk.get_args());
-        Outcome::of(
-            shell.current_dir(sandbox.path("")).envs(wmk.get_envs().filter_map(|(name, value)| Some((name, value?)))),
-        )
-    };
+    let limited = |line: &str| sandbox.run_after("trap '' XFSZ; ulimit -f 32", line);
     limited("perf -m tokens.onnx --dim sequence_length=1 --ep cpu --iterations 9000").exits(4).says("cannot write");
     assert_eq!(sandbox.json(REPORT), before);
     let names: Vec<_> = sandbox.path("artifacts").read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();

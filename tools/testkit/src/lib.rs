@@ -108,6 +108,16 @@ impl Sandbox {
     pub fn run(&self, line: &str) -> Outcome {
         Outcome::of(&mut self.command(line.split_whitespace()))
     }
+
+    /// As [`run`](Self::run), from a shell that first does `setup`, such as `ulimit -f 32`.
+    pub fn run_after(&self, setup: &str, line: &str) -> Outcome {
+        let wmk = self.command(line.split_whitespace());
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("{setup}; exec \"$0\" \"$@\"")]);
+        shell.arg(wmk.get_program()).args(wmk.get_args()).current_dir(self.path(""));
+        shell.envs(wmk.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        Outcome::of(&mut shell)
+    }
 }
 
 /// How a command ended.

@@ -233,9 +233,7 @@ impl Diagnosis<'_> {
         let mut groups = BTreeMap::<Kind, Vec<(Fallback, NodeId)>>::new();
         for (id, node) in self.topology.nodes.iter().enumerate().filter(|(_, node)| node.op_type() != "Constant") {
             if let Some(kind) = self.by_structure(id).filter(|kind| !matches!(kind, Kind::ControlFlow(_))) {
-                let mut fallback = Fallback::default();
-                fallback.name.clone_from(&node.label);
-                fallback.op_type = node.op_type().to_owned();
+                let fallback = Fallback::new(&node.label, node.op_type());
                 groups.entry(kind).or_default().push((fallback, id));
             }
         }
