@@ -24,6 +24,9 @@ pub fn run() -> ExitCode {
     {
         return worker::serve(job_file.as_ref());
     }
+    if arguments.get(1).is_some_and(|first| first == machine::remote::ARGUMENT) {
+        return machine::remote::serve();
+    }
 
     let cli = command::cli::Cli::parse_from(arguments);
     let level = [LogLevel::Warn, LogLevel::Info].get(usize::from(cli.verbose)).copied().unwrap_or(LogLevel::Debug);

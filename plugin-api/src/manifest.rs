@@ -129,6 +129,8 @@ pub struct Provider {
     pub quantized_suffixes: Vec<String>,
     /// The form of QDQ model that it runs best, which `--precision` then makes.
     pub quantization: Quantization,
+    /// How many seconds opening a model may take where the user gives no `--timeout`, if wmk's default is too short.
+    pub compile_timeout_s: Option<u64>,
 }
 
 /// A vendor's own model format.

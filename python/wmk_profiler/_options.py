@@ -41,6 +41,8 @@ class ModelOptions(CommonOptions, total=False):
     inputs: Mapping[str, ArrayLike] | Iterable[Mapping[str, ArrayLike]]
     """An array for each input by name, in place of seeded values. A list of those gives several samples."""
     input_data: StrPath
+    on: str | Sequence[str]
+    """The machines to do it on, through your ssh."""
     input: Mapping[str, Value]
     ep_options: Mapping[str, Value]
     llm: bool

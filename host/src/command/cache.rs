@@ -8,13 +8,21 @@ use wmk_analysis::report::write_json;
 use wmk_analysis::units::{bytes, plural};
 
 use super::plugin::Format;
+use crate::machine::Remote;
 use crate::store::cache::{self, Cache, Kind, Listed};
+use crate::store::fetch::Limits;
 use crate::store::home::Home;
 use crate::system::console;
 
 /// The kinds that get a row for each entry, and what one is called.
-const LARGE_KINDS: [(Kind, &str); 4] =
-    [(Kind::Compiled, "compiled model"), (Kind::Variant, "variant"), (Kind::Export, "export"), (Kind::Build, "build")];
+const LARGE_KINDS: [(Kind, &str); 6] = [
+    (Kind::Compiled, "compiled model"),
+    (Kind::Variant, "variant"),
+    (Kind::Export, "export"),
+    (Kind::Build, "build"),
+    (Kind::Copy, "copied item"),
+    (Kind::Release, "unpacked release"),
+];
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -23,18 +31,33 @@ pub enum Command {
         /// What goes to standard output
         #[arg(long, value_enum, default_value_t)]
         format: Format,
+        /// That of this machine, through your ssh
+        #[arg(long, value_name = "[USER@]HOST")]
+        on: Option<String>,
     },
     /// Delete everything that no other wmk is using
-    Clear,
+    Clear {
+        /// That of this machine, through your ssh
+        #[arg(long, value_name = "[USER@]HOST")]
+        on: Option<String>,
+    },
 }
 
 pub fn run(command: &Command) -> Result<()> {
-    let cache = Cache::new(&Home::locate()?);
+    let home = Home::locate()?;
+    let caches = [Cache::new(&home), Cache::new(&home.under_wine())];
+    let far = |host: &String| Remote::over_ssh(host, &home, &caches[0], Limits::default());
+    let entries = match command {
+        Command::List { on: Some(host), .. } => far(host)?.list_cache()?,
+        Command::Clear { on: Some(host) } => far(host)?.clear_cache()?,
+        Command::List { on: None, .. } => caches.iter().flat_map(Cache::list).collect(),
+        Command::Clear { on: None } => caches.iter().flat_map(Cache::clear).collect(),
+    };
     match command {
-        Command::Clear => console::print(|out| writeln!(out, "Deleted {}.", summary(&cache.clear()))),
-        Command::List { format: Format::Text } => console::print(|out| text::write(&document(&cache.list()), out)),
-        Command::List { format: Format::Json } => {
-            let (entries, answers): (Vec<_>, Vec<_>) = cache.list().into_iter().partition(is_large);
+        Command::Clear { .. } => console::print(|out| writeln!(out, "Deleted {}.", summary(&entries))),
+        Command::List { format: Format::Text, .. } => console::print(|out| text::write(&document(&entries), out)),
+        Command::List { format: Format::Json, .. } => {
+            let (entries, answers): (Vec<_>, Vec<_>) = entries.into_iter().partition(is_large);
             console::print_plain(|out| write_json(&serde_json::json!({ "entries": entries, "answers": answers }), out))
         }
     }

@@ -11,8 +11,8 @@ use wmk_analysis::render::{Format, markdown, text};
 use wmk_analysis::report::{GateResult, GateStatus, Profile, write_json};
 use wmk_plugin_api::Severity;
 
-use super::arguments::{InputArguments, LimitArguments, ModelArguments, TagArguments};
-use super::output::{Output, exit_by, print_as};
+use super::arguments::{HostArguments, InputArguments, LimitArguments, ModelArguments, TagArguments};
+use super::output::{Output, exit_by, note_failures, print_as};
 use super::parse_decibels;
 use crate::run::accuracy::Scrutiny;
 use crate::run::import::Importer;
@@ -32,7 +32,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     target: Vec<String>,
     /// Show the chips, and which can be checked on this machine
-    #[arg(long, conflicts_with = "model")]
+    #[arg(long, conflicts_with_all = ["model", "hosts"])]
     list_targets: bool,
     /// Exit with 1 unless every target takes the whole model, at shapes that you or the file give, and can hold its values
     #[arg(long)]
@@ -46,6 +46,8 @@ pub struct Arguments {
     /// An option for every compiler, or for that of one target or provider; may be repeated
     #[arg(long = "ep-options", value_name = "[NAME:]KEY=VALUE")]
     options: Vec<String>,
+    #[command(flatten)]
+    on: HostArguments,
     #[command(flatten)]
     source: ModelArguments,
     #[command(flatten)]
@@ -69,17 +71,18 @@ impl Arguments {
 
     fn request(&self) -> Result<Request> {
         let chips = Some(self.target.clone());
+        let hosts = self.on.hosts.clone();
         Ok(Request {
             model: self.model.clone().ok_or_else(|| Error::usage("name a model with -m"))?,
             source: ModelOptions { is_judged: self.scrutiny() != Scrutiny::Usual, ..self.source.options() },
             inputs: self.inputs.options(),
-            places: PlaceOptions { chips, options: self.options.clone(), ..PlaceOptions::default() },
+            places: PlaceOptions { chips, hosts, options: self.options.clone(), ..PlaceOptions::default() },
         })
     }
 }
 
 pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
-    let environment = &arguments.limits.apply(environment);
+    let environment = &arguments.limits.apply(environment).with_hosts(&arguments.on.hosts);
     let output = &arguments.output;
     if arguments.list_targets {
         return print_targets(&targets::list(environment), output.format());
@@ -87,13 +90,14 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     let request = arguments.request()?;
     let guard = |files| output.check_paths(files);
     let mut resolver = Resolver::new(environment, &guard);
-    if request.source.is_judged && resolver.places(&request.places)?.places.iter().all(|it| it.emulator().is_none()) {
+    let places = resolver.places(&request.places)?.places;
+    if request.source.is_judged && !places.is_empty() && places.iter().all(|it| it.emulator().is_none()) {
         return Err(Error::unavailable("--accuracy and --min-sqnr need an emulator, and none of these chips has one")
             .advise("On the device itself, use `wmk perf --accuracy` or `wmk diff --min-sqnr`."));
     }
     let mut report = arguments.tags.new_report();
     let (variants, chosen) = resolver.resolve(&request)?;
-    report.overall.findings.extend(chosen.left_out);
+    note_failures(chosen, &variants, &mut report)?;
 
     let report_path = output.output.as_deref().unwrap_or(Path::new(DEFAULT_CHECK_REPORT));
     let artifacts = Artifacts::begin(report_path, report.created.unwrap_or_default(), RawFiles::Kept)?;

@@ -8,17 +8,17 @@ use anstyle::{AnsiColor, Style};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::prose::harmless;
 use wmk_analysis::report::write_json;
-use wmk_conformance::{Options, Report, Status};
+use wmk_conformance::{Report, Status};
 use wmk_plugin_api::MANIFEST_FILE;
 
 use super::parse_seconds;
+use crate::machine::{Examination, Local, Machine, Remote};
 use crate::run::Environment;
+use crate::store::cache::Cache;
 use crate::store::fetch::Limits;
 use crate::store::home::Home;
-use crate::store::plugins::project;
-use crate::system::cleanup::Scratch;
+use crate::store::plugins::{Plugin, project};
 use crate::system::{console, staged};
-use crate::worker::Workers;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -48,6 +48,9 @@ pub struct Arguments {
     /// How long one call may take; a live run gets five times as long
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = parse_seconds)]
     timeout: Duration,
+    /// Check it on this machine, through your ssh. A library that you name must be built for that machine
+    #[arg(long, value_name = "[USER@]HOST")]
+    on: Option<String>,
     /// Fetch no runtime; live checks that lack one are skipped
     #[arg(long)]
     offline: bool,
@@ -67,18 +70,23 @@ pub fn run(arguments: &Arguments, environment: impl FnOnce() -> Result<Environme
         path.metadata().map_err(|error| Error::unreadable(path, error))?;
     }
     arguments.junit.as_deref().map(staged::check_writable).transpose()?;
-    let mut options = locate(&arguments.plugin, environment)?;
-    let scratch = Scratch::new()?;
-    options.captures.clone_from(&arguments.capture);
-    options.models.clone_from(&arguments.model);
-    options.live = arguments.live;
-    options.timeout = arguments.timeout;
-    options.temp_dir = scratch.path().to_owned();
-
+    let Subject { library, manifest, plugin } = locate(&arguments.plugin, environment)?;
     let limits = Limits { offline: arguments.offline, ..Limits::default() };
-    let workers = Workers { library: &options.library, home: &Home::locate()?, limits };
-    let report = wmk_conformance::check(&workers, &options)
-        .map_err(|error| Error::usage(format!("cannot prepare the checks' files: {error}")))?;
+    let examination = Examination {
+        library,
+        manifest: Some(manifest).filter(|manifest| manifest.is_file()),
+        captures: arguments.capture.clone(),
+        models: arguments.model.clone(),
+        live: arguments.live,
+        timeout: arguments.timeout,
+        limits,
+    };
+    let home = Home::locate()?;
+    let machine: Box<dyn Machine> = match &arguments.on {
+        Some(host) => Box::new(Remote::over_ssh(host, &home, &Cache::new(&home), limits)?),
+        None => Box::new(Local::new(&home)),
+    };
+    let report = machine.examine(plugin.as_ref(), examination)?;
     if let Some(path) = &arguments.junit {
         staged::write(path, |out| out.write_all(report.to_junit().as_bytes()))?;
     }
@@ -94,28 +102,33 @@ pub fn run(arguments: &Arguments, environment: impl FnOnce() -> Result<Environme
     }
 }
 
-fn locate(plugin: &Path, environment: impl FnOnce() -> Result<Environment>) -> Result<Options> {
+struct Subject {
+    library: PathBuf,
+    manifest: PathBuf,
+    /// Set if the user gave its name, which also finds its build for another machine.
+    plugin: Option<Plugin>,
+}
+
+fn locate(plugin: &Path, environment: impl FnOnce() -> Result<Environment>) -> Result<Subject> {
     let Some(name) = project::as_name(plugin) else { return at(plugin) };
     let plugins = environment()?.plugins;
     // What keeps a plugin from loading is for the checks to say.
     let broken = plugins.broken.iter().find(|broken| broken.name == name);
     match (plugins.require(name), broken) {
-        (Ok(plugin), _) => at(&plugin.library),
+        (Ok(plugin), _) => Ok(Subject { plugin: Some(plugin.clone()), ..at(&plugin.library)? }),
         (_, Some(broken)) => at(&broken.path),
         (_, None) if plugin.join(MANIFEST_FILE).is_file() => at(plugin),
         (Err(error), None) => Err(error),
     }
 }
 
-fn at(path: &Path) -> Result<Options> {
+fn at(path: &Path) -> Result<Subject> {
     let path = dunce::canonicalize(path).map_err(|error| Error::unreadable(path, error))?;
     let (library, manifest) = match path.is_dir() {
         true => (project::library(&path)?, path.join(MANIFEST_FILE)),
         false => (path.clone(), path.with_file_name(MANIFEST_FILE)),
     };
-    let mut options = Options::new(library);
-    options.manifest = Some(manifest).filter(|manifest| manifest.is_file());
-    Ok(options)
+    Ok(Subject { library, manifest, plugin: None })
 }
 
 fn write_text(report: &Report, out: &mut dyn Write) -> io::Result<()> {

@@ -10,6 +10,7 @@ use wmk_analysis::render::text;
 use wmk_analysis::report::write_json;
 use wmk_analysis::units;
 
+use super::arguments::HostArguments;
 use super::parse_seconds;
 use super::plugin::{Format, origin};
 use crate::run::Environment;
@@ -31,14 +32,29 @@ pub struct Arguments {
     /// What goes to standard output
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    #[command(flatten)]
+    on: HostArguments,
     /// How long a plugin may look for its devices
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = parse_seconds)]
     timeout: Duration,
 }
 
-/// Succeeds whatever is missing, unless a fetch fails.
-pub fn run(arguments: &Arguments, mut environment: Environment) -> Result<()> {
-    environment.limits = Limits { offline: !arguments.fetch, timeout: arguments.timeout };
+/// Succeeds whatever is missing, unless a fetch fails or a host can't be reached.
+pub fn run(arguments: &Arguments, environment: impl Fn() -> Result<Environment>) -> Result<()> {
+    if arguments.self_test && arguments.on.hosts.len() > 1 {
+        return Err(Error::usage("--self-test writes one machine's archive; give --on once"));
+    }
+    super::each(&arguments.on.each(), |host| {
+        let mut environment = environment()?;
+        if let Some(host) = host {
+            environment.machine = Box::new(environment.connect(host)?);
+        }
+        examine(arguments, environment)
+    })
+}
+
+fn examine(arguments: &Arguments, mut environment: Environment) -> Result<()> {
+    environment.limits = Limits { offline: !arguments.fetch, ..Limits::default() }.with_timeout(arguments.timeout);
     let mut failures = if arguments.fetch { fetch_runtimes(&environment) } else { Vec::new() };
     let mut survey = Survey::take(&environment);
     survey.ask(&environment);
@@ -58,10 +74,14 @@ pub fn run(arguments: &Arguments, mut environment: Environment) -> Result<()> {
 
 /// Fetches each runtime that is missing or damaged, and returns what failed.
 fn fetch_runtimes(Environment { machine, plugins, .. }: &Environment) -> Vec<String> {
-    let can_be_had = plugins.usable.iter().filter(|plugin| machine.missing_runtimes(&plugin.manifest).is_empty());
+    let can_be_had = plugins
+        .usable
+        .iter()
+        .filter(|plugin| !plugin.manifest.runtimes.is_empty())
+        .filter(|plugin| machine.missing_runtimes(&plugin.manifest).is_empty());
     let fetch = |plugin| {
         machine.discard_damaged(plugin);
-        machine.runtimes(plugin, Limits::default()).err().map(|error| error.to_string())
+        machine.fingerprint(plugin, Limits::default()).err().map(|error| error.to_string())
     };
     can_be_had.filter_map(fetch).collect()
 }
@@ -75,7 +95,8 @@ enum Mark {
 
 fn write_text(survey: &Survey, out: &mut dyn Write) -> io::Result<()> {
     let bold = Style::new().bold();
-    writeln!(out, "wmk {} on {}, with its data in {}", survey.version, survey.platform, harmless(&survey.home))?;
+    let host = survey.host.as_ref().map(|host| format!("{}: ", harmless(host))).unwrap_or_default();
+    writeln!(out, "{host}wmk {} on {}, with its data in {}", survey.version, survey.platform, harmless(&survey.home))?;
     for entry in &survey.plugins {
         writeln!(out, "\n{bold}{}{bold:#} {} ({})", entry.name, entry.version, origin(entry.origin))?;
         lines(entry).iter().try_for_each(|(mark, text)| write_line(*mark, text, out))?;

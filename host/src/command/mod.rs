@@ -20,7 +20,7 @@ mod sweep;
 use std::time::Duration;
 
 use clap::CommandFactory;
-use wmk_analysis::error::Result;
+use wmk_analysis::error::{Error, Result};
 
 use self::cli::{Cli, Command};
 use crate::run::Environment;
@@ -35,7 +35,7 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Diff(arguments) => diff::run(arguments, environment()?),
         Command::Sweep(arguments) => sweep::run(arguments, environment()?),
         Command::Plugin(command) => plugin::run(command, &cli.plugin_dir),
-        Command::Doctor(arguments) => doctor::run(arguments, environment()?),
+        Command::Doctor(arguments) => doctor::run(arguments, environment),
         Command::Cache(command) => cache::run(command),
         Command::Conformance(arguments) => conformance::run(arguments, environment),
         Command::Schema { document } => schema::run(*document),
@@ -46,6 +46,17 @@ pub fn run(cli: Cli) -> Result<()> {
             console::print_plain(|out| out.write_all(&script))
         }
     }
+}
+
+/// One item's failure doesn't stop the others. The last failure gives the exit status.
+fn each<T>(items: &[T], action: impl Fn(&T) -> Result<()>) -> Result<()> {
+    let mut failure: Option<Error> = None;
+    for error in items.iter().filter_map(|item| action(item).err()) {
+        if let Some(earlier) = failure.replace(error) {
+            console::error(&earlier.to_string());
+        }
+    }
+    failure.map_or(Ok(()), Err)
 }
 
 pub fn parse_positive(text: &str) -> Result<f64, String> {

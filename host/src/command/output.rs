@@ -11,6 +11,8 @@ use wmk_plugin_api::Severity;
 
 use super::destinations;
 use crate::run::import::{self, Importer};
+use crate::run::place::Chosen;
+use crate::run::{Variant, runner};
 use crate::store::artifacts::Artifacts;
 use crate::store::reports;
 use crate::system::{console, staged};
@@ -298,6 +300,18 @@ pub fn failure_of(failures: &[Failure]) -> Option<Error> {
         })
         .collect();
     Some(Error::new(status, lines.join("\n")))
+}
+
+/// Records the places that can't be used. The command goes on if any variant is left.
+pub fn note_failures(chosen: Chosen, variants: &[Variant], report: &mut Report) -> Result<()> {
+    report.overall.findings.extend(chosen.left_out);
+    chosen.failures.into_iter().for_each(|(asked, error)| runner::fail(report, asked, error));
+    match failure_of(&report.failures) {
+        Some(error) if variants.is_empty() => return Err(error),
+        Some(error) => console::warn(&error.advise("going on with the other providers").to_string()),
+        None => {}
+    }
+    Ok(())
 }
 
 /// How a command ends once it has printed its result: a failure comes before a gate.

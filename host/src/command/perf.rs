@@ -6,7 +6,7 @@ use wmk_analysis::error::{Error, Result};
 use wmk_analysis::judge::gates::require_accelerator;
 
 use super::arguments::{InputArguments, LimitArguments, ModelArguments, RunArguments, TagArguments};
-use super::output::{Output, exit_by, failure_of};
+use super::output::{Output, exit_by, note_failures};
 use super::parse_positive;
 use crate::run::accuracy::Scrutiny;
 use crate::run::import::{self, Importer};
@@ -14,7 +14,6 @@ use crate::run::models::ModelOptions;
 use crate::run::runner::{self, Orders};
 use crate::run::{Environment, Request, Resolver};
 use crate::store::artifacts::{Artifacts, DEFAULT_REPORT, RawFiles};
-use crate::system::console;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -48,7 +47,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
-    let environment = &arguments.limits.apply(environment);
+    let environment = &arguments.limits.apply(environment).with_hosts(&arguments.run.on.hosts);
     let output = &arguments.output;
     if !arguments.profile && (output.trace.is_some() || output.event.is_some()) {
         return Err(Error::usage("--trace and --event need the operators' events; add --profile"));
@@ -62,12 +61,7 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     let mut report = arguments.tags.new_report();
     let guard = |files| output.check_paths(files);
     let (variants, chosen) = Resolver::new(environment, &guard).resolve(&request)?;
-    chosen.failures.into_iter().for_each(|(asked, error)| runner::fail(&mut report, asked, error));
-    match failure_of(&report.failures) {
-        Some(error) if variants.is_empty() => return Err(error),
-        Some(error) => console::warn(&error.advise("going on with the other providers").to_string()),
-        None => {}
-    }
+    note_failures(chosen, &variants, &mut report)?;
 
     let report_path = output.output.as_deref().unwrap_or(Path::new(DEFAULT_REPORT));
     let raw_files = if arguments.profile { RawFiles::Kept } else { RawFiles::None };

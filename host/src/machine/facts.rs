@@ -1,13 +1,19 @@
-//! The facts about this machine that bear on a measurement. None of them identifies it.
+//! The facts about this machine that bear on a measurement.
 
+use serde::{Deserialize, Serialize};
 use wmk_analysis::report::Machine;
 
 use crate::store::hardware;
+use crate::store::home::Home;
 use crate::system::resources;
 
 /// What stays the same while wmk runs.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Facts {
+    /// As `--on` names it, less any user name. None for this machine's own hardware.
+    pub host: Option<String>,
+    /// wmk's data folder there.
+    pub home: String,
     /// As wheels and plugins name it, such as `linux-x86_64`.
     pub platform: String,
     /// The ids of its devices.
@@ -19,8 +25,10 @@ pub struct Facts {
 }
 
 impl Facts {
-    pub(super) fn of_this_machine() -> Self {
+    pub(super) fn of_this_machine(home: &Home) -> Self {
         Self {
+            host: None,
+            home: home.root().display().to_string(),
             platform: wmk_plugin_api::platform(),
             hardware: hardware::scan(),
             saturates_int8: lacks_vnni(),

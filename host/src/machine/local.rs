@@ -1,18 +1,22 @@
 //! The machine that wmk itself runs on. Its workers read the caller's files where they lie.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
 
-use wmk_analysis::error::Result;
+use wmk_analysis::error::{Error, Result};
 use wmk_analysis::report;
-use wmk_plugin_api::{Capability, Devices, Request, Runtime, Runtimes};
+use wmk_plugin_api::{Capability, Devices, Request, Runtime};
 
-use super::{Facts, Machine, facts, memory_speed};
-use crate::store::fetch::Limits;
+use super::{Examination, Facts, Machine, facts, memory_speed};
+use crate::store::cache::Cache;
+use crate::store::fetch::{self, Limits};
 use crate::store::home::Home;
 use crate::store::plugins::Plugin;
 use crate::store::runtime::{self, Look, State};
-use crate::worker::{self, Launch, Running, Task, Worker};
+use crate::system::cleanup::Scratch;
+use crate::system::threads::lock;
+use crate::worker::{self, Launch, Running, Task, Worker, Workers};
 
 pub struct Local {
     home: Home,
@@ -28,7 +32,7 @@ impl Local {
 
     /// A plugin is asked only once for the variables that its runtimes need.
     fn launch(&self, plugin: &Plugin, site: &Devices, limits: Limits) -> Result<Launch> {
-        let launches = || self.launches.lock().unwrap_or_else(PoisonError::into_inner);
+        let launches = || lock(&self.launches);
         if let Some(launch) = launches().get(&plugin.manifest.name) {
             return Ok(launch.clone());
         }
@@ -46,7 +50,7 @@ impl Local {
 
 impl Machine for Local {
     fn facts(&self) -> &Facts {
-        self.facts.get_or_init(Facts::of_this_machine)
+        self.facts.get_or_init(|| Facts::of_this_machine(&self.home))
     }
 
     fn describe(&self) -> report::Machine {
@@ -61,29 +65,46 @@ impl Machine for Local {
         runtime::state(runtime, &self.home)
     }
 
-    fn runtimes(&self, plugin: &Plugin, limits: Limits) -> Result<Runtimes> {
-        runtime::ensure_all(&plugin.manifest, &self.home, limits)
+    fn fingerprint(&self, plugin: &Plugin, limits: Limits) -> Result<String> {
+        let library = Cache::new(&self.home).digest(&plugin.library);
+        let library = library.map_err(|error| Error::unreadable(&plugin.library, error))?;
+        let folders = runtime::ensure_all(&plugin.manifest, &self.home, limits)?.into_values();
+        Ok(folders.fold(library, |so_far, folder| fetch::key(so_far + &runtime::fingerprint(&folder, &self.home))))
     }
 
     fn discard_damaged(&self, plugin: &Plugin) -> bool {
         runtime::discard_damaged(&plugin.manifest, &self.home, Look::EveryByte)
     }
 
-    fn start(&self, plugin: &Plugin, task: Task, limits: Limits) -> Result<Box<dyn Running>> {
+    fn start(&self, plugin: &Plugin, task: Task, limits: Limits) -> Result<Box<dyn Running + '_>> {
         let mut site = Devices::default();
-        site.runtimes = self.runtimes(plugin, limits)?;
+        site.runtimes = runtime::ensure_all(&plugin.manifest, &self.home, limits)?;
         site.hardware.clone_from(&self.facts().hardware);
         let launch = self.launch(plugin, &site, limits)?;
+        let slow_compile = plugin.manifest.provider.as_ref().and_then(|provider| provider.compile_timeout_s);
+        let timeout = slow_compile.filter(|_| limits.is_default_timeout).map_or(limits.timeout, Duration::from_secs);
         let worker = match task {
             // A compiler's reasons may be only in what it prints, so its plugin reads that back.
-            Task::Call(Request::Compile(mut request)) => {
-                Worker::start_logged(&launch, limits.timeout, |work_dir, log| {
-                    request.output_log = Some(log.to_owned());
-                    Task::Call(Request::Compile(request)).settled(site, work_dir)
-                })
-            }
-            task => Worker::start(&launch, limits.timeout, |work_dir| task.settled(site, work_dir)),
+            Task::Call(Request::Compile(mut request)) => Worker::start_logged(&launch, timeout, |work_dir, log| {
+                request.output_log = Some(log.to_owned());
+                Task::Call(Request::Compile(request)).settled(site, work_dir)
+            }),
+            task => Worker::start(&launch, timeout, |work_dir| task.settled(site, work_dir)),
         };
         Ok(Box::new(worker?))
+    }
+
+    fn examine(&self, _: Option<&Plugin>, examination: Examination) -> Result<wmk_conformance::Report> {
+        let scratch = Scratch::new()?;
+        let mut options = wmk_conformance::Options::new(examination.library);
+        options.manifest = examination.manifest.filter(|manifest| manifest.is_file());
+        options.captures = examination.captures;
+        options.models = examination.models;
+        options.live = examination.live;
+        options.timeout = examination.timeout;
+        options.temp_dir = scratch.path().to_owned();
+        let workers = Workers { library: &options.library, home: &self.home, limits: examination.limits };
+        wmk_conformance::check(&workers, &options)
+            .map_err(|error| Error::usage(format!("cannot prepare the checks' files: {error}")))
     }
 }

@@ -1,20 +1,27 @@
 //! Where plugins run. A machine starts their workers, holds their runtimes, and states its own facts.
 //!
-//! Nothing above this folder knows which kind it has. [`Local`] is the one that wmk runs on.
+//! Nothing above this folder knows which kind it has. [`Local`] is the one that wmk runs on, and [`Remote`] one behind
+//! ssh or under Wine.
 
 mod facts;
 mod local;
 mod memory_speed;
+pub mod remote;
 #[cfg(test)]
 pub mod scripted;
 
+use std::path::PathBuf;
+use std::time::Duration;
+
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use wmk_analysis::error::{Result, Status};
 use wmk_analysis::report;
-use wmk_plugin_api::{Manifest, Request, Runtime, Runtimes};
+use wmk_plugin_api::{Manifest, Request, Runtime};
 
 pub use self::facts::Facts;
 pub use self::local::Local;
+pub use self::remote::Remote;
 use crate::store::fetch::Limits;
 use crate::store::plugins::Plugin;
 use crate::store::runtime::State;
@@ -33,8 +40,8 @@ pub trait Machine: Sync {
     /// Where a runtime stands there. This fetches nothing.
     fn state_of(&self, runtime: &Runtime) -> State;
 
-    /// The folders of a plugin's runtimes, which are fetched if need be.
-    fn runtimes(&self, plugin: &Plugin, limits: Limits) -> Result<Runtimes>;
+    /// Stands for the plugin's library and its runtimes there, which are fetched if need be.
+    fn fingerprint(&self, plugin: &Plugin, limits: Limits) -> Result<String>;
 
     /// Deletes each of the plugin's runtimes that is damaged, so that it is fetched again. Says whether there was one.
     fn discard_damaged(&self, plugin: &Plugin) -> bool;
@@ -43,7 +50,25 @@ pub trait Machine: Sync {
     ///
     /// The task names the caller's files and folders, and the machine sees to it that the worker reaches them. The
     /// machine also fills in what only it knows: the runtimes, the hardware and the worker's own folder.
-    fn start(&self, plugin: &Plugin, task: Task, limits: Limits) -> Result<Box<dyn Running>>;
+    fn start(&self, plugin: &Plugin, task: Task, limits: Limits) -> Result<Box<dyn Running + '_>>;
+
+    /// Runs the conformance suite. `plugin` is given where the user named one, and not a file.
+    fn examine(&self, plugin: Option<&Plugin>, examination: Examination) -> Result<wmk_conformance::Report>;
+}
+
+/// What `wmk conformance` is to check.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Examination {
+    pub library: PathBuf,
+    /// Where the library's `plugin.json` would be.
+    pub manifest: Option<PathBuf>,
+    pub captures: Vec<PathBuf>,
+    pub models: Vec<PathBuf>,
+    pub live: bool,
+    /// For one call.
+    pub timeout: Duration,
+    /// For fetching runtimes.
+    pub limits: Limits,
 }
 
 impl dyn Machine + '_ {

@@ -5,14 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::report;
-use wmk_plugin_api::{Device, Opened, Runtime, Runtimes};
+use wmk_plugin_api::{Device, Opened, Runtime};
 
-use super::{Facts, Machine};
+use super::{Examination, Facts, Machine};
 use crate::store::fetch::Limits;
 use crate::store::plugins::Plugin;
 use crate::store::runtime::State;
 use crate::system::load::Load;
-use crate::worker::{MeasureTask, Measured, Plan, Running, Task, Update};
+use crate::worker::{Ending, MeasureTask, Measured, Plan, Running, Task, Update};
 
 pub const PROCESSOR: &str = "a scripted processor";
 /// The runs of a session that is given no count.
@@ -63,8 +63,12 @@ impl Machine for Scripted {
         State::Fetchable { size: 0 }
     }
 
-    fn runtimes(&self, _: &Plugin, _: Limits) -> Result<Runtimes> {
-        Ok(Runtimes::default())
+    fn fingerprint(&self, _: &Plugin, _: Limits) -> Result<String> {
+        Ok(String::new())
+    }
+
+    fn examine(&self, _: Option<&Plugin>, _: Examination) -> Result<wmk_conformance::Report> {
+        Err(Error::failed("not in the script"))
     }
 
     fn discard_damaged(&self, plugin: &Plugin) -> bool {
@@ -72,7 +76,7 @@ impl Machine for Scripted {
         is_damaged && !std::mem::replace(&mut *self.was_repaired.lock().unwrap(), true)
     }
 
-    fn start(&self, plugin: &Plugin, task: Task, _: Limits) -> Result<Box<dyn Running>> {
+    fn start(&self, plugin: &Plugin, task: Task, _: Limits) -> Result<Box<dyn Running + '_>> {
         let Task::Measure(MeasureTask { open, plan, .. }) = task else {
             return Err(Error::failed("not in the script"));
         };
@@ -106,19 +110,7 @@ impl Running for Replay {
         Ok(self.0.pop_front())
     }
 
-    fn wait(&self) -> Option<std::process::ExitStatus> {
-        None
-    }
-
-    fn vendor_output(&self) -> String {
-        String::new()
-    }
-
-    fn check_room(&self) -> Result<()> {
-        Ok(())
-    }
-
-    fn has_crashed(&self) -> bool {
-        false
+    fn ending(&self) -> Ending {
+        Ending::default()
     }
 }

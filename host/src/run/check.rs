@@ -9,7 +9,7 @@ use wmk_analysis::report::{Compilation, Fit, Profile};
 use wmk_plugin_api::{Compiled, Fallback, Placement, Refusal};
 
 use super::accuracy::{self, Scrutiny};
-use super::import::Importer;
+use super::import::ReadRun;
 use super::{Environment, Variant, Workload, compile};
 use crate::system::threads;
 
@@ -18,12 +18,12 @@ pub fn judged_profile(
     variant: &Variant,
     scrutiny: Scrutiny,
     raw_dir: &Path,
-    importer: &mut Importer,
+    read: ReadRun,
 ) -> Result<Profile> {
     // A compiler keeps about one core busy, which leaves another for the run on the CPU.
     let (compiled, escapes) = std::thread::scope(|scope| {
         let escapes = scope.spawn(|| accuracy::ranges::of_float_model(environment, &variant.workload));
-        (profile(environment, variant, raw_dir, importer), threads::join(escapes))
+        (profile(environment, variant, raw_dir, read), threads::join(escapes))
     });
     let mut profile = compiled?;
     accuracy::of_chip::judge(environment, variant, escapes, scrutiny, &mut profile);
@@ -31,19 +31,14 @@ pub fn judged_profile(
 }
 
 /// The compiler's answer as a profile, with its simulated schedule if it wrote one.
-pub fn profile(
-    environment: &Environment,
-    variant: &Variant,
-    raw_dir: &Path,
-    importer: &mut Importer,
-) -> Result<Profile> {
+pub fn profile(environment: &Environment, variant: &Variant, raw_dir: &Path, read: ReadRun) -> Result<Profile> {
     let _span = tracing::info_span!("check").entered();
     let Variant { workload, place, .. } = variant;
     let (answer, cached) =
         compile::cached_or_compiled(environment, variant, raw_dir).map_err(|error| workload.explain(error))?;
     variant.note().write(raw_dir)?;
     let mut profile = match answer.has_schedule && answer.refusal.is_none() {
-        true => importer.read_run(place.plugin, raw_dir)?,
+        true => read(place.plugin, raw_dir)?,
         false => Profile::default(),
     };
     let Compiled { compile_ns, binary_bytes, spill_bytes, precision, options, .. } = answer;

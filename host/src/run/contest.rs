@@ -10,7 +10,7 @@ use wmk_analysis::report::{Comparison, Measure, Operator, Profile, Report};
 use wmk_plugin_api::{DeviceKind, Finding};
 
 use super::accuracy::{self, Scrutiny};
-use super::import::{self, Importer};
+use super::import;
 use super::profile::{self, Profiled};
 use super::rounds::{self, Counts, Series};
 use super::session::Pass;
@@ -32,8 +32,8 @@ pub struct Contest<'a> {
 }
 
 impl Contest<'_> {
-    /// Returns the comparison and the second side's profile. `findings` gets what concerns neither side alone.
-    pub fn run(&self, suffixes: &QuantizedSuffixes, findings: &mut Vec<Finding>) -> Result<(Comparison, Profile)> {
+    /// Returns the comparison, the second side's profile, and the finding that concerns neither side alone.
+    pub fn run(&self, suffixes: &QuantizedSuffixes) -> Result<(Comparison, Profile, Option<Finding>)> {
         // One try of each sizes the rounds and warms the disk's cache. Emulated time decides nothing, so there it is all.
         let is_emulated = self.is_emulated();
         let trial = if is_emulated { Pass::once() } else { Pass::trial() };
@@ -58,8 +58,9 @@ impl Contest<'_> {
 
         // The rounds' answer stands, even if the operators behind it can't be had.
         let scratch = Scratch::new()?;
+        let mut failure = None;
         let mut profiled = self.profiles(&plain, &pass, &scratch).unwrap_or_else(|error| {
-            findings.push(codes::PROFILING_FAILED.raise(error.message, "`wmk perf --profile` shows more."));
+            failure = Some(codes::PROFILING_FAILED.raise(error.message, "`wmk perf --profile` shows more."));
             [None, None]
         });
         let [before, after] = [0, 1].map(|side| {
@@ -77,7 +78,7 @@ impl Contest<'_> {
             accuracy::assess(self.environment, self.sides.each_ref(), reference, self.scrutiny, second.profile);
         comparison.accuracy = accuracy;
         comparison.findings.extend(of_accuracy);
-        Ok((comparison, second.profile.clone()))
+        Ok((comparison, second.profile.clone(), failure))
     }
 
     fn is_emulated(&self) -> bool {
@@ -99,7 +100,7 @@ impl Contest<'_> {
 
     /// Profiles both sides a few times. Each operator keeps its least time, since other work only ever adds to it.
     fn profiles(&self, plain: &[Series], pass: &Pass, scratch: &Scratch) -> Result<[Option<Profiled>; 2]> {
-        let mut importer = Importer::new(self.environment, import::Options::default())?;
+        let read = import::plain_reader(self.environment);
         let started = Instant::now();
         let mut kept = [None::<Profiled>, None];
         let has_time = |&session: &usize| {
@@ -116,8 +117,7 @@ impl Contest<'_> {
                 pass.plan.iterations = pass.plan.iterations.map(|count| count.min(most));
                 pass.plan.watches_load = false;
                 let raw_dir = scratch.folder(&format!("{side}-{session}"))?;
-                let again =
-                    profile::run_profiled(self.environment, variant, &plain[side], pass, &raw_dir, &mut importer);
+                let again = profile::run_profiled(self.environment, variant, &plain[side], pass, &raw_dir, &read);
                 match (&mut kept[side], again.map_err(|error| self.on(side, error))?) {
                     (Some(first), again) => keep_quicker(&mut first.profile, again.profile),
                     (none, first) => *none = Some(first),

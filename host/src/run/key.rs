@@ -1,17 +1,14 @@
 //! What a compiled model depends on, and what the results of running it do.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Serialize;
 use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::ElementType;
 
 use super::{Environment, Place, Variant};
-use crate::store::cache::{Entry, Key, Kind, Stamp};
-
-/// An SDK keeps its libraries no deeper than this.
-const LIBRARY_DEPTH: usize = 6;
+use crate::store::cache::{Entry, Key, Kind};
 
 /// The code that answers for a place.
 #[derive(Serialize)]
@@ -21,17 +18,9 @@ struct PlaceKey<'a> {
     /// The digest of each option that names a file.
     option_files: Vec<String>,
     wmk: &'static str,
+    /// With its runtimes.
     plugin: String,
-    runtimes: Vec<Runtime>,
     hardware: &'a [String],
-}
-
-#[derive(Serialize)]
-enum Runtime {
-    /// Its folder's name, which holds the wheel's digest.
-    Fetched(PathBuf),
-    /// Each of its libraries, since the user may update them in place.
-    UsersOwn(BTreeMap<PathBuf, Stamp>),
 }
 
 #[derive(Serialize)]
@@ -54,20 +43,14 @@ struct RunKey<'a> {
 
 impl<'a> PlaceKey<'a> {
     fn of(place: &'a Place, environment: &Environment) -> Result<Self> {
-        let runtimes = place.machine.runtimes(place.plugin, environment.limits)?;
         let digest = |path: &Path| environment.cache.digest(path).map_err(|error| Error::unreadable(path, error));
-        let runtime = |folder: &PathBuf| match folder.strip_prefix(environment.home.runtimes()) {
-            Ok(name) => Runtime::Fetched(name.to_owned()),
-            Err(_) => Runtime::UsersOwn(libraries_in(folder)),
-        };
         let files = place.options.values().map(Path::new).filter(|path| path.is_file());
         Ok(Self {
             name: &place.label,
             options: &place.options,
             option_files: files.map(digest).collect::<Result<_>>()?,
             wmk: env!("CARGO_PKG_VERSION"),
-            plugin: digest(&place.plugin.library)?,
-            runtimes: runtimes.values().map(runtime).collect(),
+            plugin: place.machine.fingerprint(place.plugin, environment.limits)?,
             // A chip that is named needs none of the machine's devices.
             hardware: if place.chip.is_some() { &[] } else { &place.machine.facts().hardware },
         })
@@ -107,14 +90,4 @@ pub fn key_of_run(environment: &Environment, kind: Kind, variants: &[&Variant]) 
     }
     let model = variants.last().map_or("", |variant| &variant.workload.model.name);
     Ok(Key::new(kind, model, &runs))
-}
-
-fn libraries_in(folder: &Path) -> BTreeMap<PathBuf, Stamp> {
-    let is_library = |path: &PathBuf| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        name.split('.').skip(1).any(|ending| matches!(ending, "so" | "dll" | "dylib"))
-    };
-    let files = walkdir::WalkDir::new(folder).max_depth(LIBRARY_DEPTH).into_iter().flatten();
-    let libraries = files.map(walkdir::DirEntry::into_path).filter(is_library);
-    libraries.filter_map(|path| Some((path.clone(), Stamp::of(&path).ok()?))).collect()
 }

@@ -48,7 +48,7 @@ pub struct Variant<'a> {
 
 impl<'a> Variant<'a> {
     pub fn new(workload: &std::sync::Arc<Workload>, place: &Place<'a>) -> Self {
-        Self { label: workload.label(&place.label), workload: workload.clone(), place: place.clone() }
+        Self { label: workload.label(&place.name()), workload: workload.clone(), place: place.clone() }
     }
 
     /// Marks a profile as this variant's.

@@ -17,6 +17,8 @@ pub struct PlaceOptions {
     pub device: Option<DeviceKind>,
     /// Chips to compile for, in place of providers. An empty list stands for each vendor's current one.
     pub chips: Option<Vec<String>>,
+    /// The machines that they are on, as `--on` names them. With none, this one.
+    pub hosts: Vec<String>,
     /// Each `[NAME:]KEY=VALUE`.
     pub options: Vec<String>,
 }
@@ -30,6 +32,8 @@ pub struct Place<'a> {
     pub chip: Option<&'a Target>,
     /// As `--ep` or `--target` names it, such as `cpu`, `qnn:npu` or `lunar-lake`.
     pub label: String,
+    /// Its host, where the request has several.
+    pub shown_host: Option<String>,
     pub options: BTreeMap<String, String>,
     /// What the user should know about how it was chosen.
     pub findings: Vec<Finding>,
@@ -49,11 +53,30 @@ impl<'a> Place<'a> {
     pub fn of_provider(machine: &'a dyn Machine, plugin: &'a Plugin, device: DeviceKind) -> Self {
         let name = provider_of(&plugin.manifest).map_or(&plugin.manifest.name, |provider| &provider.name);
         let label = if *name == device.to_string() { name.clone() } else { format!("{name}:{device}") };
-        Self { machine, plugin, device, chip: None, label, options: BTreeMap::new(), findings: Vec::new() }
+        Self {
+            machine,
+            plugin,
+            device,
+            chip: None,
+            label,
+            shown_host: None,
+            options: BTreeMap::new(),
+            findings: Vec::new(),
+        }
     }
 
     pub fn of_chip(machine: &'a dyn Machine, plugin: &'a Plugin, chip: &'a Target) -> Self {
         Self { chip: Some(chip), label: chip.name.clone(), ..Self::of_provider(machine, plugin, DeviceKind::Npu) }
+    }
+
+    /// Tells it from the request's other places.
+    pub fn name(&self) -> String {
+        self.shown_host.as_ref().map_or_else(|| self.label.clone(), |host| format!("{} on {host}", self.label))
+    }
+
+    /// Places with the same hardware must take turns.
+    pub fn hardware(&self) -> Option<&'a str> {
+        self.machine.facts().host.as_deref()
     }
 
     /// The emulator that plays its chip, if the plugin has one.

@@ -11,7 +11,7 @@ use wmk_analysis::report::{Live, Operator, Profile, Runs};
 use wmk_analysis::{graph, onnx_ops, stats};
 use wmk_plugin_api::DeviceKind;
 
-use super::import::Importer;
+use super::import::ReadRun;
 use super::rounds::Series;
 use super::session::{Pass, Session};
 use super::{Environment, Place, Variant, Workload, reveal};
@@ -44,7 +44,7 @@ pub fn run_profiled(
     plain: &Series,
     pass: Pass,
     raw_dir: &Path,
-    importer: &mut Importer,
+    read: ReadRun,
 ) -> Result<Profiled> {
     let mut series = Series::default();
     // Once the unprofiled passes have stayed disturbed, a quiet profiled one would save nothing.
@@ -53,7 +53,7 @@ pub fn run_profiled(
         may_repeat && it.is_disturbed()
     });
     series.failure.take().map_or(Ok(()), Err)?;
-    let profile = importer.read_run(variant.place.plugin, raw_dir)?;
+    let profile = read(variant.place.plugin, raw_dir)?;
     check_profile(&profile, &variant.place)?;
     Ok(Profiled { profile, series, raw_dir: raw_dir.to_owned() })
 }

@@ -6,6 +6,7 @@ use wmk_plugin_api::{Capability, DeviceKind, Devices, DevicesFound, Finding, Man
 
 use super::place::{Chosen, PlaceOptions, answers_to, provider_of};
 use super::{Environment, Place};
+use crate::machine::Machine;
 use crate::store::hardware;
 use crate::store::plugins::{Plugin, catalogue, list_or_none};
 use crate::store::runtime::State;
@@ -19,17 +20,25 @@ pub fn parse_device(text: &str) -> Result<DeviceKind, String> {
     kind.ok_or_else(|| format!("`{text}` is not a device; the devices are npu, gpu, cpu and emulator"))
 }
 
-pub(super) fn choose<'a>(environment: &'a Environment, wanted: &PlaceOptions) -> Result<Chosen<'a>> {
-    Chooser(environment).choose(wanted)
+pub(super) fn choose<'a>(
+    environment: &'a Environment,
+    machine: &'a dyn Machine,
+    wanted: &PlaceOptions,
+) -> Result<Chosen<'a>> {
+    Chooser { environment, machine }.choose(wanted)
 }
 
-/// The plain CPU provider.
+/// The plain CPU provider of this machine.
 pub fn baseline(environment: &Environment) -> Option<Place<'_>> {
-    let (plugin, _) = Chooser(environment).live().find(|(_, provider)| provider.baseline)?;
-    Some(Chooser(environment).place(plugin, DeviceKind::Cpu))
+    let chooser = Chooser { environment, machine: &*environment.machine };
+    let (plugin, _) = chooser.live().find(|(_, provider)| provider.baseline)?;
+    Some(chooser.place(plugin, DeviceKind::Cpu))
 }
 
-struct Chooser<'a>(&'a Environment);
+struct Chooser<'a> {
+    environment: &'a Environment,
+    machine: &'a dyn Machine,
+}
 
 impl<'a> Chooser<'a> {
     fn choose(&self, wanted: &PlaceOptions) -> Result<Chosen<'a>> {
@@ -59,11 +68,11 @@ impl<'a> Chooser<'a> {
     }
 
     fn place(&self, plugin: &'a Plugin, device: DeviceKind) -> Place<'a> {
-        Place::of_provider(&*self.0.machine, plugin, device)
+        Place::of_provider(self.machine, plugin, device)
     }
 
     fn live(&self) -> impl Iterator<Item = (&'a Plugin, &'a Provider)> + use<'a> {
-        self.0.plugins.usable.iter().filter_map(|plugin| Some((plugin, provider_of(&plugin.manifest)?)))
+        self.environment.plugins.usable.iter().filter_map(|plugin| Some((plugin, provider_of(&plugin.manifest)?)))
     }
 
     fn named(&self, name: &str) -> Result<Result<&'a Plugin>> {
@@ -71,14 +80,14 @@ impl<'a> Chooser<'a> {
             return Ok(Ok(plugin));
         }
         let installed = list_or_none(&self.live().map(|(_, provider)| &provider.name).collect::<Vec<_>>());
-        if self.0.plugins.get(name).is_some() {
+        if self.environment.plugins.get(name).is_some() {
             return Err(Error::usage(format!(
                 "the `{name}` plugin reads captures with `wmk analyze`, and doesn't run models"
             ))
             .advise(format!("installed providers: {installed}")));
         }
         let known = catalogue::all().iter().find(|known| answers_to(known, name));
-        match self.0.plugins.why_missing(known.map_or(name, |known| &known.name)) {
+        match self.environment.plugins.why_missing(known.map_or(name, |known| &known.name)) {
             Some(missing) => Ok(Err(missing.advise(format!("installed providers: {installed}")))),
             None => Err(Error::usage(format!("--ep {name} is not a known provider"))
                 .advise(format!("installed providers: {installed}"))),
@@ -147,12 +156,13 @@ impl<'a> Chooser<'a> {
         manifest
             .hardware
             .iter()
-            .any(|it| it.device == DeviceKind::Npu && hardware::probably_matches(it, &self.0.machine.facts().hardware))
+            .any(|it| it.device == DeviceKind::Npu && hardware::probably_matches(it, &self.machine.facts().hardware))
     }
 
     fn npu_without_plugin(&self) -> Option<Finding> {
-        let mut absent =
-            catalogue::all().iter().filter(|it| self.0.plugins.get(&it.name).is_none() && it.can(Capability::Live));
+        let mut absent = catalogue::all()
+            .iter()
+            .filter(|it| self.environment.plugins.get(&it.name).is_none() && it.can(Capability::Live));
         let name = &absent.find(|manifest| self.probably_has_npu(manifest))?.name;
         let message = "This machine probably has an NPU, and its plugin is not installed.";
         Some(codes::UNUSED_NPU.raise(message, format!("Run `{}`.", crate::store::plugins::install_command(name))))
@@ -162,7 +172,7 @@ impl<'a> Chooser<'a> {
         manifest
             .hardware
             .iter()
-            .any(|family| family.device == kind && hardware::matches(family, &self.0.machine.facts().hardware))
+            .any(|family| family.device == kind && hardware::matches(family, &self.machine.facts().hardware))
     }
 
     /// Asks the runtime. Hardware ids are only a hint: they decide only where the user has named no device.
@@ -171,7 +181,7 @@ impl<'a> Chooser<'a> {
         if !ACCELERATORS.contains(&kind) {
             return Ok(());
         }
-        let machine = &*self.0.machine;
+        let machine = self.machine;
         let missing = machine.missing_runtimes(manifest);
         let is_users_own = manifest.runtimes.iter().any(|it| matches!(machine.state_of(it), State::Given { .. }));
         let families: Vec<_> = manifest.hardware.iter().filter(|it| it.device == kind).map(|it| &*it.name).collect();
@@ -186,7 +196,8 @@ impl<'a> Chooser<'a> {
             let steps = if missing.is_empty() { vec![by_name] } else { missing };
             return Err(steps.into_iter().fold(error, Error::advise));
         }
-        let found: DevicesFound = machine.ask(plugin, &Request::Devices(Devices::default()), self.0.limits)?;
+        let found: DevicesFound =
+            machine.ask(plugin, &Request::Devices(Devices::default()), self.environment.limits)?;
         tracing::info!(
             "{} finds {:?}",
             manifest.name,

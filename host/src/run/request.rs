@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use wmk_analysis::error::Result;
+use wmk_analysis::error::{Error, Result, Status};
 use wmk_analysis::inputs::InputOptions;
 use wmk_plugin_api::Capability;
 
@@ -12,9 +12,11 @@ use super::models::{self, ModelOptions};
 use super::place::{Chosen, PlaceOptions};
 use super::variants::{self, Demands};
 use super::{Environment, Place, Variant, Workload, llm, providers, targets};
+use crate::machine::Machine;
+use crate::machine::remote::shown_host;
 use crate::store::model::Model;
 use crate::store::model::inputs::{self, config, samples};
-use crate::system::console;
+use crate::system::{console, threads};
 
 /// A model with its transforms, its inputs, and the places for it.
 #[derive(Clone, Debug, Default)]
@@ -98,9 +100,9 @@ impl<'a> Resolver<'a> {
     }
 
     fn look_for(&mut self, wanted: PlaceOptions) -> Result<Chosen<'a>> {
-        let chosen = match &wanted.chips {
-            Some(names) => targets::choose(self.environment, names)?,
-            None => providers::choose(self.environment, &wanted)?,
+        let chosen = match &wanted.hosts[..] {
+            [] => choose(self.environment, &*self.environment.machine, &wanted)?,
+            _ => choose_on_hosts(self.environment, &wanted)?,
         };
         self.chosen.push((wanted, chosen.clone()));
         Ok(chosen)
@@ -140,7 +142,7 @@ impl<'a> Resolver<'a> {
                 None => chosen.places.push(place),
                 Some(refusal) if may_skip => console::note(&format!("Left out {}: {}", place.label, refusal.message)),
                 Some(refusal) if place.chip.is_some() => return Err(refusal),
-                Some(refusal) => chosen.failures.push((place.label, refusal)),
+                Some(refusal) => chosen.failures.push((place.name(), refusal)),
             }
         }
         Ok(())
@@ -160,4 +162,36 @@ impl<'a> Resolver<'a> {
         let derived = models.iter().map(derive).collect::<Result<Vec<_>>>()?;
         llm::workloads(&derived, &request.inputs, &place.plugin.manifest)
     }
+}
+
+fn choose<'a>(environment: &'a Environment, machine: &'a dyn Machine, wanted: &PlaceOptions) -> Result<Chosen<'a>> {
+    match &wanted.chips {
+        Some(names) => targets::choose(environment, machine, names),
+        None => providers::choose(environment, machine, wanted),
+    }
+}
+
+/// A host that can't be used fails alone.
+fn choose_on_hosts<'a>(environment: &'a Environment, wanted: &PlaceOptions) -> Result<Chosen<'a>> {
+    let names: Vec<String> = wanted.hosts.iter().map(|host| shown_host(host)).collect();
+    if let Some(name) = names.iter().find(|name| names.iter().filter(|other| other == name).count() > 1) {
+        return Err(
+            Error::usage(format!("--on names {name} twice")).advise("Two runs at once would disturb each other.")
+        );
+    }
+    let on_each = threads::map(&wanted.hosts, |host| choose(environment, environment.machine_on(host)?, wanted));
+    let shown = |name: &String| Some(name.clone()).filter(|_| names.len() > 1);
+    let mut all = Chosen::default();
+    for (name, chosen) in names.iter().zip(on_each) {
+        match chosen {
+            Ok(chosen) => {
+                all.places.extend(chosen.places.into_iter().map(|place| Place { shown_host: shown(name), ..place }));
+                all.failures.extend(chosen.failures.into_iter().map(|(it, why)| (format!("{it} on {name}"), why)));
+                all.left_out.extend(chosen.left_out);
+            }
+            Err(error) if error.status == Status::Usage => return Err(error),
+            Err(error) => all.failures.push((name.clone(), error)),
+        }
+    }
+    Ok(all)
 }

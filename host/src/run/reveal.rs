@@ -10,7 +10,7 @@ use wmk_analysis::report::{self, Operator, Profile, Report};
 use wmk_onnx::Data;
 use wmk_plugin_api::{Capability, DeviceKind};
 
-use super::import::{self, Importer};
+use super::import;
 use super::key::key_of_run;
 use super::session::{self, Pass};
 use super::{Environment, Place, Variant, Workload, llm};
@@ -22,8 +22,8 @@ use crate::system::cleanup::Scratch;
 const LAYERS_READ: usize = 20;
 const BYTES_READ: u64 = 1 << 18;
 
-/// Ties each profile to its variant's graph. The report gets the first one's model and machine, and profiles get
-/// their own models if those differ.
+/// Ties each profile to its variant's graph. The report gets the first one's model, and the machine that all share.
+/// Profiles get their machines, and their own models if those differ.
 pub fn describe(environment: &Environment, variants: &[&Variant], report: &mut Report) {
     let mut models = vec![None; variants.len()];
     for (first, Variant { workload, .. }) in variants.iter().enumerate() {
@@ -36,7 +36,11 @@ pub fn describe(environment: &Environment, variants: &[&Variant], report: &mut R
         (0..variants.len()).filter(is_its).for_each(|index| models[index] = Some(model.clone()));
     }
     llm::describe(variants, report);
-    report.machine = variants.first().map(|variant| variant.place.machine.describe());
+    for (variant, profile) in variants.iter().zip(&mut report.profiles) {
+        profile.machine = Some(variant.place.machine.describe());
+    }
+    let first = report.profiles.first().and_then(|profile| profile.machine.clone());
+    report.machine = first.filter(|_| variants.iter().all(|it| it.place.hardware() == variants[0].place.hardware()));
     report.model = models.first().cloned().flatten();
     if models.iter().any(|model| *model != report.model) {
         report.profiles.iter_mut().zip(models).for_each(|(profile, model)| profile.model = model);
@@ -112,7 +116,7 @@ fn run_once(environment: &Environment, variant: &Variant) -> Result<Profile> {
     let scratch = Scratch::new()?;
     let raw_dir = scratch.folder("raw")?;
     session::run(environment, &variant, &Pass { raw_dir: Some(raw_dir.clone()), unoptimized: true, ..Pass::once() })?;
-    Importer::new(environment, import::Options::default())?.read_run(variant.place.plugin, &raw_dir)
+    import::plain_reader(environment)(variant.place.plugin, &raw_dir)
 }
 
 /// A row has the shapes of its costliest calls. They are those of all its calls if the table by shape counts as many.

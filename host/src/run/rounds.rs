@@ -9,7 +9,7 @@ use wmk_analysis::report::Disturbance;
 
 use super::session::{self, Pass, Session};
 use super::{Environment, Variant};
-use crate::system::cleanup;
+use crate::system::{cleanup, threads};
 
 /// A burst of load is over by the third try; a machine that is still busy then will stay so.
 const MOST_REPEATS: u32 = 2;
@@ -83,25 +83,30 @@ impl Series {
 /// Runs rounds until `plan` has no pass for any variant, or the user interrupts.
 ///
 /// `plan` gets every series as it stands before a round, and gives each variant's pass in it, or none to sit it out.
-/// Every other round goes backwards, which cancels a steady drift.
-pub fn interleave(
+/// Every other round goes backwards, which cancels a steady drift. Different machines take their turns at the same time.
+pub fn interleave<'v>(
     environment: &Environment,
-    variants: &[Variant],
+    variants: &'v [Variant],
     mut plan: impl FnMut(&[Series]) -> Vec<Option<Pass>>,
 ) -> Vec<Series> {
     let mut all: Vec<Series> = variants.iter().map(|_| Series::default()).collect();
     for round in 0.. {
-        let passes = plan(&all).into_iter().enumerate().filter(|(index, _)| all[*index].failure.is_none());
-        let mut turns: Vec<(usize, Pass)> = passes.filter_map(|(index, pass)| Some((index, pass?))).collect();
+        let passes = plan(&all);
+        let running = all.iter_mut().zip(variants).zip(passes).filter(|((series, _), _)| series.failure.is_none());
+        let mut turns: Vec<_> =
+            running.filter_map(|((series, variant), pass)| Some((pass?, series, variant))).collect();
         if turns.is_empty() || cleanup::is_interrupted() {
             break;
         }
         if round % 2 == 1 {
             turns.reverse();
         }
-        for (index, pass) in turns.iter().take_while(|_| !cleanup::is_interrupted()) {
-            all[*index].run(environment, &variants[*index], pass, Session::is_disturbed);
-        }
+        let hardware = |(.., variant): &(_, _, &'v Variant)| variant.place.hardware();
+        threads::map_in_lanes(turns, hardware, |(pass, series, variant)| {
+            if !cleanup::is_interrupted() {
+                series.run(environment, variant, &pass, Session::is_disturbed);
+            }
+        });
     }
     all
 }

@@ -1,6 +1,7 @@
 //! The one runner. It gives each variant a profile: a provider's from interleaved sessions, a chip's from its compiler.
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
@@ -9,11 +10,13 @@ use wmk_analysis::report::{Failure, Profile, Report};
 use wmk_plugin_api::{DeviceKind, Tensor};
 
 use super::accuracy::{self, Scrutiny};
-use super::import::Importer;
+use super::import::{Importer, ReadRun};
 use super::rounds::{self, Counts, Series};
 use super::session::{Pass, Session};
 use super::{Environment, Variant, check, profile, reveal};
+use crate::store::plugins::Plugin;
 use crate::system::cleanup::Scratch;
+use crate::system::threads::{self, lock};
 
 /// Several variants share their runs out over this many rounds.
 const ROUNDS: u32 = 4;
@@ -39,21 +42,32 @@ pub fn run(
 ) -> Result<()> {
     let scratch = Scratch::new()?;
     let all = time(environment, variants, orders, &scratch)?;
+    let importer = Mutex::new(importer);
+    let raw_dir = |variant| raw_dir(orders.run_folder.unwrap_or(scratch.path()), variant);
+    let read = |plugin: &Plugin, raw_dir: &Path| lock(&importer).read_run(plugin, raw_dir);
+    let timed = variants.iter().zip(all).collect();
+    let outcomes = threads::map_in_lanes(
+        timed,
+        |(variant, _)| variant.place.hardware(),
+        |(variant, series)| {
+            let raw_dir = raw_dir(variant);
+            match variant.place.chip {
+                Some(_) => {
+                    Ok((check::judged_profile(environment, variant, orders.scrutiny, &raw_dir, &read)?, Vec::new()))
+                }
+                None => finish(environment, variant, series, orders.run_folder.and(Some(&raw_dir)), &read),
+            }
+        },
+    );
     let mut measured = Vec::new();
-    for (variant, series) in variants.iter().zip(all) {
-        let raw_dir = raw_dir(orders.run_folder.unwrap_or(scratch.path()), variant);
-        let outcome = match variant.place.chip {
-            Some(_) => check::judged_profile(environment, variant, orders.scrutiny, &raw_dir, importer)
-                .map(|profile| (profile, Vec::new())),
-            None => finish(environment, variant, series, orders.run_folder.and(Some(&raw_dir)), importer),
-        };
+    for (variant, outcome) in variants.iter().zip(outcomes) {
         match outcome {
             Ok((profile, outputs)) => {
                 report.profiles.push(profile);
                 measured.push(accuracy::Measured { variant, outputs });
             }
             Err(error) => {
-                let _ = std::fs::remove_dir_all(raw_dir);
+                let _ = std::fs::remove_dir_all(raw_dir(variant));
                 fail(report, variant.label.clone(), error);
             }
         }
@@ -137,7 +151,10 @@ impl Shares {
 fn raw_dir(run_folder: &Path, Variant { label, workload, place }: &Variant) -> PathBuf {
     let name = match place.chip {
         Some(_) => label.clone(),
-        None => workload.label(&format!("{}-{}", place.plugin.manifest.name, place.device)),
+        None => {
+            let host = place.shown_host.as_ref().map(|host| format!("-{host}")).unwrap_or_default();
+            workload.label(&format!("{}-{}{host}", place.plugin.manifest.name, place.device))
+        }
     };
     run_folder.join(name.replace(|letter: char| !letter.is_alphanumeric() && letter != '_', "-"))
 }
@@ -148,16 +165,15 @@ fn finish(
     variant: &Variant,
     mut plain: Series,
     raw_dir: Option<&Path>,
-    importer: &mut Importer,
+    read: ReadRun,
 ) -> Result<(Profile, Vec<Tensor>)> {
     plain.failure.take().map_or(Ok(()), Err)?;
     let first = &plain.sessions.first().ok_or_else(|| Error::failed("it was interrupted"))?.measured;
     let outputs = first.outputs.clone();
     let samples = profile::samples_ns(&plain);
     let pass = Pass::timed(Some(first.warmup_ns.len() as u32), Some(samples.len() as u32));
-    let profiled = raw_dir
-        .map(|it| profile::run_profiled(environment, variant, &plain, pass.clone(), it, importer))
-        .transpose()?;
+    let profiled =
+        raw_dir.map(|it| profile::run_profiled(environment, variant, &plain, pass.clone(), it, read)).transpose()?;
 
     // A profiled pass that beats the unprofiled one shows that the latter was slowed by something unseen.
     let was_beaten =

@@ -13,7 +13,7 @@ use super::{Environment, Variant};
 use crate::store::cache::Entry;
 use crate::store::run_note::RunNote;
 use crate::system::cleanup::Scratch;
-use crate::system::{console, resources, staged};
+use crate::system::{console, staged};
 use crate::worker::{MeasureTask, Measured, Plan, Running, Task, Update};
 
 /// What a session is to do.
@@ -119,9 +119,9 @@ fn attempt(environment: &Environment, variant: &Variant, pass: &Pass) -> Result<
     let mut worker = place.machine.start(place.plugin, task, environment.limits)?;
     let (opened, measured) = follow(&mut *worker, variant, activity, cache)?;
     if let Some(raw_dir) = &pass.raw_dir {
-        worker.wait();
+        let vendor_output = worker.ending().output;
         RunNote { warmup: measured.warmup_ns.len() as u32, ..variant.note() }.write(raw_dir)?;
-        if let output @ [_, ..] = worker.vendor_output().as_bytes() {
+        if let output @ [_, ..] = vendor_output.as_bytes() {
             staged::write(&raw_dir.join(RunNote::LOG_FILE), |out| out.write_all(output))?;
         }
     }
@@ -132,14 +132,6 @@ fn attempt(environment: &Environment, variant: &Variant, pass: &Pass) -> Result<
     tracing::info!("{label}: {} runs, median {}", session.measured.samples_ns.len(), units::time(session.median_ns()));
     tracing::debug!("{label}: {:?}", session.disturbance);
     Ok(session)
-}
-
-/// A folder that the disk had no room for may hold a file that is cut short.
-fn keep_compiled(entry: Entry) {
-    let holds_files = entry.path().read_dir().is_ok_and(|mut files| files.next().is_some());
-    if holds_files && let Err(error) = resources::check_room(entry.path()).and_then(|()| entry.publish(&())) {
-        tracing::info!("{error}");
-    }
 }
 
 /// Keeps `cache` as soon as the model is open, since runs may take long or be interrupted.
@@ -163,7 +155,7 @@ fn follow(
             }
             Some(Update::Opened(answer)) => {
                 bar.set_message(format!("{label}: {activity}"));
-                cache.take().into_iter().for_each(keep_compiled);
+                cache.take().into_iter().for_each(Entry::keep_if_filled);
                 opened = Some(answer);
             }
             Some(Update::Progress { done, expected }) => console::advance(&bar, done.into(), expected.into()),

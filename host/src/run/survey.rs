@@ -18,6 +18,9 @@ use crate::worker;
 pub struct Survey {
     pub version: &'static str,
     pub platform: String,
+    /// With `--on`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     pub home: String,
     /// Those that are here, then the first-party ones that aren't.
     pub plugins: Vec<Entry>,
@@ -92,7 +95,7 @@ fn text(path: impl Into<PathBuf>) -> String {
 impl Survey {
     /// Reads manifests and the list of devices, and runs no plugin.
     pub fn take(environment: &Environment) -> Self {
-        let Environment { plugins, home, machine, .. } = environment;
+        let Environment { plugins, machine, .. } = environment;
         let here = plugins.usable.iter().map(|plugin| Entry::new(&plugin.manifest, Some(plugin), &**machine));
         let absent = catalogue::all().iter().filter(|known| plugins.get(&known.name).is_none());
         let broken = plugins.broken.iter().map(|broken| BrokenEntry {
@@ -103,7 +106,8 @@ impl Survey {
         Self {
             version: env!("CARGO_PKG_VERSION"),
             platform: machine.facts().platform.clone(),
-            home: text(home.root()),
+            host: machine.facts().host.clone(),
+            home: machine.facts().home.clone(),
             plugins: here.chain(absent.map(|manifest| Entry::new(manifest, None, &**machine))).collect(),
             broken: broken.collect(),
         }

@@ -10,7 +10,7 @@ use wmk_analysis::prose::listed;
 use wmk_analysis::report::{Fit, Profile, Report, Setting, Sweep};
 use wmk_plugin_api::{Device, FallbackCause, Finding};
 
-use super::import::{self, Importer};
+use super::import;
 use super::rounds::{self, Counts, Series};
 use super::session::{Pass, Session};
 use super::{Environment, Variant, Workload, accuracy, check, providers};
@@ -34,6 +34,7 @@ pub fn measure(environment: &Environment, candidates: &[Candidate], counts: Coun
     for (candidate, series) in candidates.iter().zip(&tried) {
         let setting = &mut sweep.settings[candidate.index];
         setting.provider = Some(candidate.variant.place.label.clone());
+        setting.machine = Some(candidate.variant.place.machine.describe());
         setting.failure = series.failure.as_ref().map(Error::to_string);
         if let Some(session) = series.sessions.first() {
             describe(setting, session);
@@ -164,11 +165,11 @@ fn add_findings(sweep: &mut Sweep, findings: Vec<Finding>) {
 /// Compiles each candidate once: a simulator's estimate repeats exactly.
 pub fn estimate(environment: &Environment, candidates: &[Candidate], sweep: &mut Sweep) -> Result<()> {
     let scratch = Scratch::new()?;
-    let mut importer = Importer::new(environment, import::Options::default())?;
+    let read = import::plain_reader(environment);
     for Candidate { index, variant } in candidates.iter().take_while(|_| !cleanup::is_interrupted()) {
         let setting = &mut sweep.settings[*index];
         setting.provider = Some(variant.place.label.clone());
-        let profile = match check::profile(environment, variant, &scratch.folder(&index.to_string())?, &mut importer) {
+        let profile = match check::profile(environment, variant, &scratch.folder(&index.to_string())?, &read) {
             Ok(profile) => profile,
             Err(error) => {
                 setting.failure = Some(error.to_string()).filter(|_| !cleanup::is_interrupted());

@@ -9,6 +9,8 @@ use wmk_plugin_api::{Capability, Manifest, Request, Target, Targets, TargetsFoun
 
 use super::place::Chosen;
 use super::{Environment, Place};
+use crate::machine::Machine;
+use crate::machine::remote::wine::{self, Wine};
 use crate::store::plugins::catalogue;
 
 /// A line of `--list-targets`.
@@ -45,22 +47,50 @@ pub fn list(environment: &Environment) -> Vec<Listed> {
 }
 
 pub fn list_of(environment: &Environment, manifest: &Manifest) -> Vec<Listed> {
-    let listed = |(target, obstacle): (&Target, Option<Error>)| Listed {
+    let listed = |(target, compiler): (&Target, Result<Compiler>)| Listed {
         name: target.name.clone(),
         aliases: target.aliases.clone(),
         title: target.title.clone(),
         plugin: manifest.name.clone(),
         default: target.default,
-        available: obstacle.is_none(),
-        missing: obstacle.map(|error| error.to_string()),
+        available: compiler.is_ok(),
+        missing: compiler.err().map(|error| error.to_string()),
     };
-    manifest.targets.iter().zip(obstacles(environment, manifest)).map(listed).collect()
+    manifest.targets.iter().zip(compilers(environment, &*environment.machine, manifest)).map(listed).collect()
 }
 
-/// For each of the manifest's targets, why it can't be checked. A plugin whose runtimes are here is asked; otherwise the
+/// Where a target's compiler runs.
+#[derive(Clone, Copy)]
+enum Compiler {
+    OnTheMachine,
+    UnderWine,
+}
+
+/// For each of the manifest's targets, its compiler, or why there is none.
+fn compilers(environment: &Environment, machine: &dyn Machine, manifest: &Manifest) -> Vec<Result<Compiler>> {
+    let may_use_wine = Wine::is_possible() && machine.facts().host.is_none();
+    let is_installed = environment.plugins.get(&manifest.name).is_some_and(|it| it.manifest.can(Capability::Compile));
+    let compiler = |(target, obstacle): (&Target, Option<Error>)| match obstacle {
+        None => Ok(Compiler::OnTheMachine),
+        Some(_) if may_use_wine && is_installed && is_only_for_windows(target) => {
+            match &Wine::missing_steps(manifest)[..] {
+                [] => Ok(Compiler::UnderWine),
+                steps => Err(Error::unavailable("its compiler exists only for Windows, so wmk runs it under Wine")
+                    .advise(format!("For that, {}.", steps.join(", and ")))),
+            }
+        }
+        Some(error) => Err(error),
+    };
+    manifest.targets.iter().zip(obstacles(environment, machine, manifest)).map(compiler).collect()
+}
+
+fn is_only_for_windows(target: &Target) -> bool {
+    target.platforms.iter().any(|it| it == wine::PLATFORM) && !target.platforms.contains(&wmk_plugin_api::platform())
+}
+
+/// For each of the manifest's targets, why the machine can't check it. A plugin whose runtimes are here is asked; otherwise the
 /// manifest says where the pinned wheels hold the compiler.
-fn obstacles(environment: &Environment, manifest: &Manifest) -> Vec<Option<Error>> {
-    let machine = &*environment.machine;
+fn obstacles(environment: &Environment, machine: &dyn Machine, manifest: &Manifest) -> Vec<Option<Error>> {
     let platform = &machine.facts().platform;
     let found = environment.plugins.require(&manifest.name).and_then(|plugin| {
         if !plugin.manifest.can(Capability::Compile) {
@@ -90,7 +120,11 @@ fn obstacles(environment: &Environment, manifest: &Manifest) -> Vec<Option<Error
 }
 
 /// The targets named, or else each vendor's current chip whose compiler is here.
-pub(super) fn choose<'a>(environment: &'a Environment, names: &[String]) -> Result<Chosen<'a>> {
+pub(super) fn choose<'a>(
+    environment: &'a Environment,
+    machine: &'a dyn Machine,
+    names: &[String],
+) -> Result<Chosen<'a>> {
     let all: Vec<_> = manifests(environment)
         .flat_map(|it| it.targets.iter().enumerate().map(move |(index, target)| (it, index, target)))
         .collect();
@@ -110,25 +144,32 @@ pub(super) fn choose<'a>(environment: &'a Environment, names: &[String]) -> Resu
     let mut chosen = Chosen::default();
     let mut asked = BTreeMap::new();
     for &(manifest, index, target) in wanted {
-        match asked.entry(&manifest.name).or_insert_with(|| obstacles(environment, manifest))[index].clone() {
-            Some(error) if names.is_empty() => {
+        match asked.entry(&manifest.name).or_insert_with(|| compilers(environment, machine, manifest))[index].clone() {
+            Err(error) if names.is_empty() => {
                 let message = format!("{} was left out: {}", target.name, error.message);
                 chosen.left_out.push(codes::UNCHECKED_TARGET.raise(message, error.advice_or("")));
             }
-            Some(error) => {
+            Err(error) => {
                 return Err(Error {
                     status: Status::Unavailable,
                     ..error.during(format!("cannot check {}", target.name))
                 });
             }
-            None if chosen.places.iter().any(|place| place.label == target.name) => {}
-            None => {
+            Ok(_) if chosen.places.iter().any(|place| place.label == target.name) => {}
+            Ok(compiler) => {
                 let plugin = environment.plugins.require(&manifest.name)?;
-                chosen.places.push(Place::of_chip(&*environment.machine, plugin, target));
+                let machine = match compiler {
+                    Compiler::OnTheMachine => Ok(machine),
+                    Compiler::UnderWine => environment.wine(),
+                };
+                match machine {
+                    Ok(machine) => chosen.places.push(Place::of_chip(machine, plugin, target)),
+                    Err(error) => chosen.failures.push((target.name.clone(), error)),
+                }
             }
         }
     }
-    if chosen.places.is_empty() {
+    if chosen.places.is_empty() && chosen.failures.is_empty() {
         let reasons = chosen.left_out.iter().map(|finding| format!("{} {}", finding.message, finding.advice));
         return Err(reasons.fold(Error::unavailable("no chip's compiler is on this machine"), Error::advise));
     }

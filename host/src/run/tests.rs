@@ -9,8 +9,6 @@ use super::rounds::Counts;
 use super::runner::{self, Orders};
 use super::{Environment, Request, Resolver};
 use crate::machine::scripted::{PROCESSOR, Scene, Scripted};
-use crate::store::cache::Cache;
-use crate::store::fetch::Limits;
 use crate::store::home::Home;
 use crate::store::plugins::{self, Plugin, Plugins, catalogue};
 
@@ -32,13 +30,8 @@ fn run(providers: &[&str], iterations: Option<u32>, script: fn(&str, usize) -> S
     let home = Home::at(folder.path().join("home"));
     let machine = Scripted::new(script);
     let log = machine.log.clone();
-    let environment = Environment {
-        cache: Cache::new(&home),
-        home,
-        plugins: Plugins { usable: providers.iter().map(|name| plugin(name)).collect(), ..Plugins::default() },
-        limits: Limits::default(),
-        machine: Box::new(machine),
-    };
+    let plugins = Plugins { usable: providers.iter().map(|name| plugin(name)).collect(), ..Plugins::default() };
+    let environment = Environment::of(home, plugins, Box::new(machine));
     let providers = providers.iter().map(|&name| name.to_owned()).collect();
     let request =
         Request { model, places: PlaceOptions { providers, ..PlaceOptions::default() }, ..Request::default() };

@@ -12,18 +12,26 @@ use tempfile::TempDir;
 use crate::system::{cleanup, console, staged};
 
 /// The user's limits on fetching and waiting.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Limits {
     /// Download nothing.
     pub offline: bool,
     /// How long one step may go without progress.
     pub timeout: Duration,
+    /// Whether that is only wmk's default, which gives way to a plugin whose compiler is known to take longer.
+    pub is_default_timeout: bool,
+}
+
+impl Limits {
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, is_default_timeout: self.is_default_timeout && timeout == self.timeout, ..self }
+    }
 }
 
 impl Default for Limits {
     fn default() -> Self {
         // Large models compile for minutes.
-        Self { offline: false, timeout: Duration::from_secs(900) }
+        Self { offline: false, timeout: Duration::from_secs(900), is_default_timeout: true }
     }
 }
 

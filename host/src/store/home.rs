@@ -44,6 +44,11 @@ impl Home {
         self.0.join("models")
     }
 
+    /// The data folder of the Windows wmk that runs under Wine.
+    pub fn under_wine(&self) -> Self {
+        Self(self.0.join("wine"))
+    }
+
     /// For answers that can be worked out again.
     pub fn cache(&self) -> PathBuf {
         self.0.join("cache")

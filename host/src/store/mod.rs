@@ -11,6 +11,7 @@ pub mod model;
 pub mod named;
 pub mod plugins;
 pub mod python;
+pub mod releases;
 pub mod reports;
 pub mod run_note;
 pub mod runtime;

@@ -4,12 +4,13 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use wmk_analysis::error::Result;
 
 use super::resources;
+use super::threads::lock;
 
 /// What a shell reports for a command that Ctrl-C ended.
 const INTERRUPTED: i32 = 130;
@@ -28,27 +29,36 @@ pub struct Leftovers {
 
 static LEFTOVERS: Mutex<Leftovers> = Mutex::new(Leftovers { children: Vec::new(), folders: Vec::new() });
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Cleans up and exits on Ctrl-C, or when asked to terminate.
 pub fn on_interrupt() {
     // Without a handler, workers still notice that wmk is gone and end themselves.
     let _ = ctrlc::set_handler(|| {
         let leftovers = lock(&LEFTOVERS);
         let is_first = !IS_INTERRUPTED.swap(true, Ordering::SeqCst);
-        for child in leftovers.children.iter().filter_map(Weak::upgrade) {
-            stop(&mut lock(&child));
-        }
+        leftovers.stop_children();
         if !(is_first && WINDS_DOWN.load(Ordering::SeqCst)) {
             exit_interrupted(&leftovers);
         }
     });
 }
 
+/// For a wmk whose caller is gone. Stops the workers, gives the main thread `grace` to end by itself, and exits.
+pub fn abandon(grace: Duration) {
+    IS_INTERRUPTED.store(true, Ordering::SeqCst);
+    lock(&LEFTOVERS).stop_children();
+    std::thread::sleep(grace);
+    exit_interrupted(&lock(&LEFTOVERS));
+}
+
+impl Leftovers {
+    fn stop_children(&self) {
+        self.children.iter().filter_map(Weak::upgrade).for_each(|child| stop(&mut lock(&child)));
+    }
+}
+
 /// The lock is never released, so no other thread can start a worker or report one's death.
 fn exit_interrupted(leftovers: &Leftovers) -> ! {
+    leftovers.stop_children();
     for folder in &leftovers.folders {
         let _ = std::fs::remove_dir_all(folder);
     }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::prose::harmless;
 
@@ -59,7 +59,10 @@ fn labelled(label: &str, style: Style, text: &str) {
 
 /// A line that shows work under way on a terminal, and leaves nothing behind. It becomes a bar with [`advance`].
 pub fn progress(message: String) -> ProgressBar {
-    let bar = ProgressBar::new_spinner().with_style(style("{spinner} {msg} {elapsed}")).with_message(message);
+    // Several machines may be at work at once, each with a line of its own.
+    static LINES: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+    let bar =
+        LINES.add(ProgressBar::new_spinner()).with_style(style("{spinner} {msg} {elapsed}")).with_message(message);
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(200));
     }

@@ -1,7 +1,7 @@
 //! Where `tracing` goes: events to a log, and spans to `--self-profile`.
 
 use std::fmt::{Debug, Write};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,7 @@ use tracing_subscriber::{Layer, Registry};
 use wmk_plugin_api::LogLevel;
 
 use crate::system::console;
+use crate::system::threads::lock;
 
 /// How much to record. Workers get their parent's.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -53,7 +54,7 @@ pub fn to_console(level: LogLevel, message: &str) {
 
 /// The spans that have ended, in the order that they did.
 pub fn take_timings() -> Vec<Timing> {
-    std::mem::take(&mut TIMINGS.lock().unwrap_or_else(PoisonError::into_inner))
+    std::mem::take(&mut lock(&TIMINGS))
 }
 
 /// Puts a worker's spans under the span that is waiting for it.
@@ -63,7 +64,7 @@ pub fn adopt(timings: Vec<Timing>) {
         .flatten()
         .unwrap_or_default();
     let adopted = timings.into_iter().map(|timing| Timing { path: [&ancestors[..], &timing.path].concat(), ..timing });
-    TIMINGS.lock().unwrap_or_else(PoisonError::into_inner).extend(adopted);
+    lock(&TIMINGS).extend(adopted);
 }
 
 fn path_of<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>) -> Vec<String> {
@@ -102,6 +103,6 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
     fn on_close(&self, id: span::Id, context: Context<S>) {
         let Some(span) = context.span(&id) else { return };
         let duration_ns = span.extensions().get::<Instant>().map_or(0, |start| start.elapsed().as_nanos() as u64);
-        TIMINGS.lock().unwrap_or_else(PoisonError::into_inner).push(Timing { path: path_of(&span), duration_ns });
+        lock(&TIMINGS).push(Timing { path: path_of(&span), duration_ns });
     }
 }

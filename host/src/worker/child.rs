@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use wmk_analysis::error::{Result, Status};
@@ -13,6 +13,7 @@ use wmk_plugin_api::LogLevel;
 
 use super::loader::Loaded;
 use super::{JobFile, Line, Task, Update, conformance, import, measure, tensors};
+use crate::system::threads::lock;
 use crate::system::{console, logging, os, threads};
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
@@ -95,7 +96,7 @@ fn send_line(line: &Line) {
 
 fn write(bytes: &[u8]) {
     let Some(link) = LINK.get() else { return };
-    if link.pipe.lock().unwrap_or_else(PoisonError::into_inner).write_all(bytes).is_err() {
+    if lock(&link.pipe).write_all(bytes).is_err() {
         // Nobody is left to delete the scratch folder, which is known by the worker's running in it.
         let scratch = link
             .job_file

@@ -5,15 +5,16 @@ use std::io::{self, BufRead, BufReader, PipeReader, Read};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::LogLevel;
 
-use super::{ARGUMENT, JobFile, Launch, Line, Running, Task, Update, breach};
+use super::{ARGUMENT, Ending, JobFile, Launch, Line, Running, Task, Update, breach};
 use crate::system::cleanup::{Process, Scratch};
+use crate::system::threads::lock;
 use crate::system::{logging, resources};
 
 pub(super) const WORK_FOLDER: &str = "work";
@@ -117,6 +118,28 @@ impl Worker {
         })
     }
 
+    /// Lets it exit by itself.
+    pub fn wait(&self) -> Option<ExitStatus> {
+        let started = Instant::now();
+        let mut status = None;
+        // The reader ends with the process, and has the last words of one that crashed.
+        while started.elapsed() < status.map_or(EXIT_GRACE, |_| POLL) {
+            status = self.process.status();
+            if status.is_some() && self.output_reader.is_finished() {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        status
+    }
+
+    fn vendor_output(&self) -> String {
+        if let Some(log) = self.log.as_ref().and_then(|log| std::fs::read(log).ok()) {
+            return String::from_utf8_lossy(&log[log.len().saturating_sub(LOG_BYTES)..]).into_owned();
+        }
+        String::from_utf8_lossy(lock(&self.output).make_contiguous()).into_owned()
+    }
+
     fn died(&mut self) -> Error {
         self.has_crashed = true;
         let how = self.wait().map_or_else(|| "it closed its pipe".to_owned(), |status| status.to_string());
@@ -170,34 +193,10 @@ impl Running for Worker {
         }
     }
 
-    fn wait(&self) -> Option<ExitStatus> {
-        let started = Instant::now();
-        let mut status = None;
-        // The reader ends with the process, and has the last words of one that crashed.
-        while started.elapsed() < status.map_or(EXIT_GRACE, |_| POLL) {
-            status = self.process.status();
-            if status.is_some() && self.output_reader.is_finished() {
-                break;
-            }
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        status
-    }
-
-    fn vendor_output(&self) -> String {
-        if let Some(log) = self.log.as_ref().and_then(|log| std::fs::read(log).ok()) {
-            return String::from_utf8_lossy(&log[log.len().saturating_sub(LOG_BYTES)..]).into_owned();
-        }
-        String::from_utf8_lossy(self.output.lock().unwrap_or_else(PoisonError::into_inner).make_contiguous())
-            .into_owned()
-    }
-
-    fn check_room(&self) -> Result<()> {
-        resources::check_room(self.scratch.path())
-    }
-
-    fn has_crashed(&self) -> bool {
-        self.has_crashed
+    fn ending(&self) -> Ending {
+        let death = self.wait().filter(|_| self.has_crashed).and_then(resources::trouble_of);
+        let trouble = resources::check_room(self.scratch.path()).err().or(death);
+        Ending { has_crashed: self.has_crashed, trouble, output: self.vendor_output() }
     }
 }
 
@@ -230,7 +229,7 @@ fn read_lines(pipe: PipeReader, sender: &SyncSender<io::Result<Line>>) {
 fn keep_tail(mut pipe: PipeReader, tail: &Mutex<VecDeque<u8>>) {
     let mut buffer = [0; 1 << 13];
     while let Ok(length @ 1..) = pipe.read(&mut buffer) {
-        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tail = lock(tail);
         tail.extend(&buffer[..length]);
         let excess = tail.len().saturating_sub(LOG_BYTES);
         tail.drain(..excess);

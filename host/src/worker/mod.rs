@@ -13,10 +13,10 @@ mod launch;
 mod line;
 mod loader;
 mod measure;
+mod task;
 mod tensors;
 
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
 use std::time::Duration;
 
 pub use child::serve;
@@ -27,10 +27,11 @@ pub use launch::Launch;
 pub use measure::{MeasureTask, Measured, Plan};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+pub use task::{Role, Task};
 pub use tensors::{Sample, TensorsTask};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::reduce::Reduced;
-use wmk_plugin_api::{Devices, Imported, Opened, Request};
+use wmk_plugin_api::{Imported, Opened, Request, Tensor};
 
 use self::line::Line;
 use crate::system::logging::Verbosity;
@@ -45,63 +46,27 @@ struct JobFile {
     task: Task,
 }
 
-#[derive(Serialize, Deserialize)]
-pub enum Task {
-    /// Answered with [`Update::Reply`].
-    Call(Request),
-    /// Answered with one [`Update::Reply`]: a list of the answers of the worker's own plugin and of these others.
-    CallEach(Request, Vec<PathBuf>),
-    /// Answered, for each reading, with its [`Update::Profile`]s and then [`Update::Imported`].
-    Import(ImportTask),
-    /// Answered with [`Update::Opened`], [`Update::Progress`] and [`Update::Measured`].
-    Measure(MeasureTask),
-    /// Answered with one [`Update::Tensors`] for each sample.
-    Tensors(TensorsTask),
-    /// Answered with [`Update::Transcript`].
-    Conformance(wmk_conformance::Process),
-}
-
-impl Task {
-    /// With what only the machine that runs it knows.
-    pub fn settled(mut self, site: Devices, work_dir: &Path) -> Self {
-        match &mut self {
-            Self::Measure(MeasureTask { open, .. }) | Self::Tensors(TensorsTask { open, .. }) => {
-                open.runtimes = site.runtimes;
-                open.hardware = site.hardware;
-                open.work_dir = work_dir.to_owned();
-            }
-            Self::Call(Request::Compile(request)) => {
-                request.runtimes = site.runtimes;
-                request.work_dir = work_dir.to_owned();
-            }
-            Self::Call(Request::Devices(request)) => *request = site,
-            Self::Call(Request::Inspect(request)) => request.runtimes = site.runtimes,
-            Self::Call(Request::Targets(request)) => request.runtimes = site.runtimes,
-            _ => {}
-        }
-        self
-    }
-}
-
 /// A worker, on whatever machine. Dropping it ends the worker.
 pub trait Running {
     /// The next update, or none once the task is done.
     fn next(&mut self) -> Result<Option<Update>>;
 
-    /// Lets a worker that has finished exit by itself: some drivers write their files only then.
-    fn wait(&self) -> Option<ExitStatus>;
-
-    /// The end of what the plugin and its libraries have printed.
-    fn vendor_output(&self) -> String;
-
-    /// Fails if the disk that it writes its own files to is full.
-    fn check_room(&self) -> Result<()>;
-
-    /// Whether the last error was the process's death, and not the plugin's answer or a timeout.
-    fn has_crashed(&self) -> bool;
+    /// Call it after the last update. It lets the process exit by itself, since some drivers write their files then.
+    fn ending(&self) -> Ending;
 }
 
-impl dyn Running {
+/// What is known of a worker once its task is over.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Ending {
+    /// Whether the last error was the process's death, and not the plugin's answer or a timeout.
+    pub has_crashed: bool,
+    /// What shows that the machine was at fault: a full disk, or a signal from the system.
+    pub trouble: Option<Error>,
+    /// The end of what the plugin and its libraries have printed.
+    pub output: String,
+}
+
+impl dyn Running + '_ {
     /// Waits for the end of a [`Task::Call`].
     pub fn reply<T: DeserializeOwned>(&mut self) -> Result<T> {
         let mut reply = serde_json::Value::Null;
@@ -127,8 +92,18 @@ pub enum Update {
         expected: u32,
     },
     Measured(Measured),
-    Tensors(Vec<wmk_plugin_api::Tensor>),
+    Tensors(Vec<Tensor>),
     Transcript(wmk_conformance::Transcript),
+}
+
+impl Update {
+    /// The outputs that it names.
+    pub fn tensors_mut(&mut self) -> &mut [Tensor] {
+        match self {
+            Self::Tensors(outputs) | Self::Measured(Measured { outputs, .. }) => outputs,
+            _ => &mut [],
+        }
+    }
 }
 
 /// Asks a plugin one question in a worker of its own.

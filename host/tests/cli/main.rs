@@ -29,6 +29,8 @@ mod perf;
 mod precision;
 #[cfg(target_arch = "x86_64")]
 mod qnn;
+#[cfg(target_os = "linux")]
+mod remote;
 mod resilience;
 mod runtimes;
 mod ryzenai;

@@ -6,4 +6,4 @@ mod running;
 
 pub use inputs::{InputArguments, parse_dim};
 pub use model::ModelArguments;
-pub use running::{LimitArguments, RunArguments, TagArguments};
+pub use running::{HostArguments, LimitArguments, RunArguments, TagArguments};

@@ -24,6 +24,8 @@ pub struct RunArguments {
     /// An option for the runtime of every provider, or of one; may be repeated
     #[arg(long = "ep-options", value_name = "[EP:]KEY=VALUE")]
     options: Vec<String>,
+    #[command(flatten)]
+    pub on: HostArguments,
     /// How many runs to measure [default: as many as fit in a few seconds]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     pub iterations: Option<u32>,
@@ -38,12 +40,27 @@ impl RunArguments {
             providers: self.providers.clone(),
             device: self.device,
             chips: None,
+            hosts: self.on.hosts.clone(),
             options: self.options.clone(),
         }
     }
 
     pub fn counts(&self, rounds: Option<u32>) -> Counts {
         Counts { warmup: self.warmup, iterations: self.iterations, rounds }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct HostArguments {
+    /// Do it on this machine, through your ssh (or WMK_SSH); wmk copies itself there. May be repeated
+    #[arg(long = "on", value_name = "[USER@]HOST")]
+    pub hosts: Vec<String>,
+}
+
+impl HostArguments {
+    /// Each host, or none for this machine.
+    pub fn each(&self) -> Vec<Option<&str>> {
+        if self.hosts.is_empty() { vec![None] } else { self.hosts.iter().map(|host| Some(&**host)).collect() }
     }
 }
 
@@ -64,6 +81,7 @@ pub struct LimitArguments {
 impl LimitArguments {
     pub fn apply(&self, mut environment: Environment) -> Environment {
         environment.limits.timeout = self.timeout.unwrap_or(environment.limits.timeout);
+        environment.limits.is_default_timeout = self.timeout.is_none();
         environment.limits.offline = self.offline;
         environment.cache.keeps_answers = !self.no_cache;
         environment

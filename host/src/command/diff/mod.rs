@@ -114,7 +114,7 @@ fn parse_percent(text: &str) -> Result<f64, String> {
 }
 
 pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
-    let environment = &arguments.limits.apply(environment);
+    let environment = &arguments.limits.apply(environment).with_hosts(&arguments.run.on.hosts);
     let paths = match arguments.before.clone().zip(arguments.after.clone()) {
         Some(given) => given.into(),
         None => last_two_runs()?,

@@ -20,6 +20,7 @@ use crate::run::runner::{self, Orders};
 use crate::run::{Environment, Request, Resolver, models};
 use crate::store::model::{Model, inputs};
 use crate::system::cleanup::Scratch;
+use crate::system::threads;
 
 pub struct Sides<'a> {
     arguments: &'a Arguments,
@@ -91,11 +92,11 @@ impl<'a> Sides<'a> {
     fn refuse_running_options(&self) -> Result<()> {
         let run = &self.arguments.run;
         let wanted = run.places();
-        let is_given = wanted.providers.len() + wanted.options.len() > 0
+        let is_given = wanted.providers.len() + wanted.options.len() + wanted.hosts.len() > 0
             || wanted.device.is_some()
             || run.iterations.is_some()
             || self.arguments.inputs.input_data.is_some();
-        let message = "--ep, --device, --ep-options, --iterations and --input-data are for running a model, and neither side is one";
+        let message = "--ep, --device, --on, --ep-options, --iterations and --input-data are for running a model, and neither side is one";
         if is_given { Err(Error::usage(message)) } else { Ok(()) }
     }
 
@@ -158,9 +159,12 @@ impl<'a> Sides<'a> {
         let counts = self.arguments.run.counts(self.arguments.rounds);
         let scrutiny = if self.arguments.accuracy { Scrutiny::InnerTensors } else { Scrutiny::Outputs };
         let mut compared = Compared::default();
-        for pair in before.into_iter().zip(after) {
-            let contest = Contest { environment: self.environment, sides: pair.into(), names, counts, scrutiny };
-            let (comparison, profile) = contest.run(&self.suffixes, &mut compared.findings)?;
+        let Self { environment, suffixes, .. } = &*self;
+        let contest = |pair: (_, _)| Contest { environment, sides: pair.into(), names, counts, scrutiny };
+        let contests = before.into_iter().zip(after).map(contest).collect();
+        for outcome in threads::map_in_lanes(contests, |it| it.sides[0].place.hardware(), |it| it.run(suffixes)) {
+            let (comparison, profile, findings) = outcome?;
+            compared.findings.extend(findings);
             compared.comparisons.push(comparison);
             compared.after.push(profile);
         }

@@ -6,6 +6,7 @@ use wmk_analysis::error::{Error, Result};
 use wmk_analysis::prose::harmless;
 use wmk_plugin_api::Manifest;
 
+use crate::command::each;
 use crate::run::Environment;
 use crate::run::survey::is_recommended;
 use crate::store::hardware;
@@ -75,17 +76,6 @@ pub fn remove(names: &[String], environment: &Environment) -> Result<()> {
             (None, None) => Err(Error::usage(format!("`{name}` is not installed; `wmk plugin list` shows what is"))),
         }
     })
-}
-
-/// One plugin's failure doesn't stop the others. The last failure gives the exit status.
-fn each<T>(items: &[T], action: impl Fn(&T) -> Result<()>) -> Result<()> {
-    let mut failure: Option<Error> = None;
-    for error in items.iter().filter_map(|item| action(item).err()) {
-        if let Some(earlier) = failure.replace(error) {
-            console::error(&earlier.to_string());
-        }
-    }
-    failure.map_or(Ok(()), Err)
 }
 
 fn say(line: &str) -> Result<()> {

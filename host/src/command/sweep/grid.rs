@@ -7,6 +7,7 @@ use clap::parser::ValueSource;
 use wmk_analysis::error::{Error, Result};
 
 use crate::command::cli::Cli;
+use crate::machine::remote::shown_host;
 use crate::run::Request;
 
 /// More than this takes hours, and is better split into sweeps of its own.
@@ -14,7 +15,8 @@ const MOST_SETTINGS: usize = 100;
 /// The flags that concern the sweep itself, and not its settings.
 const OWN_FLAGS: [&str; 8] = ["vary", "rounds", "target", "format", "output", "html", "tag", "verbose"];
 /// The keys that stand for a flag of their own. Any other is a dimension or a provider option.
-const FLAGS: [(&str, &str); 6] = [
+const FLAGS: [(&str, &str); 7] = [
+    ("on", "--on"),
     ("batch", "--batch-size"),
     ("ep", "--ep"),
     ("precision", "--precision"),
@@ -109,6 +111,7 @@ impl Grid {
             match &**key {
                 "batch" => request.inputs.batch_size = Some(number()?),
                 "ep" => request.places.providers = vec![value.clone()],
+                "on" => request.places.hosts = vec![value.clone()],
                 "target" => request.places.chips = Some(vec![value.clone()]),
                 "precision" => request.source.precision = value.parse().map_err(Error::usage)?,
                 "context" => lengths?.context = Some(length()?),
@@ -143,6 +146,12 @@ impl Grid {
     }
 }
 
+/// A setting's values as its result holds them.
+pub fn without_user(mut values: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    values.entry("on".to_owned()).and_modify(|host| *host = shown_host(host));
+    values
+}
+
 /// The flags of this very command that its settings inherit.
 fn shared_flags() -> Vec<(String, Option<String>)> {
     let mut command = Cli::command();
@@ -163,7 +172,13 @@ fn shared_flags() -> Vec<(String, Option<String>)> {
         let flag = argument.get_short().map_or_else(|| format!("--{long}"), |short| format!("-{short}"));
         let value =
             |raw: &std::ffi::OsStr| argument.get_action().takes_values().then(|| raw.to_string_lossy().into_owned());
-        flags.extend(given.get_raw(id).into_iter().flatten().map(|raw| (flag.clone(), value(raw))));
+        let values: Vec<_> = given.get_raw(id).into_iter().flatten().map(value).collect();
+        match (long, &values[..]) {
+            ("on", [Some(host)]) => flags.push((flag, Some(shown_host(host)))),
+            // Several hosts are an axis.
+            ("on", _) => {}
+            _ => flags.extend(values.into_iter().map(|value| (flag.clone(), value))),
+        }
     }
     flags
 }

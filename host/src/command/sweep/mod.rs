@@ -34,7 +34,7 @@ pub struct Arguments {
     /// A model's file or folder, or a Hugging Face id: REPO[@REV][:FILE]
     #[arg(short, long)]
     model: PathBuf,
-    /// A key and its values: batch, ep, precision, context, a dimension, or a provider option; may be repeated
+    /// A key and its values: batch, ep, on, precision, context, a dimension, or a provider option; may be repeated
     #[arg(long, value_name = "KEY=A,B,...", value_parser = grid::parse_axis, required = true)]
     vary: Vec<Axis>,
     /// Sweep a compiler's estimates for this chip, in place of measuring; may be repeated
@@ -65,10 +65,13 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
-    let environment = &arguments.limits.apply(environment);
+    let varied_hosts = arguments.vary.iter().filter(|axis| axis.key == "on").flat_map(|axis| &axis.values);
+    let hosts = &arguments.run.on.hosts;
+    let environment = &arguments.limits.apply(environment).with_hosts(varied_hosts.chain(hosts));
+    let several_hosts = (hosts.len() > 1).then(|| Axis { key: "on".to_owned(), values: hosts.clone() });
     let targets =
         (!arguments.target.is_empty()).then(|| Axis { key: "target".to_owned(), values: arguments.target.clone() });
-    let mut grid = Grid::new(targets.into_iter().chain(arguments.vary.clone()).collect())?;
+    let mut grid = Grid::new(targets.into_iter().chain(several_hosts).chain(arguments.vary.clone()).collect())?;
     let shared = Request {
         model: arguments.model.clone(),
         source: ModelOptions { is_judged: true, ..arguments.source.options() },
@@ -87,8 +90,8 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
 
     let mut sweep = new_sweep(arguments, &grid);
     sweep.model = models.first().map(|model| model.describe());
-    sweep.machine = Some(environment.machine.describe());
     let candidates = candidates(&mut resolver, &grid, &shared, &mut sweep)?;
+    sweep.machine = candidates.first().filter(|_| !grid.varies("on")).map(|it| it.variant.place.machine.describe());
     cleanup::wind_down_on_interrupt();
     match grid.varies("target") {
         true => sweep::estimate(environment, &candidates, &mut sweep)?,
@@ -114,7 +117,7 @@ fn new_sweep(arguments: &Arguments, grid: &Grid) -> Sweep {
         grid::quoted(&words)
     };
     let setting = |values| Setting { command: command(&values), values, ..Setting::default() };
-    let settings = grid.combinations().into_iter().map(setting).collect();
+    let settings = grid.combinations().into_iter().map(grid::without_user).map(setting).collect();
     let varied = grid.axes.iter().map(|axis| axis.key.clone()).collect();
     Sweep { schema_version, wmk_version, varied, created, run_id, tags, settings, ..Sweep::default() }
 }
@@ -127,8 +130,8 @@ fn candidates<'a>(
     sweep: &mut Sweep,
 ) -> Result<Vec<Candidate<'a>>> {
     let mut candidates = Vec::new();
-    for (index, setting) in sweep.settings.iter_mut().enumerate() {
-        let variants = grid.request(shared, &setting.values).and_then(|request| resolver.resolve_all(&request));
+    for (index, (setting, values)) in sweep.settings.iter_mut().zip(grid.combinations()).enumerate() {
+        let variants = grid.request(shared, &values).and_then(|request| resolver.resolve_all(&request));
         match variants.and_then(|variants| the_one(variants, grid)) {
             Ok(variant) => candidates.push(Candidate { index, variant }),
             // As for `check`, a chip that was named and can't be checked fails the command.

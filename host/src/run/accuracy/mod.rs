@@ -127,12 +127,13 @@ pub fn reference_for<'a>(environment: &'a Environment, variant: &Variant<'a>) ->
         Some(_) => Place::of_provider(variant.place.machine, variant.place.plugin, DeviceKind::Cpu),
         None => providers::baseline(environment).ok_or_else(missing)?,
     };
+    let is_baseline = variant.place.label == baseline.label && variant.place.hardware() == baseline.hardware();
     let (name, workload) = match &variant.workload.model.derived_from {
         Some(original) => (
             format!("the original model on {}", baseline.label),
             Arc::new(variant.workload.with_model(NamedModel::of(original)?)?),
         ),
-        None if variant.place.label == baseline.label && variant.place.options.is_empty() => return Ok(None),
+        None if is_baseline && variant.place.options.is_empty() => return Ok(None),
         None => (baseline.label.clone(), variant.workload.clone()),
     };
     Ok(Some((name, Variant::new(&workload, &baseline))))

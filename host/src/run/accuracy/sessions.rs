@@ -13,7 +13,6 @@ use wmk_plugin_api::{Capability, Tensor};
 
 use super::samples;
 use crate::run::{Environment, Variant, session};
-use crate::store::fetch::Limits;
 use crate::store::model::inputs::Inputs;
 use crate::system::cleanup::Scratch;
 use crate::system::console;
@@ -143,12 +142,14 @@ impl<'a> Sampler<'a> {
                     return Ok(());
                 }
             }
+            // A worker that is left before its end takes a far machine's link with it.
+            worker.next()?;
         }
         Ok(())
     }
 
     /// One session for `samples` of one shape, each of which gets its outputs in one of `folders`.
-    fn start(&self, samples: &[&Inputs], folders: &[PathBuf], raw_dir: &Path) -> Result<Box<dyn Running>> {
+    fn start(&self, samples: &[&Inputs], folders: &[PathBuf], raw_dir: &Path) -> Result<Box<dyn Running + 'a>> {
         let mut open = session::open_request(self.variant);
         open.inputs.clone_from(&samples[0].tensors);
         open.dims = samples[0].named_dims();
@@ -161,7 +162,7 @@ impl<'a> Sampler<'a> {
         };
         let samples = samples.iter().zip(folders).map(sample).collect();
         let place = &self.variant.place;
-        let limits = Limits { timeout: self.timeout, ..self.environment.limits };
+        let limits = self.environment.limits.with_timeout(self.timeout);
         place.machine.start(place.plugin, Task::Tensors(TensorsTask { open, samples }), limits)
     }
 }

@@ -10,9 +10,8 @@ use wmk_plugin_api::{Compile, Compiled, Device, DeviceKind, FallbackCause, Refus
 
 use super::{Environment, Place, Variant, key};
 use crate::store::cache::Entry;
-use crate::store::fetch::Limits;
 use crate::system::{console, resources};
-use crate::worker::{Running, Task};
+use crate::worker::{Ending, Task};
 
 /// A compiler's answer. One that crashes on a sound machine has refused the model.
 struct Answer {
@@ -108,10 +107,11 @@ fn compile(
     let mut has_crashed = false;
     let outcome = place.machine.with_repair(place.plugin, || {
         let task = Task::Call(Request::Compile(request.clone()));
-        let mut worker = place.machine.start(place.plugin, task, Limits { timeout, ..environment.limits })?;
+        let mut worker = place.machine.start(place.plugin, task, environment.limits.with_timeout(timeout))?;
         let answer = worker.reply();
-        let trouble = trouble_of_machine(&*worker, &answer, raw_dir, variant);
-        has_crashed = worker.has_crashed() && trouble.is_none();
+        let ending = worker.ending();
+        let trouble = trouble_of_machine(&ending, &answer, raw_dir, variant);
+        has_crashed = ending.has_crashed && trouble.is_none();
         trouble.map_or(answer, |trouble| Err(trouble.during("the compiler gave no answer about the model")))
     });
     let compiled =
@@ -120,13 +120,8 @@ fn compile(
 }
 
 /// A compiler that runs out of room or memory may crash, refuse the model, leave nodes out, or cut its files short.
-fn trouble_of_machine(
-    worker: &dyn Running,
-    answer: &Result<Compiled>,
-    raw_dir: &Path,
-    variant: &Variant,
-) -> Option<Error> {
-    if let Err(error) = worker.check_room().and_then(|()| resources::check_room(raw_dir)) {
+fn trouble_of_machine(ending: &Ending, answer: &Result<Compiled>, raw_dir: &Path, variant: &Variant) -> Option<Error> {
+    if let Some(error) = ending.trouble.clone().or_else(|| resources::check_room(raw_dir).err()) {
         return Some(error);
     }
     let said = match answer {
@@ -141,12 +136,11 @@ fn trouble_of_machine(
             left.iter().filter_map(|fallback| fallback.reason.as_deref()).collect()
         }
     };
-    let death = worker.has_crashed().then(|| worker.wait()).flatten();
     let is_users_error = answer.as_ref().is_err_and(|error| error.status == Status::Usage);
     let memory_limit = variant.place.machine.facts().memory_limit_bytes;
-    death.and_then(resources::trouble_of).or_else(|| resources::trouble_in(&(said + &worker.vendor_output()))).or_else(
-        || resources::tight_memory_limit(memory_limit, variant.workload.model.bytes()).filter(|_| !is_users_error),
-    )
+    resources::trouble_in(&(said + &ending.output)).or_else(|| {
+        resources::tight_memory_limit(memory_limit, variant.workload.model.bytes()).filter(|_| !is_users_error)
+    })
 }
 
 fn refusal_by_crash(place: &Place, error: &Error) -> Compiled {

@@ -46,6 +46,14 @@ pub struct Importer<'a> {
     pub events: Vec<(String, EventDetail)>,
 }
 
+/// Reads the profile that a live run or a compiler left in a raw folder.
+pub type ReadRun<'a> = &'a (dyn Fn(&Plugin, &Path) -> Result<Profile> + Sync);
+
+/// A [`ReadRun`] for a caller that wants no trace and no single event.
+pub fn plain_reader(environment: &Environment) -> impl Fn(&Plugin, &Path) -> Result<Profile> + Sync {
+    |plugin, raw_dir| Importer::new(environment, Options::default())?.read_run(plugin, raw_dir)
+}
+
 /// What came of one claim.
 struct Outcome {
     files: Vec<PathBuf>,

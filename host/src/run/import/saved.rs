@@ -88,8 +88,8 @@ fn is_same_source(old: &Profile, new: &Profile) -> bool {
 /// The new figures, with what only the live run and the model could tell.
 fn refreshed(old: Profile, mut new: Profile) -> Profile {
     wmk_analysis::graph::carry_over(&old, &mut new);
-    let Profile { label, model, target, phase, component, accuracy, .. } = old;
-    new = Profile { label, model, target, phase, component, accuracy, ..new };
+    let Profile { label, model, machine, target, phase, component, accuracy, .. } = old;
+    new = Profile { label, model, machine, target, phase, component, accuracy, ..new };
     if old.live.is_some() || old.compiled.is_some() {
         // What the plugin said on opening the model is not in its files.
         let is_of_capture =

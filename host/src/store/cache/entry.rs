@@ -13,7 +13,7 @@ use wmk_analysis::error::{Error, Result};
 use super::identity::Glimpse;
 use super::lock::{self, Lock};
 use super::{Cache, Description, Key};
-use crate::system::staged;
+use crate::system::{resources, staged};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Note {
@@ -108,6 +108,14 @@ impl Entry<'_> {
     /// Keeps every wmk from evicting it, until this one exits.
     pub fn keep_in_use(&self) {
         lock::keep_in_use(&self.folder);
+    }
+
+    /// Publishes what a plugin has left in it. A folder that the disk had no room for may hold a file that is cut short.
+    pub fn keep_if_filled(self) {
+        let holds_files = self.path().read_dir().is_ok_and(|mut files| files.next().is_some());
+        if holds_files && let Err(error) = resources::check_room(self.path()).and_then(|()| self.publish(&())) {
+            tracing::info!("{error}");
+        }
     }
 
     /// Marks it as whole, with the files that it has now.

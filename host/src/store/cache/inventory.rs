@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::time::SystemTime;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::entry::Note;
 use super::lock::Lock;
@@ -14,7 +14,7 @@ use super::{Cache, Description};
 const DEFAULT_LIMIT_MB: u64 = 5000;
 
 /// A whole entry.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Listed {
     pub key: String,
     #[serde(flatten)]

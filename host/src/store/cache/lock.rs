@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use same_file::Handle;
 
 use crate::system::console;
+use crate::system::threads::lock;
 
 const FILLING: &str = "lock";
 const USING: &str = "use";
@@ -60,7 +61,7 @@ impl Lock {
 pub(super) fn keep_in_use(entry: &Path) {
     static IN_USE: Mutex<BTreeMap<PathBuf, File>> = Mutex::new(BTreeMap::new());
     if let Ok(file) = open(entry, USING).and_then(|file| file.lock_shared().map(|()| file)) {
-        IN_USE.lock().unwrap_or_else(PoisonError::into_inner).insert(entry.to_owned(), file);
+        lock(&IN_USE).insert(entry.to_owned(), file);
     }
 }
 

@@ -39,6 +39,10 @@ pub enum Kind {
     Export,
     /// Cargo's folder for plugins that are built from source.
     Build,
+    /// What another machine's wmk has copied here: itself, a plugin, a model or its inputs.
+    Copy,
+    /// An archive of the release for another platform, unpacked.
+    Release,
     /// The shapes inside a model.
     Shapes,
     /// The least and greatest values inside a model.
@@ -81,6 +85,11 @@ impl Key {
             name: format!("{}-{}", word(&kind), fetch::key(serialised)),
             description: Description { kind, model: model.to_owned(), compiled_for: String::new() },
         }
+    }
+
+    /// That of its folder.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     pub fn made_for(mut self, place: &str) -> Self {
@@ -147,6 +156,16 @@ impl Cache {
         entry.answer::<serde::de::IgnoredAny>()?;
         entry.keep_in_use();
         Some(entry.path().to_owned())
+    }
+
+    /// Makes an entry of a folder that something else has filled, if it lies among them. It stays until wmk exits.
+    pub fn adopt(&self, folder: &Path, kind: Kind, title: &str) {
+        let is_entry = folder.parent().is_some_and(|it| same_file::is_same_file(it, &self.root).unwrap_or(false));
+        if let Some(name) = folder.file_name().and_then(|name| name.to_str()).filter(|_| is_entry) {
+            let description = Description { kind, model: title.to_owned(), compiled_for: String::new() };
+            lock::keep_in_use(&self.root.join(name));
+            let _ = self.publish(&Key { name: name.to_owned(), description }, &());
+        }
     }
 
     /// A folder for the work behind an entry. It is on the entry's disk, since it may take gigabytes.

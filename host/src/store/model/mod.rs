@@ -140,6 +140,15 @@ impl Model {
     }
 }
 
+/// Every file that a runtime reads of the model at `path`, each with its name in the model's folder.
+pub fn files_of(path: &Path, formats: &[ModelFormat]) -> Result<Vec<(String, PathBuf)>> {
+    let main = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let parts = parts_of(path, &main, &main, formats)?.into_iter().map(|(name, _)| name);
+    let files = parts.chain([main.clone()]).map(|name| (name.clone(), path.with_file_name(name)));
+    let configs = inputs::config::files(path).map(|(name, file)| (name.to_owned(), file));
+    Ok(files.chain(configs).collect())
+}
+
 /// The other files of the model at `path`, whose name in its repository is `file`: their names there, and least sizes.
 fn parts_of(path: &Path, file: &str, shown: &str, formats: &[ModelFormat]) -> Result<Vec<(String, u64)>> {
     if let Some(format) = choice::format_of(file, formats) {

@@ -7,7 +7,6 @@ pub mod pip;
 pub mod project;
 pub mod scaffold;
 
-use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::PathBuf;
 
 pub use discovery::{Describe, read_folder};
@@ -19,7 +18,17 @@ const LIBRARY_STEM: &str = "wmk_plugin_";
 
 /// The file name of the library of the plugin `name`.
 pub fn library_name(name: &str) -> String {
-    format!("{DLL_PREFIX}{LIBRARY_STEM}{}{DLL_SUFFIX}", name.replace('-', "_"))
+    library_name_on(name, std::env::consts::OS)
+}
+
+/// The same on another machine.
+pub fn library_name_on(name: &str, platform: &str) -> String {
+    let stem = format!("{LIBRARY_STEM}{}", name.replace('-', "_"));
+    match platform.split('-').next() {
+        Some("windows") => format!("{stem}.dll"),
+        Some("macos") => format!("lib{stem}.dylib"),
+        _ => format!("lib{stem}.so"),
+    }
 }
 
 /// Where a plugin was found. An earlier place hides a later one's plugin of the same name.

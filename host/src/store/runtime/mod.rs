@@ -15,13 +15,13 @@ use wmk_analysis::error::{Error, Result};
 use wmk_analysis::units;
 use wmk_plugin_api::{Manifest, Runtime, Runtimes, Wheel, platform};
 
-use crate::store::cache::Cache;
+use crate::store::cache::{Cache, Stamp};
 use crate::store::fetch::{self, Limits, Staging};
 use crate::store::home::Home;
 use crate::system::console;
 
 /// Where a runtime stands, found without hashing, unpacking or running anything.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum State {
     /// The user's variable names this folder, library or wheel.
     Given { variable: String, path: PathBuf },
@@ -93,19 +93,54 @@ pub fn discard_damaged(manifest: &Manifest, home: &Home, look: Look) -> bool {
     manifest.runtimes.iter().filter(discard).count() > 0
 }
 
+/// Changes whenever the runtime in `folder` does.
+pub fn fingerprint(folder: &Path, home: &Home) -> String {
+    /// An SDK keeps its libraries no deeper than this.
+    const LIBRARY_DEPTH: usize = 6;
+    // A fetched one's name holds its wheel's digest. The user may update their own in place.
+    if let Ok(name) = folder.strip_prefix(home.runtimes()) {
+        return name.display().to_string();
+    }
+    let is_library = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        name.split('.').skip(1).any(|ending| matches!(ending, "so" | "dll" | "dylib"))
+    };
+    let files = walkdir::WalkDir::new(folder).max_depth(LIBRARY_DEPTH).sort_by_file_name().into_iter().flatten();
+    let libraries = files.map(walkdir::DirEntry::into_path).filter(is_library);
+    libraries.map(|path| format!("{:?}", (Stamp::of(&path).ok(), path))).collect()
+}
+
 /// The runtime's folder, fetching and unpacking it if need be.
 fn ensure(runtime: &Runtime, home: &Home, limits: Limits) -> Result<PathBuf> {
     match state(runtime, home) {
         State::Given { path, .. } if is_wheel(&path) => unpack_given(runtime, &path, home),
         State::Given { path, .. } | State::Cached(path) => Ok(path),
         State::Missing(reason) => Err(Error::unavailable(reason)),
-        State::Fetchable { size } if limits.offline => Err(Error::unavailable(not_offline(runtime, size))),
-        State::Fetchable { .. } => {
-            fetch_pinned(runtime, &runtime.wheels[&platform()], home, |runtime, wheel, folder| {
-                pip::download(runtime, wheel, folder, limits.timeout)
-            })
-        }
+        State::Fetchable { .. } => pinned(runtime, &platform(), home, limits),
     }
+}
+
+/// The folder of the wheel that is pinned for `platform`, which need not be this machine's.
+pub fn pinned(runtime: &Runtime, platform: &str, home: &Home, limits: Limits) -> Result<PathBuf> {
+    let wheel = wheel_for(runtime, platform)?;
+    if limits.offline && !home.runtimes().join(entry(&runtime.name, &wheel.sha256)).is_dir() {
+        return Err(Error::unavailable(not_offline(runtime, wheel.size)));
+    }
+    fetch_pinned(runtime, wheel, home, |runtime, wheel, folder| pip::download(runtime, wheel, folder, limits.timeout))
+}
+
+/// Moves in the pinned wheel, as another machine has unpacked it.
+pub fn adopt(runtime: &Runtime, unpacked: &Path, home: &Home) -> Result<PathBuf> {
+    let folder = home.runtimes().join(entry(&runtime.name, &wheel_for(runtime, &platform())?.sha256));
+    match std::fs::create_dir_all(home.runtimes()).and_then(|()| std::fs::rename(unpacked, &folder)) {
+        Err(error) if !folder.is_dir() => Err(Error::unwritable(&folder, error)),
+        _ => Ok(folder),
+    }
+}
+
+fn wheel_for<'a>(runtime: &'a Runtime, platform: &str) -> Result<&'a Wheel> {
+    let missing = || Error::unavailable(format!("{} has no wheel for {platform}", title(runtime)));
+    runtime.wheels.get(platform).ok_or_else(missing)
 }
 
 fn given(variable: String, path: &Path) -> State {
@@ -187,7 +222,7 @@ fn entry(name: &str, sha256: &str) -> String {
     text.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-")
 }
 
-fn title(runtime: &Runtime) -> String {
+pub fn title(runtime: &Runtime) -> String {
     format!("{} {}", runtime.name, runtime.version).trim_end().to_owned()
 }
 

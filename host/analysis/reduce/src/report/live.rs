@@ -59,6 +59,8 @@ pub struct Input {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Machine {
+    /// As `--on` named it, less any user name. Null for the machine that wmk was started on.
+    pub host: Option<String>,
     pub os: String,
     pub os_version: Option<String>,
     pub arch: String,

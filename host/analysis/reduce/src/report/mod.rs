@@ -56,7 +56,7 @@ pub struct Report {
     pub tags: BTreeMap<String, String>,
     /// The model, where it was at hand. Where profiles are of different models or shapes, each has its own.
     pub model: Option<Model>,
-    /// The machine of a live run.
+    /// The machine of a live run, if all its profiles share one.
     pub machine: Option<Machine>,
     /// The headline of `--llm`, for the first provider or target.
     pub llm: Option<Llm>,

@@ -33,6 +33,8 @@ pub struct Profile {
     pub component: Option<String>,
     /// Its own model and shapes, where the report's profiles differ in those.
     pub model: Option<Model>,
+    /// The machine that ran it. Null for a capture.
+    pub machine: Option<super::Machine>,
     /// The precision that its convolutions and matrix products ran in, such as `int8` or `int8 and fp32`.
     pub precision: Option<Precision>,
     /// Null for a latency pass alone.

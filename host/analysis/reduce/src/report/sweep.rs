@@ -47,6 +47,8 @@ pub struct Setting {
     pub command: String,
     /// The provider as `--ep` names it, or the target.
     pub provider: Option<String>,
+    /// The machine that ran it.
+    pub machine: Option<Machine>,
     /// Why it has no figures.
     pub failure: Option<String>,
     pub device: Device,

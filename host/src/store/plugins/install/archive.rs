@@ -42,7 +42,7 @@ pub fn is_archive(path: &Path) -> bool {
 /// Unpacks `archive` into `folder`, and returns the plugin's folder within that.
 pub fn unpack_plugin(archive: &Path, folder: &Path) -> Result<PathBuf> {
     let refuse = |why: String| Error::usage(format!("cannot install {}: {why}", archive.display()));
-    check_sum(archive).and_then(|()| unpack(archive, folder)).map_err(|error| refuse(error.to_string()))?;
+    unpack_checked(archive, folder).map_err(|error| refuse(error.to_string()))?;
     let files = WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_name() == MANIFEST_FILE);
     match &files.filter_map(|entry| Some(entry.path().parent()?.to_owned())).collect::<Vec<_>>()[..] {
         [plugin] => Ok(plugin.clone()),
@@ -64,7 +64,8 @@ fn check_sum(archive: &Path) -> io::Result<()> {
     }
 }
 
-fn unpack(archive: &Path, folder: &Path) -> io::Result<()> {
+pub fn unpack_checked(archive: &Path, folder: &Path) -> io::Result<()> {
+    check_sum(archive)?;
     let file = BufReader::new(File::open(archive)?);
     let mut unpacker = Unpacker::new(folder, MAX_BYTES, MAX_ENTRIES);
     match kind(archive) {

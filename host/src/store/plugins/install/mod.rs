@@ -3,13 +3,13 @@
 //! A plugin is put together and tried in a staging folder, then renamed into place. So however an install ends,
 //! the plugin there is the old one or the new one, whole.
 
-mod archive;
+pub mod archive;
 mod source;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-pub use source::find;
+pub use source::{checkout, find};
 use walkdir::WalkDir;
 use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::{MANIFEST_FILE, Manifest};

@@ -39,7 +39,7 @@ pub fn find(name: &str, from: Option<&Path>, plugins: &Plugins) -> Result<Source
 }
 
 /// Release archives leave the builder's path out, since it means nothing on another machine.
-fn checkout() -> Option<&'static Path> {
+pub fn checkout() -> Option<&'static Path> {
     const HOST: Option<&str> = match option_env!("WMK_RELEASE") {
         Some(_) => None,
         None => Some(env!("CARGO_MANIFEST_DIR")),
