@@ -24,6 +24,11 @@ pub fn compile(request: &Compile) -> Result<Compiled> {
     compiled.device = Device::new(DeviceKind::Npu, None);
     compiled.placement = (!fault("no-placement")).then(Placement::default);
     compiled.has_schedule = true;
+    compiled.kept_files.extend(request.keep_as.iter().map(|stem| format!("{stem}.bin")));
+    for name in compiled.kept_files.iter().filter(|_| !fault("keeps-nothing")) {
+        std::fs::write(request.raw_dir.join(name), "a stand-in")
+            .map_err(|error| Error::io(&request.raw_dir, &error))?;
+    }
     Ok(compiled)
 }
 

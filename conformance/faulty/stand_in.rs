@@ -49,6 +49,7 @@ pub fn open(request: &Open) -> Result<(Box<dyn Session>, Opened)> {
         log: request.raw_dir.join("run.log"),
         nodes: graph.nodes.into_iter().map(|node| node.name).collect(),
         output_name: graph.outputs[0].name.clone(),
+        follows_input: request.varying_shapes && !fault("keeps-first-shape"),
         output_shape: if in_place { request.inputs[0].shape.clone() } else { vec![1, 10] },
         in_place: in_place && !fault("copies-shared-buffer"),
         ..StandIn::default()
@@ -80,6 +81,8 @@ struct StandIn {
     output_name: String,
     output_shape: Vec<u64>,
     in_place: bool,
+    /// The output has the shape of the latest input.
+    follows_input: bool,
 }
 
 impl Session for StandIn {
@@ -103,6 +106,9 @@ impl Session for StandIn {
     fn set_inputs(&mut self, inputs: &[Tensor]) -> Result<()> {
         if !fault("ignores-new-inputs") {
             self.inputs = last_elements(inputs)?;
+        }
+        if self.follows_input {
+            self.output_shape.clone_from(&inputs[0].shape);
         }
         Ok(())
     }

@@ -44,6 +44,7 @@ checks! {
     Inspect "inspect" "a model in the vendor's format lists its inputs, and a damaged one is refused",
     CompileTargets "compile-targets" "each declared target is available, or its absence is explained",
     Compile "compile" "a model compiles for a target, with a placement; an unknown target is refused",
+    CompileKeeps "compile-keeps" "a compiled model that is asked for is left in the raw folder",
     LiveDevices "live-devices" "each declared device is found, or its absence is explained",
     LiveNoFallback "live-no-fallback" "a device that isn't there is refused",
     LiveSession "live-session" "a model runs on the device asked for, and gives its output",
@@ -54,5 +55,6 @@ checks! {
     LiveUnoptimized "live-unoptimized" "an unoptimized run shows every node with its shape",
     LiveCompileCache "live-compile-cache" "a cached model is reused, gives the same output, and can be profiled",
     LiveRunTensors "live-run-tensors" "each run takes the inputs given to it, and writes its outputs",
+    LiveVaryingShapes "live-varying-shapes" "one session runs inputs of different shapes",
     LiveSharedBuffers "live-shared-buffers" "an output that shares an input's buffer is written in place",
 }

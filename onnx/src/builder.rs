@@ -56,9 +56,7 @@ impl Builder {
 
     /// A constant of any type, from its little-endian bytes.
     pub fn constant(&mut self, name: &str, element: ElementType, dims: &[u64], bytes: Vec<u8>) -> String {
-        let tensor =
-            Tensor { name: name.to_owned(), element, dims: dims.to_vec(), data: Data::Inline(bytes), span: None };
-        self.model.graph.initializers.push(tensor);
+        self.model.graph.initializers.push(Tensor::new(name, element, dims, Data::Inline(bytes)));
         name.to_owned()
     }
 

@@ -29,6 +29,13 @@ pub fn read_from(mut stream: impl Read + Seek) -> Result<Model> {
     model(&mut Reader::new(stream), length).map_err(|error| look_alike.unwrap_or(error))
 }
 
+/// Reads a file that holds one TensorProto, with its elements, as ONNX's `test_data_set` folders do.
+pub fn read_tensor(path: impl AsRef<Path>) -> Result<Tensor> {
+    let file = File::open(path)?;
+    let length = file.metadata()?.len();
+    tensor_up_to(&mut Reader::new(BufReader::new(file)), length, u64::MAX)
+}
+
 /// What a file that fails to parse really is, by its first bytes.
 fn look_alike(start: &[u8]) -> Option<Error> {
     let format = match start {
@@ -172,8 +179,13 @@ fn attribute<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<(Str
 }
 
 fn tensor<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Tensor> {
+    tensor_up_to(reader, length, MAX_TENSOR_BYTES)
+}
+
+/// Keeps its elements if they take no more than `limit` bytes.
+fn tensor_up_to<R: Read + Seek>(reader: &mut Reader<R>, length: u64, limit: u64) -> Result<Tensor> {
     // Leaves room for a name and for integers of ten bytes each, so that typed lists of weights are never decoded.
-    let small = length <= 16 * MAX_TENSOR_BYTES;
+    let small = length <= limit.saturating_mul(16);
     let mut tensor = Tensor::default();
     let mut bytes = Vec::new();
     let mut integers = Vec::new();
@@ -187,7 +199,7 @@ fn tensor<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Tensor>
             (1, _) => dims(r, field, &mut tensor.dims)?,
             (2, Varint(code)) => tensor.element = ElementType(code as i32),
             (8, Span(n)) => tensor.name = r.text(n)?,
-            (4 | 9 | 10, Span(n)) if small && n <= MAX_TENSOR_BYTES => bytes.extend(r.bytes(n)?),
+            (4 | 9 | 10, Span(n)) if small && n <= limit => bytes.extend(r.elements(n)?),
             (4, Fixed32(bits)) if small => bytes.extend(bits.to_le_bytes()),
             (10, Fixed64(bits)) if small => bytes.extend(bits.to_le_bytes()),
             (5 | 7 | 11, _) if small => r.varints(field, |value| integers.push(value))?,
@@ -209,7 +221,7 @@ fn tensor<R: Read + Seek>(reader: &mut Reader<R>, length: u64) -> Result<Tensor>
             offset: find("offset").and_then(|text| text.parse().ok()).unwrap_or(0),
             length: find("length").and_then(|text| text.parse().ok()),
         };
-    } else if bits > 0 && expected.is_some_and(|size| size <= MAX_TENSOR_BYTES && size == bytes.len() as u64) {
+    } else if bits > 0 && expected.is_some_and(|size| size <= limit && size == bytes.len() as u64) {
         tensor.data = Data::Inline(bytes);
     }
     Ok(tensor)

@@ -28,7 +28,7 @@ pub mod samples;
 mod wire;
 
 pub use builder::Builder;
-pub use decode::{read, read_from};
+pub use decode::{read, read_from, read_tensor};
 pub use element::ElementType;
 pub use error::Error;
 pub use model::{Attribute, Data, Dim, Function, Graph, Model, Node, Opset, Tensor, Value};

@@ -106,6 +106,24 @@ pub struct Tensor {
     pub span: Option<Range<u64>>,
 }
 
+impl Tensor {
+    pub fn new(name: &str, element: ElementType, dims: &[u64], data: Data) -> Self {
+        Self { name: name.to_owned(), element, dims: dims.to_vec(), data, span: None }
+    }
+
+    /// Its little-endian elements, if they were kept.
+    pub fn inline_bytes(&self) -> Option<&[u8]> {
+        if let Data::Inline(bytes) = &self.data { Some(bytes) } else { None }
+    }
+}
+
+impl Value {
+    /// A tensor of a fixed shape.
+    pub fn fixed(name: &str, element: ElementType, shape: &[u64]) -> Self {
+        Self { name: name.to_owned(), element, shape: Some(shape.iter().map(|&size| Dim::Fixed(size)).collect()) }
+    }
+}
+
 /// A tensor is the same wherever in a file it lies, so `span` is not compared.
 impl PartialEq for Tensor {
     fn eq(&self, other: &Self) -> bool {

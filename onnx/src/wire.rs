@@ -89,6 +89,11 @@ impl<R: Read + Seek> Reader<R> {
         if length > MAX_TEXT_BYTES {
             return Err(Error::Limit("a name is longer than 1 MiB"));
         }
+        self.elements(length)
+    }
+
+    /// As [`bytes`](Self::bytes), for a payload that may be longer than any name.
+    pub fn elements(&mut self, length: u64) -> Result<Vec<u8>, Error> {
         self.keep(length + 32)?;
         let mut bytes = vec![0; length as usize];
         self.stream.read_exact(&mut bytes)?;

@@ -47,6 +47,8 @@ pub struct Compile {
     pub options: BTreeMap<String, String>,
     /// An empty folder for the vendor's files that are worth keeping, such as a simulated schedule or an op trace.
     pub raw_dir: PathBuf,
+    /// Keep the compiled model in `raw_dir`, in files whose names begin with this.
+    pub keep_as: Option<String>,
     /// The process's working directory, for anything else. It is deleted afterwards.
     pub work_dir: PathBuf,
     /// The file that receives the process's standard output and error, for a compiler that explains itself only there.
@@ -78,6 +80,8 @@ pub struct Compiled {
     pub compile_ns: Option<u64>,
     /// The size of the compiled model, over all its partitions.
     pub binary_bytes: Option<u64>,
+    /// With `keep_as`, the names of its files in `raw_dir`. The one that an application opens is first.
+    pub kept_files: Vec<String>,
     /// The main memory that the compiled model sets aside for tensors that don't fit in the chip's own.
     pub spill_bytes: Option<u64>,
     /// As the loaded libraries report them.

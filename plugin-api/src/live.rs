@@ -56,6 +56,8 @@ pub struct Open {
     pub profile: bool,
     /// Run the graph node for node as written, so that the profile shows every tensor's shape.
     pub unoptimized: bool,
+    /// Leave the model's dynamic dimensions open, since later runs give inputs of other shapes. No such run is timed.
+    pub varying_shapes: bool,
     /// An empty folder for the vendor's files. The host probes and imports it after the process ends.
     pub raw_dir: PathBuf,
     /// The process's working directory, for anything else. It is deleted afterwards.
@@ -111,7 +113,8 @@ pub struct Opened {
 pub struct Run {
     /// Whether the run is left out of the results. Warm-up runs come first.
     pub warmup: bool,
-    /// New values for every input, from this run on. Their names, types and shapes are those given to `open`.
+    /// New values for every input, from this run on. Their names and types are those given to `open`, and so are their
+    /// shapes, unless it had `varying_shapes`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Vec<Tensor>>,
     /// Where to write this run's outputs, if they are wanted. That is not part of its time.

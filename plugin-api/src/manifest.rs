@@ -101,6 +101,10 @@ pub enum Capability {
     RunTensors,
     /// `open` honours [`Open::shared_buffers`](crate::Open::shared_buffers).
     SharedBuffers,
+    /// `open` honours [`Open::varying_shapes`](crate::Open::varying_shapes).
+    VaryingShapes,
+    /// `compile` honours [`Compile::keep_as`](crate::Compile::keep_as).
+    KeepCompiled,
     /// A capability of a later protocol.
     #[default]
     #[serde(other)]

@@ -79,7 +79,9 @@ fn declarations(manifest: &Manifest, library: &Path) -> Verdict {
     require(manifest.model_formats.is_empty() != manifest.can(Capability::Inspect), || {
         "`inspect` and `model_formats` must be declared together".to_owned()
     })?;
-    for capability in [Capability::CompileCache, Capability::RunTensors, Capability::SharedBuffers] {
+    for capability in
+        [Capability::CompileCache, Capability::RunTensors, Capability::SharedBuffers, Capability::VaryingShapes]
+    {
         require(!manifest.can(capability) || manifest.can(Capability::Live), || {
             format!("{} is declared without `live`", serde_json::json!(capability))
         })?;

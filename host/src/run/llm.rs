@@ -14,10 +14,13 @@ use super::{Variant, Workload};
 use crate::store::model::{Model, inputs};
 use crate::store::named::NamedModel;
 
-/// A workload for each model, but with `--llm` one for each phase in place of the decoders.
-pub fn workloads(models: &[Arc<Model>], options: &InputOptions, manifest: &Manifest) -> Result<Vec<Arc<Workload>>> {
-    let options_for = |model: &Model| inputs::for_component(model, models, options);
-    let Some(lengths) = options.llm else {
+/// A workload for each model, but with `--llm` one for each phase in place of the decoders. Each has its `options`.
+pub fn workloads(models: &[Arc<Model>], options: &[InputOptions], manifest: &Manifest) -> Result<Vec<Arc<Workload>>> {
+    let options_for = |model: &Model| {
+        let position = models.iter().position(|known| known.component == model.component);
+        options[position.unwrap_or_default()].clone()
+    };
+    let Some(lengths) = options[0].llm else {
         return models.iter().map(|model| Workload::new(model, &options_for(model))).collect();
     };
     let mut decoders: Vec<_> = models.iter().filter_map(|it| Some((it, Decoder::find(&it.onnx.graph)?))).collect();

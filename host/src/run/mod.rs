@@ -8,6 +8,7 @@ mod check;
 mod compile;
 pub mod contest;
 mod environment;
+pub mod feed;
 pub mod import;
 mod key;
 mod llm;

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wmk_analysis::error::{Error, Result};
+use wmk_analysis::inputs::onnx_element;
 use wmk_analysis::prose::listed;
 use wmk_onnx::{Dim, Value};
-use wmk_plugin_api::{ElementType, Inspect, Inspected, Manifest, ModelFormat, ModelInput, Request};
+use wmk_plugin_api::{Inspect, Inspected, Manifest, ModelFormat, ModelInput, Request};
 
 use super::Environment;
 use crate::store::model::{Model, Precision, Search};
@@ -21,7 +22,7 @@ pub struct ModelOptions {
     pub is_judged: bool,
     /// For a repository that is named without one.
     pub revision: Option<String>,
-    /// The user's own Python, for exports and variants.
+    /// The user's own Python, for exports, variants and samples.
     pub python: Option<PathBuf>,
 }
 
@@ -118,26 +119,9 @@ fn inspect(environment: &Environment, model: &Model, format: &ModelFormat) -> Re
 }
 
 fn as_value(input: ModelInput) -> Value {
-    use wmk_onnx::ElementType as Onnx;
-    let element = match input.element_type {
-        ElementType::F32 => Onnx::F32,
-        ElementType::F16 => Onnx::F16,
-        ElementType::Bf16 => Onnx::BF16,
-        ElementType::F64 => Onnx::F64,
-        ElementType::I8 => Onnx::I8,
-        ElementType::I16 => Onnx::I16,
-        ElementType::I32 => Onnx::I32,
-        ElementType::I64 => Onnx::I64,
-        ElementType::U8 => Onnx::U8,
-        ElementType::U16 => Onnx::U16,
-        ElementType::U32 => Onnx::U32,
-        ElementType::U64 => Onnx::U64,
-        ElementType::Bool => Onnx::BOOL,
-        _ => Onnx::UNDEFINED,
-    };
     let mut value = Value::default();
     value.name = input.name;
-    value.element = element;
+    value.element = onnx_element(input.element_type);
     value.shape =
         input.shape.map(|shape| shape.into_iter().map(|size| size.map_or(Dim::Unknown, Dim::Fixed)).collect());
     value

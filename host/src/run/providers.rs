@@ -35,6 +35,12 @@ pub fn baseline(environment: &Environment) -> Option<Place<'_>> {
     Some(chooser.place(plugin, DeviceKind::Cpu))
 }
 
+pub fn require_baseline(environment: &Environment) -> Result<Place<'_>> {
+    baseline(environment).ok_or_else(|| {
+        Error::unavailable("the CPU provider's plugin is not installed").advise("`wmk doctor` shows how to get it.")
+    })
+}
+
 struct Chooser<'a> {
     environment: &'a Environment,
     machine: &'a dyn Machine,

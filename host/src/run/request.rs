@@ -11,11 +11,12 @@ use wmk_plugin_api::Capability;
 use super::models::{self, ModelOptions};
 use super::place::{Chosen, PlaceOptions};
 use super::variants::{self, Demands};
-use super::{Environment, Place, Variant, Workload, llm, providers, targets};
+use super::{Environment, Place, Variant, Workload, feed, llm, providers, targets};
 use crate::machine::Machine;
 use crate::machine::remote::shown_host;
 use crate::store::model::Model;
-use crate::store::model::inputs::{self, config, samples};
+use crate::store::model::inputs::config;
+use crate::store::model::inputs::data::Data;
 use crate::system::{console, threads};
 
 /// A model with its transforms, its inputs, and the places for it.
@@ -61,6 +62,7 @@ impl<'a> Resolver<'a> {
         }
         let models = self.open(&request.model, &request.source, &request.inputs)?;
         self.keep_those_that_load(&models, &request.places, &mut chosen)?;
+        let inputs = feed::options_of(self.environment, request, &models)?;
         let mut made: Vec<(Form, Vec<Arc<Workload>>)> = Vec::new();
         let mut variants = Vec::new();
         for place in &chosen.places {
@@ -72,7 +74,7 @@ impl<'a> Resolver<'a> {
             let (_, workloads) = match made.iter().position(|(known, _)| *known == form) {
                 Some(index) => &made[index],
                 None => {
-                    let workloads = self.workloads(&models, request, place, &form.demands)?;
+                    let workloads = self.workloads(&models, &inputs, request, place, &form.demands)?;
                     &*made.push_mut((form, workloads))
                 }
             };
@@ -113,7 +115,7 @@ impl<'a> Resolver<'a> {
         if let Some(models) = self.opened.get(spec) {
             return Ok(models.clone());
         }
-        let mut files = samples::files(inputs).unwrap_or_default();
+        let mut files: Vec<_> = inputs.data.iter().flat_map(|path| Data::find(path)).flat_map(|it| it.files).collect();
         files.extend(inputs.data.iter().cloned().chain([spec.to_owned()]));
         (self.guard)(files)?;
         let models = models::open(self.environment, spec, source)?;
@@ -151,16 +153,14 @@ impl<'a> Resolver<'a> {
     fn workloads(
         &self,
         models: &[Arc<Model>],
+        inputs: &[InputOptions],
         request: &Request,
         place: &Place,
         demands: &Demands,
     ) -> Result<Vec<Arc<Workload>>> {
-        let derive = |model: &Arc<Model>| {
-            let options = inputs::for_component(model, models, &request.inputs);
-            variants::derive(self.environment, model, &request.source, &options, demands)
-        };
-        let derived = models.iter().map(derive).collect::<Result<Vec<_>>>()?;
-        llm::workloads(&derived, &request.inputs, &place.plugin.manifest)
+        let derive = |(model, options)| variants::derive(self.environment, model, &request.source, options, demands);
+        let derived = models.iter().zip(inputs).map(derive).collect::<Result<Vec<_>>>()?;
+        llm::workloads(&derived, inputs, &place.plugin.manifest)
     }
 }
 

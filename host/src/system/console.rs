@@ -40,10 +40,20 @@ pub fn warn(text: &str) {
 
 /// For a warning that both sides of a comparison, or every setting of a sweep, would give in the same words.
 pub fn warn_once(text: &str) {
-    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    if SAID.lock().is_ok_and(|mut said| said.insert(text.to_owned())) {
+    if is_new(text) {
         warn(text);
     }
+}
+
+pub fn note_once(text: &str) {
+    if is_new(text) {
+        note(text);
+    }
+}
+
+fn is_new(text: &str) -> bool {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    SAID.lock().is_ok_and(|mut said| said.insert(text.to_owned()))
 }
 
 pub fn error(text: &str) {

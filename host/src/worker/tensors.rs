@@ -14,7 +14,7 @@ use super::loader::Loaded;
 pub struct TensorsTask {
     /// Its inputs are the first sample's.
     pub open: Open,
-    /// All of one shape. A plugin without the `run_tensors` capability can take only one.
+    /// All of one shape, unless `open` says otherwise. A plugin without the `run_tensors` capability can take only one.
     pub samples: Vec<Sample>,
 }
 

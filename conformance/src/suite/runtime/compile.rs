@@ -3,7 +3,7 @@
 use std::io;
 
 use wmk_plugin_api::{
-    Compile, Compiled, DeviceKind, Devices, ErrorKind, Manifest, Request, Target, Targets, TargetsFound,
+    Capability, Compile, Compiled, DeviceKind, Devices, ErrorKind, Manifest, Request, Target, Targets, TargetsFound,
 };
 
 use super::session::{read_back, write_model};
@@ -17,7 +17,7 @@ pub fn check(bench: &mut Bench, manifest: &Manifest, machine: &Devices) -> io::R
     let available = manifest.targets.iter().filter(|target| found.available.contains(&target.name));
     let Some(Target { name, .. }) = available.min_by_key(|target| !target.default) else {
         let reason = found.missing.values().next().map_or("", String::as_str);
-        bench.skip_one(Check::Compile, &format!("no target has a compiler here ({reason})"));
+        bench.skip(Check::Compile..=Check::CompileKeeps, &format!("no target has a compiler here ({reason})"));
         return Ok(());
     };
     let open = write_model(bench, machine)?;
@@ -29,6 +29,11 @@ pub fn check(bench: &mut Bench, manifest: &Manifest, machine: &Devices) -> io::R
     request.raw_dir = bench.folder("raw")?;
     let verdict = compiles(bench, manifest, &request);
     bench.record(Check::Compile, verdict.map_err(|detail| format!("for {name}: {detail}")));
+    if manifest.can(Capability::KeepCompiled) {
+        request.raw_dir = bench.folder("raw")?;
+        let verdict = keeps(bench, request.clone());
+        bench.record(Check::CompileKeeps, verdict.map_err(|detail| format!("for {name}: {detail}")));
+    }
     request.target = "no-such-chip".to_owned();
     request.raw_dir = bench.folder("raw")?;
     let verdict = is_refused(bench, &request);
@@ -76,6 +81,19 @@ fn compiles(bench: &mut Bench, manifest: &Manifest, request: &Compile) -> Verdic
         })?;
     }
     Ok(())
+}
+
+fn keeps(bench: &mut Bench, mut request: Compile) -> Verdict {
+    request.keep_as = Some("kept".to_owned());
+    let compiled: Compiled =
+        bench.call_with_runtime(Request::Compile(request.clone()), &[&request.raw_dir])?.reply()?;
+    require(!compiled.kept_files.is_empty(), || "`kept_files` is empty".to_owned())?;
+    compiled.kept_files.iter().try_for_each(|name| {
+        let has_content = request.raw_dir.join(name).metadata().is_ok_and(|file| file.len() > 0);
+        require(name.starts_with("kept") && has_content, || {
+            format!("`{name}` is not a file of the raw folder, named as asked")
+        })
+    })
 }
 
 fn is_refused(bench: &mut Bench, request: &Compile) -> Verdict {

@@ -67,6 +67,10 @@ fn on_device(bench: &mut Bench, manifest: &Manifest, open: &Open) -> io::Result<
         let verdict = tensors::per_run(bench, open)?;
         bench.record(Check::LiveRunTensors, verdict.map_err(on(kind)));
     }
+    if manifest.can(Capability::VaryingShapes) {
+        let verdict = tensors::varying_shapes(bench, open)?;
+        bench.record(Check::LiveVaryingShapes, verdict.map_err(on(kind)));
+    }
     if manifest.can(Capability::SharedBuffers) {
         let verdict = tensors::shared_buffers(bench, open)?;
         bench.record(Check::LiveSharedBuffers, verdict.map_err(on(kind)));

@@ -25,6 +25,26 @@ pub fn per_run(bench: &mut Bench, open: &Open) -> io::Result<Verdict> {
     }))
 }
 
+/// Runs a model with an open length at 3, and then at 5.
+pub fn varying_shapes(bench: &mut Bench, open: &Open) -> io::Result<Verdict> {
+    let mut open = open.clone();
+    let mut net = Builder::new("any length");
+    let x = net.input("x", wmk_onnx::ElementType::F32, dims![1, "length"]);
+    let y = net.node("Relu", "/Relu", &[&x]);
+    net.output(&y, wmk_onnx::ElementType::F32, dims![1, "length"]);
+    open.model = bench.folder("model")?.join("any_length.onnx");
+    net.save(&open.model)?;
+    open.inputs = vec![write_tensor(&bench.folder("inputs")?, &x, &[1, 3], |_| 1.0)?];
+    open.dims.insert("length".to_owned(), 3);
+    open.varying_shapes = true;
+    let mut longer = Run::default();
+    longer.inputs = Some(vec![write_tensor(&bench.folder("inputs")?, &x, &[1, 5], |_| 1.0)?]);
+    Ok(session::run(bench, &open, vec![Run::default(), longer])?.and_then(|session| {
+        let shapes: Vec<_> = session.outputs.iter().map(|output| &output.shape[..]).collect();
+        require(shapes == [[1, 5]], || format!("an input of shape [1, 5] gave outputs of the shapes {shapes:?}"))
+    }))
+}
+
 const STATE_SHAPE: [u64; 4] = [1, 4, 8, 8];
 
 /// Runs `present = past + step` three times, with `past` at 1 and `step` at 2. In place, that counts 3, 5, 7.

@@ -19,7 +19,7 @@ pub fn of(accuracy: &Accuracy) -> Vec<Finding> {
     if accuracy.seeded && needs_caveats(accuracy) {
         findings.push(codes::SEEDED_INPUTS.raise(
             "Accuracy was measured on seeded inputs, which may lie outside the ranges that real data has.",
-            "Give real samples with `--input-data`: an .npz file, or a folder of them.",
+            "Give real samples with `--input-data`: images, sound, lines of text or arrays.",
         ));
     }
     if accuracy.on_calibration_samples {

@@ -21,6 +21,10 @@ pub struct ModelConfig {
     /// The most tokens that the decoder can attend to.
     pub max_tokens: Option<u64>,
     pub vocabulary: Option<u64>,
+    /// The token that pads a short text.
+    pub pad_token: Option<u64>,
+    /// The first token of the decoder after an encoder.
+    pub start_token: Option<u64>,
     /// Height and width.
     pub image_size: Option<[u64; 2]>,
     pub image_channels: Option<u64>,
@@ -55,6 +59,8 @@ impl ModelConfig {
                 &["context_length", "max_target_positions", "max_position_embeddings", "n_positions"],
             ),
             vocabulary: size(&text, &["vocab_size"]),
+            pad_token: text.iter().find_map(|part| whole(&part["pad_token_id"])),
+            start_token: text.iter().find_map(|part| whole(&part["decoder_start_token_id"])),
             image_size: image_size.filter(|sides| !sides.contains(&0)),
             image_channels: size(&vision, &["num_channels"]),
             mel_bins: size(&text, &["num_mel_bins"])

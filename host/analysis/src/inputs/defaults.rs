@@ -47,7 +47,7 @@ fn has_channels_last(input: &Value) -> bool {
     matches!(axes(input).last(), Some(Dim::Fixed(1 | 3 | 4)))
 }
 
-fn is_audio(input: &Value) -> bool {
+pub fn is_audio(input: &Value) -> bool {
     ["input_values", "audio", "waveform"].contains(&input.name.as_str())
 }
 

@@ -18,7 +18,7 @@ pub struct Dimension {
     pub named: bool,
     /// Whether `--dim` or `--batch-size` gave it.
     pub is_given: bool,
-    is_batch: bool,
+    pub is_batch: bool,
     /// Only a decoder's cache of past tokens is any use when empty.
     may_be_zero: bool,
 }
@@ -146,6 +146,21 @@ pub fn dimension_name(input: &Value, axis: usize) -> Option<String> {
     }
 }
 
+/// The dynamic dimensions of `graph` for which an `other` with the same inputs has a size.
+pub fn fixed_by(graph: &Graph, other: &Graph) -> Vec<(String, u64)> {
+    let twin =
+        |input: &Value| other.inputs.iter().find(|it| it.name == input.name && axes(it).len() == axes(input).len());
+    let mut sizes = Vec::new();
+    for (input, twin) in graph.inputs.iter().filter_map(|input| Some((input, twin(input)?))) {
+        for (axis, dim) in axes(twin).iter().enumerate() {
+            if let (Some(name), Dim::Fixed(size)) = (dimension_name(input, axis), dim) {
+                sizes.push((name, *size));
+            }
+        }
+    }
+    sizes
+}
+
 /// Whether the user gave the decoder's cache a length above zero.
 pub fn has_given_past(decoder: &Decoder, dimensions: &[Dimension]) -> bool {
     let past = dimension_name(decoder.cache[0], length_axis(decoder.cache[0]));
@@ -225,16 +240,8 @@ fn unknown_dimension(name: &str, dimensions: &[Dimension], inputs: &[Value]) -> 
     })
 }
 
-/// Takes the values of an input's dynamic dimensions from the user's array, which must fit the fixed ones.
+/// Takes the values of an input's dynamic dimensions from the user's array.
 fn adopt(dimensions: &mut [Dimension], input: &Value, shape: &[u64]) -> Result<()> {
-    let Some(axes) = &input.shape else { return Ok(()) };
-    let fits = |(dim, size): (&Dim, &u64)| !matches!(dim, Dim::Fixed(fixed) if fixed != size);
-    if axes.len() != shape.len() || !axes.iter().zip(shape).all(fits) {
-        let (name, expected) = (&input.name, describe(input));
-        return Err(Error::usage(format!(
-            "--input-data: `{name}` has the shape {shape:?}, but the model takes {expected}"
-        )));
-    }
     for (axis, &size) in shape.iter().enumerate() {
         if let Some(dimension) = at(dimensions, input, axis) {
             let clash = |error| Error::usage(format!("`{}` has the shape {shape:?}, so {error}", input.name));

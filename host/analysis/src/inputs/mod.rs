@@ -1,19 +1,23 @@
 //! The shapes and values that a model is fed, where the user gives none.
 
+pub mod axes;
 pub mod branches;
 mod config;
 mod decoder;
 mod defaults;
 pub mod dims;
+mod elements;
 mod indices;
 pub mod values;
 mod variety;
 
 use std::path::PathBuf;
 
+pub use axes::Axis;
 pub use config::ModelConfig;
 pub use decoder::{Decoder, Lengths, Step, is_cache};
 pub use dims::{Dimension, DimensionSource, dimension_name};
+pub use elements::{element_of, onnx_element, size_of_element};
 pub use variety::Variety;
 
 /// What the user said about the inputs.
@@ -23,8 +27,10 @@ pub struct InputOptions {
     pub batch_size: Option<u64>,
     /// Each `--dim NAME=N`
     pub dims: Vec<(String, u64)>,
-    /// `--input-data`: an `.npz` file, or a folder of them.
+    /// `--input-data`. Once a request is resolved, it holds arrays, and no images, sound or text.
     pub data: Option<PathBuf>,
+    pub origin: DataOrigin,
+    pub preprocessing: Preprocessing,
     /// Each `--input NAME=VALUE`
     pub values: Vec<(String, String)>,
     /// `--llm`
@@ -33,4 +39,31 @@ pub struct InputOptions {
     pub step: Option<Step>,
     /// Which of the seeded samples to make.
     pub variety: Variety,
+}
+
+/// Who made the arrays in [`InputOptions::data`].
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum DataOrigin {
+    #[default]
+    User,
+    /// The earlier parts of a pipeline, from the user's samples or from seeded ones.
+    EarlierParts { is_seeded: bool },
+}
+
+/// How images, sound and text become tensors, where the model's own files don't say.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Preprocessing {
+    /// `--preprocessor`
+    pub source: Option<PathBuf>,
+    /// `--mean`
+    pub mean: Vec<f64>,
+    /// `--scale`
+    pub scale: Vec<f64>,
+}
+
+impl InputOptions {
+    /// Whether no value comes from the user's samples.
+    pub fn is_seeded(&self) -> bool {
+        self.data.is_none() || self.origin == DataOrigin::EarlierParts { is_seeded: true }
+    }
 }

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use wmk_analysis::inputs::{InputOptions, Lengths};
+use wmk_analysis::inputs::{InputOptions, Lengths, Preprocessing};
+
+use crate::command::parse_positive;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Inputs")]
@@ -16,9 +18,20 @@ pub struct InputArguments {
     /// One input's value, for all its elements or as a list A,B,C; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_input)]
     input: Vec<(String, String)>,
-    /// Some or all inputs by name, in place of seeded ones. A folder holds several samples, and the first is timed
-    #[arg(long, value_name = "FILE.npz|FOLDER")]
+    /// Real samples: a folder of images or WAV files, a .txt file of lines, .npz or .npy files, or test_data_set folders
+    #[arg(long, value_name = "FILE|FOLDER")]
     pub input_data: Option<PathBuf>,
+    /// The repository or folder whose tokenizer or preprocessor prepares those samples [default: the model's own]
+    #[arg(long, value_name = "REPO|FOLDER", requires = "input_data")]
+    preprocessor: Option<PathBuf>,
+    /// Without a preprocessor, subtract this from each pixel of 0 to 255: one value, or R,G,B [default: 0]
+    #[arg(long, value_name = "VALUES", value_delimiter = ',', value_parser = parse_finite, allow_negative_numbers = true)]
+    #[arg(requires = "input_data", conflicts_with = "preprocessor")]
+    mean: Vec<f64>,
+    /// Then divide by this [default: 255, or 1 with --mean]
+    #[arg(long, value_name = "VALUES", value_delimiter = ',', value_parser = parse_positive)]
+    #[arg(requires = "input_data", conflicts_with = "preprocessor")]
+    scale: Vec<f64>,
     /// Run a decoder with a KV cache as it is used: a prefill of the prompt, and one decode step
     #[arg(long)]
     llm: bool,
@@ -36,11 +49,20 @@ impl InputArguments {
             batch_size: self.batch_size,
             dims: self.dim.clone(),
             data: self.input_data.clone(),
+            preprocessing: Preprocessing {
+                source: self.preprocessor.clone(),
+                mean: self.mean.clone(),
+                scale: self.scale.clone(),
+            },
             values: self.input.clone(),
             llm: self.llm.then_some(Lengths { prompt_tokens: self.prompt_tokens, context: self.context }),
             ..InputOptions::default()
         }
     }
+}
+
+fn parse_finite(text: &str) -> Result<f64, String> {
+    text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or_else(|| "give a number".to_owned())
 }
 
 fn parse_input(text: &str) -> Result<(String, String), String> {

@@ -17,7 +17,7 @@ pub struct ModelArguments {
     /// The branch, tag or commit of a Hugging Face repository, like OWNER/NAME@REV [default: main]
     #[arg(long, value_name = "REV")]
     revision: Option<String>,
-    /// Use this Python for --export and --precision, instead of installing one. wmk doesn't change it [env: WMK_PYTHON]
+    /// Use this Python for --export, --precision and --input-data, instead of installing one. wmk doesn't change it [env: WMK_PYTHON]
     #[arg(long, value_name = "PATH")]
     python: Option<PathBuf>,
 }

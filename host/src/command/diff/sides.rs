@@ -6,7 +6,7 @@ use std::sync::Arc;
 use wmk_analysis::codes;
 use wmk_analysis::compare::{self, Named, QuantizedSuffixes};
 use wmk_analysis::error::{Error, Result};
-use wmk_analysis::inputs::{InputOptions, Lengths};
+use wmk_analysis::inputs::{InputOptions, Lengths, dims};
 use wmk_analysis::report::{Comparison, Llm, Profile, Report};
 use wmk_plugin_api::Finding;
 
@@ -17,7 +17,7 @@ use crate::run::captured::Captured;
 use crate::run::contest::Contest;
 use crate::run::import::{self, Importer};
 use crate::run::runner::{self, Orders};
-use crate::run::{Environment, Request, Resolver, models};
+use crate::run::{Environment, Request, Resolver, feed, models};
 use crate::store::model::{Model, inputs};
 use crate::system::cleanup::Scratch;
 use crate::system::threads;
@@ -142,14 +142,16 @@ impl<'a> Sides<'a> {
     /// A gate must not pass because a provider was missing, so here one that is missing fails the command.
     fn interleave(&mut self, sides: [&Models; 2], names: &[String; 2]) -> Result<Compared> {
         self.resolver.places(&sides[0].request.places)?.require_all()?;
-        let mut variants_of = |side: usize| {
-            let mut request = sides[side].request.clone();
-            request.source.is_judged = true;
-            // A model is often held against its own export with fixed shapes.
-            let has = |side: usize, name: &str| has_dimension(&sides[side].opened, name);
-            request.inputs.dims.retain(|(name, _)| has(side, name) || !has(1 - side, name));
-            self.resolver.resolve_all(&request).map_err(|error| error.during(&names[side]))
-        };
+        let mut requests = [sides[0].against(sides[1]), sides[1].against(sides[0])];
+        // Both sides get the same samples, from the first one's preprocessor.
+        let InputOptions { data, preprocessing, .. } =
+            feed::preprocessed(self.environment, &requests[0], &sides[0].opened)?;
+        for request in &mut requests {
+            request.inputs.data.clone_from(&data);
+            request.inputs.preprocessing.clone_from(&preprocessing);
+        }
+        let mut variants_of =
+            |side: usize| self.resolver.resolve_all(&requests[side]).map_err(|error| error.during(&names[side]));
         let [before, after] = [variants_of(0)?, variants_of(1)?];
         if before.len() != after.len() {
             return Err(
@@ -199,6 +201,25 @@ impl<'a> Sides<'a> {
         let mut report = Report::new();
         runner::run(self.environment, &variants, orders, &mut importer, &mut report)?;
         failure_of(&report.failures).map_or(Ok(report), |error| Err(error.during(&models.opened[0].name)))
+    }
+}
+
+impl Models {
+    /// Its request, at the shapes of the `other` side: a model is often held against a copy with fixed shapes.
+    fn against(&self, other: &Self) -> Request {
+        let mut request = self.request.clone();
+        request.source.is_judged = true;
+        let dims = &mut request.inputs.dims;
+        dims.retain(|(name, _)| has_dimension(&self.opened, name) || !has_dimension(&other.opened, name));
+        let is_free = request.inputs.llm.is_none();
+        for (own, other) in self.opened.iter().zip(&other.opened).filter(|_| is_free) {
+            for (name, size) in dims::fixed_by(&own.onnx.graph, &other.onnx.graph) {
+                if dims.iter().all(|(given, _)| *given != name) {
+                    dims.push((name, size));
+                }
+            }
+        }
+        request
     }
 }
 

@@ -13,11 +13,12 @@ use std::time::Duration;
 
 use wmk_analysis::accuracy::{self, findings};
 use wmk_analysis::codes;
-use wmk_analysis::error::{Error, Result};
+use wmk_analysis::error::Result;
 use wmk_analysis::report::{Accuracy, Contender, Profile, Report, SideBySide};
 use wmk_plugin_api::{DeviceKind, Finding, Tensor};
 
 pub use self::samples::usable_samples;
+pub use self::sessions::Sampler;
 use self::sessions::Sides;
 use super::key::key_of_run;
 use super::session::{self, Pass};
@@ -120,12 +121,10 @@ pub fn assess(
 
 /// What a variant is held against, and its name. None for the reference itself.
 pub fn reference_for<'a>(environment: &'a Environment, variant: &Variant<'a>) -> Result<Option<(String, Variant<'a>)>> {
-    let missing =
-        || Error::unavailable("the CPU provider's plugin is not installed").advise("`wmk doctor` shows how to get it.");
     let baseline = match variant.workload.model.format {
         // No other plugin reads it.
         Some(_) => Place::of_provider(variant.place.machine, variant.place.plugin, DeviceKind::Cpu),
-        None => providers::baseline(environment).ok_or_else(missing)?,
+        None => providers::require_baseline(environment)?,
     };
     let is_baseline = variant.place.label == baseline.label && variant.place.hardware() == baseline.hardware();
     let (name, workload) = match &variant.workload.model.derived_from {

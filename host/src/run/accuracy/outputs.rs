@@ -57,7 +57,7 @@ pub fn described(variants: [&Variant; 2], outputs: &Outputs) -> Accuracy {
     Accuracy {
         reference: variants[0].label.clone(),
         samples: 1,
-        seeded: variants[0].workload.options.data.is_none(),
+        seeded: variants[0].workload.options.is_seeded(),
         quantized: variants.iter().any(|variant| accuracy::is_quantized(&variant.workload.model.onnx)),
         outputs: outputs.errors(),
         ..Accuracy::default()

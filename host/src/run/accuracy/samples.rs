@@ -1,5 +1,6 @@
 //! The inputs that two models are compared on.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use wmk_analysis::accuracy::{TokenMask, input_bounds};
@@ -9,10 +10,13 @@ use wmk_analysis::inputs::Variety;
 use wmk_analysis::prose;
 use wmk_plugin_api::Tensor;
 
-use super::sessions::Sampler;
+use super::sessions::{Sampler, takes_any_shape};
 use crate::run::{Environment, Variant, Workload, providers};
 use crate::store::model::inputs::{Inputs, samples};
 use crate::system::cleanup::Scratch;
+use crate::system::console;
+
+const MOST_COMPILED_SHAPES: usize = 3;
 
 /// Each sample, as the reference and the candidate take it. Samples of one shape are together, to share a session.
 ///
@@ -21,14 +25,23 @@ pub fn all(environment: &Environment, variants: [&Variant; 2], scratch: &Scratch
     let [reference, candidate] = variants.map(|variant| &variant.workload);
     let bounds = [reference, candidate].into_iter().flat_map(|it| input_bounds(&Topology::new(&it.model.onnx)));
     let variety = Variety { number: 0, bounds: bounds.collect() };
-    let of = |workload: &Workload, folder: &str| {
+    let of = |workload: &Workload, longest: &[(String, u64)], folder: &str| {
         let mut options = workload.options.clone();
         options.variety = variety.clone();
+        options.dims.extend(longest.iter().filter(|(name, _)| workload.dims().contains_key(name)).cloned());
         samples::prepare(&workload.model, &options, Variety::JUDGED, &scratch.folder(folder)?)
     };
-    let expected = of(reference, "reference")?;
+    let mut expected = of(reference, &[], "reference")?;
+    let longest = if variants.into_iter().all(takes_any_shape) { Vec::new() } else { sizes_to_pad_to(&expected) };
+    if !longest.is_empty() {
+        let sizes = prose::listed(&Vec::from_iter(longest.iter().map(|(name, size)| format!("{name}={size}"))));
+        console::warn_once(&format!(
+            "--input-data: each shape would need a compile, so the samples are padded to {sizes}"
+        ));
+        expected = of(reference, &longest, "reference")?;
+    }
     let takes_the_same = reference.model.onnx.graph.inputs == candidate.model.onnx.graph.inputs;
-    let found = if takes_the_same { expected.clone() } else { of(candidate, "candidate")? };
+    let found = if takes_the_same { expected.clone() } else { of(candidate, &longest, "candidate")? };
     let is_usable = usable(environment, variants[0], &expected);
     let pairs = expected.into_iter().zip(found).zip(is_usable).filter(|(_, is_usable)| *is_usable);
     let mut pairs = pairs.map(|((expected, found), _)| paired(expected, found)).collect::<Result<Vec<_>>>()?;
@@ -37,6 +50,19 @@ pub fn all(environment: &Environment, variants: [&Variant; 2], scratch: &Scratch
     }
     pairs.sort_by_key(|[expected, _]| shapes(expected));
     Ok(pairs)
+}
+
+/// The largest size of each dimension that differs between samples. Empty if they have only a few shapes.
+fn sizes_to_pad_to(all: &[Inputs]) -> Vec<(String, u64)> {
+    if all.iter().map(shapes).collect::<BTreeSet<_>>().len() <= MOST_COMPILED_SHAPES {
+        return Vec::new();
+    }
+    let mut sizes = BTreeMap::<&str, BTreeSet<u64>>::new();
+    for dimension in all.iter().flat_map(|sample| &sample.dimensions) {
+        sizes.entry(&dimension.name).or_default().insert(dimension.value);
+    }
+    let varying = sizes.into_iter().filter(|(_, sizes)| sizes.len() > 1);
+    varying.filter_map(|(name, sizes)| Some((name.to_owned(), *sizes.last()?))).collect()
 }
 
 /// Only the sample that is timed.
@@ -92,7 +118,9 @@ fn paired(expected: Inputs, mut found: Inputs) -> Result<[Inputs; 2]> {
     let [first, second] = [&expected, &found].map(|inputs| describe(&inputs.tensors));
     let mismatch = Error::usage(format!("the models take different inputs, {first} and {second}"))
         .advise("Export both with the same input names and shapes.");
-    if expected.tensors.len() != found.tensors.len() {
+    // A copy may have an input's value written into it.
+    let is_written_in = |name: &&String| found.tensors.iter().all(|tensor| tensor.name != **name);
+    if expected.tensors.len() != found.tensors.len() + expected.values.keys().filter(is_written_in).count() {
         return Err(mismatch);
     }
     for tensor in &mut found.tensors {

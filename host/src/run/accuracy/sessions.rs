@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use wmk_analysis::accuracy::Values;
 use wmk_analysis::error::{Error, Result};
-use wmk_plugin_api::{Capability, Tensor};
+use wmk_plugin_api::{Capability, DeviceKind, Tensor};
 
 use super::samples;
 use crate::run::{Environment, Variant, session};
@@ -119,7 +119,9 @@ impl<'a> Sampler<'a> {
         let _span = tracing::info_span!("accuracy sessions").entered();
         let variant = self.variant;
         let takes_new_inputs = variant.place.plugin.manifest.can(Capability::RunTensors);
-        let share_session = |a: &&Inputs, b: &&Inputs| takes_new_inputs && samples::shapes(a) == samples::shapes(b);
+        let share_session = |a: &&Inputs, b: &&Inputs| {
+            takes_new_inputs && (takes_any_shape(variant) || samples::shapes(a) == samples::shapes(b))
+        };
         let subject = format!("{} on {}", variant.workload.model.name, variant.label);
         let bar = console::progress(format!("{subject}: checking accuracy"));
         let scratch = Rc::new(Scratch::new()?);
@@ -148,11 +150,12 @@ impl<'a> Sampler<'a> {
         Ok(())
     }
 
-    /// One session for `samples` of one shape, each of which gets its outputs in one of `folders`.
+    /// One session for `samples`, each of which gets its outputs in one of `folders`.
     fn start(&self, samples: &[&Inputs], folders: &[PathBuf], raw_dir: &Path) -> Result<Box<dyn Running + 'a>> {
         let mut open = session::open_request(self.variant);
         open.inputs.clone_from(&samples[0].tensors);
         open.dims = samples[0].named_dims();
+        open.varying_shapes = samples.iter().any(|sample| samples::shapes(sample) != samples::shapes(samples[0]));
         open.model = self.model.to_owned();
         open.unoptimized = self.unoptimized;
         open.raw_dir = raw_dir.to_owned();
@@ -165,6 +168,12 @@ impl<'a> Sampler<'a> {
         let limits = self.environment.limits.with_timeout(self.timeout);
         place.machine.start(place.plugin, Task::Tensors(TensorsTask { open, samples }), limits)
     }
+}
+
+/// Whether one session can run samples of different shapes. An accelerator compiles for each.
+pub fn takes_any_shape(Variant { place, workload, .. }: &Variant) -> bool {
+    let is_able = place.plugin.manifest.can(Capability::VaryingShapes) && place.device == DeviceKind::Cpu;
+    is_able && workload.shared_buffers.is_empty()
 }
 
 fn next_tensors(worker: &mut dyn Running) -> Result<Vec<Tensor>> {

@@ -37,6 +37,8 @@ pub enum Kind {
     Compiled,
     Variant,
     Export,
+    /// Inputs that were made from images, sound or text, or by the earlier parts of a pipeline.
+    Samples,
     /// Cargo's folder for plugins that are built from source.
     Build,
     /// What another machine's wmk has copied here: itself, a plugin, a model or its inputs.

@@ -8,6 +8,7 @@ use wmk_plugin_api::ModelFormat;
 
 use super::export::{self, Checkpoint, Export};
 use super::hub::{self, Hub, HubSpec};
+use super::inputs::preprocess;
 use super::{Model, choice};
 use crate::store::cache::Cache;
 use crate::store::home::Home;
@@ -72,6 +73,18 @@ impl<'a> Search<'a> {
             })
         };
         found.files.iter().map(read).collect()
+    }
+
+    /// The folder in which the tokenizer or the preprocessor of `spec` would be. A repository's are downloaded.
+    pub fn preprocessor(&self, spec: &Path) -> Result<PathBuf> {
+        if let Some(wanted) = HubSpec::parse(spec, self.revision)? {
+            return hub::preprocessor(&Hub::from_environment(self.offline, self.timeout), &wanted, self);
+        }
+        let path = std::path::absolute(spec).map_err(|error| Error::unreadable(spec, error))?;
+        let own = if path.is_dir() { &path } else { path.parent().unwrap_or(&path) };
+        // A hub repository keeps its ONNX files in a folder of their own, below the rest.
+        let has_some = preprocess::FILES.iter().any(|name| own.join(name).is_file());
+        Ok(own.parent().filter(|_| own.ends_with("onnx") && !has_some).unwrap_or(own).to_owned())
     }
 
     pub fn python(&self) -> Python<'a> {

@@ -74,6 +74,11 @@ impl Model {
         }
     }
 
+    /// The model that it was made from, through any number of steps. Itself, if it is the user's own.
+    pub fn original(&self) -> &Self {
+        self.derived_from.as_deref().map_or(self, Self::original)
+    }
+
     /// The files of its weights, then the main file.
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
         self.parts().into_iter().map(|(path, _)| path).chain([self.path.clone()])

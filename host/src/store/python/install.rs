@@ -76,7 +76,7 @@ struct Installer<'a> {
 impl Installer<'_> {
     fn base_python(&self) -> Result<&'static str> {
         INTERPRETERS.into_iter().find(|python| self.succeeds(python, &["-c", VERSION_CHECK])).ok_or_else(|| {
-            let flag = self.tool.name();
+            let flag = self.tool.flag();
             Error::unavailable(format!("--{flag} needs Python 3.11 to 3.14 or uv, and the PATH has neither"))
                 .advise("Install one of them, or name an environment that has the packages with --python.")
         })
@@ -116,7 +116,7 @@ impl Installer<'_> {
 
     fn run(&self, step: &str, program: impl AsRef<OsStr>, arguments: &[&str]) -> Result<()> {
         let failure = |cause: String| {
-            Error::unavailable(format!("cannot set up the Python environment for --{}: {cause}", self.tool.name()))
+            Error::unavailable(format!("cannot set up the Python environment for --{}: {cause}", self.tool.flag()))
         };
         let ending = self.start(step, program, arguments).map_err(|error| failure(error.to_string()))?;
         if ending.succeeded() {

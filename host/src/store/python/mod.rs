@@ -1,4 +1,4 @@
-//! The Python tools behind `--export` and `--precision`: their environments, and the scripts that drive them.
+//! The Python tools behind `--export`, `--precision` and `--input-data`: their environments, and the scripts that drive them.
 
 mod install;
 mod script;
@@ -15,32 +15,45 @@ use crate::store::home::Home;
 
 const PRECISION_PINS: &str = include_str!("../../../python/precision.txt");
 const EXPORT_PINS: &str = include_str!("../../../python/export.txt");
+const PREPROCESS_PINS: &str = include_str!("../../../python/preprocess.txt");
 
 /// A script, and the packages that it needs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tool {
     Export,
     Precision,
+    Preprocess,
 }
 
 impl Tool {
-    /// Also the name of its script and of its flag.
+    /// Also the name of its script.
     fn name(self) -> &'static str {
         match self {
             Self::Export => "export",
             Self::Precision => "precision",
+            Self::Preprocess => "preprocess",
         }
     }
 
+    /// The option that needs it.
+    fn flag(self) -> &'static str {
+        if self == Self::Preprocess { "input-data" } else { self.name() }
+    }
+
     fn requirements(self) -> Vec<&'static str> {
-        let extra = if self == Self::Export { EXPORT_PINS } else { "" };
-        PRECISION_PINS.lines().chain(extra.lines()).collect()
+        let lists: &[&str] = match self {
+            Self::Export => &[PRECISION_PINS, EXPORT_PINS],
+            Self::Precision => &[PRECISION_PINS],
+            Self::Preprocess => &[PREPROCESS_PINS],
+        };
+        lists.iter().flat_map(|pins| pins.lines()).collect()
     }
 
     /// What its environment holds and costs. The sizes are those of the pinned wheels.
     pub fn download(self) -> &'static str {
         match self {
             Self::Precision => "ONNX Runtime's Python tools (about 50 MB)",
+            Self::Preprocess => "Transformers' preprocessors (about 50 MB)",
             Self::Export if install::USUAL_TORCH_HAS_CUDA => {
                 "PyTorch and Optimum (about 300 MB, or 4 GB if PyTorch's CPU-only build can't be had)"
             }
@@ -75,16 +88,17 @@ impl Python<'_> {
             return Ok(installed);
         }
         if self.offline {
-            let message = format!("--{} needs {}, and --offline forbids a download", tool.name(), tool.download());
+            let message = format!("--{} needs {}, and --offline forbids a download", tool.flag(), tool.download());
             return Err(Error::unavailable(message).advise("Run once without it, or name your own with --python."));
         }
         install::install(tool, &self.environment(tool), self.timeout)?;
         Ok(interpreter_in(&self.environment(tool)))
     }
 
-    /// The export's environment holds the other's packages too.
+    /// The export's environment holds the quantiser's packages too.
     fn installed(&self, tool: Tool) -> Option<PathBuf> {
-        [tool, Tool::Export].into_iter().map(|tool| interpreter_in(&self.environment(tool))).find(|path| path.is_file())
+        let able = [tool].into_iter().chain((tool == Tool::Precision).then_some(Tool::Export));
+        able.map(|tool| interpreter_in(&self.environment(tool))).find(|path| path.is_file())
     }
 
     /// Named after its pins, so that new pins get a new environment.

@@ -12,7 +12,7 @@ use super::supervise::supervise;
 use super::{Python, Tool};
 use crate::store::fetch;
 
-const SCRIPTS: [(&str, &str); 19] = [
+const SCRIPTS: [(&str, &str); 20] = [
     ("calibration.py", include_str!("../../../python/calibration.py")),
     ("copies.py", include_str!("../../../python/copies.py")),
     ("exchange.py", include_str!("../../../python/exchange.py")),
@@ -29,6 +29,7 @@ const SCRIPTS: [(&str, &str); 19] = [
     ("positions.py", include_str!("../../../python/positions.py")),
     ("precision.py", include_str!("../../../python/precision.py")),
     ("preparation.py", include_str!("../../../python/preparation.py")),
+    ("preprocess.py", include_str!("../../../python/preprocess.py")),
     ("qdq.py", include_str!("../../../python/qdq.py")),
     ("saturation.py", include_str!("../../../python/saturation.py")),
     ("widths.py", include_str!("../../../python/widths.py")),
@@ -58,7 +59,12 @@ pub fn fingerprint(tool: Tool) -> String {
 
 fn fingerprint_of(scripts: &[(&str, &str)], tool: Tool) -> String {
     // An export takes minutes, so a change to the quantiser's scripts leaves it alone.
-    let is_used = |name: &str| name == "exchange.py" || (name == "export.py") == matches!(tool, Tool::Export);
+    let is_used = |name: &str| match name {
+        "exchange.py" => true,
+        "export.py" => tool == Tool::Export,
+        "preprocess.py" => tool == Tool::Preprocess,
+        _ => tool == Tool::Precision,
+    };
     let sources = scripts.iter().filter(|(name, _)| is_used(name)).map(|(_, source)| *source);
     fetch::key(sources.collect::<String>() + &tool.requirements().concat())
 }

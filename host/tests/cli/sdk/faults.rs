@@ -85,6 +85,8 @@ const LIVE_FAULTS: &[(&str, &str, &str)] = &[
     ("never-reads-cache", "live-compile-cache", "is false"),
     ("cache-loses-operator", "live-compile-cache", "profiling with a filled cache"),
     ("ignores-new-inputs", "live-run-tensors", "old ones"),
+    ("keeps-first-shape", "live-varying-shapes", "[[1, 10]]"),
+    ("keeps-nothing", "compile-keeps", "kept.bin"),
     ("copies-shared-buffer", "live-shared-buffers", "gave 3 and not 7"),
     ("unexplained-device", "live-devices", "npu"),
     ("falls-back", "live-no-fallback", "succeeded"),

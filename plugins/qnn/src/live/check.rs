@@ -48,7 +48,9 @@ pub fn compile(request: &Compile) -> Result<Compiled> {
     let context = match super::is_precompiled(&request.model) {
         true => request.model.clone(),
         false => {
-            let context = open.options.get(CONTEXT_FILE).map_or(request.work_dir.join("compiled.onnx"), Into::into);
+            let kept = request.keep_as.as_ref().map(|stem| request.raw_dir.join(format!("{stem}.onnx")));
+            let given = open.options.get(CONTEXT_FILE).map(Into::into);
+            let context = kept.or(given).unwrap_or(request.work_dir.join("compiled.onnx"));
             setup =
                 options::writing_context(setup, &request.model, &context).option("enable_htp_spill_fill_buffer", "1");
             if !may_be_offered_twice(&request.model) {
@@ -84,6 +86,9 @@ pub fn compile(request: &Compile) -> Result<Compiled> {
     }
     trace.iter().try_for_each(|trace| side_files::keep(trace, &request.raw_dir))?;
     (compiled.binary_bytes, compiled.spill_bytes) = sizes(&context).unzip();
+    if request.keep_as.is_some() && context.starts_with(&request.raw_dir) {
+        compiled.kept_files = files_of(&context);
+    }
     compiled.placement = opened.placement;
     compiled.compile_ns = opened.compile_ns;
     compiled.versions = opened.versions;
@@ -132,6 +137,13 @@ fn refusal(error: &Error, open: &Open, libraries: &Libraries) -> (Refusal, Place
         refusal.nodes.push(node);
     }
     (refusal, placement)
+}
+
+/// The names of a precompiled model's file, and of those that it refers to. Empty if none was written.
+fn files_of(context: &Path) -> Vec<String> {
+    let Ok(model) = wmk_onnx::read(context) else { return Vec::new() };
+    let own = context.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    [own].into_iter().chain(model.external_files().into_keys().map(str::to_owned)).collect()
 }
 
 /// The bytes of a precompiled model's context binaries, and of the spill buffer that its partitions take turns with.

@@ -22,7 +22,7 @@ pub(crate) struct ModelCopy {
 /// An output that shares its input's buffer has that input's shape, whatever the model declares. A KV cache of 4,096
 /// places may be declared `total_sequence_length`, which is 513 in the attention mask.
 pub(crate) fn dimension_overrides(request: &Open, graph: Option<&Graph>) -> BTreeMap<String, u64> {
-    let mut dims = request.dims.clone();
+    let mut dims = if request.varying_shapes { BTreeMap::new() } else { request.dims.clone() };
     for output in graph.iter().flat_map(|graph| &graph.outputs) {
         let Some(input) = request.shared_buffers.get(&output.name) else { continue };
         let Some(buffer) = request.inputs.iter().find(|tensor| tensor.name == *input) else { continue };
@@ -71,5 +71,5 @@ fn inputs_to_fix(request: &Open, graph: &Graph, overrides: &BTreeMap<String, u64
         fixed.shape = Some(fed.shape.iter().map(|&size| Dim::Fixed(size)).collect());
         Some(fixed)
     };
-    dynamic.filter_map(fix).collect()
+    dynamic.filter(|_| !request.varying_shapes).filter_map(fix).collect()
 }

@@ -55,6 +55,11 @@ impl<'a> Cache<'a> {
         self.own.join(".commits").join(commit.map_or_else(unknown, str::to_owned))
     }
 
+    /// Apart from the other downloads, since those of a checkpoint are deleted once it is exported.
+    pub fn preprocessor(&self, commit: Option<&str>) -> PathBuf {
+        self.downloads(commit).join(".preprocessor")
+    }
+
     /// The commit's folder in Hugging Face's cache, whether or not it exists.
     pub fn snapshot(&self, commit: Option<&str>) -> Option<PathBuf> {
         Some(self.shared.as_ref()?.join("snapshots").join(commit?))

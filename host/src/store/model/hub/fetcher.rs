@@ -91,6 +91,23 @@ impl<'a> Fetcher<'a> {
         Ok(self.downloads())
     }
 
+    /// Makes `folder` anew, with those of `files` that the repository has.
+    pub fn those_that_exist(&mut self, files: &[&str], folder: &Path) -> Result<()> {
+        let gathered = self.staging.path("gathered");
+        for file in files {
+            if let Some(staged) = self.stage(file, None)? {
+                move_to(&staged, &gathered.join(file))?;
+            }
+        }
+        if !gathered.is_dir() {
+            // Fails if the repository doesn't exist.
+            self.remote.files()?;
+            fs::create_dir_all(&gathered).map_err(unwritable(&gathered))?;
+        }
+        let _ = fs::remove_dir_all(folder);
+        move_to(&gathered, folder)
+    }
+
     /// How much of `files` neither cache has, if the hub tells.
     pub fn missing_bytes(&mut self, files: &[String]) -> Option<u64> {
         let folders = [Some(self.downloads()), self.snapshot()];

@@ -15,7 +15,7 @@ mod spec;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use wmk_analysis::error::{Error, Result};
 
@@ -26,6 +26,7 @@ pub use self::settings::Hub;
 pub use self::spec::HubSpec;
 use super::choice::{self, USUAL_FILES};
 use super::export::{self, Checkpoint, Export};
+use super::inputs::preprocess;
 use super::{Found, Search, listed};
 
 /// Finds the model in a cache, and asks the hub only if that fails or the user named a branch or a tag.
@@ -50,6 +51,29 @@ pub fn find(hub: &Hub, spec: &HubSpec, search: &Search) -> Result<Found> {
         Err(error) if !fetcher.remote.has_answered => cached(last_seen.as_deref())?.ok_or(error),
         outcome => outcome,
     }
+}
+
+/// The folder with the files of the repository's tokenizer and preprocessor, at the commit of its model.
+pub fn preprocessor(hub: &Hub, spec: &HubSpec, search: &Search) -> Result<PathBuf> {
+    let cache = Cache::new(hub, spec, search.formats, search.home);
+    let known = cache.recall().and_then(|remembered| remembered.commit).or_else(|| spec.commit());
+    let earlier = cache.preprocessor(known.as_deref());
+    if earlier.is_dir() && (hub.offline.is_some() || known.is_some() || !spec.asks_for_latest()) {
+        return Ok(earlier);
+    }
+    if let Some(rule) = hub.offline {
+        let shared = cache.snapshot(known.or_else(|| cache.shared_commit()).as_deref()).filter(|it| it.is_dir());
+        return shared.ok_or_else(|| {
+            Error::usage(format!(
+                "the preprocessor of {} has not been downloaded, and {rule} forbids that",
+                spec.repository
+            ))
+            .advise("Run once without it, or name a folder with --preprocessor.")
+        });
+    }
+    let mut fetcher = Fetcher::begin(Remote::new(hub, spec), &cache, spec, search)?;
+    fetcher.remote.commit = known;
+    fetcher.those_that_exist(&preprocess::FILES, &earlier).map(|()| earlier)
 }
 
 struct Lookup<'a> {

@@ -1,19 +1,17 @@
-//! Several samples: the files in the folder of `--input-data`, or seeded ones of different kinds.
+//! Several samples: those of `--input-data`, or seeded ones of different kinds.
 
 use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::BufReader;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use wmk_analysis::accuracy::Values;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::{InputOptions, Variety};
-use wmk_analysis::prose::listed;
-use wmk_onnx::Value;
 use wmk_plugin_api::Tensor;
 
-use super::npz::Archive;
-use super::{Inputs, config, prepare_for, still_open};
+use super::Inputs;
+use super::maker::Maker;
 use crate::store::model::Model;
 
 /// Where accuracy is judged, one sample in this many is kept out of calibration.
@@ -21,59 +19,13 @@ const HELD_OUT_OF: usize = 4;
 
 /// Writes the inputs of each of the user's samples into `folder`. Without any, it makes those of `varieties`.
 pub fn prepare(model: &Model, options: &InputOptions, varieties: Range<u64>, folder: &Path) -> Result<Vec<Inputs>> {
-    model.check_weights()?;
-    let (config, _) = config::read(&model.path);
-    let options = still_open(model, options);
-    let of_file = |file| InputOptions { data: Some(file), ..options.clone() };
-    let of_variety =
-        |number| InputOptions { variety: Variety { number, ..options.variety.clone() }, ..options.clone() };
-    let files = files(&options)?;
-    check_alike(&files, &model.onnx.graph.inputs)?;
-    let each: Vec<InputOptions> = match options.data {
-        Some(_) => files.into_iter().map(of_file).collect(),
-        None => varieties.map(of_variety).collect(),
-    };
-    let sample =
-        |(index, options)| prepare_for(&model.onnx.graph, &config, options, &folder.join(format!("sample-{index}")));
-    each.iter().enumerate().map(sample).collect()
-}
-
-/// The files that `--input-data` stands for, in the order of their names.
-pub fn files(options: &InputOptions) -> Result<Vec<PathBuf>> {
-    let Some(folder) = options.data.as_ref().filter(|path| path.is_dir()) else {
-        return Ok(Vec::from_iter(options.data.clone()));
-    };
-    let entries = folder.read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let entries = entries.map_err(|error| Error::unreadable(folder, error))?.into_iter();
-    // macOS leaves a `._NAME` beside each file that it copies.
-    let paths = entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')).map(|entry| entry.path());
-    let is_npz = |path: &PathBuf| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npz"));
-    let mut files: Vec<_> = paths.filter(is_npz).collect();
-    if files.is_empty() {
-        return Err(Error::usage(format!("--input-data: the folder {} holds no .npz file", folder.display()))
-            .advise("Write each sample with numpy.savez(FILE, NAME=array)."));
+    let maker = Maker::of(model, options)?;
+    let folder = |index: u64| folder.join(format!("sample-{index}"));
+    if options.data.is_some() {
+        let of_user = |(sample, index)| maker.write(Some(&sample), &options.variety, &folder(index));
+        return maker.samples()?.0.into_iter().zip(0..).map(of_user).collect();
     }
-    files.sort();
-    Ok(files)
-}
-
-/// Refuses a sample that can't be opened, or that lacks an input which another has. Noise would stand in for it.
-pub(super) fn check_alike(files: &[PathBuf], inputs: &[Value]) -> Result<()> {
-    let shapes = files.iter().map(|file| Ok(Archive::open(file, inputs)?.shapes())).collect::<Result<Vec<_>>>()?;
-    let name = |file: &PathBuf| file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    for (index, input) in inputs.iter().enumerate() {
-        let (having, lacking): (Vec<_>, Vec<_>) = files.iter().zip(&shapes).partition(|(_, it)| it[index].is_some());
-        if let ([(other, _), ..], [_, ..]) = (&having[..], &lacking[..]) {
-            let lacking: Vec<_> = lacking.iter().map(|(file, _)| name(file)).collect();
-            let (input, other) = (&input.name, name(other));
-            return Err(Error::usage(format!(
-                "--input-data: `{input}` is in {other}, but not in {}",
-                listed(&lacking)
-            ))
-            .advise("Give every sample the same arrays, and check the spelling of their names."));
-        }
-    }
-    Ok(())
+    varieties.map(|number| maker.write(None, &Variety { number, ..options.variety.clone() }, &folder(number))).collect()
 }
 
 /// Takes out the samples to score on, which are never all of them.

@@ -1,9 +1,10 @@
 use std::fs;
+use std::io::Write;
 
 use wmk_onnx::{Builder, Dim, ElementType as Onnx, dims, samples};
 
 use serde_json::{Value as Json, json};
-use wmk_analysis::inputs::Step;
+use wmk_analysis::inputs::{ModelConfig, Step};
 
 use super::*;
 
@@ -14,7 +15,9 @@ fn feed(net: Builder, options: &InputOptions) -> Result<(Inputs, Vec<Vec<u8>>)> 
 
 fn feed_with(mut net: Builder, config: &ModelConfig, options: &InputOptions) -> Result<(Inputs, Vec<Vec<u8>>)> {
     let folder = tempfile::tempdir().unwrap();
-    let inputs = prepare_for(net.graph_mut(), config, options, folder.path())?;
+    let graph = net.graph_mut();
+    let maker = Maker::new(graph, graph, config.clone(), options.clone())?;
+    let inputs = maker.write(maker.samples()?.0.first(), &options.variety, folder.path())?;
     let bytes = inputs.tensors.iter().map(|tensor| fs::read(&tensor.path).unwrap()).collect();
     Ok((inputs, bytes))
 }
@@ -122,7 +125,7 @@ fn arrays_that_do_not_fit_are_refused() {
     for (array, reason) in [
         (("z", "|u1", "'shape': (1, 1)", &[0][..]), "no array named x. It holds: z"),
         (("x", "|u1", "'shape': (1, 2)", &[0, 0]), "the shape [1, 2], but the model takes [batch, 1]"),
-        (("x", "|u1", "'shape': (1,)", &[0]), "the shape [1], but"),
+        (("x", "|u1", "'shape': (1, 1, 1)", &[0]), "the shape [1, 1, 1], but"),
         (("x", "|u1", "'shape': (3, 1)", &[0]), "does not match its shape"),
         (("x", "|u1", "'shape': (99999999999999, 1)", &[0]), "more than 4 GiB"),
         (("x", "|u1", "'shape': (1, 1)", &[200]), "holds 200, but the model takes i8"),
@@ -226,14 +229,79 @@ fn a_cache_that_is_updated_in_place_has_room_for_the_new_tokens() {
 }
 
 #[test]
-fn a_folders_samples_are_its_npz_files_by_name() {
+fn a_folders_samples_are_its_files_of_one_kind_by_name() {
     let folder = tempfile::tempdir().unwrap();
-    let options = InputOptions { data: Some(folder.path().to_owned()), ..InputOptions::default() };
-    assert!(super::samples::files(&options).unwrap_err().message.contains("holds no .npz file"));
-    ["b.NPZ", "a.npz", "._a.npz", "labels.txt"]
-        .iter()
-        .for_each(|name| fs::write(folder.path().join(name), "").unwrap());
-    assert_eq!(super::samples::files(&options).unwrap(), ["a.npz", "b.NPZ"].map(|name| folder.path().join(name)));
+    let found = |names: &[&str]| {
+        names.iter().for_each(|name| fs::write(folder.path().join(name), "").unwrap());
+        data::Data::find(folder.path()).map(|data| data.files)
+    };
+    let paths = |names: [&str; 2]| names.map(|name| folder.path().join(name));
+    fs::create_dir(folder.path().join("cats")).unwrap();
+    assert!(found(&["labels.csv"]).unwrap_err().message.contains("holds no sample"));
+    assert_eq!(found(&["labels.txt", "z.png", "cats/a.JPG", "cats/._a.jpg"]).unwrap(), paths(["cats/a.JPG", "z.png"]));
+    assert_eq!(found(&["b.NPZ", "a.npz", "._a.npz", "cats/c.npz"]).unwrap(), paths(["a.npz", "b.NPZ"]));
+}
+
+fn npy(shape: &str, values: &[u8]) -> Vec<u8> {
+    let header = format!("{{'descr': '|u1', 'shape': ({shape})}}\n");
+    [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..], header.as_bytes(), values].concat()
+}
+
+/// The shape and the values of each input in each sample that is made of these files.
+fn fitted(mut net: Builder, files: &[(&str, Vec<u8>)], options: InputOptions) -> Result<Vec<(Vec<u64>, Vec<i64>)>> {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, bytes) in files {
+        let path = folder.path().join("data").join(name);
+        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();
+    }
+    let graph = net.graph_mut();
+    let config = ModelConfig { pad_token: Some(99), ..ModelConfig::default() };
+    let maker = Maker::new(graph, graph, config, InputOptions { data: Some(folder.path().join("data")), ..options })?;
+    let mut all = Vec::new();
+    for sample in maker.samples()?.0 {
+        let inputs = maker.write(Some(&sample), &Default::default(), folder.path())?;
+        all.extend(inputs.tensors.into_iter().map(|it| (it.shape, integers(&fs::read(it.path).unwrap()))));
+    }
+    Ok(all)
+}
+
+#[test]
+fn unnamed_arrays_get_a_batch_axis_and_are_padded_cut_and_stacked() {
+    let files = [("a.npy", npy("2,", &[1, 2])), ("b.npy", npy("4,", &[3, 4, 5, 6])), ("c.npy", npy("1,", &[7]))];
+    let fit = |options| fitted(taking(Onnx::I64, dims!["batch", "length"]), &files, options).unwrap();
+    assert_eq!(fit(options(None, &[]))[1], (vec![1, 4], vec![3, 4, 5, 6]));
+    assert_eq!(fit(options(None, &[("length", 3)]))[..2], [(vec![1, 3], vec![1, 2, 0]), (vec![1, 3], vec![3, 4, 5])]);
+    assert_eq!(fit(options(Some(2), &[])), [(vec![2, 4], vec![1, 2, 0, 0, 3, 4, 5, 6]), (vec![2, 1], vec![7, 7])]);
+}
+
+#[test]
+fn one_array_of_many_rows_is_split_for_a_smaller_batch() {
+    let files = [("all.npy", npy("3, 2", &[1, 2, 3, 4, 5, 6]))];
+    let rows = fitted(taking(Onnx::I64, dims![1, 2]), &files, options(None, &[])).unwrap();
+    assert_eq!(Vec::from_iter(rows.into_iter().map(|(_, values)| values)), [[1, 2], [3, 4], [5, 6]]);
+    let refusal = fitted(taking(Onnx::I64, dims![1, 3]), &files, options(None, &[])).unwrap_err();
+    assert!(refusal.message.contains("`x` in all.npy has the shape [3, 2], but the model takes [1, 3]"), "{refusal}");
+}
+
+#[test]
+fn a_folder_of_named_arrays_is_one_sample_whose_tokens_are_padded_with_the_models_token() {
+    let mut files = vec![("1/input_ids.npy", npy("1, 2", &[5, 6])), ("1/attention_mask.npy", npy("1, 2", &[1, 1]))];
+    let fit = |files: &[_]| fitted(samples::token_net(), files, options(None, &[("sequence_length", 3)]));
+    assert_eq!(fit(&files).unwrap(), [(vec![1, 3], vec![5, 6, 99]), (vec![1, 3], vec![1, 1, 0])]);
+    files.push(("2/input_ids.npy", npy("1, 1", &[5])));
+    assert!(fit(&files).unwrap_err().message.contains("`attention_mask` is in 1, but not in 2"));
+}
+
+#[test]
+fn onnxs_test_data_sets_are_samples_and_a_damaged_one_is_named() {
+    // The dimensions 1 and 2, the type int64, and a packed list of two values.
+    let tensor = |values: [u8; 2]| [&[8, 1, 8, 2, 16, 7, 58, 2][..], &values].concat();
+    let mut files =
+        vec![("test_data_set_0/input_0.pb", tensor([3, 4])), ("test_data_set_0/output_0.pb", tensor([0, 0]))];
+    let fit = |files: &[_]| fitted(taking(Onnx::I64, dims![1, 2]), files, options(None, &[]));
+    assert_eq!(fit(&files).unwrap(), [(vec![1, 2], vec![3, 4])]);
+    files.push(("test_data_set_1/input_0.pb", tensor([3, 4])[..9].to_vec()));
+    assert!(fit(&files).unwrap_err().message.contains("`x` of test_data_set_1: the file is cut short"));
 }
 
 #[test]
