@@ -32,7 +32,7 @@ pub use decode::{read, read_from, read_tensor};
 pub use element::ElementType;
 pub use error::Error;
 pub use model::{Attribute, Data, Dim, Function, Graph, Model, Node, Opset, Tensor, Value};
-pub use rewrite::{Edit, rewrite, rewrite_from};
+pub use rewrite::{Edit, rewrite, rewrite_from, save};
 
 /// A shape of fixed and symbolic dimensions: `dims!["batch", 3, 224, 224]`.
 #[macro_export]

@@ -12,6 +12,7 @@ pub mod compare;
 pub mod graph;
 pub mod inputs;
 pub mod judge;
+pub mod mend;
 pub mod privacy;
 pub mod render;
 #[cfg(test)]

@@ -26,6 +26,12 @@ impl HomeFolder {
         self.scrub(&mut report.overall.slow_ranks);
         report.overall.findings.edit(|findings| self.scrub(findings));
         self.scrub(&mut report.failures);
+        for fix in report.fix.iter_mut() {
+            self.scrub(&mut fix.saved);
+            self.scrub(&mut fix.options);
+            self.scrub(&mut fix.left);
+            fix.steps.iter_mut().for_each(|step| self.scrub(&mut step.message));
+        }
         self.scrub(&mut report.unread_files);
         for profile in &mut report.profiles {
             self.scrub(&mut profile.label);

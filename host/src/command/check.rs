@@ -112,8 +112,8 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
 }
 
 /// A chip without an emulator can't be judged, beside those that can.
-fn min_sqnr(profiles: &[Profile], variants: &[Variant], least_db: f64) -> GateResult {
-    let has_emulator = |label: &str| variants.iter().any(|it| it.label == label && it.place.emulator().is_some());
+pub fn min_sqnr(profiles: &[Profile], variants: &[Variant], least_db: f64) -> GateResult {
+    let has_emulator = |label: &str| variants.iter().any(|it| it.label == label && it.place.can_compute());
     let judged = |Profile { label, accuracy, .. }: &Profile| match has_emulator(label) {
         true => judge::gate(label, accuracy.as_ref(), least_db),
         false => (GateStatus::NotJudged, format!("{label} has no emulator")),

@@ -9,6 +9,7 @@ use crate::command;
 const EXAMPLES: &str = "\
 Examples:
   wmk check -m model.onnx                             will it run on an NPU? Needs none
+  wmk fix -m model.onnx --save fixed.onnx             make it fit
   wmk perf --profile -m model.onnx                    on the best device here
   wmk perf --profile -m model.onnx --ep cpu --ep qnn  providers side by side
   wmk analyze capture/ --explain                      a vendor's own capture
@@ -39,6 +40,8 @@ pub struct Cli {
 pub enum Command {
     /// Compile a model for NPUs that need not be here, and say whether it fits
     Check(Box<command::check::Arguments>),
+    /// Change a model until it fits those NPUs and is still right, and save it
+    Fix(Box<command::fix::Arguments>),
     /// Run a model and measure it
     Perf(Box<command::perf::Arguments>),
     /// Read vendors' captures, or a saved report

@@ -9,6 +9,7 @@ mod conformance;
 mod destinations;
 mod diff;
 mod doctor;
+mod fix;
 mod output;
 mod perf;
 mod plugin;
@@ -30,6 +31,7 @@ pub fn run(cli: Cli) -> Result<()> {
     let environment = || Environment::new(&cli.plugin_dir).inspect(Environment::clear_leftovers);
     match &cli.command {
         Command::Check(arguments) => check::run(arguments, environment()?),
+        Command::Fix(arguments) => fix::run(arguments, environment()?),
         Command::Perf(arguments) => perf::run(arguments, environment()?),
         Command::Analyze(arguments) => analyze::run(arguments, environment()?),
         Command::Diff(arguments) => diff::run(arguments, environment()?),

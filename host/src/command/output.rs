@@ -53,10 +53,10 @@ pub struct Output {
     /// What goes to standard output
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: FormatName,
-    /// Write the report here [default: artifacts/profiling_report.json for perf, artifacts/check_report.json for check]
+    /// Write the report here [default: in artifacts/, profiling_report.json, check_report.json or fix_report.json]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// Write the report as one web page here [default for check and perf --profile: beside the report]
+    /// Write the report as one web page here [default for check, fix and perf --profile: beside the report]
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
     /// Write every event here, for Perfetto or chrome://tracing

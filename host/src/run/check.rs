@@ -20,6 +20,9 @@ pub fn judged_profile(
     raw_dir: &Path,
     read: ReadRun,
 ) -> Result<Profile> {
+    if scrutiny == Scrutiny::Placement {
+        return profile(environment, variant, raw_dir, read);
+    }
     // A compiler keeps about one core busy, which leaves another for the run on the CPU.
     let (compiled, escapes) = std::thread::scope(|scope| {
         let escapes = scope.spawn(|| accuracy::ranges::of_float_model(environment, &variant.workload));

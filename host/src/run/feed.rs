@@ -17,10 +17,11 @@ use crate::store::model::Model;
 use crate::store::model::inputs::data::{self, Data};
 use crate::store::model::inputs::{self, Inputs, config, preprocess, samples};
 use crate::store::named::NamedModel;
+use crate::system::cleanup::Scratch;
 use crate::system::resources;
 
 /// The tensors of one sample that the parts so far have taken or made, by name.
-type Pool = HashMap<String, Tensor>;
+pub type Pool = HashMap<String, Tensor>;
 
 /// The options for each of `models`, whose data are arrays.
 pub fn options_of(environment: &Environment, request: &Request, models: &[Arc<Model>]) -> Result<Vec<InputOptions>> {
@@ -76,10 +77,13 @@ pub fn passed_on(
     let asked: Vec<_> = each.iter().map(|it| (it.batch_size, &it.dims, &it.values)).collect();
     let key =
         Key::new(Kind::Samples, &models[0].name, &(identities, asked, &files, preprocess::digests(files.clone())?));
-    let (folder, ()) = environment.cache.files(key, |folder| run_in_turn(environment, models, &each, folder))?;
+    let (folder, ()) = environment.cache.files(key, |folder| {
+        let scratch = environment.cache.scratch()?;
+        run_in_turn(environment, models, &each, &scratch, Some(folder)).map(drop)
+    })?;
     let is_seeded = each.iter().all(InputOptions::is_seeded);
     for (index, options) in each.iter_mut().enumerate() {
-        if let Some(fed) = Some(folder.join(index.to_string())).filter(|fed| fed.is_dir()) {
+        if let Some(fed) = Some(folder.join(format!("part-{index}"))).filter(|fed| fed.is_dir()) {
             *options =
                 InputOptions { data: Some(fed), origin: DataOrigin::EarlierParts { is_seeded }, ..options.clone() };
         }
@@ -103,9 +107,18 @@ fn reads_from(later: &Model, earlier: &[Arc<Model>]) -> bool {
     sources.any(|name| outputs().any(|output| output.name == name))
 }
 
-/// Writes the samples of each part that reads from an earlier one, into a folder that is named by its index.
-fn run_in_turn(environment: &Environment, models: &[Arc<Model>], each: &[InputOptions], folder: &Path) -> Result<()> {
-    let scratch = environment.cache.scratch()?;
+/// Runs the parts on each sample, with their files in `scratch`.
+///
+/// With `samples_folder`, the samples of each part that reads from an earlier one are left there, in a folder that is
+/// named by the part's index. Only the parts that others read from are run then.
+pub fn run_in_turn(
+    environment: &Environment,
+    models: &[Arc<Model>],
+    each: &[InputOptions],
+    scratch: &Scratch,
+    samples_folder: Option<&Path>,
+) -> Result<Vec<Pool>> {
+    let folder = samples_folder.unwrap_or(scratch.path());
     let mut pools: Vec<Pool> = Vec::new();
     for (index, model) in models.iter().enumerate() {
         let prepare = |options: &InputOptions, name: &str| {
@@ -114,17 +127,17 @@ fn run_in_turn(environment: &Environment, models: &[Arc<Model>], each: &[InputOp
         let mut options = each[index].clone();
         if reads_from(model, &models[..index]) {
             let own = if options.data.is_some() { prepare(&options, "own")? } else { Vec::new() };
-            let fed = folder.join(index.to_string());
+            let fed = folder.join(format!("part-{index}"));
             write_samples(model, &own, &pools, &fed).map_err(|error| resources::unwritable(&fed, &error))?;
             options.data = Some(fed);
             options.origin = DataOrigin::EarlierParts { is_seeded: false };
         }
-        if models[index + 1..].iter().any(|later| reads_from(later, &models[index..=index])) {
+        if samples_folder.is_none() || models[index + 1..].iter().any(|later| reads_from(later, &models[index..=index])) {
             let samples = prepare(&options, "fed")?;
             run_part(environment, model, &options, &samples, &mut pools, &scratch.folder(&index.to_string())?)?;
         }
     }
-    Ok(())
+    Ok(pools)
 }
 
 /// Adds the part's inputs and outputs to the pools. Its outputs' files move to `folder`.

@@ -9,6 +9,7 @@ mod compile;
 pub mod contest;
 mod environment;
 pub mod feed;
+pub mod fix;
 pub mod import;
 mod key;
 mod llm;

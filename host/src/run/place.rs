@@ -87,6 +87,11 @@ impl<'a> Place<'a> {
         Some(emulator)
     }
 
+    /// Whether a model's results can be had there. A chip without an emulator only compiles.
+    pub fn can_compute(&self) -> bool {
+        self.chip.is_none() || self.emulator().is_some()
+    }
+
     /// A later option overrides an earlier one, and a finding says so.
     fn set_option(&mut self, key: &str, value: &str) {
         if let Some(earlier) = self.options.insert(key.to_owned(), value.to_owned()).filter(|earlier| earlier != value)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::graph::{self, Observed, Provenance, Shapes, Topology};
+use wmk_analysis::mend::{self, Subject};
 use wmk_analysis::report::{self, Operator, Profile, Report};
 use wmk_onnx::Data;
 use wmk_plugin_api::{Capability, DeviceKind};
@@ -63,6 +64,9 @@ fn annotate(environment: &Environment, workload: &Arc<Workload>, profiles: Vec<&
     for profile in profiles {
         graph::explain_placement(profile, &topology, &shapes, Provenance::OwnRun);
         fault.iter().for_each(|fault| graph::blame_shapes(profile, &topology, fault));
+        if !profile.causes().is_empty() {
+            mend::offer(profile, &Subject::new(&workload.model.onnx, &topology, &shapes));
+        }
         if !profile.operators.is_empty() {
             graph::annotate(profile, &topology, &shapes, Provenance::OwnRun);
             profile.findings.extend(fault.as_ref().map(graph::no_shapes));

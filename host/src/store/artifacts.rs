@@ -18,6 +18,7 @@ use crate::system::staged::{self, Staged};
 
 pub const DEFAULT_REPORT: &str = "artifacts/profiling_report.json";
 pub const DEFAULT_CHECK_REPORT: &str = "artifacts/check_report.json";
+pub const DEFAULT_FIX_REPORT: &str = "artifacts/fix_report.json";
 /// Locked while a run fills its raw folder. One that is there and unlocked marks a run that was killed.
 const UNFINISHED: &str = ".unfinished";
 /// A lock that is held under Wine can't be seen from Linux, so an unlocked marker must also be this old.

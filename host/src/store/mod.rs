@@ -15,3 +15,4 @@ pub mod releases;
 pub mod reports;
 pub mod run_note;
 pub mod runtime;
+pub mod saved;

@@ -193,6 +193,7 @@ pub fn create_private(folder: &Path) -> Result<()> {
 }
 
 /// A folder that is deleted when dropped, unless it is kept.
+#[derive(Debug)]
 pub struct Scratch {
     path: PathBuf,
     is_kept: bool,

@@ -1,5 +1,6 @@
 //! Writes an edited copy of a model without holding its weights in memory.
 
+mod gather;
 mod inline;
 mod naming;
 mod replace;
@@ -12,7 +13,7 @@ use std::path::Path;
 
 use crate::encode::Message;
 use crate::wire::Reader;
-use crate::{Data, Error, Node, Tensor, Value, decode, encode};
+use crate::{Data, Error, Node, Tensor, Value, encode};
 use tree::{Kind, Payload, Tree, VALUE_NAME, entry, graph, model, tensor};
 
 /// Changes to a model. The default changes nothing: write `Edit { name_nodes: true, ..Edit::default() }`.
@@ -20,6 +21,10 @@ use tree::{Kind, Payload, Tree, VALUE_NAME, entry, graph, model, tensor};
 pub struct Edit {
     /// Declares anew the main graph's inputs of these names.
     pub inputs: Vec<Value>,
+    /// Replaces all the main graph's inputs, so that no constant is listed among them any more.
+    pub only_inputs: Option<Vec<Value>>,
+    /// Declares anew the main graph's outputs and inner values of these names.
+    pub values: Vec<Value>,
     /// Values of the main graph to add to its outputs. One that is an output already is not repeated.
     pub extra_outputs: Vec<String>,
     /// Keeps only this many of the main graph's nodes, as the source counts them. Set `outputs` to match.
@@ -33,6 +38,8 @@ pub struct Edit {
     pub extra_constants: Vec<Tensor>,
     /// Replaces the main graph's outputs.
     pub outputs: Option<Vec<String>>,
+    /// Drops the nodes and the constants that no output needs. An input or a constant needs no node of its name.
+    pub prune: bool,
     /// The location at which the copy will find the source file. Tensors of 1 KiB or more become external references
     /// into that file, so that they are not copied.
     pub weights_in: Option<String>,
@@ -49,6 +56,28 @@ pub fn rewrite(source: &Path, edit: &Edit, out: &mut dyn Write) -> Result<(), Er
 
 /// As [`rewrite`], for a model that starts where `source` does.
 pub fn rewrite_from(mut source: impl Read + Seek, edit: &Edit, out: &mut dyn Write) -> Result<(), Error> {
+    write(&edited(&mut source, edit)?, &mut source, out)
+}
+
+/// Writes an edited copy that needs no file of the source's. If it would take more than `most_bytes`, its weights go
+/// into `DESTINATION.data`. An extra constant's data may lie in any file.
+pub fn save(source: &Path, edit: &Edit, destination: &Path, most_bytes: u64) -> Result<(), Error> {
+    let mut file = File::open(source)?;
+    let mut tree = edited(&mut file, edit)?;
+    gather::take_in(&mut tree, source)?;
+    if tree.length() > most_bytes {
+        gather::move_out(&mut tree, &mut file, destination)?;
+    }
+    write(&tree, &mut file, &mut File::create(destination)?)
+}
+
+fn write(tree: &Tree, source: &mut (impl Read + Seek), out: &mut dyn Write) -> Result<(), Error> {
+    let mut out = BufWriter::new(out);
+    tree.write(source, &mut out)?;
+    Ok(out.flush()?)
+}
+
+fn edited(mut source: impl Read + Seek, edit: &Edit) -> Result<Tree, Error> {
     let length = source.seek(SeekFrom::End(0))?;
     source.rewind()?;
     let mut tree = Tree::read(&mut Reader::new(BufReader::new(&mut source)), Kind::Model, length)?;
@@ -64,13 +93,28 @@ pub fn rewrite_from(mut source: impl Read + Seek, edit: &Edit, out: &mut dyn Wri
     if let Some(location) = &edit.weights_in {
         tree.walk(&mut |message| refer_to_source(message, location));
     }
+    if edit.only_inputs.is_some() {
+        allow_unlisted_constants(&mut tree);
+    }
+    Ok(tree)
+}
 
-    let mut out = BufWriter::new(out);
-    tree.write(&mut source, &mut out)?;
-    Ok(out.flush()?)
+/// Before IR version 4, every constant had to be listed as an input.
+fn allow_unlisted_constants(tree: &mut Tree) {
+    let version = |number| Message::default().int(model::IR_VERSION, number).0;
+    for (number, payload) in &mut tree.fields {
+        if *number == model::IR_VERSION && matches!(payload, Payload::Scalars(old) if (0..4).any(|it| *old == version(it))) {
+            *payload = Payload::Scalars(version(4));
+        }
+    }
 }
 
 fn edit_graph(main: &mut Tree, edit: &Edit) -> Result<(), Error> {
+    if let Some(inputs) = &edit.only_inputs {
+        main.remove(graph::INPUT);
+        declare(main, graph::INPUT, inputs)?;
+    }
+    declare(main, graph::VALUE_INFO, &edit.values)?;
     for input in main.children_mut(graph::INPUT) {
         let name = input.text(VALUE_NAME);
         if let Some(new) = edit.inputs.iter().find(|new| new.name == name) {
@@ -86,12 +130,25 @@ fn edit_graph(main: &mut Tree, edit: &Edit) -> Result<(), Error> {
         main.add(graph::NODE, [Tree::of(Kind::Node, encode::node(node))?]);
     }
     set_constants(main, &edit.extra_constants)?;
-    if edit.outputs.is_some() || !edit.extra_outputs.is_empty() {
+    if edit.outputs.is_some() || !edit.extra_outputs.is_empty() || !edit.values.is_empty() {
         set_outputs(main, edit);
+    }
+    if edit.prune {
+        replace::prune(main);
     }
     if !removed.is_empty() {
         replace::clear_away(main, &removed)?;
         replace::sort_nodes(main)?;
+    }
+    Ok(())
+}
+
+/// Adds `values` to the graph's inputs or inner values, each in place of any inner value of its name.
+fn declare(main: &mut Tree, field: u64, values: &[Value]) -> Result<(), Error> {
+    let names: HashSet<&str> = values.iter().map(|value| value.name.as_str()).collect();
+    main.take_if(graph::VALUE_INFO, |old| names.contains(&*old.text(VALUE_NAME)));
+    for value in values {
+        main.add(field, [Tree::of(Kind::Named, encode::value(value))?]);
     }
     Ok(())
 }
@@ -113,7 +170,9 @@ fn set_constants(main: &mut Tree, constants: &[Tensor]) -> Result<(), Error> {
 fn set_outputs(main: &mut Tree, edit: &Edit) {
     let old = main.take(graph::OUTPUT);
     let kept = edit.outputs.clone().unwrap_or_else(|| old.iter().map(|value| value.text(VALUE_NAME)).collect());
-    let declared = main.children(graph::INPUT).chain(main.children(graph::VALUE_INFO)).chain(&old);
+    let redeclared: HashSet<&str> = edit.values.iter().map(|value| value.name.as_str()).collect();
+    let old = old.iter().filter(|value| !redeclared.contains(&*value.text(VALUE_NAME)));
+    let declared = main.children(graph::INPUT).chain(main.children(graph::VALUE_INFO)).chain(old);
     let declared: HashMap<String, &Tree> = declared.map(|value| (value.text(VALUE_NAME), value)).collect();
     let mut seen = HashSet::new();
     let names = kept.iter().chain(&edit.extra_outputs).filter(|&name| seen.insert(name));
@@ -122,6 +181,7 @@ fn set_outputs(main: &mut Tree, edit: &Edit) {
         None => Tree::new(Kind::Named).with_text(VALUE_NAME, name),
     });
     main.add(graph::OUTPUT, outputs.collect::<Vec<_>>());
+    main.take_if(graph::VALUE_INFO, |value| seen.contains(&value.text(VALUE_NAME)));
 }
 
 fn relocate(message: &mut Tree, moved_files: &BTreeMap<String, String>) {
@@ -133,24 +193,9 @@ fn relocate(message: &mut Tree, moved_files: &BTreeMap<String, String>) {
     }
 }
 
-/// Packed floats and doubles are laid out as raw data is. Lists of varints are not, so they are copied.
 fn refer_to_source(message: &mut Tree, location: &str) {
-    if message.kind != Kind::Tensor {
-        return;
+    if let Some((number, Payload::InSource(span))) = gather::large_data(message) {
+        let (number, span) = (*number, span.clone());
+        gather::refer_to(message, number, location, span);
     }
-    let mut data =
-        message.fields.iter().filter(|(number, _)| matches!(*number, tensor::RAW | tensor::FLOATS | tensor::DOUBLES));
-    let (Some(&(number, Payload::InSource(ref span))), None) = (data.next(), data.next()) else { return };
-    let offset = span.start;
-    let length = span.end - span.start;
-    if length < decode::MAX_TENSOR_BYTES {
-        return;
-    }
-    for unwanted in [number, tensor::EXTERNAL, tensor::LOCATION] {
-        message.remove(unwanted);
-    }
-    for (key, value) in [("location", location), ("offset", &offset.to_string()), ("length", &length.to_string())] {
-        message.fields.push((tensor::EXTERNAL, Payload::Bytes(encode::entry(key, value).0)));
-    }
-    message.fields.push((tensor::LOCATION, Payload::Scalars(Message::default().int(tensor::LOCATION, 1).0)));
 }

@@ -36,6 +36,25 @@ pub fn clear_away(main: &mut Tree, removed: &[Tree]) -> Result<(), Error> {
     Ok(())
 }
 
+/// Drops the nodes, the constants and the declarations that no output needs.
+pub fn prune(main: &mut Tree) {
+    let names = |number, name| main.children(number).map(move |value| value.text(name));
+    let given: HashSet<String> = names(graph::INPUT, VALUE_NAME).chain(names(graph::INITIALIZER, tensor::NAME)).collect();
+    let makers = main.children(graph::NODE).flat_map(|member| results(member).map(move |name| (name, member)));
+    let makers: HashMap<String, &Tree> = makers.filter(|(name, _)| !given.contains(name)).collect();
+    let mut needed: HashSet<String> = names(graph::INPUT, VALUE_NAME).collect();
+    let mut pending: Vec<String> = names(graph::OUTPUT, VALUE_NAME).collect();
+    while let Some(name) = pending.pop() {
+        if needed.insert(name.clone()) {
+            pending.extend(makers.get(&name).into_iter().flat_map(|member| reads(member)));
+        }
+    }
+    let is_computed = |name: String| needed.contains(&name) && !given.contains(&name);
+    main.take_if(graph::NODE, |member| !results(member).any(is_computed));
+    main.take_if(graph::INITIALIZER, |constant| !needed.contains(&constant.text(tensor::NAME)));
+    main.take_if(graph::VALUE_INFO, |value| !is_computed(value.text(VALUE_NAME)));
+}
+
 /// Moves each node before the first that reads it. Nodes that are in order already stay so.
 pub fn sort_nodes(main: &mut Tree) -> Result<(), Error> {
     let mut unsorted: Vec<Option<Tree>> = main.take(graph::NODE).into_iter().map(Some).collect();

@@ -1,8 +1,10 @@
 //! A model as a tree of protobuf fields that can be edited and written back. Unknown fields are kept, and large
 //! payloads stay in the source file until they are written.
 
+use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
+use std::path::PathBuf;
 
 use crate::Error;
 use crate::encode::Message;
@@ -10,6 +12,7 @@ use crate::wire::{Field, Reader};
 
 /// Field numbers of `onnx.proto`, by message.
 pub mod model {
+    pub const IR_VERSION: u64 = 1;
     pub const GRAPH: u64 = 7;
     pub const OPSET: u64 = 8;
     pub const FUNCTION: u64 = 25;
@@ -122,6 +125,7 @@ pub enum Payload {
     Scalars(Vec<u8>),
     Bytes(Vec<u8>),
     InSource(Range<u64>),
+    InFile(PathBuf, Range<u64>),
     Message(Tree),
 }
 
@@ -260,30 +264,40 @@ impl Tree {
     pub fn write(&self, source: &mut (impl Read + Seek), out: &mut dyn Write) -> io::Result<()> {
         for (number, payload) in &self.fields {
             out.write_all(&payload.header(*number, payload.length()))?;
-            match payload {
-                Payload::Scalars(bytes) | Payload::Bytes(bytes) => out.write_all(bytes)?,
-                Payload::Message(child) => child.write(source, out)?,
-                Payload::InSource(span) => {
-                    source.seek(SeekFrom::Start(span.start))?;
-                    if io::copy(&mut source.by_ref().take(payload.length()), out)? < payload.length() {
-                        return Err(io::ErrorKind::UnexpectedEof.into());
-                    }
-                }
-            }
+            payload.write(source, out)?;
         }
         Ok(())
     }
+
+    /// In bytes, as it is written.
+    pub fn length(&self) -> u64 {
+        let lengths = self.fields.iter().map(|(number, payload)| (number, payload, payload.length()));
+        lengths.map(|(&number, payload, length)| payload.header(number, length).len() as u64 + length).sum()
+    }
+}
+
+fn copy_span(from: &mut (impl Read + Seek), span: &Range<u64>, out: &mut dyn Write) -> io::Result<()> {
+    let length = span.end - span.start;
+    from.seek(SeekFrom::Start(span.start))?;
+    let copied = io::copy(&mut BufReader::with_capacity(length.min(1 << 20) as usize, from.take(length)), out)?;
+    if copied < length { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
 }
 
 impl Payload {
-    fn length(&self) -> u64 {
+    pub fn length(&self) -> u64 {
         match self {
             Self::Scalars(bytes) | Self::Bytes(bytes) => bytes.len() as u64,
-            Self::InSource(span) => span.end - span.start,
-            Self::Message(tree) => {
-                let lengths = tree.fields.iter().map(|(number, payload)| (number, payload, payload.length()));
-                lengths.map(|(&number, payload, length)| payload.header(number, length).len() as u64 + length).sum()
-            }
+            Self::InSource(span) | Self::InFile(_, span) => span.end - span.start,
+            Self::Message(tree) => tree.length(),
+        }
+    }
+
+    pub fn write(&self, source: &mut (impl Read + Seek), out: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Self::Scalars(bytes) | Self::Bytes(bytes) => out.write_all(bytes),
+            Self::Message(child) => child.write(source, out),
+            Self::InSource(span) => copy_span(source, span, out),
+            Self::InFile(path, span) => copy_span(&mut File::open(path)?, span, out),
         }
     }
 

@@ -116,3 +116,22 @@ pub fn shape_operands(op_type: &str) -> &'static [usize] {
         _ => &[],
     }
 }
+
+/// As [`shape_operands`], with those that are settings in nearly every model, such as a reduction's axes.
+pub fn settings(op_type: &str) -> &'static [usize] {
+    match op_type {
+        "BlackmanWindow" | "HammingWindow" | "HannWindow" => &[0],
+        "MelWeightMatrix" => &[0, 1],
+        "AffineGrid" | "CenterCropPad" => &[1],
+        "Col2Im" | "DFT" => &[1, 2],
+        "MaxUnpool" => &[2],
+        "Pad" | "STFT" => &[1, 3],
+        _ if op_type.starts_with("Reduce") => &[1],
+        _ => shape_operands(op_type),
+    }
+}
+
+/// Whether it gives other results in each run.
+pub fn is_random(op_type: &str) -> bool {
+    op_type.starts_with("Random") || matches!(op_type, "Bernoulli" | "Multinomial")
+}

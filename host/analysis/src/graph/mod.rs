@@ -30,11 +30,12 @@ use wmk_plugin_api::{Finding, Severity, Shape};
 
 pub use self::cause_kinds::compiler_error;
 pub use self::causes::by_reason as causes_by_reason;
+pub use self::efficiency::macs;
 use self::matches::Matches;
 pub use self::root_causes::{blame_shapes, explain_placement};
 pub use self::shapes::{Observed, Shapes};
-pub use self::topology::{NodeId, Topology, ValueId};
-pub use self::value_flow::work_deciders;
+pub use self::topology::{Node, NodeId, Topology, ValueId};
+pub use self::value_flow::{ValueFlow, work_deciders};
 pub use self::weights::{denormal_share, describe_weights, float_weights, multiplied_weight_bytes};
 use crate::error::Error;
 use crate::report::{Match, Measure, Operator, Profile, SourceCoverage};

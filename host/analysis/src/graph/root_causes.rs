@@ -98,7 +98,7 @@ fn of_all_nodes(cause: Cause, topology: &Topology) -> Cause {
 impl Diagnosis<'_> {
     fn group<'f>(&self, fallbacks: &'f [Fallback]) -> BTreeMap<Kind, Vec<Member<'f>>> {
         let (in_model, inserted): (Vec<Member>, _) =
-            fallbacks.iter().map(|fallback| (fallback, self.find(fallback))).partition(|(_, node)| node.is_some());
+            fallbacks.iter().map(|fallback| (fallback, self.topology.called(&fallback.name))).partition(|(_, node)| node.is_some());
         let mut groups = BTreeMap::<Kind, Vec<Member>>::new();
         let mut kinds_by_reason = BTreeMap::<&str, BTreeMap<Kind, usize>>::new();
         let by_node: BTreeMap<NodeId, &Fallback> =
@@ -128,15 +128,6 @@ impl Diagnosis<'_> {
             groups.entry(shared.unwrap_or(own)).or_default().push((fallback, node));
         }
         groups
-    }
-
-    /// A runtime may have added to the node's name while optimising, as in `NAME_token_7` or `NAME/Fusion`.
-    fn find(&self, fallback: &Fallback) -> Option<NodeId> {
-        let name = &fallback.name;
-        let stems = name.rmatch_indices(['_', '/']).map(|(end, _)| &name[..end]).take(4);
-        let named =
-            |name: &str| self.topology.labelled(name).first().or(self.topology.producing(name).first()).copied();
-        named(name).or_else(|| stems.filter_map(named).next())
     }
 
     fn classify(&self, fallback: &Fallback, node: Option<NodeId>) -> Kind {

@@ -45,6 +45,8 @@ pub struct Value<'m> {
     pub consumers: Vec<NodeId>,
     pub is_constant: bool,
     pub is_output: bool,
+    /// It belongs to the body of an If, Loop or Scan.
+    pub is_nested: bool,
     /// It is a weight that the graph also lists as an input, so that a caller may replace it.
     pub is_replaceable: bool,
     pub tensor: Option<&'m Tensor>,
@@ -92,6 +94,19 @@ impl<'m> Topology<'m> {
         self.by_output.get(tensor).map_or(&[], Vec::as_slice)
     }
 
+    /// The node that a runtime means by `name`, to which it may have added, as in `NAME_token_7` or `NAME/Fusion`.
+    pub fn called(&self, name: &str) -> Option<NodeId> {
+        let stems = name.rmatch_indices(['_', '/']).map(|(end, _)| &name[..end]).take(4);
+        let named = |name: &str| self.labelled(name).first().or(self.producing(name).first()).copied();
+        named(name).or_else(|| stems.filter_map(named).next())
+    }
+
+    /// A node's inputs, and the values of the main graph that its bodies read.
+    pub fn all_read_by(&self, node: NodeId) -> impl Iterator<Item = ValueId> {
+        let readers = [node].into_iter().chain(self.nodes[node].body.clone());
+        readers.flat_map(|id| self.nodes[id].inputs.iter().flatten().copied()).filter(|&it| !self.values[it].is_nested)
+    }
+
     /// The inputs that change from run to run.
     pub fn live_inputs(&self, node: NodeId) -> impl Iterator<Item = ValueId> {
         self.nodes[node].inputs.iter().flatten().copied().filter(|&value| !self.values[value].is_constant)
@@ -117,9 +132,10 @@ impl<'m> Topology<'m> {
 
     fn add_graph(&mut self, model: &Model, graph: &'m Graph, scopes: &mut Vec<Scope<'m>>) {
         let mut scope = Scope::default();
+        let is_nested = !scopes.is_empty();
         let mut define = |values: &mut Vec<Value<'m>>, value: Value<'m>| {
             scope.insert(value.name, values.len());
-            values.push(value);
+            values.push(Value { is_nested, ..value });
             values.len() - 1
         };
         for input in &graph.inputs {
@@ -145,7 +161,7 @@ impl<'m> Topology<'m> {
             let label = if onnx.name.is_empty() { format!("{}_{place}", onnx.op_type) } else { onnx.name.clone() };
             place += usize::from(onnx.op_type != "Constant");
             self.by_label.entry(label.clone()).or_default().push(id);
-            let (is_product, is_nested) = (products::is_product(model, onnx), !scopes.is_empty());
+            let is_product = products::is_product(model, onnx);
             self.nodes.push(Node {
                 onnx,
                 label,

@@ -17,6 +17,8 @@ pub struct ValueFlow {
     pub roots: Vec<NodeId>,
     /// For each node, whether it reads or makes a tensor whose shape depends on values.
     pub is_affected: Vec<bool>,
+    /// For each value, whether its shape does.
+    pub is_dynamic: Vec<bool>,
 }
 
 impl ValueFlow {
@@ -26,7 +28,7 @@ impl ValueFlow {
         };
         let mut known: Vec<Known> = topology.values.iter().map(given).collect();
         let mut is_dynamic = vec![false; known.len()];
-        let mut flow = Self { roots: Vec::new(), is_affected: Vec::new() };
+        let mut flow = Self { roots: Vec::new(), is_affected: Vec::new(), is_dynamic: Vec::new() };
         for (id, node) in topology.nodes.iter().enumerate() {
             let (op_type, inputs) = (node.op_type(), || node.inputs.iter().flatten().copied());
             let reads_dynamic = inputs().any(|value| is_dynamic[value]);
@@ -53,7 +55,7 @@ impl ValueFlow {
             flow.is_affected.push(reads_dynamic || makes_dynamic || output == Known::FromShapes);
             node.outputs.iter().for_each(|&value| (is_dynamic[value], known[value]) = (makes_dynamic, output));
         }
-        flow
+        Self { is_dynamic, ..flow }
     }
 }
 

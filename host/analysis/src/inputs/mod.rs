@@ -30,6 +30,8 @@ pub struct InputOptions {
     /// `--input-data`. Once a request is resolved, it holds arrays, and no images, sound or text.
     pub data: Option<PathBuf>,
     pub origin: DataOrigin,
+    /// The positions of the samples to take, where only some are wanted.
+    pub selection: Option<Vec<usize>>,
     pub preprocessing: Preprocessing,
     /// Each `--input NAME=VALUE`
     pub values: Vec<(String, String)>,

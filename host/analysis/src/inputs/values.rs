@@ -19,6 +19,27 @@ pub enum Number {
 }
 
 impl Number {
+    /// From the bytes of one element.
+    pub fn from_le_bytes(bytes: &[u8], element: ElementType) -> Self {
+        let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        let spare = 64 - 8 * bytes.len();
+        match (element, integer_range(element)) {
+            (ElementType::F16, _) => Self::Real(f16::from_bits(bits as u16).into()),
+            (ElementType::Bf16, _) => Self::Real(bf16::from_bits(bits as u16).into()),
+            (ElementType::F32, _) => Self::Real(f32::from_bits(bits as u32).into()),
+            (_, None) => Self::Real(f64::from_bits(bits)),
+            (_, Some((0, _))) => Self::Integer(bits.into()),
+            (_, Some(_)) => Self::Integer(((bits << spare).cast_signed() >> spare).into()),
+        }
+    }
+
+    pub fn real(self) -> f64 {
+        match self {
+            Self::Integer(value) => value as f64,
+            Self::Real(value) => value,
+        }
+    }
+
     /// The element is the first `element.size()` of these bytes.
     pub fn to_le_bytes(self, element: ElementType) -> [u8; 8] {
         let (integer, real) = match self {

@@ -45,17 +45,11 @@ pub fn note_fixed_shapes(profile: &mut Profile, dimensions: &[Dimension], option
 }
 
 fn ways_out(dimensions: &[Dimension]) -> String {
-    const TOOL: &str = "python -m onnxruntime.tools.make_dynamic_shape_fixed";
-    match dimensions.iter().all(|dimension| dimension.named) {
-        true => format!(
-            "Ship a fixed file: run `{TOOL} --dim_param NAME --dim_value N IN.onnx OUT.onnx` for each. Or override them \
-             in your application: in ONNX Runtime, call the session options' add_free_dimension_override_by_name for each."
-        ),
-        false => format!(
-            "Ship a fixed file: run `{TOOL} --input_name NAME --input_shape 1,3,224,224 IN.onnx OUT.onnx` for each \
-             input, with its shape. A runtime's overrides can't do it, since they need each dimension to have a name."
-        ),
-    }
+    let overrides = "Or override them in your application: in ONNX Runtime, call the session options' \
+                     add_free_dimension_override_by_name for each.";
+    let no_overrides = "A runtime's overrides can't do it, since they need each dimension to have a name.";
+    let other_way = if dimensions.iter().all(|dimension| dimension.named) { overrides } else { no_overrides };
+    format!("Ship a fixed file, which `wmk fix` makes with the sizes that you give it. {other_way}")
 }
 
 /// Warns where the values of the `seeded` inputs decide how much work is done.

@@ -24,6 +24,7 @@ pub fn write(report: &Report, view: &View, out: &mut dyn Write) -> io::Result<()
     write_rows("slow_rank", of, &overall.slow_ranks, out)?;
     write_rows("finding", of, &overall.findings, out)?;
     write_rows("failure", of, &report.failures, out)?;
+    write_rows("fix", of, &report.fix, out)?;
     write_rows("gate", of, &report.gates, out)?;
     write_rows("unread_file", of, report.unread_files.iter().map(|path| json!({"path": path})), out)?;
     report.profiles.iter().try_for_each(|profile| write_profile(profile, report, view, out))

@@ -17,12 +17,13 @@ use wmk_analysis::error::Result;
 use wmk_analysis::report::{Accuracy, Contender, Profile, Report, SideBySide};
 use wmk_plugin_api::{DeviceKind, Finding, Tensor};
 
+pub use self::outputs::add_sample;
 pub use self::samples::usable_samples;
 pub use self::sessions::Sampler;
 use self::sessions::Sides;
 use super::key::key_of_run;
 use super::session::{self, Pass};
-use super::{Environment, Place, Variant, providers};
+use super::{Environment, Place, Variant, Workload, providers, reveal};
 use crate::store::cache::Kind;
 use crate::store::named::NamedModel;
 use crate::system::cleanup::Scratch;
@@ -33,6 +34,8 @@ pub enum Scrutiny {
     /// The outputs of providers that run side by side, and a chip's where a tensor leaves its number formats' range.
     #[default]
     Usual,
+    /// None of them: only where its nodes run is asked.
+    Placement,
     Outputs,
     InnerTensors,
 }
@@ -46,6 +49,9 @@ pub struct Measured<'a> {
 
 /// For `perf`: sets the providers side by side. With more scrutiny, it holds each profile's tensors against the CPU's.
 pub fn compare_providers(environment: &Environment, all: &[Measured], scrutiny: Scrutiny, report: &mut Report) {
+    if scrutiny == Scrutiny::Placement {
+        return;
+    }
     let differences = side_by_side(environment, all, report);
     if scrutiny == Scrutiny::Usual {
         report.overall.findings.extend(differences);
@@ -73,6 +79,15 @@ pub fn compare_providers(environment: &Environment, all: &[Measured], scrutiny: 
 /// The outputs alone, on every sample.
 pub fn compare_outputs(environment: &Environment, reference: &Variant, candidate: &Variant) -> Result<Accuracy> {
     Ok(outputs::compare(&Sides::new(environment, [reference, candidate])?)?.0)
+}
+
+/// As [`compare_outputs`], node for node, so that no difference comes from what a runtime fuses on one side.
+pub fn compare_as_written(environment: &Environment, sides: [&Arc<Workload>; 2]) -> Result<Accuracy> {
+    let [reference, candidate] = sides.map(|workload| reveal::as_written(environment, workload));
+    let (reference, candidate) = (reference?, candidate?);
+    let mut sides = Sides::new(environment, [&reference, &candidate])?;
+    sides.unoptimized = true;
+    Ok(outputs::compare(&sides)?.0)
 }
 
 /// The outputs alone, on the sample that is timed. The answer is cached.

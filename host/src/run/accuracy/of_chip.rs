@@ -58,7 +58,7 @@ fn compare(environment: &Environment, variant: &Variant, scrutiny: Scrutiny, pro
 }
 
 /// Whether the chip has the number format that can't hold the tensor.
-fn applies(escape: &Escape, profile: &Profile) -> bool {
+pub fn applies(escape: &Escape, profile: &Profile) -> bool {
     let precision = profile.compiled.as_ref().and_then(|compiled| compiled.precision.as_ref());
     let limits = profile.placement.as_ref().and_then(|placement| placement.limits.as_ref());
     let is_on_cpu = profile.unplanned_fallbacks().iter().any(|fallback| fallback.name == escape.node);

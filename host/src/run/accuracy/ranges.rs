@@ -5,6 +5,7 @@ use std::sync::Arc;
 use wmk_analysis::accuracy::range::{Escape, Hazard, Watch, is_probe};
 use wmk_analysis::error::Result;
 use wmk_analysis::graph::{self, Topology};
+use wmk_analysis::inputs::Variety;
 use wmk_analysis::report::Precision;
 use wmk_onnx::Edit;
 use wmk_plugin_api::DeviceKind;
@@ -15,18 +16,33 @@ use crate::run::{Environment, Variant, Workload, reveal};
 use crate::store::cache::Kind;
 use crate::store::derived::DerivedModel;
 use crate::store::model::inputs::{Inputs, samples};
+use crate::system::cleanup::Scratch;
 
-/// On the sample that is timed. A statically quantised model has scales in place of a range, and so has none.
+/// On the sample that is timed.
 pub fn of_float_model(environment: &Environment, workload: &Arc<Workload>) -> Result<Vec<Escape>> {
-    let graph = &workload.model.onnx.graph;
-    let is_static =
-        workload.model.describe().precision.is_some_and(|it| it.has(Precision::Int(8)) || it.has(Precision::W8a16));
-    if graph.nodes.is_empty() || is_static || graph::is_precompiled(&Topology::new(&workload.model.onnx)) {
+    if !has_ranges(workload) {
         return Ok(Vec::new());
     }
     let variant = reveal::as_written(environment, workload)?;
     let key = key_of_run(environment, Kind::Ranges, &[&variant])?;
     environment.cache.answer(&key, || escapes(environment, &variant, &[&workload.inputs]))
+}
+
+/// On each of the user's samples, or on seeded ones of every kind.
+pub fn on_all_samples(environment: &Environment, workload: &Arc<Workload>) -> Result<Vec<Escape>> {
+    if !has_ranges(workload) {
+        return Ok(Vec::new());
+    }
+    let scratch = Scratch::new()?;
+    let all = samples::prepare(&workload.model, &workload.options, Variety::JUDGED, scratch.path())?;
+    let usable = super::usable_samples(environment, workload, &all);
+    escapes(environment, &reveal::as_written(environment, workload)?, &Vec::from_iter(&usable))
+}
+
+/// A statically quantised model has scales in place of a range.
+fn has_ranges(Workload { model, .. }: &Workload) -> bool {
+    let is_static = model.describe().precision.is_some_and(|it| it.has(Precision::Int(8)) || it.has(Precision::W8a16));
+    !(model.onnx.graph.nodes.is_empty() || is_static || graph::is_precompiled(&Topology::new(&model.onnx)))
 }
 
 /// A CPU computes most nodes of an fp16 model in fp32. This is where the candidate would overflow in true fp16.

@@ -29,6 +29,8 @@ pub struct Sides<'a> {
     pub samples: Vec<[Inputs; 2]>,
     /// For each step of a session.
     pub timeout: Duration,
+    /// Runs both graphs node for node as written.
+    pub unoptimized: bool,
     _inputs: Option<Scratch>,
 }
 
@@ -36,7 +38,8 @@ impl<'a> Sides<'a> {
     pub fn new(environment: &'a Environment, variants: [&'a Variant<'a>; 2]) -> Result<Self> {
         let scratch = Scratch::new()?;
         let samples = samples::all(environment, variants, &scratch)?;
-        Ok(Self { environment, variants, samples, timeout: environment.limits.timeout, _inputs: Some(scratch) })
+        let timeout = environment.limits.timeout;
+        Ok(Self { environment, variants, samples, timeout, unoptimized: false, _inputs: Some(scratch) })
     }
 
     pub fn on_timed_sample(
@@ -44,7 +47,7 @@ impl<'a> Sides<'a> {
         variants: [&'a Variant<'a>; 2],
         timeout: Duration,
     ) -> Result<Self> {
-        Ok(Self { environment, variants, samples: samples::timed(variants)?, timeout, _inputs: None })
+        Ok(Self { environment, variants, samples: samples::timed(variants)?, timeout, unoptimized: false, _inputs: None })
     }
 
     /// Calls `each` with a sample's index and what both `models` gave for it. Those files are deleted when it returns.
@@ -52,6 +55,7 @@ impl<'a> Sides<'a> {
         let [reference, candidate] = [0, 1].map(|side| Sampler {
             model: models[side],
             timeout: self.timeout,
+            unoptimized: self.unoptimized,
             ..Sampler::new(self.environment, self.variants[side])
         });
         let mut done = 0;

@@ -95,8 +95,23 @@ fn compile(
     raw_dir: &Path,
     timeout: Duration,
 ) -> Result<Answer> {
-    let Variant { workload, place, .. } = variant;
-    std::fs::create_dir_all(raw_dir).map_err(|error| resources::unwritable(raw_dir, &error))?;
+    ask(environment, variant, request_for(variant, model, raw_dir), timeout)
+}
+
+/// Compiles once more, and returns the names of the compiled model's files in `folder`, which begin with `stem`.
+pub fn kept(environment: &Environment, variant: &Variant, stem: &str, folder: &Path) -> Result<Vec<String>> {
+    let _progress = console::progress(format!("{}: compiling the binary", variant.label));
+    let mut request = request_for(variant, &variant.workload.model.path, folder);
+    request.keep_as = Some(stem.to_owned());
+    let files = ask(environment, variant, request, environment.limits.timeout)?.compiled.kept_files;
+    let is_own = |name: &String| name.starts_with(stem) && Path::new(name).file_name() == Some(name.as_ref());
+    if files.is_empty() || !files.iter().all(is_own) {
+        return Err(Error::failed(format!("{}: the compiler left no binary to save", variant.label)));
+    }
+    Ok(files)
+}
+
+fn request_for(Variant { workload, place, .. }: &Variant, model: &Path, raw_dir: &Path) -> Compile {
     let mut request = Compile::default();
     request.model = model.to_owned();
     request.target.clone_from(&place.label);
@@ -104,6 +119,13 @@ fn compile(
     request.dims = workload.inputs.named_dims();
     request.options.clone_from(&place.options);
     request.raw_dir = raw_dir.to_owned();
+    request
+}
+
+fn ask(environment: &Environment, variant: &Variant, request: Compile, timeout: Duration) -> Result<Answer> {
+    let place = &variant.place;
+    let raw_dir = &request.raw_dir;
+    std::fs::create_dir_all(raw_dir).map_err(|error| resources::unwritable(raw_dir, &error))?;
     let mut has_crashed = false;
     let outcome = place.machine.with_repair(place.plugin, || {
         let task = Task::Call(Request::Compile(request.clone()));

@@ -144,6 +144,7 @@ pub(super) fn merge(report: &mut Report, mut saved: Vec<(Report, PathBuf)>) {
     *report = first;
     for other in saved {
         report.llm = None;
+        report.fix = None;
         report.run_id = None;
         report.gates.clear();
         report.model.take_if(|_| models_differ);

@@ -1,6 +1,7 @@
 //! The model that `-m` names: a file, a folder or a Hugging Face repository, and the variants derived from it.
 
 mod choice;
+mod draft;
 mod export;
 mod hub;
 pub mod inputs;
@@ -23,6 +24,7 @@ pub use self::locate::Search;
 pub use self::precision::Precision;
 use crate::store::cache::Cache;
 use crate::store::fetch;
+use crate::system::cleanup::Scratch;
 
 /// A model on this machine, with its graph and without its weights.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +45,7 @@ pub struct Model {
     pub component: Option<String>,
     /// The commit of its repository.
     pub revision: Option<String>,
-    /// The model that `--precision` made it from.
+    /// The model that `--precision` or `wmk fix` made it from.
     pub derived_from: Option<Arc<Model>>,
     /// The dimensions that were written into it then.
     pub fixed_dims: BTreeMap<String, u64>,
@@ -51,6 +53,8 @@ pub struct Model {
     pub calibrated_on: Vec<PathBuf>,
     /// What the user should know of how it was made.
     pub findings: Vec<Finding>,
+    /// Holds the files of a draft.
+    _folder: Option<Arc<Scratch>>,
 }
 
 impl Model {

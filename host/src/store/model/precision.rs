@@ -168,7 +168,7 @@ impl Derivation<'_> {
             component: source.component.clone(),
             revision: source.revision.clone(),
             derived_from: Some(source.clone()),
-            fixed_dims: self.form.fixed_dims.clone(),
+            fixed_dims: source.fixed_dims.clone().into_iter().chain(self.form.fixed_dims.clone()).collect(),
             calibrated_on,
             findings: seeded.into_iter().chain(adapted).collect(),
             ..Model::read(&path, format!("{} as {precision}", source.name), &[], self.cache)?

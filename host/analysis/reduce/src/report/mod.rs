@@ -8,6 +8,7 @@ mod events;
 mod explain;
 mod file;
 mod findings;
+mod fix;
 mod live;
 mod migration;
 mod operator;
@@ -27,6 +28,7 @@ pub use events::*;
 pub use explain::*;
 pub use file::*;
 pub use findings::*;
+pub use fix::*;
 pub use live::*;
 pub use operator::*;
 pub use placement::*;
@@ -40,7 +42,7 @@ pub use verdict::*;
 
 use crate::error::{Error, Status};
 
-/// The result of `wmk perf`, `wmk check` or `wmk analyze`.
+/// The result of `wmk perf`, `wmk check`, `wmk fix` or `wmk analyze`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Report {
@@ -60,6 +62,8 @@ pub struct Report {
     pub machine: Option<Machine>,
     /// The headline of `--llm`, for the first provider or target.
     pub llm: Option<Llm>,
+    /// What `wmk fix` did. Null for other commands.
+    pub fix: Option<Fix>,
     /// The result of each gate that the user set.
     pub gates: Vec<GateResult>,
     /// The options that shaped the analysis.

@@ -55,6 +55,8 @@ pub enum Remedy {
     CheckAttributes,
     SplitOutput,
 
+    /// One that `wmk fix` carries out.
+    ByFix(Box<Remedy>),
     /// The words of a plugin, a runtime or a stored report, which wmk can show but not apply.
     Said(String),
 }
@@ -103,7 +105,7 @@ impl fmt::Display for Remedy {
                  the nodes."
             }
             Self::FoldShapes => {
-                "Export the model with fixed shapes, or fold its shape arithmetic with ONNX Runtime's symbolic_shape_infer."
+                "Export the model with fixed shapes, or fold its shape arithmetic into constants."
             }
             Self::PadOrCut(Some(step)) => &format!("{step} {}", Self::PadOrCut(None)),
             Self::PadOrCut(None) => {
@@ -119,8 +121,7 @@ impl fmt::Display for Remedy {
                 "Cast that input to a type that it takes, such as int32 or float32, and the result back to {element}."
             ),
             Self::RemoveWeightsFromInputs => {
-                "Take them out of the inputs: `python -m onnxruntime.tools.remove_initializer_from_input --input IN.onnx \
-                 --output OUT.onnx`. In PyTorch, export with keep_initializers_as_inputs=False."
+                "Take them out of the inputs. In PyTorch, export with keep_initializers_as_inputs=False."
             }
             Self::UseDecoderHalves(input) => &format!(
                 "This is a merged decoder, whose branch `{input}` picks. Use its two halves, which Optimum writes beside \
@@ -171,6 +172,7 @@ impl fmt::Display for Remedy {
                 "Check that it has the same weights and attributes on both sides. If so, keep it at a higher precision."
             }
             Self::SplitOutput => "Make the parts outputs of their own, or keep this node in float or at 16 bits.",
+            Self::ByFix(remedy) => &format!("{remedy} `wmk fix` does that for you."),
             Self::Said(words) => words,
         };
         out.write_str(sentence)

@@ -6,6 +6,7 @@ mod detail;
 mod event;
 mod explain;
 mod findings;
+mod fix;
 mod llm;
 mod overview;
 mod placement;
@@ -32,6 +33,7 @@ pub fn report(report: &Report, view: &View) -> Document {
         busy.for_each(|it| document.banner(format!("{}{whose}. {} {}", it.code, it.message, it.advice)));
     }
     placement::targets(&mut document, report);
+    report.fix.iter().for_each(|it| fix::steps(&mut document, it));
     llm::headline(&mut document, report);
     overview::model(&mut document, report);
     let is_live = report.profiles.iter().any(|profile| profile.live.is_some() || profile.compiled.is_some());
@@ -45,6 +47,7 @@ pub fn report(report: &Report, view: &View) -> Document {
     overview::all_profiles(&mut document, report, view, &shown);
     comparison::providers(&mut document, report);
     overview::unread(&mut document, report, view);
+    report.fix.iter().for_each(|it| fix::saved(&mut document, it));
     placement::gates(&mut document, &report.gates);
     document
 }

@@ -14,7 +14,7 @@ use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use wmk_analysis::inputs::values::{Number, integer_range};
+use wmk_analysis::inputs::values::Number;
 use wmk_analysis::inputs::{element_of, size_of_element};
 use wmk_analysis::prose::word;
 use wmk_plugin_api::{ElementType, Tensor};
@@ -159,21 +159,7 @@ impl Array {
         if self.big_endian {
             bytes[..size].reverse();
         }
-        number(&bytes[..size], self.element)
-    }
-}
-
-/// One little-endian element.
-pub fn number(bytes: &[u8], element: ElementType) -> Number {
-    let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-    let spare = 64 - 8 * bytes.len();
-    match (element, integer_range(element)) {
-        (ElementType::F16, _) => Number::Real(half::f16::from_bits(bits as u16).into()),
-        (ElementType::Bf16, _) => Number::Real(half::bf16::from_bits(bits as u16).into()),
-        (ElementType::F32, _) => Number::Real(f32::from_bits(bits as u32).into()),
-        (_, None) => Number::Real(f64::from_bits(bits)),
-        (_, Some((0, _))) => Number::Integer(bits.into()),
-        (_, Some(_)) => Number::Integer(((bits << spare).cast_signed() >> spare).into()),
+        Number::from_le_bytes(&bytes[..size], self.element)
     }
 }
 

@@ -211,6 +211,16 @@ impl Sample {
     }
 }
 
+/// Cuts a tensor's file down to `shape`, from the start of each axis.
+pub fn crop(tensor: &mut Tensor, shape: &[u64]) -> std::io::Result<()> {
+    let span = |(&from_size, &to_size): (&u64, &u64)| Span { from_size, to_size, from: 0, to: 0, count: from_size.min(to_size) };
+    let spans: Vec<Span> = tensor.shape.iter().zip(shape).map(span).collect();
+    let mut bytes = vec![0; shape.iter().product::<u64>() as usize * size_of_element(tensor.element_type)];
+    copy_block(&std::fs::read(&tensor.path)?, &mut bytes, &spans);
+    tensor.shape = shape.to_vec();
+    std::fs::write(&tensor.path, bytes)
+}
+
 /// Along one axis, `count` places go from `from` in the source to `to` in the destination.
 struct Span {
     from_size: u64,
@@ -221,7 +231,8 @@ struct Span {
 }
 
 fn copy_block(source: &[u8], destination: &mut [u8], spans: &[Span]) {
-    if spans.iter().all(|span| span.count == span.from_size && span.count == span.to_size) {
+    let is_whole = |span: &Span| span.count == span.from_size && span.count == span.to_size;
+    if spans.iter().all(is_whole) && source.len() == destination.len() {
         return destination.copy_from_slice(source);
     }
     let [span, inner @ ..] = spans else { return };

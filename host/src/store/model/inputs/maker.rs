@@ -6,14 +6,14 @@ use std::path::Path;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::values::{self, Generator, Number};
 use wmk_analysis::inputs::{
-    Axis, InputOptions, ModelConfig, Variety, axes, branches, dims, element_of, size_of_element,
+    Axis, Dimension, InputOptions, ModelConfig, Variety, axes, branches, dims, element_of, size_of_element,
 };
 use wmk_analysis::prose::listed;
 use wmk_onnx::{Graph, Value};
 use wmk_plugin_api::{ElementType, Tensor};
 
 use super::fitting::{Fitting, Sample};
-use super::{Inputs, MAX_INPUT_BYTES, array, config, still_open, stored};
+use super::{Inputs, MAX_INPUT_BYTES, config, still_open, stored};
 use crate::store::model::Model;
 use crate::system::resources;
 
@@ -54,7 +54,14 @@ impl<'a> Maker<'a> {
         let Some(path) = &self.options.data else { return Ok(Default::default()) };
         let inputs = &self.graph.inputs;
         let (samples, notes) = Fitting::new(inputs, self.axes.clone(), stored::open_all(path, inputs)?).samples()?;
+        let is_wanted = |position: &usize| self.options.selection.as_ref().is_none_or(|it| it.contains(position));
+        let samples = (0..).zip(samples).filter(|(position, _)| is_wanted(position)).map(|(_, it)| it).collect();
         Ok((samples, notes.iter().map(|note| format!("--input-data: {note}")).collect()))
+    }
+
+    pub fn dimensions_of(&self, sample: Option<&Sample>) -> Result<Vec<Dimension>> {
+        let given = sample.map_or(&[][..], |sample| &sample.shapes);
+        Ok(dims::settle(self.graph, &self.config, &self.options, given)?.1)
     }
 
     /// `variety` is that of the seeded values.
@@ -119,7 +126,7 @@ fn shown(tensor: &Tensor, bytes: &[u8]) -> Option<String> {
     let element = tensor.element_type;
     let elements =
         Some(bytes.chunks(size_of_element(element))).filter(|it| (1..=MOST_SHOWN_ELEMENTS).contains(&it.len()))?;
-    Some(elements.map(|bytes| array::number(bytes, element).text(element)).collect::<Vec<_>>().join(","))
+    Some(elements.map(|bytes| Number::from_le_bytes(bytes, element).text(element)).collect::<Vec<_>>().join(","))
 }
 
 /// The text of each `--input`, by name.

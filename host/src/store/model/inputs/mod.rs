@@ -22,6 +22,7 @@ use wmk_analysis::prose::listed;
 use wmk_plugin_api::Tensor;
 
 pub use self::array::write_npz;
+pub use self::fitting::crop;
 use self::maker::Maker;
 use super::Model;
 use crate::store::fetch;
@@ -73,6 +74,23 @@ impl Inputs {
 /// The model's dynamic dimensions, with the values that `options` give them or else their defaults.
 pub fn dimensions(model: &Model, options: &InputOptions) -> Result<Vec<Dimension>> {
     dims::chosen(&model.onnx.graph, &config::read(&model.path).0, &still_open(model, options))
+}
+
+/// The model's dynamic dimensions, each at the largest size that any of the user's samples needs.
+pub fn largest_dimensions(model: &Model, options: &InputOptions) -> Result<Vec<Dimension>> {
+    let maker = Maker::of(model, options)?;
+    let (samples, _) = maker.samples()?;
+    let mut largest = maker.dimensions_of(samples.first())?;
+    for sample in &samples {
+        let own = maker.dimensions_of(Some(sample))?;
+        largest.iter_mut().zip(own).for_each(|(so_far, own)| so_far.value = so_far.value.max(own.value));
+    }
+    Ok(largest)
+}
+
+/// How many runs the user's samples make.
+pub fn count_samples(model: &Model, options: &InputOptions) -> Result<usize> {
+    Ok(Maker::of(model, options)?.samples()?.0.len())
 }
 
 /// `options` less the dimensions and the values that were written into a variant when it was made.

@@ -1,0 +1,216 @@
+//! `wmk fix`.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::inputs::InputOptions;
+use wmk_analysis::prose::listed;
+use wmk_analysis::report::{Fit, Fix, GateResult, GateStatus, Report, write_json};
+
+use super::arguments::{HostArguments, InputArguments, LimitArguments, ModelArguments, TagArguments};
+use super::output::{Output, exit_by};
+use super::{check, parse_decibels};
+use crate::run::accuracy::Scrutiny;
+use crate::run::fix::{self, Fixed, Fixer};
+use crate::run::import::Importer;
+use crate::run::models::ModelOptions;
+use crate::run::place::PlaceOptions;
+use crate::run::runner::{self, Orders};
+use crate::run::{Environment, Place, Request, Resolver, Variant, feed};
+use crate::store::artifacts::{Artifacts, DEFAULT_FIX_REPORT, RawFiles};
+use crate::store::saved::Destination;
+use crate::system::cleanup::Scratch;
+use crate::system::console;
+
+/// An emulator takes seconds to minutes for each.
+const MOST_EMULATED_SAMPLES: usize = 8;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// A model's file or folder, or a Hugging Face id: REPO[@REV][:FILE]
+    #[arg(short, long)]
+    model: PathBuf,
+    /// A chip that it must fit; may be repeated [default: each vendor's current laptop chip]
+    #[arg(long, value_name = "NAME")]
+    target: Vec<String>,
+    /// A provider that it must fit, in place of a chip, such as cpu or qnn:npu
+    #[arg(long = "ep", value_name = "NAME[:DEVICE]", conflicts_with = "target")]
+    provider: Option<String>,
+    /// Where the result goes: a file that ends in .onnx, or a folder
+    #[arg(long, value_name = "PATH")]
+    save: PathBuf,
+    /// Also save the model as each chip's compiler leaves it, which loads faster
+    #[arg(long)]
+    compiled: bool,
+    /// The least SQNR that each output must have against the original model's, on the emulator or the device
+    #[arg(long, value_name = "DB", value_parser = parse_decibels, allow_negative_numbers = true)]
+    min_sqnr: Option<f64>,
+    /// If the model is cut, the size for a length that depends on values [default: the longest in the samples]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pad_to: Option<u64>,
+    /// An option for every compiler, or for that of one target or provider; may be repeated
+    #[arg(long = "ep-options", value_name = "[NAME:]KEY=VALUE")]
+    options: Vec<String>,
+    #[command(flatten)]
+    on: HostArguments,
+    #[command(flatten)]
+    source: ModelArguments,
+    #[command(flatten)]
+    inputs: InputArguments,
+    #[command(flatten)]
+    limits: LimitArguments,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    tags: TagArguments,
+}
+
+impl Arguments {
+    fn request(&self) -> Result<Request> {
+        let inputs = self.inputs.options();
+        if inputs.llm.is_some() {
+            return Err(Error::usage("`wmk fix` doesn't take --llm: it can't give a decoder a cache of fixed capacity")
+                .advise("Leave it out to fix one phase, at the sizes that you give with --dim."));
+        }
+        let places = PlaceOptions {
+            providers: Vec::from_iter(self.provider.clone()),
+            chips: self.provider.is_none().then(|| self.target.clone()),
+            hosts: self.on.hosts.clone(),
+            options: self.options.clone(),
+            device: None,
+        };
+        let source = ModelOptions { is_judged: true, ..self.source.options() };
+        Ok(Request { model: self.model.clone(), source, inputs, places })
+    }
+}
+
+pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
+    let environment = &arguments.limits.apply(environment).with_hosts(&arguments.on.hosts);
+    let output = &arguments.output;
+    let request = arguments.request()?;
+    let report_path = output.output.as_deref().unwrap_or(Path::new(DEFAULT_FIX_REPORT));
+    let mut destination = Destination::new(&arguments.save)?;
+    let read = RefCell::new(Vec::new());
+    let guard = |files: Vec<PathBuf>| {
+        read.borrow_mut().extend(files.clone());
+        output.check_paths(files)
+    };
+    let mut resolver = Resolver::new(environment, &guard);
+    let chosen = resolver.places(&request.places)?;
+    chosen.require_all()?;
+    if arguments.compiled {
+        check_binaries_can_be_kept(&chosen.places)?;
+    }
+    let models = resolver.open(&request.model, &request.source, &request.inputs)?;
+    destination.protect(read.take().into_iter().chain([report_path.to_owned()]).chain(output.html.clone()));
+    models.iter().try_for_each(|model| destination.check(destination.stem_for(model) + ".onnx").map(drop))?;
+    let fixer = Fixer { environment, places: &chosen.places, source: &request.source, pad_to: arguments.pad_to };
+    fixer.accept(&models)?;
+    let mut report = arguments.tags.new_report();
+    report.overall.findings.extend(chosen.left_out.clone());
+    let artifacts = Artifacts::begin(report_path, report.created.unwrap_or_default(), RawFiles::Kept)?;
+
+    let mut all = Vec::new();
+    for (model, inputs) in models.iter().zip(feed::options_of(environment, &request, &models)?) {
+        let stem = destination.stem_for(model);
+        all.push((fixer.fix(model, &inputs, &stem)?, stem));
+    }
+
+    let mut importer = Importer::new(environment, output.import_options())?;
+    let variants = check_results(arguments, &fixer, &all, &artifacts, &mut importer, &mut report)?;
+    let mut fix = conclude(arguments, &all, &variants, &mut report);
+    stage(&all, &mut destination)?;
+    if arguments.compiled {
+        stage_binaries(environment, &variants, &report, &mut destination)?;
+    }
+    fix.saved = destination.commit()?;
+    report.fix = Some(fix);
+    output.publish(&mut report, artifacts, &importer)?;
+    exit_by(&report.failures, &report.gates)
+}
+
+fn check_binaries_can_be_kept(places: &[Place]) -> Result<()> {
+    let unable: Vec<_> = places.iter().filter(|place| !fix::can_keep_compiled(place)).map(|place| &place.label).collect();
+    let message = format!("--compiled: wmk can't save a binary for {}", listed(&unable));
+    if unable.len() == places.len() {
+        return Err(Error::unavailable(message).advise("Leave it out, or name a Qualcomm chip with --target."));
+    }
+    unable.first().into_iter().for_each(|_| console::warn(&message));
+    Ok(())
+}
+
+/// Checks each file that is meant for an accelerator as `wmk check` would, so that the report is of what is saved.
+fn check_results<'a>(
+    arguments: &Arguments,
+    fixer: &Fixer<'a>,
+    all: &[(Fixed, String)],
+    artifacts: &Artifacts,
+    importer: &mut Importer,
+    report: &mut Report,
+) -> Result<Vec<Variant<'a>>> {
+    let mut variants = Vec::new();
+    let mut is_judged = Vec::new();
+    for file in all.iter().flat_map(|(fixed, _)| &fixed.files) {
+        let Some(inputs) = &file.inputs else { continue };
+        let inputs = InputOptions { selection: Some((0..MOST_EMULATED_SAMPLES).collect()), ..inputs.clone() };
+        for variant in fixer.variants(&file.model, &inputs)? {
+            let can_run = variant.place.can_compute();
+            is_judged.push(can_run && (file.needs_emulator || arguments.min_sqnr.is_some()));
+            variants.push(variant);
+        }
+    }
+    let scrutiny = if is_judged.contains(&true) { Scrutiny::Outputs } else { Scrutiny::Usual };
+    let orders = Orders { run_folder: artifacts.run_folder(), scrutiny, ..Orders::default() };
+    runner::run(fixer.environment, &variants, orders, importer, report)?;
+    wmk_analysis::rebuild(report);
+    Ok(variants)
+}
+
+/// Sets the report's gates.
+fn conclude(arguments: &Arguments, all: &[(Fixed, String)], variants: &[Variant], report: &mut Report) -> Fix {
+    let mut fix = Fix::default();
+    fix.steps.extend(all.iter().flat_map(|(fixed, _)| fixed.steps.clone()));
+    fix.left.extend(report.profiles.iter().flat_map(fix::what_is_left));
+    for name in all.iter().flat_map(|(fixed, _)| &fixed.files).flat_map(|file| &file.varying_operands) {
+        fix.left.push(format!("If `{name}` never changes, add `--input {name}=VALUE`, and wmk writes it in."));
+    }
+    let with_options = variants.iter().map(|variant| &variant.place).filter(|place| !place.options.is_empty());
+    fix.options.extend(with_options.map(|place| (place.label.clone(), place.options.clone())));
+    let (status, message) = match fix.left.len() {
+        0 => (GateStatus::Passed, "what was saved is whole, and its values are in range".to_owned()),
+        _ => (GateStatus::Failed, format!("the best that was found is saved. {}", fix.left.join("\n"))),
+    };
+    report.gates.push(GateResult::new("wmk fix", status, message));
+    report.gates.extend(arguments.min_sqnr.map(|least_db| check::min_sqnr(&report.profiles, variants, least_db)));
+    let unmet = report.gates[1..].iter().filter(|gate| gate.status == GateStatus::Failed);
+    fix.left.extend(unmet.map(|gate| format!("{}: {}", gate.name, gate.message)));
+    fix.reached = fix.left.is_empty() && report.failures.is_empty();
+    fix
+}
+
+fn stage(all: &[(Fixed, String)], destination: &mut Destination) -> Result<()> {
+    let files = || all.iter().flat_map(|(fixed, _)| &fixed.files);
+    files().try_for_each(|file| destination.add_copy(&file.model.name, &file.model.path))?;
+    for model in files().map(|file| &file.model) {
+        let mut weights = model.onnx.external_files().into_keys();
+        weights.try_for_each(|name| destination.add_copy(name, &model.path.with_file_name(name)))?;
+    }
+    let mut joints = all.iter().filter_map(|(fixed, stem)| Some((fixed.joint.as_ref()?, stem)));
+    joints.try_for_each(|(joint, stem)| destination.add(format!("{stem}_parts.json"), |out| write_json(joint, out)))
+}
+
+fn stage_binaries(environment: &Environment, variants: &[Variant], report: &Report, destination: &mut Destination) -> Result<()> {
+    let is_taken = |variant: &&Variant| {
+        let profile = report.profiles.iter().find(|profile| profile.label == variant.label);
+        profile.and_then(wmk_analysis::judge::fit).is_some_and(|fit| fit != Fit::Refused)
+    };
+    for variant in variants.iter().filter(|variant| fix::can_keep_compiled(&variant.place)).filter(is_taken) {
+        let scratch = Scratch::new()?;
+        let (folder, stem) = destination.compiled_for(variant.workload.model.name.trim_end_matches(".onnx"), &variant.place.label);
+        for name in fix::keep_compiled(environment, variant, &stem, scratch.path())? {
+            destination.add_copy(folder.join(&name), &scratch.path().join(&name))?;
+        }
+    }
+    Ok(())
+}

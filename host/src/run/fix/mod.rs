@@ -1,0 +1,100 @@
+//! `wmk fix`: tries remedies on a model until it is whole and right at every place, or none is left.
+
+mod cut;
+mod drafts;
+mod joint;
+mod search;
+mod standing;
+
+use std::sync::Arc;
+
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::graph::{self, Topology};
+use wmk_analysis::inputs::InputOptions;
+use wmk_analysis::report::FixStep;
+use wmk_plugin_api::Capability;
+
+pub use self::joint::Joint;
+use self::search::Search;
+pub use self::standing::what_is_left;
+pub use super::compile::kept as keep_compiled;
+use super::models::ModelOptions;
+use super::variants::Demands;
+use super::{Environment, Place, Variant, Workload};
+use crate::store::model::Model;
+
+/// What every model of a request is fixed for.
+pub struct Fixer<'a> {
+    pub environment: &'a Environment,
+    pub places: &'a [Place<'a>],
+    pub source: &'a ModelOptions,
+    /// `--pad-to`
+    pub pad_to: Option<u64>,
+}
+
+/// What became of one model.
+#[derive(Default)]
+pub struct Fixed {
+    /// One, or the parts that it was cut into, in the order that they run.
+    pub files: Vec<File>,
+    pub steps: Vec<FixStep>,
+    /// How the parts join, if it was cut.
+    pub joint: Option<Joint>,
+}
+
+/// A model to save.
+pub struct File {
+    pub model: Arc<Model>,
+    /// What it is checked with. None for a part that is meant for the CPU.
+    pub inputs: Option<InputOptions>,
+    /// Only an emulator or the device can show that it is right.
+    pub needs_emulator: bool,
+    /// Whether it was whole at every place when it was last checked.
+    is_whole: bool,
+    /// Inputs that would have to be constants.
+    pub varying_operands: Vec<String>,
+}
+
+impl File {
+    fn for_cpu(model: &Arc<Model>) -> Self {
+        Self { model: model.clone(), inputs: None, needs_emulator: false, is_whole: false, varying_operands: Vec::new() }
+    }
+}
+
+impl<'a> Fixer<'a> {
+    /// Refuses what no remedy can be tried on, before any work is done.
+    pub fn accept(&self, models: &[Arc<Model>]) -> Result<()> {
+        let is_opaque = |model: &&Arc<Model>| model.format.is_some() || graph::is_precompiled(&Topology::new(&model.onnx));
+        if let Some(model) = models.iter().find(is_opaque) {
+            return Err(Error::usage(format!("{} has no ONNX nodes to edit: it is compiled or converted", model.name))
+                .advise("Give the ONNX model that it was made from."));
+        }
+        let demands = |place| Demands::of(place, self.source.precision);
+        if let Some(other) = self.places.iter().find(|place| demands(place) != demands(&self.places[0])) {
+            let first = &self.places[0].label;
+            return Err(Error::usage(format!("{first} and {} take different forms of {}", other.label, self.source.precision))
+                .advise("One file can't suit both. Run `wmk fix` once for each."));
+        }
+        Ok(())
+    }
+
+    /// Its files' names begin with `stem`.
+    pub fn fix(&self, model: &Arc<Model>, inputs: &InputOptions, stem: &str) -> Result<Fixed> {
+        Search::begin(self, model, inputs, stem)?.run()
+    }
+
+    /// For a part, which is not cut again.
+    fn fix_uncut(&self, model: &Arc<Model>, inputs: &InputOptions, stem: &str) -> Result<Fixed> {
+        Search::begin(self, model, inputs, stem)?.without_cutting().run()
+    }
+
+    /// The file at each place.
+    pub fn variants(&self, model: &Arc<Model>, inputs: &InputOptions) -> Result<Vec<Variant<'a>>> {
+        let workload = Workload::new(model, inputs)?;
+        Ok(self.places.iter().map(|place| Variant::new(&workload, place)).collect())
+    }
+}
+
+pub fn can_keep_compiled(place: &Place) -> bool {
+    place.chip.is_some() && place.plugin.manifest.can(Capability::KeepCompiled)
+}
