@@ -1,14 +1,15 @@
-"""Checks ONNX's own operator test models for one target, and counts the fits, the causes and the steps.
+"""Counts how many of ONNX's own operator test models are whole on one target, before and after `wmk fix`.
 
 It takes the first test of each operator, and of each expanded function, that has numeric inputs and runs in ONNX
-Runtime. A step that asks for constants is also taken, and the model checked again. It needs
-`pip install onnx onnxruntime`, and exits with 1 if wmk has no answer for a model.
+Runtime. Many of them take a setting, such as `axes`, as an input. Those are fixed a second time, with each such input
+given by --input. Plain ONNX Runtime then holds each saved file against the test's own model.
+
+It needs `pip install onnx onnxruntime`, and exits with 1 if wmk has no answer for a model or saves a wrong one.
 """
 
 import argparse
 import json
 import os
-import re
 import shlex
 import subprocess
 import sys
@@ -22,27 +23,26 @@ import numpy as np
 Json = dict[str, Any]
 
 NO_ANSWER = "no answer"
-GENERAL_ADVICE = "Express the "
-CONSTANTS_STEP = re.compile(r"Make the \w+'s inputs? (.*?) (?:a constant|constants)\.(?: If [^.]*\.)?")
-# ONNX's name for an operand, and the tensor's if that is another.
-OPERAND = re.compile(r"`(\w+)`(?: \(([^)]*)\))?")
+WRONG = "wrong"
+# A first input is data. A later one of this size at most may be a setting.
+MOST_ELEMENTS = 16
 
 
 def is_numeric(value: object) -> bool:
     return isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
 
 
-def runs(model: bytes, inputs: list[Any]) -> bool:
+def outputs_of(model: bytes | Path, inputs: Json) -> list[Any] | None:
+    """None if it doesn't run."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     try:
         session = onnxruntime.InferenceSession(model, options)
-        session.run(None, {it.name: np.asarray(value) for it, value in zip(session.get_inputs(), inputs, strict=True)})
+        return list(session.run(None, {it.name: np.asarray(inputs[it.name]) for it in session.get_inputs()}))
     except Exception:
-        return False
-    return True
+        return None
 
 
 def build(folder: Path, is_every_test: bool) -> None:
@@ -59,50 +59,54 @@ def build(folder: Path, is_every_test: bool) -> None:
         plain_name, expanded, _ = case.name.partition("_expanded")
         kind = case.name if is_every_test else operators.get(plain_name, plain_name) + expanded
         model = case.model.SerializeToString()
-        if kind in seen or not all(map(is_numeric, inputs)) or not runs(model, inputs):
+        named: Json = {it.name: value for it, value in zip(case.model.graph.input, inputs, strict=False)}
+        if kind in seen or not all(map(is_numeric, inputs)) or outputs_of(model, named) is None:
             continue
         seen.add(kind)
         (folder / f"{case.name}.onnx").write_bytes(model)
-        named: Json = {it.name: value for it, value in zip(case.model.graph.input, inputs, strict=True)}
         np.savez(folder / f"{case.name}.npz", **named)
 
 
-def check(wmk: list[str], target: str, model: Path) -> Json | None:
-    """The target's profile, or None if wmk gave no answer."""
-    command = [*wmk, "check", "-m", model.name, "--target", target, "--format", "json", "--no-cache"]
+def report_of(wmk: list[str], target: str, model: Path, verb: list[str]) -> Json:
+    """Empty if wmk gave no answer."""
+    data = ["--input-data", model.with_suffix(".npz").name] if np.load(model.with_suffix(".npz")).files else []
+    command = [*wmk, *verb, "-m", model.name, *data, "--target", target, "--format", "json"]
     done = subprocess.run(command, cwd=model.parent, capture_output=True, text=True, check=False)
-    profiles: list[Json] = json.loads(done.stdout or "{}").get("profiles", [])
-    return profiles[0] if profiles else None
+    return dict(json.loads(done.stdout or "{}"))
 
 
-def with_constants(model: Path, steps: list[str], folder: Path) -> Path | None:
-    """The model after the steps that ask for constants, which take the test's own values. None for other steps."""
-    import onnx
-
-    asked = [CONSTANTS_STEP.fullmatch(step) for step in steps]
-    if not asked or not all(asked):
-        return None
-    names = {tensor or role for step in asked if step for role, tensor in OPERAND.findall(step[1])}
-    changed = onnx.load(model)
-    if not names <= {it.name for it in changed.graph.input}:
-        return None
-    values = np.load(model.with_suffix(".npz"))
-    for value in [it for it in changed.graph.input if it.name in names]:
-        changed.graph.input.remove(value)
-        changed.graph.initializer.append(onnx.numpy_helper.from_array(values[value.name], value.name))
-    onnx.save(changed, folder / model.name)
-    return folder / model.name
-
-
-def fit_of(profile: Json | None) -> str:
-    if not profile:
+def fit_of(report: Json) -> str:
+    if not report.get("profiles"):
         return NO_ANSWER
+    profile = report["profiles"][0]
     is_folded = any(finding["code"] == "nothing_to_run" for finding in profile.get("findings", []))
     return "nothing to run" if is_folded else str(profile["compiled"]["fit"])
 
 
-def steps_of(profile: Json) -> list[str]:
-    return sorted({it["step"] for it in profile["placement"].get("fallbacks", []) if it.get("step")})
+def settings_of(model: Path) -> list[str]:
+    later = list(np.load(model.with_suffix(".npz")).items())[1:]
+    small = [(name, array.ravel().tolist()) for name, array in later if 0 < array.size <= MOST_ELEMENTS]
+    return [f"--input={name}={','.join(map(str, values))}" for name, values in small]
+
+
+def fit_after_fix(wmk: list[str], target: str, model: Path, options: list[str]) -> str:
+    saved = model.parent / "fixed" / model.name
+    report = report_of(wmk, target, model, ["fix", "--save", str(saved), *options])
+    if not report:
+        return NO_ANSWER
+    for step in report["fix"]["steps"]:
+        print(f"    {step['code']}: {step['message']}")
+    inputs = dict(np.load(model.with_suffix(".npz")))
+    expected, found = outputs_of(model, inputs), outputs_of(saved, inputs)
+    is_changed = any(step["kept"] for step in report["fix"]["steps"])
+    if is_changed and not (expected and found and all(map(are_close, expected, found))):
+        return WRONG
+    return "whole, but out of range" if fit_of(report) == "whole" and not report["fix"]["reached"] else fit_of(report)
+
+
+def are_close(expected: np.ndarray, found: np.ndarray) -> bool:
+    scale = np.abs(np.nan_to_num(expected.astype(float), posinf=0, neginf=0)).max(initial=0)
+    return expected.shape == found.shape and np.allclose(expected, found, rtol=0, atol=1e-4 * scale, equal_nan=True)
 
 
 def show(title: str, counts: Counter[str]) -> None:
@@ -119,37 +123,29 @@ def main() -> int:
     parser.add_argument("--every-test", action="store_true", help="build every test of an operator, and not one")
     arguments = parser.parse_args()
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    stepped = arguments.folder / "stepped"
-    stepped.mkdir(parents=True, exist_ok=True)
+    arguments.folder.mkdir(parents=True, exist_ok=True)
     if not any(arguments.folder.glob("*.onnx")):
         build(arguments.folder, arguments.every_test)
 
-    fits: Counter[str] = Counter()
-    causes: Counter[str] = Counter()
-    advice: Counter[str] = Counter()
-    after_steps: Counter[str] = Counter()
-    for model in sorted(arguments.folder.glob("*.onnx")):
-        profile = check(arguments.wmk, arguments.target, model)
-        fit = fit_of(profile)
-        fits[fit] += 1
-        if fit == "whole":
-            continue
-        found = profile["placement"].get("causes", []) if profile else []
-        steps = steps_of(profile) if profile else []
-        codes = sorted({cause["code"] for cause in found})
-        causes.update(codes)
-        is_general = any(cause["advice"].startswith(GENERAL_ADVICE) for cause in found)
-        advice["a step from the plugin" if steps else "only to express it otherwise" if is_general else "other"] += 1
-        print(f"{model.stem}: {fit}, {', '.join(codes)}. {' '.join(steps)}", flush=True)
-        if changed := with_constants(model, steps, stepped):
-            outcome = fit_of(check(arguments.wmk, arguments.target, changed))
-            after_steps[outcome] += 1
-            print(f"    with those constants: {outcome}", flush=True)
-    show("Fits", fits)
-    show("Causes, by model", causes)
-    show("Advice for the models that are not whole", advice)
-    show("Fits after making the constants that a step asks for", after_steps)
-    return int(fits[NO_ANSWER] > 0)
+    before: Counter[str] = Counter()
+    after: Counter[str] = Counter()
+    with_settings: Counter[str] = Counter()
+    for model in sorted(arguments.folder.resolve().glob("*.onnx")):
+        fit = fit_of(report_of(arguments.wmk, arguments.target, model, ["check"]))
+        before[fit] += 1
+        if fit != "whole":
+            print(f"{model.stem}: {fit}")
+            fit = fit_after_fix(arguments.wmk, arguments.target, model, [])
+            print(f"    after fix: {fit}", flush=True)
+        after[fit] += 1
+        if fit not in ("whole", WRONG) and settings_of(model):
+            fit = fit_after_fix(arguments.wmk, arguments.target, model, settings_of(model))
+            print(f"    with its settings given: {fit}", flush=True)
+        with_settings[fit] += 1
+    show("As they are", before)
+    show("After wmk fix", after)
+    show("After wmk fix, with settings given by --input", with_settings)
+    return int(any(counts[NO_ANSWER] + counts[WRONG] for counts in (before, after, with_settings)))
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ use crate::system::cleanup::Scratch;
 use crate::system::console;
 
 /// An emulator takes seconds to minutes for each.
-const MOST_EMULATED_SAMPLES: usize = 8;
+const MOST_EMULATED_SAMPLES: usize = 4;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -70,8 +70,10 @@ impl Arguments {
     fn request(&self) -> Result<Request> {
         let inputs = self.inputs.options();
         if inputs.llm.is_some() {
-            return Err(Error::usage("`wmk fix` doesn't take --llm: it can't give a decoder a cache of fixed capacity")
-                .advise("Leave it out to fix one phase, at the sizes that you give with --dim."));
+            return Err(Error::usage(
+                "`wmk fix` doesn't take --llm: it can't give a decoder a cache of fixed capacity",
+            )
+            .advise("Leave it out to fix one phase, at the sizes that you give with --dim."));
         }
         let places = PlaceOptions {
             providers: Vec::from_iter(self.provider.clone()),
@@ -131,7 +133,8 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
 }
 
 fn check_binaries_can_be_kept(places: &[Place]) -> Result<()> {
-    let unable: Vec<_> = places.iter().filter(|place| !fix::can_keep_compiled(place)).map(|place| &place.label).collect();
+    let unable: Vec<_> =
+        places.iter().filter(|place| !fix::can_keep_compiled(place)).map(|place| &place.label).collect();
     let message = format!("--compiled: wmk can't save a binary for {}", listed(&unable));
     if unable.len() == places.len() {
         return Err(Error::unavailable(message).advise("Leave it out, or name a Qualcomm chip with --target."));
@@ -200,14 +203,20 @@ fn stage(all: &[(Fixed, String)], destination: &mut Destination) -> Result<()> {
     joints.try_for_each(|(joint, stem)| destination.add(format!("{stem}_parts.json"), |out| write_json(joint, out)))
 }
 
-fn stage_binaries(environment: &Environment, variants: &[Variant], report: &Report, destination: &mut Destination) -> Result<()> {
+fn stage_binaries(
+    environment: &Environment,
+    variants: &[Variant],
+    report: &Report,
+    destination: &mut Destination,
+) -> Result<()> {
     let is_taken = |variant: &&Variant| {
         let profile = report.profiles.iter().find(|profile| profile.label == variant.label);
         profile.and_then(wmk_analysis::judge::fit).is_some_and(|fit| fit != Fit::Refused)
     };
     for variant in variants.iter().filter(|variant| fix::can_keep_compiled(&variant.place)).filter(is_taken) {
         let scratch = Scratch::new()?;
-        let (folder, stem) = destination.compiled_for(variant.workload.model.name.trim_end_matches(".onnx"), &variant.place.label);
+        let (folder, stem) =
+            destination.compiled_for(variant.workload.model.name.trim_end_matches(".onnx"), &variant.place.label);
         for name in fix::keep_compiled(environment, variant, &stem, scratch.path())? {
             destination.add_copy(folder.join(&name), &scratch.path().join(&name))?;
         }

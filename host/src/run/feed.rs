@@ -132,7 +132,8 @@ pub fn run_in_turn(
             options.data = Some(fed);
             options.origin = DataOrigin::EarlierParts { is_seeded: false };
         }
-        if samples_folder.is_none() || models[index + 1..].iter().any(|later| reads_from(later, &models[index..=index])) {
+        if samples_folder.is_none() || models[index + 1..].iter().any(|later| reads_from(later, &models[index..=index]))
+        {
             let samples = prepare(&options, "fed")?;
             run_part(environment, model, &options, &samples, &mut pools, &scratch.folder(&index.to_string())?)?;
         }
@@ -174,6 +175,7 @@ fn write_samples(model: &Model, own: &[Inputs], pools: &[Pool], folder: &Path) -
     fs::create_dir_all(folder)?;
     let graph = &model.onnx.graph;
     let start_token = config::read(&model.path).0.start_token.filter(|_| Decoder::only_prefills(graph));
+    let only_decodes = Decoder::find(graph).is_some_and(|decoder| decoder.only_decodes());
     for (index, pool) in pools.iter().enumerate() {
         let given =
             own.get(index).into_iter().flat_map(|it| it.tensors.iter().filter(|t| !it.seeded.contains(&t.name)));
@@ -182,6 +184,11 @@ fn write_samples(model: &Model, own: &[Inputs], pools: &[Pool], folder: &Path) -
         let shared_tokens = tensors.iter().find(|it| it.name == "input_ids" && pool.contains_key(&it.name));
         if let Some((tokens, start)) = shared_tokens.zip(start_token) {
             shift_right(tokens, start)?;
+        }
+        // A decoder for later steps takes one token at a time.
+        let takes_one = |it: &&mut Tensor| it.name == "input_ids" && it.shape.len() == 2 && only_decodes;
+        for tokens in tensors.iter_mut().filter(takes_one).filter(|tokens| pool.contains_key(&tokens.name)) {
+            inputs::crop(tokens, &[tokens.shape[0], 1])?;
         }
         for input in
             graph.inputs.iter().filter(|input| !own.get(index).is_some_and(|it| !it.seeded.contains(&input.name)))

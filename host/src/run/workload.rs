@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result, Status};
-use wmk_analysis::inputs::{Decoder, InputOptions};
+use wmk_analysis::inputs::{DataOrigin, Decoder, InputOptions};
 use wmk_analysis::judge::as_shipped;
 use wmk_analysis::prose::word;
 use wmk_analysis::report::{self, Phase};
@@ -70,7 +70,10 @@ impl Workload {
     }
 
     pub fn warn_of_inputs(&self) {
-        self.inputs.notes.iter().for_each(|note| console::warn_once(note));
+        // The user has no say in what one part of a pipeline passes to the next.
+        if self.options.origin == DataOrigin::User {
+            self.inputs.notes.iter().for_each(|note| console::warn_once(note));
+        }
     }
 
     /// The label of its profile on a provider or target: that name, then its component and its phase.

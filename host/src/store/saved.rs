@@ -27,7 +27,8 @@ impl Destination {
             return Err(Error::unwritable(path, "--save takes a file that ends in .onnx, or a folder"));
         }
         let stem = path.file_stem().filter(|_| is_file).map(|stem| stem.to_str().map(str::to_owned));
-        let stem = stem.map(|stem| stem.ok_or_else(|| Error::unwritable(path, "its name is not Unicode"))).transpose()?;
+        let stem =
+            stem.map(|stem| stem.ok_or_else(|| Error::unwritable(path, "its name is not Unicode"))).transpose()?;
         let folder = if is_file { path.parent().unwrap_or(Path::new("")) } else { path };
         Ok(Self { folder: folder.to_owned(), stem, protected: Vec::new(), staged: Vec::new() })
     }
@@ -58,14 +59,23 @@ impl Destination {
     pub fn check(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
         let path = self.folder.join(name);
         let absolute = |path: &Path| std::path::absolute(path).ok();
-        let is_same = |other: &PathBuf| same_file::is_same_file(other, &path).unwrap_or_else(|_| absolute(other) == absolute(&path));
+        let is_same = |other: &PathBuf| {
+            same_file::is_same_file(other, &path).unwrap_or_else(|_| absolute(other) == absolute(&path))
+        };
         if self.protected.iter().any(is_same) {
-            return Err(Error::unwritable(&path, "that would replace the model, a sample or the report; choose another --save"));
+            return Err(Error::unwritable(
+                &path,
+                "that would replace the model, a sample or the report; choose another --save",
+            ));
         }
         staged::check_writable(&path).map(|()| path)
     }
 
-    pub fn add(&mut self, name: impl AsRef<Path>, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    pub fn add(
+        &mut self,
+        name: impl AsRef<Path>,
+        content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
         let path = self.check(name)?;
         let staged = Staged::write(&path, content)?.sync()?;
         self.staged.push((path, staged));

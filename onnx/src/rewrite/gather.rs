@@ -37,7 +37,8 @@ fn take_in_tensor(message: &mut Tree, source: &Path) -> io::Result<()> {
     let Some(location) = find("location").filter(|_| message.fields.iter().any(is_external)) else { return Ok(()) };
     let path = source.with_file_name(location);
     let start = number("offset").unwrap_or(0);
-    let end = number("length").map_or_else(|| path.metadata().map(|file| file.len()), |it| Ok(start.saturating_add(it)))?;
+    let end =
+        number("length").map_or_else(|| path.metadata().map(|file| file.len()), |it| Ok(start.saturating_add(it)))?;
     message.remove(tensor::LOCATION);
     message.fields.push((tensor::RAW, Payload::InFile(path, start..end.max(start))));
     Ok(())
@@ -62,7 +63,8 @@ pub fn move_out(tree: &mut Tree, source: &mut (impl Read + Seek), model: &Path) 
 
 /// The field with a large tensor's elements. Packed floats and doubles are laid out as raw data is, and varints are not.
 pub fn large_data(message: &Tree) -> Option<&(u64, Payload)> {
-    let mut data = message.fields.iter().filter(|(it, _)| matches!(*it, tensor::RAW | tensor::FLOATS | tensor::DOUBLES));
+    let mut data =
+        message.fields.iter().filter(|(it, _)| matches!(*it, tensor::RAW | tensor::FLOATS | tensor::DOUBLES));
     let only = data.next().filter(|_| message.kind == Kind::Tensor && data.next().is_none())?;
     (!matches!(only.1, Payload::Scalars(_)) && only.1.length() >= MAX_TENSOR_BYTES).then_some(only)
 }

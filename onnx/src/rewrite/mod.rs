@@ -103,7 +103,9 @@ fn edited(mut source: impl Read + Seek, edit: &Edit) -> Result<Tree, Error> {
 fn allow_unlisted_constants(tree: &mut Tree) {
     let version = |number| Message::default().int(model::IR_VERSION, number).0;
     for (number, payload) in &mut tree.fields {
-        if *number == model::IR_VERSION && matches!(payload, Payload::Scalars(old) if (0..4).any(|it| *old == version(it))) {
+        if *number == model::IR_VERSION
+            && matches!(payload, Payload::Scalars(old) if (0..4).any(|it| *old == version(it)))
+        {
             *payload = Payload::Scalars(version(4));
         }
     }

@@ -39,7 +39,8 @@ pub fn clear_away(main: &mut Tree, removed: &[Tree]) -> Result<(), Error> {
 /// Drops the nodes, the constants and the declarations that no output needs.
 pub fn prune(main: &mut Tree) {
     let names = |number, name| main.children(number).map(move |value| value.text(name));
-    let given: HashSet<String> = names(graph::INPUT, VALUE_NAME).chain(names(graph::INITIALIZER, tensor::NAME)).collect();
+    let given: HashSet<String> =
+        names(graph::INPUT, VALUE_NAME).chain(names(graph::INITIALIZER, tensor::NAME)).collect();
     let makers = main.children(graph::NODE).flat_map(|member| results(member).map(move |name| (name, member)));
     let makers: HashMap<String, &Tree> = makers.filter(|(name, _)| !given.contains(name)).collect();
     let mut needed: HashSet<String> = names(graph::INPUT, VALUE_NAME).collect();

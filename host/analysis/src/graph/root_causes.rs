@@ -97,8 +97,10 @@ fn of_all_nodes(cause: Cause, topology: &Topology) -> Cause {
 
 impl Diagnosis<'_> {
     fn group<'f>(&self, fallbacks: &'f [Fallback]) -> BTreeMap<Kind, Vec<Member<'f>>> {
-        let (in_model, inserted): (Vec<Member>, _) =
-            fallbacks.iter().map(|fallback| (fallback, self.topology.called(&fallback.name))).partition(|(_, node)| node.is_some());
+        let (in_model, inserted): (Vec<Member>, _) = fallbacks
+            .iter()
+            .map(|fallback| (fallback, self.topology.called(&fallback.name)))
+            .partition(|(_, node)| node.is_some());
         let mut groups = BTreeMap::<Kind, Vec<Member>>::new();
         let mut kinds_by_reason = BTreeMap::<&str, BTreeMap<Kind, usize>>::new();
         let by_node: BTreeMap<NodeId, &Fallback> =

@@ -75,6 +75,14 @@ impl Number {
     }
 }
 
+/// As a tensor's file holds them.
+pub fn encode(element: ElementType, numbers: impl IntoIterator<Item = Number>) -> Vec<u8> {
+    let size = element.size().unwrap_or(0);
+    let mut bytes = Vec::new();
+    numbers.into_iter().for_each(|number| bytes.extend_from_slice(&number.to_le_bytes(element)[..size]));
+    bytes
+}
+
 /// The least and greatest value of an integer or boolean type.
 pub fn integer_range(element: ElementType) -> Option<(i128, i128)> {
     let bits = 8 * element.size()? as u32;

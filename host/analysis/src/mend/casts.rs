@@ -24,7 +24,8 @@ fn cast<'s>(site: &'s Site<'s>, to: ElementType) -> Results<'s> {
     let own = site.element_of(*data.first()?).filter(|&own| own != to)?;
     let is_float = [ElementType::F16, ElementType::BF16, ElementType::F32, ElementType::F64].contains(&own);
     let rounds = matches!(op_type, "Div" | "Mod" | "ReduceMean");
-    if op_type == "Cast" || (is_float && to == ElementType::I32) || (!is_float && to == ElementType::F32 && rounds) {
+    let is_standard = op_type != "Cast" && site.node.onnx.domain.is_empty();
+    if !is_standard || (is_float && to == ElementType::I32) || (!is_float && to == ElementType::F32 && rounds) {
         return None;
     }
     site.changes_results.set(match own {
@@ -48,7 +49,8 @@ fn cast<'s>(site: &'s Site<'s>, to: ElementType) -> Results<'s> {
 }
 
 fn is_data(op_type: &str, position: usize) -> bool {
-    let is_index = position == 1 && (op_type.starts_with("Gather") || op_type.starts_with("Scatter") || op_type == "CumSum");
+    let is_index =
+        position == 1 && (op_type.starts_with("Gather") || op_type.starts_with("Scatter") || op_type == "CumSum");
     !is_index && (op_type, position) != ("Where", 0) && !settings(op_type).contains(&position)
 }
 

@@ -73,8 +73,10 @@ impl<'a> Planner<'a> {
         };
         for id in subject.nodes() {
             let node = &topology.nodes[id];
-            planner.is_blocked[id] = subject.flow.roots.contains(&id) || is_random(node.op_type()) || !node.body.is_empty();
-            let is_copied = SHAPE_READERS.contains(&node.op_type()) || topology.all_read_by(id).all(|it| planner.is_shared(it));
+            planner.is_blocked[id] =
+                subject.flow.roots.contains(&id) || is_random(node.op_type()) || !node.body.is_empty();
+            let is_copied =
+                SHAPE_READERS.contains(&node.op_type()) || topology.all_read_by(id).all(|it| planner.is_shared(it));
             planner.is_copied[id] = is_copied && !planner.is_blocked[id];
             let behind = planner.makers(id).map(|maker| planner.generation[maker]).max().unwrap_or(0);
             planner.generation[id] = behind + usize::from(planner.is_blocked[id]);
@@ -131,7 +133,9 @@ impl<'a> Planner<'a> {
     fn joins_behind(&self, id: NodeId, group: &BTreeSet<NodeId>) -> bool {
         let topology = self.subject.topology;
         let is_inside = |value: ValueId| topology.values[value].producer.is_some_and(|maker| group.contains(&maker));
-        let is_only_reader = |value: &ValueId| is_inside(*value) && self.readers[*value].iter().all(|it| *it == id || group.contains(it));
+        let is_only_reader = |value: &ValueId| {
+            is_inside(*value) && self.readers[*value].iter().all(|it| *it == id || group.contains(it))
+        };
         let is_at_hand = |value: ValueId| is_inside(value) || self.subject.is_fixed[value];
         topology.all_read_by(id).all(is_at_hand) && topology.all_read_by(id).any(|value| is_only_reader(&value))
     }
@@ -139,7 +143,8 @@ impl<'a> Planner<'a> {
     /// The tensors that `nodes` need from outside, once they have their own copies of what is shared.
     fn inputs_of(&self, nodes: &BTreeSet<NodeId>) -> BTreeSet<ValueId> {
         let topology = self.subject.topology;
-        let with_copies = reachable(&Vec::from_iter(nodes.clone()), |id| self.makers(id).filter(|&it| self.is_copied[it]).collect());
+        let with_copies =
+            reachable(&Vec::from_iter(nodes.clone()), |id| self.makers(id).filter(|&it| self.is_copied[it]).collect());
         let is_outside = |&value: &ValueId| {
             !self.is_shared(value) && topology.values[value].producer.is_none_or(|maker| !nodes.contains(&maker))
         };
@@ -148,14 +153,16 @@ impl<'a> Planner<'a> {
 
     fn share_of(&self, nodes: &BTreeSet<NodeId>) -> f64 {
         let sum = |macs: &mut dyn Iterator<Item = u64>| crate::stats::sum(macs) as f64;
-        crate::stats::ratio(sum(&mut nodes.iter().map(|&id| self.macs[id])), sum(&mut self.macs.iter().copied())).unwrap_or(0.0)
+        crate::stats::ratio(sum(&mut nodes.iter().map(|&id| self.macs[id])), sum(&mut self.macs.iter().copied()))
+            .unwrap_or(0.0)
     }
 
     /// Padded results can be cut to length by an application, and not by a later part.
     fn suits_accelerator(&self, group: &BTreeSet<NodeId>, unpaddable: &[String]) -> bool {
         let values = &self.subject.topology.values;
         let mut varying = self.inputs_of(group).into_iter().filter(|&value| !self.subject.is_steady[value]).peekable();
-        let is_last = || group.iter().flat_map(|&id| self.followers(id)).all(|it| group.contains(&it) || self.is_copied[it]);
+        let is_last =
+            || group.iter().flat_map(|&id| self.followers(id)).all(|it| group.contains(&it) || self.is_copied[it]);
         self.share_of(group) >= WORTH_A_PART
             && (varying.peek().is_none() || is_last())
             && varying.all(|value| unpaddable.iter().all(|name| name != values[value].name))
@@ -178,8 +185,10 @@ impl<'a> Planner<'a> {
             }
         }
         let inputs: Vec<BTreeSet<ValueId>> = members.iter().map(|nodes| self.inputs_of(nodes)).collect();
-        let is_wanted = |value: &ValueId| topology.values[*value].is_output || inputs.iter().any(|it| it.contains(value));
-        let names = |values: &mut dyn Iterator<Item = ValueId>| values.map(|it| topology.values[it].name.to_owned()).collect();
+        let is_wanted =
+            |value: &ValueId| topology.values[*value].is_output || inputs.iter().any(|it| it.contains(value));
+        let names =
+            |values: &mut dyn Iterator<Item = ValueId>| values.map(|it| topology.values[it].name.to_owned()).collect();
         let part = |(place, nodes): (usize, &BTreeSet<NodeId>)| Part {
             is_for_accelerator: place % 2 == 1,
             inputs: names(&mut inputs[place].iter().copied()),

@@ -40,7 +40,8 @@ impl<'t> Norm<'t> {
             }
             _ => (under, None),
         };
-        let squares = maker(reduction.input(0)).filter(|_| matches!(reduction.op_type(), "ReduceMean" | "ReduceSum"))?;
+        let squares =
+            maker(reduction.input(0)).filter(|_| matches!(reduction.op_type(), "ReduceMean" | "ReduceSum"))?;
         let is_square = match squares.op_type() {
             "Pow" => squares.input(1).and_then(|power| scalar(topology, power)) == Some(2.0),
             op_type => op_type == "Mul" && squares.input(0) == squares.input(1),
@@ -64,7 +65,8 @@ fn scalar(topology: &Topology, value: ValueId) -> Option<f64> {
 fn rescale_norms(subject: &Subject, at: NodeId) -> Option<Mend> {
     let topology = subject.topology;
     let norm = |id: NodeId| Norm::ending_at(topology, &topology.nodes[id]);
-    let is_centred = |norm: &Norm| topology.values[norm.x].producer.is_some_and(|it| topology.nodes[it].op_type() == "Sub");
+    let is_centred =
+        |norm: &Norm| topology.values[norm.x].producer.is_some_and(|it| topology.nodes[it].op_type() == "Sub");
     let culprit = subject.nodes().filter_map(norm).find(|norm| norm.holds(topology, at))?;
     let alike = subject.nodes().filter(|&id| norm(id).is_some_and(|it| is_centred(&it) == is_centred(&culprit)));
     rewrite_each(subject, &Vec::from_iter(alike), StepCode::RescaleNorms, rescaled)
@@ -85,13 +87,16 @@ fn rescaled<'s>(site: &'s Site<'s>) -> Results<'s> {
 
 fn with_higher_floor<'s>(site: &'s Site<'s>) -> Results<'s> {
     let topology = site.subject.topology;
-    let is_low = |&position: &usize| site.node.input(position).and_then(|it| scalar(topology, it)).is_some_and(|it| it > 0.0 && it < FLOOR);
+    let is_low = |&position: &usize| {
+        site.node.input(position).and_then(|it| scalar(topology, it)).is_some_and(|it| it > 0.0 && it < FLOOR)
+    };
     let position = match site.node.op_type() {
         "Add" | "Max" => (0..site.node.inputs.len()).find(is_low),
         "Clip" => Some(1).filter(is_low),
         _ => None,
     };
-    site.changes_results.set(Some("Its floor is now 0.0001, which changes results wherever values are near that or lower."));
+    site.changes_results
+        .set(Some("Its floor is now 0.0001, which changes results wherever values are near that or lower."));
     let Some(position) = position else {
         let is_in_attribute = site.node.op_type() == "Clip" && site.float("min", 0.0) > 0.0;
         return site.same(&site.inputs(), &[("min", (FLOOR as f32).into())]).filter(|_| is_in_attribute);

@@ -55,7 +55,9 @@ fn lowered<'s>(site: &'s Site<'s>, most: usize) -> Results<'s> {
             site.same(&[operands[0], site.ints(merged)], &[])
         }
         "Transpose" => {
-            let order = site.list("perm").map_or(Some((0..dims.len()).rev().collect()), |it| it.iter().map(|&axis| site.axis(axis)).collect::<Option<Vec<_>>>())?;
+            let order = site.list("perm").map_or(Some((0..dims.len()).rev().collect()), |it| {
+                it.iter().map(|&axis| site.axis(axis)).collect::<Option<Vec<_>>>()
+            })?;
             Some(vec![transposed(site, elements(site, 0)?, dims, &order, most)])
         }
         "Concat" => {
@@ -82,7 +84,8 @@ fn lowered<'s>(site: &'s Site<'s>, most: usize) -> Results<'s> {
         _ if op_type.starts_with("Reduce") => {
             let axes = site.reduced_axes()?;
             let runs = runs(dims, |axis| axes.contains(&axis));
-            let reduced: Vec<usize> = (0..runs.len()).filter(|&run| runs[run].iter().any(|it| axes.contains(it))).collect();
+            let reduced: Vec<usize> =
+                (0..runs.len()).filter(|&run| runs[run].iter().any(|it| axes.contains(it))).collect();
             let merged = Some(merged(dims, &runs)).filter(|it| it.len() <= most && !reduced.is_empty())?;
             Some(vec![elements(site, 0)?.reshape(&merged).reduce(op_type, &reduced)])
         }
@@ -105,7 +108,9 @@ fn broadcast<'s>(site: &'s Site<'s>, most: usize) -> Option<(Vec<Term<'s>>, Vec<
     let result = site.result_dims(0)?;
     let count = if site.node.op_type() == "Expand" { 1 } else { site.node.inputs.len() };
     let padded = |position: usize| match site.node.input(position) {
-        Some(_) => site.dims(position).and_then(|dims| Some([&vec![1; result.len().checked_sub(dims.len())?], dims].concat())),
+        Some(_) => {
+            site.dims(position).and_then(|dims| Some([&vec![1; result.len().checked_sub(dims.len())?], dims].concat()))
+        }
         None => Some(vec![1; result.len()]),
     };
     let shapes = (0..count).map(padded).collect::<Option<Vec<_>>>()?;
@@ -145,7 +150,8 @@ pub fn transposed<'s>(site: &'s Site<'s>, mut term: Term<'s>, dims: &[u64], orde
 /// One axis at a time.
 fn sliced<'s>(site: &'s Site<'s>) -> Option<Term<'s>> {
     let (starts, ends) = (site.given_ints(1)?, site.given_ints(2)?);
-    let or_else = |position, default: Vec<i64>| site.node.input(position).map_or(Some(default), |_| site.given_ints(position));
+    let or_else =
+        |position, default: Vec<i64>| site.node.input(position).map_or(Some(default), |_| site.given_ints(position));
     let axes = or_else(3, (0..starts.len() as i64).collect())?;
     let steps = or_else(4, vec![1; starts.len()])?;
     let mut dims = site.dims(0)?.to_vec();

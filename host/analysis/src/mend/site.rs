@@ -8,7 +8,7 @@ use wmk_onnx::{Attribute, Data, ElementType, Tensor};
 use super::{Mend, Subject};
 use crate::graph::{Node, NodeId, ValueId};
 use crate::inputs::element_of;
-use crate::inputs::values::Number;
+use crate::inputs::values::{self, Number};
 use crate::report::StepCode;
 
 pub type Attributes<'a> = &'a [(&'a str, Attribute)];
@@ -40,7 +40,12 @@ pub struct Term<'s> {
 }
 
 /// Rewrites each of `nodes` for which `rule` has a way. None if it has none for any.
-pub fn rewrite_each(subject: &Subject, nodes: &[NodeId], code: StepCode, rule: impl for<'s> Fn(&'s Site<'s>) -> Results<'s>) -> Option<Mend> {
+pub fn rewrite_each(
+    subject: &Subject,
+    nodes: &[NodeId],
+    code: StepCode,
+    rule: impl for<'s> Fn(&'s Site<'s>) -> Results<'s>,
+) -> Option<Mend> {
     let mut mend = Mend { code, ..Mend::default() };
     let mut twins = Twins::new();
     for node in nodes.iter().map(|&id| &subject.topology.nodes[id]).filter(|node| node.body.is_empty()) {
@@ -203,10 +208,8 @@ impl<'a> Site<'a> {
         }
     }
 
-    pub fn tensor(&self, element: ElementType, dims: &[u64], values: impl IntoIterator<Item = Number>) -> Term<'_> {
-        let plain = element_of(element).unwrap_or_default();
-        let size = plain.size().unwrap_or(0);
-        let bytes = values.into_iter().flat_map(|value| value.to_le_bytes(plain).into_iter().take(size)).collect();
+    pub fn tensor(&self, element: ElementType, dims: &[u64], numbers: impl IntoIterator<Item = Number>) -> Term<'_> {
+        let bytes = values::encode(element_of(element).unwrap_or_default(), numbers);
         let name = self.fresh_name("constant");
         self.constants.borrow_mut().push(Tensor::new(&name, element, dims, Data::Inline(bytes)));
         self.named(&name)
@@ -293,7 +296,8 @@ impl<'s> Term<'s> {
 
     /// `count` places along `axis`, from `start` on and `step` apart.
     pub fn slice(self, axis: usize, start: u64, count: u64, step: u64) -> Self {
-        let operands = [start, start + count.saturating_sub(1) * step + 1, axis as u64, step].map(|it| self.site.ints([it]));
+        let operands =
+            [start, start + count.saturating_sub(1) * step + 1, axis as u64, step].map(|it| self.site.ints([it]));
         self.site.op("Slice", &[&[self], &operands[..]].concat(), &[])
     }
 }

@@ -79,7 +79,9 @@ impl<'a> Subject<'a> {
         let is_stored = |value: ValueId| {
             !self.is_fixed[value] || self.topology.values[value].producer.is_none_or(|maker| self.is_foldable[maker])
         };
-        let bytes = |values: &mut dyn Iterator<Item = ValueId>| crate::stats::sum(values.filter_map(|it| self.shapes.bytes(it)));
+        let bytes = |values: &mut dyn Iterator<Item = ValueId>| {
+            crate::stats::sum(values.filter_map(|it| self.shapes.bytes(it)))
+        };
         let read = bytes(&mut self.topology.all_read_by(id));
         !QDQ.contains(&node.op_type())
             && !["Sequence", "Optional"].iter().any(|kind| node.op_type().contains(kind))

@@ -47,7 +47,14 @@ impl<'a> Sides<'a> {
         variants: [&'a Variant<'a>; 2],
         timeout: Duration,
     ) -> Result<Self> {
-        Ok(Self { environment, variants, samples: samples::timed(variants)?, timeout, unoptimized: false, _inputs: None })
+        Ok(Self {
+            environment,
+            variants,
+            samples: samples::timed(variants)?,
+            timeout,
+            unoptimized: false,
+            _inputs: None,
+        })
     }
 
     /// Calls `each` with a sample's index and what both `models` gave for it. Those files are deleted when it returns.

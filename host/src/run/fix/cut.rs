@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use wmk_analysis::accuracy::judge::{self, Standing};
-use wmk_analysis::accuracy::{Outputs, worst};
+use wmk_analysis::accuracy::{Outputs, describe, worst};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::{InputOptions, Variety, onnx_element};
 use wmk_analysis::mend::parts::{self, Part};
@@ -20,8 +20,8 @@ use crate::run::accuracy::{Sampler, add_sample};
 use crate::run::feed::{self, Pool};
 use crate::run::reveal;
 use crate::store::derived::DerivedModel;
-use crate::store::model::inputs::{self, samples};
 use crate::store::model::Model;
+use crate::store::model::inputs::{self, samples};
 use crate::system::cleanup::Scratch;
 
 /// A padded length is a multiple of this, which NPUs work in.
@@ -38,7 +38,13 @@ struct Cutting<'a> {
 }
 
 /// The parts, each fixed in its turn. None if cutting is of no use, and then `step` says why.
-pub fn cut(fixer: &Fixer, drafts: &Drafts, draft: &Arc<Model>, stem: &str, step: &mut FixStep) -> Result<Option<Fixed>> {
+pub fn cut(
+    fixer: &Fixer,
+    drafts: &Drafts,
+    draft: &Arc<Model>,
+    stem: &str,
+    step: &mut FixStep,
+) -> Result<Option<Fixed>> {
     let mut unpaddable = Vec::new();
     step.message = "no part with a fixed shape has enough of the work".to_owned();
     while let Some(parts) = drafts.study(draft, |subject, _| Ok(parts::plan(subject, &unpaddable)))? {
@@ -46,12 +52,15 @@ pub fn cut(fixer: &Fixer, drafts: &Drafts, draft: &Arc<Model>, stem: &str, step:
         let padded: Vec<String> = padded.collect();
         let cutting = Cutting::new(drafts, draft, parts, fixer.pad_to)?;
         match cutting.prove(draft) {
-            Ok(accuracy) if judge::standing(&accuracy) <= if padded.is_empty() { Standing::Same } else { Standing::Coarser } => {
+            Ok(accuracy)
+                if judge::standing(&accuracy) <= if padded.is_empty() { Standing::Same } else { Standing::Coarser } =>
+            {
                 step.sqnr_db = worst(&accuracy.outputs).and_then(|output| output.sqnr_db);
                 return cutting.fix_parts(fixer, draft, stem, step);
             }
             Ok(accuracy) => {
-                let how = judge::breakage(&accuracy).unwrap_or("their outputs can't be held against its own".to_owned());
+                let how =
+                    worst(&accuracy.outputs).map(|it| format!("`{}`, {}", it.name, describe(it))).unwrap_or_default();
                 step.message = format!("the parts don't give the model's results: {how}");
             }
             Err(error) if padded.is_empty() => return Err(error),
@@ -96,8 +105,11 @@ impl<'a> Cutting<'a> {
         for (sizes, padding) in &mut by_sizes {
             let longest = sizes.iter().copied().max().unwrap_or(1);
             padding.size = pad_to.unwrap_or(longest.next_multiple_of(PADDING_STEP));
-            for (output, axis) in part.outputs.iter().flat_map(|it| self.varying_axes(it).into_iter().map(move |axis| (it, axis))) {
-                let ratios: Vec<f64> = self.sizes(output, axis).iter().zip(sizes).map(|(&out, &it)| out as f64 / it as f64).collect();
+            for (output, axis) in
+                part.outputs.iter().flat_map(|it| self.varying_axes(it).into_iter().map(move |axis| (it, axis)))
+            {
+                let ratios: Vec<f64> =
+                    self.sizes(output, axis).iter().zip(sizes).map(|(&out, &it)| out as f64 / it as f64).collect();
                 if ratios.iter().all(|ratio| *ratio == ratios[0]) {
                     padding.outputs.insert(output.clone(), Growth { axis, per_place: ratios[0] });
                 }
@@ -114,7 +126,7 @@ impl<'a> Cutting<'a> {
             let edit = Edit {
                 only_inputs: Some(part.inputs.iter().map(|name| self.declared(name, part, paddings)).collect()),
                 outputs: Some(part.outputs.clone()),
-                values: part.outputs.iter().map(|name| self.declared_output(name)).collect(),
+                values: part.outputs.iter().map(|name| self.declared_output(name, part)).collect(),
                 prune: true,
                 ..Edit::default()
             };
@@ -136,26 +148,36 @@ impl<'a> Cutting<'a> {
         for (axis, dim) in value.shape.iter_mut().flatten().enumerate() {
             match paddings.iter().position(|padding| padding.inputs.get(name) == Some(&axis)) {
                 Some(length) => *dim = Dim::Named(length_name(length)),
-                None if !part.is_for_accelerator && part.varying_inputs.iter().any(|it| it == name) => *dim = Dim::Unknown,
+                None if !part.is_for_accelerator && part.varying_inputs.iter().any(|it| it == name) => {
+                    *dim = Dim::Unknown
+                }
                 None => {}
             }
         }
         value
     }
 
-    /// The runtime works out the sizes, which padding changes.
-    fn declared_output(&self, name: &str) -> Value {
+    /// Its sizes are left open unless the part is for an accelerator and has none that depend on values.
+    fn declared_output(&self, name: &str, part: &Part) -> Value {
         let seen = &self.seen[name][0];
         let mut value = Value::fixed(name, onnx_element(seen.element_type), &seen.shape);
-        value.shape.iter_mut().flatten().for_each(|dim| *dim = Dim::Unknown);
+        if part.needs_padding() || !part.is_for_accelerator {
+            value.shape.iter_mut().flatten().for_each(|dim| *dim = Dim::Unknown);
+        }
         value
     }
 
-    /// The parts behind a model that only passes the whole model's inputs on, so that each finds those it needs.
-    fn pipeline(&self, draft: &Arc<Model>, stem: &str, inputs: &InputOptions) -> Result<(Vec<Arc<Model>>, Vec<InputOptions>)> {
+    /// The parts behind a model that passes the whole model's inputs on, so that each finds those it needs. That model
+    /// keeps its nodes, since seeded values follow from them.
+    fn pipeline(
+        &self,
+        draft: &Arc<Model>,
+        stem: &str,
+        inputs: &InputOptions,
+    ) -> Result<(Vec<Arc<Model>>, Vec<InputOptions>)> {
         let (mut models, mut each) = self.models(draft, stem)?;
         let outputs = Some(draft.onnx.graph.inputs.iter().map(|input| input.name.clone()).collect());
-        models.insert(0, self.drafts.edited(draft, &Edit { outputs, prune: true, ..Edit::default() })?);
+        models.insert(0, self.drafts.edited(draft, &Edit { outputs, ..Edit::default() })?);
         each.insert(0, inputs.clone());
         Ok((models, each))
     }
@@ -223,7 +245,11 @@ impl<'a> Cutting<'a> {
         }
         step.kept = whole_share > 0.0;
         step.message = match step.kept {
-            true => format!("{} parts, and those that are whole have {} of the work", self.parts.len(), percent(whole_share)),
+            true => format!(
+                "{} parts, and those that are whole have {} of the work",
+                self.parts.len(),
+                percent(whole_share)
+            ),
             false => "none of the parts is whole".to_owned(),
         };
         let sizes: Vec<String> = self.paddings.iter().flatten().map(|padding| padding.size.to_string()).collect();

@@ -86,12 +86,14 @@ impl<'a> Drafts<'a> {
         if wanted.is_empty() {
             return take(&[]);
         }
-        let probe = DerivedModel::write(&workload.model, Edit { outputs: Some(wanted), prune: true, ..Edit::default() })?;
+        let probe =
+            DerivedModel::write(&workload.model, Edit { outputs: Some(wanted), prune: true, ..Edit::default() })?;
         let variant = reveal::as_written(self.environment, workload)?;
         let sampler = Sampler { model: &probe.path, unoptimized: true, ..Sampler::new(self.environment, &variant) };
         let mut take = Some(take);
         let mut taken = Err(Error::failed("the run gave no results"));
-        sampler.each(&[&workload.inputs], |_, tensors| take.take().into_iter().for_each(|take| taken = take(tensors)))?;
+        sampler
+            .each(&[&workload.inputs], |_, tensors| take.take().into_iter().for_each(|take| taken = take(tensors)))?;
         taken
     }
 
@@ -127,7 +129,9 @@ fn objection(mend: &Mend, draft: &Model, accuracy: &Accuracy) -> Option<String> 
     };
     match worst.sqnr_db {
         Some(db) if db >= least_db && worst.non_finite == 0 => None,
-        None if worst.blank => Some(format!("`{}` shows nothing on these inputs; give real ones with --input-data", worst.name)),
+        None if worst.blank => {
+            Some(format!("`{}` shows nothing on these inputs; give real ones with --input-data", worst.name))
+        }
         _ => Some(format!("it changes the output `{}`: {}", worst.name, describe(worst))),
     }
 }

@@ -5,12 +5,14 @@ mod drafts;
 mod joint;
 mod search;
 mod standing;
+mod wishes;
 
 use std::sync::Arc;
 
+use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::graph::{self, Topology};
-use wmk_analysis::inputs::InputOptions;
+use wmk_analysis::inputs::{Decoder, InputOptions};
 use wmk_analysis::report::FixStep;
 use wmk_plugin_api::Capability;
 
@@ -22,6 +24,7 @@ use super::models::ModelOptions;
 use super::variants::Demands;
 use super::{Environment, Place, Variant, Workload};
 use crate::store::model::Model;
+use crate::store::named::NamedModel;
 
 /// What every model of a request is fixed for.
 pub struct Fixer<'a> {
@@ -57,14 +60,21 @@ pub struct File {
 
 impl File {
     fn for_cpu(model: &Arc<Model>) -> Self {
-        Self { model: model.clone(), inputs: None, needs_emulator: false, is_whole: false, varying_operands: Vec::new() }
+        Self {
+            model: model.clone(),
+            inputs: None,
+            needs_emulator: false,
+            is_whole: false,
+            varying_operands: Vec::new(),
+        }
     }
 }
 
 impl<'a> Fixer<'a> {
     /// Refuses what no remedy can be tried on, before any work is done.
     pub fn accept(&self, models: &[Arc<Model>]) -> Result<()> {
-        let is_opaque = |model: &&Arc<Model>| model.format.is_some() || graph::is_precompiled(&Topology::new(&model.onnx));
+        let is_opaque =
+            |model: &&Arc<Model>| model.format.is_some() || graph::is_precompiled(&Topology::new(&model.onnx));
         if let Some(model) = models.iter().find(is_opaque) {
             return Err(Error::usage(format!("{} has no ONNX nodes to edit: it is compiled or converted", model.name))
                 .advise("Give the ONNX model that it was made from."));
@@ -72,8 +82,11 @@ impl<'a> Fixer<'a> {
         let demands = |place| Demands::of(place, self.source.precision);
         if let Some(other) = self.places.iter().find(|place| demands(place) != demands(&self.places[0])) {
             let first = &self.places[0].label;
-            return Err(Error::usage(format!("{first} and {} take different forms of {}", other.label, self.source.precision))
-                .advise("One file can't suit both. Run `wmk fix` once for each."));
+            return Err(Error::usage(format!(
+                "{first} and {} take different forms of {}",
+                other.label, self.source.precision
+            ))
+            .advise("One file can't suit both. Run `wmk fix` once for each."));
         }
         Ok(())
     }
@@ -90,7 +103,15 @@ impl<'a> Fixer<'a> {
 
     /// The file at each place.
     pub fn variants(&self, model: &Arc<Model>, inputs: &InputOptions) -> Result<Vec<Variant<'a>>> {
-        let workload = Workload::new(model, inputs)?;
+        let mut workload = Workload::of(NamedModel::of(model)?, inputs)?;
+        workload.warn_of_inputs();
+        if Decoder::find(&model.onnx.graph).is_some() {
+            workload.findings.push(codes::KV_CACHE.raise(
+                "The model has a KV cache, which grows with each token. The saved file takes it at one length only.",
+                "Save one file for each length that you need, or export the decoder with a cache of fixed capacity.",
+            ));
+        }
+        let workload = Arc::new(workload);
         Ok(self.places.iter().map(|place| Variant::new(&workload, place)).collect())
     }
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use wmk_analysis::accuracy::judge;
 use wmk_analysis::accuracy::range::Escape;
+use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::InputOptions;
 use wmk_analysis::prose::word;
-use wmk_analysis::report::{Fit, Profile, Remedy, Report};
+use wmk_analysis::report::{Cause, Fit, Profile, Remedy, Report};
 use wmk_analysis::units::plural;
-use wmk_analysis::codes;
 
 use super::Fixer;
 use crate::run::accuracy::{Scrutiny, of_chip, ranges};
@@ -67,7 +67,13 @@ impl Checked {
         let counts = Counts { warmup: Some(0), iterations: Some(1), rounds: None };
         let orders = Orders { counts, run_folder: None, scrutiny: Scrutiny::Placement };
         let mut report = Report::new();
-        runner::run(environment, &variants, orders, &mut Importer::new(environment, import::Options::default())?, &mut report)?;
+        runner::run(
+            environment,
+            &variants,
+            orders,
+            &mut Importer::new(environment, import::Options::default())?,
+            &mut report,
+        )?;
         if let Some(failure) = report.failures.first() {
             return Err(Error::new(failure.status, format!("{}: {}", failure.subject, failure.message)));
         }
@@ -83,27 +89,33 @@ impl Checked {
         self.profiles.iter().all(|profile| fit_of(profile) == Fit::Whole)
     }
 
+    pub fn causes(&self) -> impl Iterator<Item = (&Profile, &Cause)> {
+        self.profiles.iter().flat_map(|profile| profile.causes().iter().map(move |cause| (profile, cause)))
+    }
+
     fn standing(&self, profile: &Profile) -> Standing {
         Standing {
             fit: fit_of(profile),
-            cpu_nodes: profile.unplanned_fallbacks().len(),
+            cpu_nodes: if fit_of(profile) == Fit::Refused { 0 } else { profile.unplanned_fallbacks().len() },
             escapes: self.escapes.iter().filter(|escape| of_chip::applies(escape, profile)).count(),
         }
     }
 
-    /// The first node that each compiler gave up at, and each tensor that is out of range.
+    /// The nodes that keep each refused model off its chip, with their types, and each tensor that is out of range.
     fn obstacles(&self) -> Vec<&String> {
-        let refusing = self.profiles.iter().filter(|it| it.compiled.as_ref().is_some_and(|it| it.refusal.is_some()));
-        let roots = refusing.flat_map(Profile::causes).flat_map(|cause| &cause.roots);
-        roots.chain(self.escapes.iter().map(|escape| &escape.tensor)).collect()
+        let causes = self.profiles.iter().filter(|it| fit_of(it) == Fit::Refused).flat_map(Profile::causes);
+        let nodes = causes.flat_map(|cause| cause.roots.iter().chain(&cause.op_types));
+        nodes.chain(self.escapes.iter().map(|escape| &escape.tensor)).collect()
     }
 
     pub fn change_from(&self, before: &Self) -> Change {
         let pairs = before.profiles.iter().zip(&self.profiles);
-        let standings: Vec<_> = pairs.map(|(old, new)| (&new.label, before.standing(old), self.standing(new))).collect();
+        let standings: Vec<_> =
+            pairs.map(|(old, new)| (place_of(new), before.standing(old), self.standing(new))).collect();
         let said = |is_listed: fn(&Standing, &Standing) -> bool| {
             let listed = standings.iter().filter(|(_, old, new)| is_listed(old, new));
-            let phrases: Vec<String> = listed.map(|(label, old, new)| format!("on {label}, {}", new.against(old))).collect();
+            let phrases: Vec<String> =
+                listed.map(|(label, old, new)| format!("on {label}, {}", new.against(old))).collect();
             Some(phrases.join("; ")).filter(|text| !text.is_empty())
         };
         let unchanged = || if self.obstacles() == before.obstacles() { Change::Same } else { Change::Moved };
@@ -121,10 +133,13 @@ impl Standing {
         match (described(old), described(self)) {
             (old, new) if old != new => format!("from {old} to {new}"),
             _ if self.escapes < old.escapes => "a tensor no longer leaves the chip's range".to_owned(),
-            _ if self.escapes > old.escapes => "a tensor leaves the chip's range".to_owned(),
-            _ => format!("from {} to {} refused nodes", old.cpu_nodes, self.cpu_nodes),
+            _ => "a tensor leaves the chip's range".to_owned(),
         }
     }
+}
+
+fn place_of(profile: &Profile) -> &str {
+    profile.target.as_ref().or(profile.live.as_ref().map(|live| &live.provider)).unwrap_or(&profile.label)
 }
 
 /// A CPU takes every node.

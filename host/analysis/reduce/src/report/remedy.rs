@@ -104,9 +104,7 @@ impl fmt::Display for Remedy {
                 "Fix every input's dimensions. If they are fixed, shapes depend on values: `wmk check -m MODEL` names \
                  the nodes."
             }
-            Self::FoldShapes => {
-                "Export the model with fixed shapes, or fold its shape arithmetic into constants."
-            }
+            Self::FoldShapes => "Export the model with fixed shapes, or fold its shape arithmetic into constants.",
             Self::PadOrCut(Some(step)) => &format!("{step} {}", Self::PadOrCut(None)),
             Self::PadOrCut(None) => {
                 "An NPU needs every shape when compiling. Give those nodes a fixed size, with padding and a mask; or cut \

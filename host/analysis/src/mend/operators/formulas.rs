@@ -77,7 +77,8 @@ fn is_infinite<'s>(site: &'s Site<'s>, x: Term<'s>) -> Option<Term<'s>> {
 
 /// Outside training it passes its input on, and its mask is all true.
 pub fn dropout<'s>(site: &'s Site<'s>) -> Results<'s> {
-    let is_off = |value: usize| site.subject.topology.values[value].tensor.and_then(|it| it.inline_bytes()) == Some(&[0]);
+    let is_off =
+        |value: usize| site.subject.topology.values[value].tensor.and_then(|it| it.inline_bytes()) == Some(&[0]);
     let x = site.input(0).filter(|_| site.node.input(2).is_none_or(is_off))?;
     let all_true = |dims| site.tensor(ElementType::BOOL, dims, (0..product(dims)).map(|_| Number::Integer(1)));
     Some([x].into_iter().chain(site.result_dims(1).filter(|_| site.opset() >= 12).map(all_true)).collect())

@@ -37,9 +37,11 @@ pub fn moving_window<'s>(site: &'s Site<'s>) -> Option<Term<'s>> {
     let start = site.node.input(1).filter(|_| site.dims(1) == Some(&[1]) && site.given_int(4, Some(1)) == Some(1))?;
     let sum = site.at(&topology.nodes[topology.values[site.node.input(2)?].producer?]);
     let other = (0..2).find(|&position| sum.node.input(1 - position) == Some(start) && sum.node.op_type() == "Add")?;
-    let length = sum.given_int(other, None).filter(|&length| length > 0 && site.element_of(1) == Some(ElementType::I64))?;
+    let length =
+        sum.given_int(other, None).filter(|&length| length > 0 && site.element_of(1) == Some(ElementType::I64))?;
     let axis = site.axis(site.given_int(3, Some(0))?)?;
-    site.changes_results.set(Some("A window that passes the end of its axis is now an error, and is no longer cut short."));
+    site.changes_results
+        .set(Some("A window that passes the end of its axis is now an error, and is no longer cut short."));
     let places = site.value(start) + site.ints(0..length);
     Some(site.op("Gather", &[site.input(0)?, places], &[("axis", (axis as i32).into())]))
 }
@@ -51,7 +53,11 @@ pub fn triangle<'s>(site: &'s Site<'s>) -> Option<Term<'s>> {
     let is_kept = match site.given_int(1, Some(0)) {
         Some(diagonal) => {
             let is_kept = |index| if is_upper { distance(index) >= diagonal } else { distance(index) <= diagonal };
-            site.tensor(ElementType::BOOL, sides, (0..product(sides)).map(|index| Number::Integer(is_kept(index).into())))
+            site.tensor(
+                ElementType::BOOL,
+                sides,
+                (0..product(sides)).map(|index| Number::Integer(is_kept(index).into())),
+            )
         }
         None => {
             let distances = (0..product(sides)).map(|index| Number::Integer(distance(index).into()));

@@ -44,10 +44,13 @@ pub fn lp<'s>(site: &'s Site<'s>) -> Option<Term<'s>> {
 pub fn max<'s>(site: &'s Site<'s>) -> Option<Term<'s>> {
     let mut dims = site.dims(0)?.to_vec();
     let result_dims = site.result_dims(0)?;
-    let mut term = site.input(0).filter(|_| site.node.onnx.text("auto_pad").is_none_or(|it| !it.starts_with("SAME")))?;
+    let mut term =
+        site.input(0).filter(|_| site.node.onnx.text("auto_pad").is_none_or(|it| !it.starts_with("SAME")))?;
     for (index, &window) in site.list("kernel_shape")?.iter().enumerate() {
         let axis = index + 2;
-        let setting = |name, default| site.list(name).and_then(|values| values.get(index)).map_or(default, |it| it.unsigned_abs());
+        let setting = |name, default| {
+            site.list(name).and_then(|values| values.get(index)).map_or(default, |it| it.unsigned_abs())
+        };
         let (stride, dilation, before) = (setting("strides", 1), setting("dilations", 1), setting("pads", 0));
         let count = *result_dims.get(axis)?;
         let reach = (count - 1) * stride + (window.unsigned_abs().checked_sub(1)?) * dilation + 1;

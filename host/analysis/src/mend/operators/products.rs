@@ -2,9 +2,9 @@
 
 use std::f64::consts::TAU;
 
+use crate::mend::PLAIN_RANK;
 use crate::mend::ranks::{three_axes, transposed};
 use crate::mend::site::{Results, Site, Term, list, product};
-use crate::mend::PLAIN_RANK;
 
 /// A transform of this length has a matrix of 64 MiB.
 const LONGEST_TRANSFORM: u64 = 2048;
@@ -16,8 +16,11 @@ fn swap_last_two<'s>(site: &'s Site<'s>, term: Term<'s>, rank: usize) -> Term<'s
 }
 
 pub fn gemm<'s>(site: &'s Site<'s>) -> Option<Term<'s>> {
-    let operand = |position, flag| site.input(position).map(|it| if site.int(flag, 0) == 0 { it } else { swap_last_two(site, it, 2) });
-    let scaled = |term: Term<'s>, name| Some(site.float(name, 1.0)).filter(|&it| it != 1.0).map_or(term, |it| term * it);
+    let operand = |position, flag| {
+        site.input(position).map(|it| if site.int(flag, 0) == 0 { it } else { swap_last_two(site, it, 2) })
+    };
+    let scaled =
+        |term: Term<'s>, name| Some(site.float(name, 1.0)).filter(|&it| it != 1.0).map_or(term, |it| term * it);
     let result = scaled(operand(0, "transA")?.with("MatMul", operand(1, "transB")?), "alpha");
     Some(site.input(2).map_or(result, |bias| result + scaled(bias, "beta")))
 }
@@ -49,16 +52,19 @@ pub fn dft<'s>(site: &'s Site<'s>) -> Option<Term<'s>> {
     let (&parts, dims) = site.dims(0)?.split_last()?;
     let axis = site.axis(if site.opset() >= 20 { site.given_int(2, Some(-2))? } else { site.int("axis", 1) })?;
     let [before, given, after] = three_axes(dims, Some(axis).filter(|&axis| axis < dims.len())?);
-    let length = u64::try_from(site.given_int(1, Some(given as i64))?).ok().filter(|&it| it.max(given) <= LONGEST_TRANSFORM)?;
+    let length =
+        u64::try_from(site.given_int(1, Some(given as i64))?).ok().filter(|&it| it.max(given) <= LONGEST_TRANSFORM)?;
     let is_inverse = site.int("inverse", 0) == 1;
     let result_dims = site.result_dims(0).filter(|dims| dims.last() == Some(&2))?;
     let frequencies = result_dims[axis];
     let entry = |from: u64, part: u64, to: u64| {
         let [real, imaginary] = if from < length { wave(from, to, length) } else { [0.0; 2] };
-        let [real, imaginary] = if is_inverse { [real, -imaginary].map(|it| it / length as f64) } else { [real, imaginary] };
+        let [real, imaginary] =
+            if is_inverse { [real, -imaginary].map(|it| it / length as f64) } else { [real, imaginary] };
         if part == 0 { [real, imaginary] } else { [-imaginary, real] }
     };
-    let entries = (0..given * parts).flat_map(|row| (0..frequencies).flat_map(move |to| entry(row / parts, row % parts, to)));
+    let entries =
+        (0..given * parts).flat_map(|row| (0..frequencies).flat_map(move |to| entry(row / parts, row % parts, to)));
     let matrix = site.numbers(&[given * parts, frequencies * 2], entries);
     let swapped = |term, dims: [u64; 4]| transposed(site, term, &dims, &[0, 2, 1, 3], PLAIN_RANK);
     let rows = swapped(site.input(0)?, [before, given, after, parts]).reshape(&[before * after, given * parts]);
@@ -67,10 +73,13 @@ pub fn dft<'s>(site: &'s Site<'s>) -> Option<Term<'s>> {
 
 /// A convolution whose kernels are the waves, for a real signal.
 pub fn stft<'s>(site: &'s Site<'s>) -> Option<Term<'s>> {
-    let (&[batch, samples, 1], result_dims @ &[_, _, frequencies, 2]) = (site.dims(0)?, site.result_dims(0)?) else { return None };
+    let (&[batch, samples, 1], result_dims @ &[_, _, frequencies, 2]) = (site.dims(0)?, site.result_dims(0)?) else {
+        return None;
+    };
     let of_window = site.dims(2).and_then(|dims| dims.first()).map(|&length| length as i64);
     let length = u64::try_from(site.given_int(3, of_window)?).ok().filter(|&it| it <= LONGEST_TRANSFORM)?;
-    let entries = (0..frequencies * 2).flat_map(|row| (0..length).map(move |at| wave(at, row / 2, length)[row as usize % 2]));
+    let entries =
+        (0..frequencies * 2).flat_map(|row| (0..length).map(move |at| wave(at, row / 2, length)[row as usize % 2]));
     let kernels = site.numbers(&[frequencies * 2, 1, length], entries);
     let kernels = site.input(2).map_or(kernels, |window| kernels * window);
     let signal = site.input(0)?.reshape(&[batch, 1, samples]);

@@ -4,7 +4,7 @@ use wmk_plugin_api::Severity;
 
 use super::cell;
 use crate::prose::word;
-use crate::render::document::{Column, Document, Table};
+use crate::render::document::Document;
 use crate::report::{Fix, FixStep, IDENTICAL_DB};
 use crate::units;
 
@@ -13,24 +13,19 @@ pub fn steps(document: &mut Document, fix: &Fix) {
     if fix.steps.is_empty() {
         document.note(if fix.reached { "None was needed." } else { "wmk has none for what is left." });
     }
-    let columns = [Column::text("Remedy"), Column::text("Part"), Column::number("Nodes"), Column::text("Kept")];
-    let mut table = Table::new(columns.into_iter().chain([Column::number("Outputs")]));
     for step in &fix.steps {
-        table.row([
-            title(step),
-            step.component.clone().unwrap_or_default(),
-            cell(Some(step.nodes.len() as u64).filter(|&count| count > 0), units::exact),
-            if step.kept { "yes" } else { "no" }.to_owned(),
-            cell(step.sqnr_db, |db| if db >= IDENTICAL_DB { "identical".to_owned() } else { format!("{db:.1} dB") }),
-        ]);
+        let nodes = (!step.nodes.is_empty()).then(|| units::plural(step.nodes.len() as u64, "node"));
+        let outputs = step.sqnr_db.map(|db| match db >= IDENTICAL_DB {
+            true => "identical outputs".to_owned(),
+            false => format!("outputs at {db:.1} dB"),
+        });
+        let phrases = [Some(title(step)), nodes, outputs, Some(step.message.clone())];
+        document.fact(if step.kept { "Kept" } else { "Dropped" }, phrases.into_iter().flatten());
     }
-    document.table(table);
-    for step in &fix.steps {
-        let part = cell(step.component.as_ref(), |part| format!(" in {part}"));
-        document.note(format!("{}{part}: {}.", title(step), step.message.trim_end_matches('.')));
-    }
-    for (step, change) in fix.steps.iter().filter(|step| step.kept).filter_map(|it| Some((it, it.changes_results.as_ref()?))) {
-        let message = format!("{} changes results on purpose. {change}", title(step));
+    for (step, change) in
+        fix.steps.iter().filter(|step| step.kept).filter_map(|it| Some((it, it.changes_results.as_ref()?)))
+    {
+        let message = format!("The remedy `{}` changes results on purpose. {change}", title(step));
         document.finding(Severity::Warning, message, "Check your task's own metric before you ship it.");
     }
 }
@@ -45,5 +40,5 @@ pub fn saved(document: &mut Document, fix: &Fix) {
 }
 
 fn title(step: &FixStep) -> String {
-    word(&step.code).replace('_', " ")
+    word(&step.code).replace('_', " ") + &cell(step.component.as_ref(), |part| format!(" in {part}"))
 }

@@ -110,7 +110,7 @@ fn cut_advice(document: &mut Document, cut: &Cut) {
         units::percent(cut.macs_share)
     );
     let advice = format!(
-        "Cut the model at {} (onnx.utils.extract_model does that), give the part {side} the cut fixed shapes, and check it alone.",
+        "Cut the model at {}, give the part {side} the cut fixed shapes, and check it alone.",
         list(&cut.tensors)
     );
     document.finding(Severity::Info, message, advice);

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::values::Number;
 use wmk_analysis::inputs::{Axis, size_of_element};
+use wmk_analysis::prose::list;
 use wmk_onnx::Value;
 use wmk_plugin_api::Tensor;
 
@@ -87,7 +88,8 @@ impl<'a> Fitting<'a> {
             Ok(Sample { members, shapes })
         };
         let samples = groups.into_iter().map(sample).collect::<Result<Vec<_>>>()?;
-        notes.extend((0..self.inputs.len()).filter_map(|input| self.note_lengths(&samples, input)));
+        notes.extend(self.note_lengths(&samples, "padded", u64::lt));
+        notes.extend(self.note_lengths(&samples, "cut", u64::gt));
         Ok((samples, notes))
     }
 
@@ -146,18 +148,19 @@ impl<'a> Fitting<'a> {
         ))
     }
 
-    fn note_lengths(&self, samples: &[Sample], input: usize) -> Option<String> {
-        let (mut padded, mut cut) = (0, 0);
-        for Sample { members, shapes } in samples {
-            let fitted = shapes[input].as_ref()?;
-            let owns: Vec<_> = members.iter().filter_map(|member| self.shape_of(&member.stored, input)).collect();
-            let lengths = || (0..self.axes[input].len()).filter(|&axis| !self.axes[input][axis].is_batch);
-            padded += u64::from(owns.iter().any(|own| lengths().any(|axis| own[axis] < fitted[axis])));
-            cut += u64::from(owns.iter().any(|own| lengths().any(|axis| own[axis] > fitted[axis])));
-        }
-        let count = samples.len();
-        let name = &self.inputs[input].name;
-        (padded + cut > 0).then(|| format!("`{name}` was padded in {padded} of {count} samples, and cut in {cut}"))
+    /// Says which inputs were `done` to on some samples. `needs_it` gets a sample's own size and the fitted one.
+    fn note_lengths(&self, samples: &[Sample], done: &str, needs_it: fn(&u64, &u64) -> bool) -> Option<String> {
+        let has_had_it = |sample: &Sample, input: usize| {
+            let owns = sample.members.iter().filter_map(|member| self.shape_of(&member.stored, input));
+            let mut sizes =
+                owns.flat_map(|own| own.into_iter().zip(sample.shapes[input].iter().flatten()).zip(&self.axes[input]));
+            sizes.any(|((own, fitted), axis)| !axis.is_batch && needs_it(&own, fitted))
+        };
+        let inputs =
+            Vec::from_iter((0..self.inputs.len()).filter(|&input| samples.iter().any(|it| has_had_it(it, input))));
+        let count = samples.iter().filter(|sample| inputs.iter().any(|&input| has_had_it(sample, input))).count();
+        let names = list(&Vec::from_iter(inputs.iter().map(|&input| &self.inputs[input].name)));
+        (count > 0).then(|| format!("{names}: {done} to fit, in {count} of {} samples", samples.len()))
     }
 }
 
@@ -213,7 +216,13 @@ impl Sample {
 
 /// Cuts a tensor's file down to `shape`, from the start of each axis.
 pub fn crop(tensor: &mut Tensor, shape: &[u64]) -> std::io::Result<()> {
-    let span = |(&from_size, &to_size): (&u64, &u64)| Span { from_size, to_size, from: 0, to: 0, count: from_size.min(to_size) };
+    let span = |(&from_size, &to_size): (&u64, &u64)| Span {
+        from_size,
+        to_size,
+        from: 0,
+        to: 0,
+        count: from_size.min(to_size),
+    };
     let spans: Vec<Span> = tensor.shape.iter().zip(shape).map(span).collect();
     let mut bytes = vec![0; shape.iter().product::<u64>() as usize * size_of_element(tensor.element_type)];
     copy_block(&std::fs::read(&tensor.path)?, &mut bytes, &spans);

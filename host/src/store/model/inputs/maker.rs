@@ -90,13 +90,13 @@ impl<'a> Maker<'a> {
             let tensor = Tensor::new(&input.name, types[index], shapes[index].clone(), path);
             let text = typed.get(input.name.as_str());
             let bytes = match (text, sample.filter(|_| given[index].is_some())) {
-                (Some(text), _) => encode(&tensor, values::parse(text, &tensor)?),
+                (Some(text), _) => values::encode(tensor.element_type, values::parse(text, &tensor)?),
                 (None, Some(sample)) => {
                     sample.bytes(index, (input, &self.axes[index]), &tensor, self.padding(input))?
                 }
                 (None, None) => {
                     inputs.seeded.push(input.name.clone());
-                    encode(&tensor, generator.elements(&tensor, index as u64))
+                    values::encode(tensor.element_type, generator.elements(&tensor, index as u64))
                 }
             };
             std::fs::write(&tensor.path, &bytes).map_err(unwritable)?;
@@ -112,13 +112,6 @@ impl<'a> Maker<'a> {
         let token = self.config.pad_token.filter(|_| input.name.ends_with("input_ids"));
         Number::Integer(token.unwrap_or(0).into())
     }
-}
-
-fn encode(tensor: &Tensor, numbers: impl Iterator<Item = Number>) -> Vec<u8> {
-    let size = size_of_element(tensor.element_type);
-    let mut bytes = Vec::new();
-    numbers.for_each(|number| bytes.extend_from_slice(&number.to_le_bytes(tensor.element_type)[..size]));
-    bytes
 }
 
 /// As `--input` would give it. None if it is empty, or too long to show.
