@@ -4,6 +4,7 @@
 //! write them, and `wmk fix` keeps an offer only if the outputs hold and the compiler then takes more.
 
 mod casts;
+mod convolutions;
 pub mod constants;
 mod operators;
 pub mod parts;
@@ -52,6 +53,7 @@ pub fn for_cause(subject: &Subject, profile: &Profile, cause: &Cause) -> Vec<Men
         CauseCode::UnsupportedOperator => vec![rewrite(), ranks::lower(subject, &nodes, PLAIN_RANK)],
         CauseCode::ValueDependentShapes | CauseCode::UnresolvedShapes | CauseCode::SignedActivations => vec![rewrite()],
         CauseCode::NeedsQuantization if cause.remedy == Remedy::QuantizeTheRest => vec![rewrite()],
+        CauseCode::CompilerError => vec![convolutions::turn(subject)],
         _ => Vec::new(),
     };
     offers.into_iter().flatten().collect()
@@ -76,12 +78,15 @@ pub fn offer(profile: &mut Profile, subject: &Subject) {
         let can_cut = || cause.code == CauseCode::ValueDependentShapes && parts::plan(subject, &[]).is_some();
         matches!(cause.code, CauseCode::DynamicInputs | CauseCode::UnresolvedShapes)
             || !for_cause(subject, profile, cause).is_empty()
-            || (cause.code != CauseCode::NeedsQuantization && folds())
+            || (!matches!(cause.code, CauseCode::NeedsQuantization | CauseCode::CompilerError) && folds())
             || can_cut()
     };
     let offered: Vec<bool> = profile.causes().iter().map(has_remedy).collect();
     let causes = profile.placement.iter_mut().flat_map(|placement| &mut placement.causes);
     for (cause, _) in causes.zip(offered).filter(|(_, is_offered)| *is_offered) {
+        if cause.code == CauseCode::CompilerError {
+            cause.remedy = Remedy::TurnConvolutions;
+        }
         cause.remedy = Remedy::ByFix(std::mem::take(&mut cause.remedy).into());
     }
 }

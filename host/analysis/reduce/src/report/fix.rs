@@ -58,6 +58,7 @@ pub enum StepCode {
     LowerRank,
     CastAround,
     RewriteOperator,
+    TurnConvolutions,
     Cut,
     /// A remedy of a later version.
     #[serde(untagged)]

@@ -35,6 +35,7 @@ pub enum Remedy {
     /// The nodes of this type.
     Rewrite(String),
     ReadCompilerLog,
+    TurnConvolutions,
 
     // Accuracy
     ScaleDown,
@@ -134,6 +135,9 @@ impl fmt::Display for Remedy {
             ),
             Self::ReadCompilerLog => {
                 "Run again with -vv for its log, and try a smaller batch or the model at another precision."
+            }
+            Self::TurnConvolutions => {
+                "Long 1-D convolutions can exhaust a compiler's memory. Write them as 2-D ones, with the length as height."
             }
             Self::ScaleDown => {
                 "Scale its values down in the model, or keep this node and those that read it in float32. In each \
