@@ -33,10 +33,11 @@ def copy_for_quantized_readers(
 
 def remove_copies(graph: onnx.GraphProto, copies: set[str]) -> None:
     readers = readers_of(graph)
-    for node in [node for node in graph.node if node.name in copies]:
-        for reader in readers[node.output[0]]:
-            replace_input(reader, node.output[0], node.input[0])
-        graph.node.remove(node)
+    for index, node in reversed(list(enumerate(graph.node))):
+        if node.name in copies:
+            for reader in readers[node.output[0]]:
+                replace_input(reader, node.output[0], node.input[0])
+            del graph.node[index]
 
 
 def separate_constants(graph: onnx.GraphProto, group: set[str]) -> None:

@@ -10,6 +10,9 @@ MATRIX_PRODUCTS = {"MatMul", "Gemm"}
 CONVOLUTIONS = {"Conv", "ConvTranspose"}
 PRODUCTS = MATRIX_PRODUCTS | CONVOLUTIONS
 NORMS = {"LayerNormalization", "InstanceNormalization", "BatchNormalization"}
+# The quantiser gives the results of these the scale of their first input.
+SHARE_SCALE = {"Relu", "Clip", "MaxPool", "Resize", "Pad", "Gather", "Slice", "Split"}
+SHARE_SCALE |= {"Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Expand"}
 
 
 def producers_of(graph: onnx.GraphProto) -> dict[str, onnx.NodeProto]:
@@ -60,6 +63,18 @@ def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]])
         found |= new
         pending += new
     return found
+
+
+def scale_groups(graph: onnx.GraphProto, tensors: set[str]) -> list[list[str]]:
+    """`tensors`, in graph order, in groups that are quantised as one."""
+    first_of = {value.name: value.name for value in graph.input if value.name in tensors}
+    for node in graph.node:
+        for name in filter(tensors.__contains__, node.output):
+            first_of[name] = first_of.get(node.input[0], name) if node.op_type in SHARE_SCALE else name
+    groups = defaultdict(list)
+    for name, first in first_of.items():
+        groups[first].append(name)
+    return list(groups.values())
 
 
 def unused_name(wanted: str, taken: Container[str]) -> str:

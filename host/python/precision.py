@@ -1,12 +1,19 @@
-"""Derives an fp16 or a static QDQ variant of a float model, with ONNX Runtime's own tools.
+"""Derives fp16 or static QDQ variants of a float model, with ONNX Runtime's own tools.
 
-Request: `model` and `output`, two files; `precision`; `form`, the provider's `Quantization`; `saturates_int8`, whether
-it is for a CPU without VNNI; `fixed_dims`, the sizes to write into its inputs; `samples`, the input tensors of each run
-to calibrate on; and `sample_names`, what to call each.
+Request: `model`, a file; `precision`; `form`, the provider's `Quantization`; `saturates_int8`, whether it is for a CPU
+without VNNI; `fixed_dims`, the sizes to write into its inputs; `samples`, the input tensors of each run to calibrate
+on; `sample_names`, what to call each; `by_channel`, whether to look at channels too; `study`, a folder for the prepared
+model and its calibration, which an earlier call may have filled; `plans`, each with its `output` file; and `checks`,
+whether to run each of those once.
 
-Answer: `has_attention`; and `notes`, a sentence for each way in which it isn't what was asked for.
+Answer: for each plan, `has_attention`; `notes`, a sentence for each way in which it isn't what was asked for; and its
+`sources` of noise. It is null if a step of the plan finds nothing to do.
 """
 
+import copy
+import dataclasses
+import pickle
+import sys
 from pathlib import Path
 
 import masks
@@ -14,38 +21,89 @@ import onnxruntime
 import opsets
 import preparation
 import qdq
-from calibration import Sample, read_sample
+from calibration import Calibration, Sample, calibrate, read_sample
 from exchange import Json, Refusal, step
 from form import Form
 from infinities import SpoiltSampleError
-from onnxruntime.transformers.float16 import convert_float_to_float16
-from onnxruntime.transformers.onnx_model import OnnxModel
+from layers import layers_of
 
 import onnx
 
+PREPARED_FILE = "prepared.onnx"
+STUDY_FILE = "study.pickle"
 
-def work(request: Json) -> Json:
+
+@dataclasses.dataclass
+class Study:
+    """What every variant of one model, precision and form starts from."""
+
+    has_attention: bool
+    notes: list[str]
+    seen: Calibration
+
+
+def work(request: Json) -> list[Json | None]:
     onnxruntime.set_default_logger_severity(3)
+    # ONNX Runtime's tools import PyTorch wherever they find it, which takes seconds.
+    sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
+    model, study = study_of(request)
+    outcomes = []
+    for plan in request["plans"]:
+        is_last = plan is request["plans"][-1]
+        outcomes.append(make_variant(model if is_last else copy.deepcopy(model), study, plan, request))
+    return outcomes
+
+
+def study_of(request: Json) -> tuple[onnx.ModelProto, Study]:
+    folder = request["study"] and Path(request["study"])
+    if folder and (folder / STUDY_FILE).exists():
+        return onnx.load(folder / PREPARED_FILE), pickle.loads((folder / STUDY_FILE).read_bytes())
+    try:
+        model, study = prepare(request)
+    except Refusal:
+        raise
+    except Exception:
+        refuse_if_it_never_ran(request)
+        raise
+    if folder:
+        onnx.save(model, folder / PREPARED_FILE)
+        (folder / STUDY_FILE).write_bytes(pickle.dumps(study))
+    return model, study
+
+
+def prepare(request: Json) -> tuple[onnx.ModelProto, Study]:
     step("Reading the model")
     model = load(Path(request["model"]))
-    fixed_dims = request.get("fixed_dims") or {}
-    preparation.fix_dimensions(model.graph, fixed_dims)
-    first = read_sample(request["samples"][0])
-    advice = "Check the inputs' shapes and values: see --dim and --input-data."
-    run_or_refuse(model, first, "ONNX Runtime can't run the model as it is", advice)
-    has_attention = masks.has_attention(model.graph)
+    preparation.fix_dimensions(model.graph, request["fixed_dims"])
+    study = Study(masks.has_attention(model.graph), [], Calibration())
     masks.shrink_constants(model.graph)
-    notes: list[str] = []
     if request["precision"] == "fp16":
-        variant = to_fp16(preparation.for_fp16(model) if fixed_dims else model)
-    else:
-        variant = to_qdq(model, request, Form.of(request, has_attention), notes)
+        return preparation.for_fp16(model, bool(request["fixed_dims"])), study
+    form = Form.of(request, study.has_attention)
+    if form.wide_activations and request["precision"] == "int8":
+        study.notes.append("Its activations have 16 bits, as in w8a16: the provider takes no such model at 8.")
+    model = preparation.for_quantizing(model, form, study.notes)
+    study.seen = calibrate(model, request["samples"], layers_of(model.graph, set()) if request["by_channel"] else [])
+    return model, study
+
+
+def make_variant(model: onnx.ModelProto, study: Study, plan: Json, request: Json) -> Json | None:
+    outcome = {"has_attention": study.has_attention, "notes": list(study.notes), "sources": []}
+    is_fp16 = request["precision"] == "fp16"
+    variant = to_fp16(model, plan) if is_fp16 else to_qdq(model, study, plan, request, outcome)
+    if variant is None:
+        return None
     opsets.drop_unused(variant)
-    step("Checking that it runs")
-    advice = "The model itself runs. Try another --precision, or convert it with other tools."
-    run_or_refuse(variant, first, "ONNX Runtime can't run what its own tools made of the model", advice)
-    onnx.save(variant, request["output"])
-    return {"has_attention": has_attention, "notes": notes}
+    onnx.save(variant, plan["output"])
+    if request["checks"]:
+        step("Checking that it runs")
+        try:
+            run(plan["output"], read_sample(request["samples"][0]))
+        except Exception as error:
+            refuse_if_it_never_ran(request)
+            advice = "The model itself runs. Try another --precision, or convert it with other tools."
+            raise Refusal(f"ONNX Runtime can't run what its own tools made of the model: {error}", advice) from error
+    return outcome
 
 
 def load(path: Path) -> onnx.ModelProto:
@@ -62,28 +120,36 @@ def load(path: Path) -> onnx.ModelProto:
     return model
 
 
-def run_or_refuse(model: onnx.ModelProto, sample: Sample, failure: str, advice: str) -> None:
+def run(model: str | bytes, sample: Sample) -> None:
+    onnxruntime.InferenceSession(model).run(None, sample)
+
+
+def refuse_if_it_never_ran(request: Json) -> None:
+    model = load(Path(request["model"]))
+    preparation.fix_dimensions(model.graph, request["fixed_dims"])
     try:
-        onnxruntime.InferenceSession(model.SerializeToString()).run(None, sample)
+        run(model.SerializeToString(), read_sample(request["samples"][0]))
     except Exception as error:
-        raise Refusal(f"{failure}: {error}", advice) from error
+        advice = "Check the inputs' shapes and values: see --dim and --input-data."
+        raise Refusal(f"ONNX Runtime can't run the model as it is: {error}", advice) from error
 
 
-def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
+def to_fp16(model: onnx.ModelProto, plan: Json) -> onnx.ModelProto:
+    # These take long to import, and only fp16 needs them.
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
     step("Converting to fp16")
     # Inputs and outputs stay fp32, so that the same data feeds both models.
-    model = convert_float_to_float16(model, keep_io_types=True)
+    model = convert_float_to_float16(model, keep_io_types=True, node_block_list=plan["float_nodes"])
     # The converter appends its Casts to the graph, out of order.
     OnnxModel(model).topological_sort(is_deterministic=True)
     return model
 
 
-def to_qdq(model: onnx.ModelProto, request: Json, form: Form, notes: list[str]) -> onnx.ModelProto:
-    if form.wide_activations and request["precision"] == "int8":
-        notes.append("Its activations have 16 bits, as in w8a16: the provider takes no such model at 8.")
-    model = preparation.for_quantizing(model, form, notes)
+def to_qdq(model: onnx.ModelProto, study: Study, plan: Json, request: Json, outcome: Json) -> onnx.ModelProto | None:
     try:
-        return qdq.quantize(model, form, request["samples"], notes)
+        return qdq.quantize(model, Form.of(request, study.has_attention), copy.deepcopy(study.seen), plan, outcome)
     except SpoiltSampleError as error:
         name = request["sample_names"][error.sample]
         raise Refusal(

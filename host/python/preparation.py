@@ -27,8 +27,9 @@ def fix_dimensions(graph: onnx.GraphProto, sizes: dict[str, int]) -> None:
                 dimension.dim_value = sizes[name]
 
 
-def for_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
-    return folded(model, Origins(model.graph))
+def for_fp16(model: onnx.ModelProto, has_new_shapes: bool) -> onnx.ModelProto:
+    origins = Origins(model.graph)
+    return folded(model, origins) if has_new_shapes else model
 
 
 def for_quantizing(model: onnx.ModelProto, form: Form, notes: list[str]) -> onnx.ModelProto:

@@ -4,37 +4,56 @@ import itertools
 from typing import Any
 
 import infinities
+import noise
 import numpy as np
 import operands
+import rounding
 import saturation
-from calibration import calibrate
+from calibration import Calibration
 from copies import copy_for_quantized_readers, remove_copies, separate_constants
-from exchange import Json, Refusal, step
+from evening import Evener
+from exchange import Json, Refusal
 from form import Form
 from graphs import MATRIX_PRODUCTS, float_constants, producers_of
+from layers import layers_of
 from masks import Ranges
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantType
 from onnxruntime.quantization.calibrate import TensorData
 from opsets import OPSET_WITH_16_BITS
-from widths import choose_widths
+from quantizer import Quantizer
+from widths import Widths, choose_widths, choose_ranges
 
 import onnx
 
 
-def quantize(model: onnx.ModelProto, form: Form, samples: list[list[Json]], notes: list[str]) -> onnx.ModelProto:
+def quantize(model: onnx.ModelProto, form: Form, seen: Calibration, plan: Json, outcome: Json) -> onnx.ModelProto | None:
+    """Uses up `model` and `seen`, and adds to the `outcome`. None if a step of the plan finds nothing to do."""
     graph = model.graph
-    seen = calibrate(model, samples)
-    step("Quantising")
-    widths = choose_widths(graph, seen, form, notes)
-    separate_constants(graph, widths.in_float)
-    copies = copy_for_quantized_readers(graph, widths.exact, widths.in_float, seen.ranges)
-    if form.seven_bit_weights and form.per_channel:
-        saturation.round_kernels(graph)
+    steps = plan["steps"]
+    if "even_channels" in steps and not Evener(graph, layers_of(graph, set()), seen).even_all():
+        return None
+    widths = choose_widths(graph, seen, form, plan, outcome["notes"])
+    ranges = choose_ranges(graph, seen, form, widths, "trim_ranges" in steps)
+    layers = layers_of(graph, widths.in_float)
+    outcome["sources"] = noise.sources(graph, layers, form, widths, ranges, seen.powers)
+    if "correct_biases" in steps:
+        rounding.correct_biases(graph, layers, form, seen)
+    elif form.seven_bit_weights:
+        for layer in layers:
+            rounding.round_kernels(layer, form)
+    return with_widths(model, form, widths, ranges)
+
+
+def with_widths(model: onnx.ModelProto, form: Form, widths: Widths, ranges: Ranges) -> onnx.ModelProto:
+    separate_constants(model.graph, widths.in_float)
+    copies = copy_for_quantized_readers(model.graph, widths.exact, widths.in_float, ranges)
     copying = set(copies.values())
-    wide = {copies.get(name, name) for name in widths.wide}
-    config = configure(model, form, sorted(widths.in_float | copying), wide)
-    model = run_quantizer(model, form, config, seen.ranges)
+    other_type = QuantType.QUInt8 if form.wide_activations else QuantType.QUInt16
+    others = widths.narrow if form.wide_activations else widths.wide
+    overrides = {copies.get(name, name): [{"quant_type": other_type}] for name in sorted(others)}
+    config = configure(model, form, sorted(widths.in_float | copying), overrides)
+    model = run_quantizer(model, form, config, ranges)
     remove_copies(model.graph, copying)
     if form.shifted_weights:
         saturation.unsign_weights(model.graph)
@@ -44,7 +63,7 @@ def quantize(model: onnx.ModelProto, form: Form, samples: list[list[Json]], note
     return model
 
 
-def configure(model: onnx.ModelProto, form: Form, in_float: list[str], wide: set[str]) -> Any:
+def configure(model: onnx.ModelProto, form: Form, in_float: list[str], overrides: Json) -> Any:
     settings: Json = {
         "activation_type": QuantType.QUInt16 if form.wide_activations else QuantType.QUInt8,
         "activation_symmetric": form.symmetric_activations,
@@ -52,9 +71,8 @@ def configure(model: onnx.ModelProto, form: Form, in_float: list[str], wide: set
         "per_channel": form.per_channel,
         "nodes_to_exclude": in_float,
     }
-    overrides = operands.unsigned_norm_weights(model.graph) if form.unsigned_norm_weights else {}
-    if form.mixed_widths and not form.wide_activations:
-        overrides |= {name: [{"quant_type": QuantType.QUInt16}] for name in sorted(wide)}
+    if form.unsigned_norm_weights:
+        overrides |= operands.unsigned_norm_weights(model.graph)
     if form.recipe:
         return configure_by_recipe(model, form, settings, overrides)
     overrides |= odd_factors(model.graph, settings["activation_type"], settings["weight_type"])
@@ -97,7 +115,7 @@ def configure_by_recipe(model: onnx.ModelProto, form: Form, settings: Json, over
 
 
 def run_quantizer(model: onnx.ModelProto, form: Form, config: Any, ranges: Ranges) -> onnx.ModelProto:
-    quantizer = quantization.QDQQuantizer(
+    quantizer = Quantizer(
         model,
         per_channel=config.per_channel,
         reduce_range=form.seven_bit_weights,
@@ -109,6 +127,7 @@ def run_quantizer(model: onnx.ModelProto, form: Form, config: Any, ranges: Range
         op_types_to_quantize=config.op_types_to_quantize,
         extra_options=config.extra_options,
     )
+    quantizer.nodes_to_exclude = set(config.nodes_to_exclude)
     if form.products_only and not form.wide_activations:
         quantize_biases(model.graph, quantizer)
     quantizer.quantize_model()
@@ -122,7 +141,7 @@ def as_tensor_data(bounds: tuple[float, float]) -> TensorData:
     return TensorData(lowest=lowest, highest=highest)
 
 
-def quantize_biases(graph: onnx.GraphProto, quantizer: quantization.QDQQuantizer) -> None:
+def quantize_biases(graph: onnx.GraphProto, quantizer: Quantizer) -> None:
     """At fixed shapes, ONNX Runtime makes a Gemm of a MatMul and its Add, which a float bias keeps in float."""
     shapes = {name: [*constant.dims] for name, constant in float_constants(graph).items()}
     producers = producers_of(graph)

@@ -1,4 +1,4 @@
-"""Decides which parts of a model keep more bits than its precision gives them."""
+"""Decides how many bits each part of a model gets, and which range they cover."""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,15 @@ import outliers
 import parts
 import positions
 from calibration import Calibration
+from exchange import Json
 from form import Form
-from graphs import activations, has_body
+from graphs import activations, float_activations, has_body, scale_groups
 from masks import Ranges
 
 import onnx
+
+# With 16 bits, one can be spared for inputs that go beyond what calibration saw.
+HEADROOM = 2.0
 
 
 @dataclass
@@ -22,9 +26,14 @@ class Widths:
     exact: set[str]
     # The tensors that need 16 bits.
     wide: set[str]
+    # Those that the user wants at 8.
+    narrow: set[str]
+
+    def bits(self, name: str, form: Form) -> int:
+        return 16 if name in self.wide or (form.wide_activations and name not in self.narrow) else 8
 
 
-def choose_widths(graph: onnx.GraphProto, seen: Calibration, form: Form, notes: list[str]) -> Widths:
+def choose_widths(graph: onnx.GraphProto, seen: Calibration, form: Form, plan: Json, notes: list[str]) -> Widths:
     # The quantiser can't enter an If or a Loop, and would only round its results.
     in_float = {node.name for node in graph.node if has_body(node)} | nodes_in_fp16(graph)
     wide, unrounded = protect_small_parts(graph, seen.ranges, form, notes)
@@ -37,7 +46,33 @@ def choose_widths(graph: onnx.GraphProto, seen: Calibration, form: Form, notes: 
     unbounded = [name for name in infinities.nodes_to_keep_in_float(graph, seen) if name not in in_float]
     if unbounded:
         notes.append(f"Nodes that meet values which no scale can hold stay in float, starting at {unbounded[0]}.")
-    return Widths(in_float | set(unbounded), exact, wide - unrounded)
+    in_float |= {*unbounded, *plan["float_nodes"]}
+    wide = wide - unrounded if form.mixed_widths else set()
+    wide |= {*plan["wide_tensors"], *results_of(graph, set(plan["wide_nodes"]) - in_float)}
+    narrow = results_of(graph, set(plan["narrow_nodes"]) - in_float)
+    return Widths(in_float, exact, wide - narrow, narrow)
+
+
+def results_of(graph: onnx.GraphProto, names: set[str]) -> set[str]:
+    """With the tensors that share their scales, and the model's inputs that those nodes read."""
+    nodes = [node for node in graph.node if node.name in names]
+    inputs = {value.name for value in graph.input}
+    results = {name for node in nodes for name in [*node.output, *inputs.intersection(node.input)]}
+    groups = scale_groups(graph, float_activations(graph)) if results else []
+    return {name for group in groups if results.intersection(group) for name in group}
+
+
+def choose_ranges(graph: onnx.GraphProto, seen: Calibration, form: Form, widths: Widths, trims: bool) -> Ranges:
+    # The quantiser takes a Clip out, and leaves the clipping to the range.
+    clipped = {node.output[0] for node in graph.node if node.op_type == "Clip"}
+    ends = {value.name for value in [*graph.input, *graph.output]}
+    ranges = dict(seen.ranges)
+    for name, (low, high) in seen.ranges.items():
+        if widths.bits(name, form) == 16 and name not in clipped:
+            ranges[name] = (low * HEADROOM, high * HEADROOM)
+        elif trims and name not in ends and widths.bits(name, form) == 8:
+            ranges[name] = seen.usual_ranges[name]
+    return ranges
 
 
 def nodes_in_fp16(graph: onnx.GraphProto) -> set[str]:

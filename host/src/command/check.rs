@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use wmk_analysis::accuracy::judge;
+use wmk_analysis::accuracy::Goal;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::judge::gates::require_accelerator;
 use wmk_analysis::prose::sentences;
@@ -11,9 +11,8 @@ use wmk_analysis::render::{Format, markdown, text};
 use wmk_analysis::report::{GateResult, GateStatus, Profile, write_json};
 use wmk_plugin_api::Severity;
 
-use super::arguments::{HostArguments, InputArguments, LimitArguments, ModelArguments, TagArguments};
+use super::arguments::{GoalArguments, HostArguments, InputArguments, LimitArguments, ModelArguments, TagArguments};
 use super::output::{Output, exit_by, note_failures, print_as};
-use super::parse_decibels;
 use crate::run::accuracy::Scrutiny;
 use crate::run::import::Importer;
 use crate::run::models::ModelOptions;
@@ -40,14 +39,13 @@ pub struct Arguments {
     /// Also find where accuracy is lost, on each chip's emulator against the original model on the CPU
     #[arg(long)]
     accuracy: bool,
-    /// Exit with 1 if an output has a lower SQNR there, or can't be compared
-    #[arg(long, value_name = "DB", value_parser = parse_decibels, allow_negative_numbers = true)]
-    min_sqnr: Option<f64>,
     /// An option for every compiler, or for that of one target or provider; may be repeated
     #[arg(long = "ep-options", value_name = "[NAME:]KEY=VALUE")]
     options: Vec<String>,
     #[command(flatten)]
     on: HostArguments,
+    #[command(flatten)]
+    goals: GoalArguments,
     #[command(flatten)]
     source: ModelArguments,
     #[command(flatten)]
@@ -62,10 +60,10 @@ pub struct Arguments {
 
 impl Arguments {
     fn scrutiny(&self) -> Scrutiny {
-        match (self.accuracy, self.min_sqnr) {
+        match (self.accuracy, &self.goals.all()[..]) {
             (true, _) => Scrutiny::InnerTensors,
-            (false, Some(_)) => Scrutiny::Outputs,
-            (false, None) => Scrutiny::Usual,
+            (false, []) => Scrutiny::Usual,
+            (false, _) => Scrutiny::Outputs,
         }
     }
 
@@ -92,8 +90,10 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     let mut resolver = Resolver::new(environment, &guard);
     let places = resolver.places(&request.places)?.places;
     if request.source.is_judged && !places.is_empty() && places.iter().all(|it| it.emulator().is_none()) {
-        return Err(Error::unavailable("--accuracy and --min-sqnr need an emulator, and none of these chips has one")
-            .advise("On the device itself, use `wmk perf --accuracy` or `wmk diff --min-sqnr`."));
+        return Err(Error::unavailable(
+            "--accuracy, --min-sqnr and --min-agreement need an emulator, and none of these chips has one",
+        )
+        .advise("On the device itself, use `wmk perf --accuracy` or `wmk diff --min-sqnr`."));
     }
     let mut report = arguments.tags.new_report();
     let (variants, chosen) = resolver.resolve(&request)?;
@@ -106,19 +106,20 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     runner::run(environment, &variants, orders, &mut importer, &mut report)?;
 
     report.gates.extend(arguments.require_accelerator.then(|| require_accelerator(&report.profiles)));
-    report.gates.extend(arguments.min_sqnr.map(|least_db| min_sqnr(&report.profiles, &variants, least_db)));
+    let gate = |goal: Goal| GateResult::of_all(goal.flag(), judged_at_each(goal, &report.profiles, &variants));
+    report.gates.extend(arguments.goals.all().into_iter().map(gate));
     output.publish(&mut report, artifacts, &importer)?;
     exit_by(&report.failures, &report.gates)
 }
 
 /// A chip without an emulator can't be judged, beside those that can.
-pub fn min_sqnr(profiles: &[Profile], variants: &[Variant], least_db: f64) -> GateResult {
+pub fn judged_at_each(goal: Goal, profiles: &[Profile], variants: &[Variant]) -> Vec<(GateStatus, String)> {
     let has_emulator = |label: &str| variants.iter().any(|it| it.label == label && it.place.can_compute());
     let judged = |Profile { label, accuracy, .. }: &Profile| match has_emulator(label) {
-        true => judge::gate(label, accuracy.as_ref(), least_db),
+        true => goal.gate(label, accuracy.as_ref()),
         false => (GateStatus::NotJudged, format!("{label} has no emulator")),
     };
-    GateResult::of_all("--min-sqnr", profiles.iter().map(judged))
+    profiles.iter().map(judged).collect()
 }
 
 fn print_targets(targets: &[Listed], format: Format) -> Result<()> {

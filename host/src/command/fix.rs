@@ -3,14 +3,15 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
+use wmk_analysis::accuracy::{Goal, judge};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::InputOptions;
 use wmk_analysis::prose::listed;
 use wmk_analysis::report::{Fit, Fix, GateResult, GateStatus, Report, write_json};
 
-use super::arguments::{HostArguments, InputArguments, LimitArguments, ModelArguments, TagArguments};
+use super::arguments::{GoalArguments, HostArguments, InputArguments, LimitArguments, ModelArguments, TagArguments};
+use super::check;
 use super::output::{Output, exit_by};
-use super::{check, parse_decibels};
 use crate::run::accuracy::Scrutiny;
 use crate::run::fix::{self, Fixed, Fixer};
 use crate::run::import::Importer;
@@ -23,7 +24,7 @@ use crate::store::saved::Destination;
 use crate::system::cleanup::Scratch;
 use crate::system::console;
 
-/// An emulator takes seconds to minutes for each.
+/// Unless a goal needs more. An emulator takes seconds to minutes for each.
 const MOST_EMULATED_SAMPLES: usize = 4;
 
 #[derive(Debug, clap::Args)]
@@ -43,9 +44,6 @@ pub struct Arguments {
     /// Also save the model as each chip's compiler leaves it, which loads faster
     #[arg(long)]
     compiled: bool,
-    /// The least SQNR that each output must have against the original model's, on the emulator or the device
-    #[arg(long, value_name = "DB", value_parser = parse_decibels, allow_negative_numbers = true)]
-    min_sqnr: Option<f64>,
     /// If the model is cut, the size for a length that depends on values [default: the longest in the samples]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pad_to: Option<u64>,
@@ -54,6 +52,8 @@ pub struct Arguments {
     options: Vec<String>,
     #[command(flatten)]
     on: HostArguments,
+    #[command(flatten)]
+    goals: GoalArguments,
     #[command(flatten)]
     source: ModelArguments,
     #[command(flatten)]
@@ -107,7 +107,8 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     let models = resolver.open(&request.model, &request.source, &request.inputs)?;
     destination.protect(read.take().into_iter().chain([report_path.to_owned()]).chain(output.html.clone()));
     models.iter().try_for_each(|model| destination.check(destination.stem_for(model) + ".onnx").map(drop))?;
-    let fixer = Fixer { environment, places: &chosen.places, source: &request.source, pad_to: arguments.pad_to };
+    let goals = &arguments.goals.all();
+    let fixer = Fixer { environment, places: &chosen.places, source: &request.source, goals, pad_to: arguments.pad_to };
     fixer.accept(&models)?;
     let mut report = arguments.tags.new_report();
     report.overall.findings.extend(chosen.left_out.clone());
@@ -120,8 +121,8 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     }
 
     let mut importer = Importer::new(environment, output.import_options())?;
-    let variants = check_results(arguments, &fixer, &all, &artifacts, &mut importer, &mut report)?;
-    let mut fix = conclude(arguments, &all, &variants, &mut report);
+    let variants = check_results(&fixer, &all, &artifacts, &mut importer, &mut report)?;
+    let mut fix = conclude(goals, &all, &variants, &mut report);
     stage(&all, &mut destination)?;
     if arguments.compiled {
         stage_binaries(environment, &variants, &report, &mut destination)?;
@@ -145,7 +146,6 @@ fn check_binaries_can_be_kept(places: &[Place]) -> Result<()> {
 
 /// Checks each file that is meant for an accelerator as `wmk check` would, so that the report is of what is saved.
 fn check_results<'a>(
-    arguments: &Arguments,
     fixer: &Fixer<'a>,
     all: &[(Fixed, String)],
     artifacts: &Artifacts,
@@ -154,12 +154,18 @@ fn check_results<'a>(
 ) -> Result<Vec<Variant<'a>>> {
     let mut variants = Vec::new();
     let mut is_judged = Vec::new();
+    let for_goals = fixer.goals.iter().map(|goal| goal.fewest_answers() as usize).max().unwrap_or(0);
     for file in all.iter().flat_map(|(fixed, _)| &fixed.files) {
         let Some(inputs) = &file.inputs else { continue };
-        let inputs = InputOptions { selection: Some((0..MOST_EMULATED_SAMPLES).collect()), ..inputs.clone() };
+        let mut judged_on =
+            file.judged_on.clone().unwrap_or_else(|| (0..for_goals.max(MOST_EMULATED_SAMPLES)).collect());
+        if fixer.goals.is_empty() {
+            judged_on.truncate(MOST_EMULATED_SAMPLES);
+        }
+        let inputs = InputOptions { selection: Some(judged_on), ..inputs.clone() };
         for variant in fixer.variants(&file.model, &inputs)? {
             let can_run = variant.place.can_compute();
-            is_judged.push(can_run && (file.needs_emulator || arguments.min_sqnr.is_some()));
+            is_judged.push(can_run && (file.needs_emulator || !fixer.goals.is_empty()));
             variants.push(variant);
         }
     }
@@ -171,9 +177,15 @@ fn check_results<'a>(
 }
 
 /// Sets the report's gates.
-fn conclude(arguments: &Arguments, all: &[(Fixed, String)], variants: &[Variant], report: &mut Report) -> Fix {
+fn conclude(goals: &[Goal], all: &[(Fixed, String)], variants: &[Variant], report: &mut Report) -> Fix {
     let mut fix = Fix::default();
     fix.steps.extend(all.iter().flat_map(|(fixed, _)| fixed.steps.clone()));
+    fix.quantized.extend(all.iter().flat_map(|(fixed, _)| fixed.quantized.clone()));
+    fix.raised.extend(all.iter().flat_map(|(fixed, _)| fixed.raised.clone()));
+    let held_out = || fix.quantized.iter().flat_map(|quantized| &quantized.held_out);
+    let advice = "Add --min-sqnr or --min-agreement, and wmk gives layers more bits.";
+    let breakages = held_out().filter(|_| goals.is_empty()).filter_map(judge::breakage);
+    fix.left.extend(breakages.map(|how| format!("On held-out samples, {how}. {advice}")));
     fix.left.extend(report.profiles.iter().flat_map(fix::what_is_left));
     for name in all.iter().flat_map(|(fixed, _)| &fixed.files).flat_map(|file| &file.varying_operands) {
         fix.left.push(format!("If `{name}` never changes, add `--input {name}=VALUE`, and wmk writes it in."));
@@ -185,7 +197,11 @@ fn conclude(arguments: &Arguments, all: &[(Fixed, String)], variants: &[Variant]
         _ => (GateStatus::Failed, format!("the best that was found is saved. {}", fix.left.join("\n"))),
     };
     report.gates.push(GateResult::new("wmk fix", status, message));
-    report.gates.extend(arguments.min_sqnr.map(|least_db| check::min_sqnr(&report.profiles, variants, least_db)));
+    for &goal in goals {
+        let on_cpu = held_out().map(|accuracy| goal.gate("cpu", Some(accuracy)));
+        let results = on_cpu.chain(check::judged_at_each(goal, &report.profiles, variants));
+        report.gates.push(GateResult::of_all(goal.flag(), results));
+    }
     let unmet = report.gates[1..].iter().filter(|gate| gate.status == GateStatus::Failed);
     fix.left.extend(unmet.map(|gate| format!("{}: {}", gate.name, gate.message)));
     fix.reached = fix.left.is_empty() && report.failures.is_empty();

@@ -68,11 +68,6 @@ pub fn parse_positive(text: &str) -> Result<f64, String> {
         .ok_or_else(|| "give a number above 0".to_owned())
 }
 
-pub fn parse_decibels(text: &str) -> Result<f64, String> {
-    let decibels = text.parse().ok().filter(|decibels: &f64| decibels.is_finite());
-    decibels.ok_or_else(|| "give a number of decibels, such as 20".to_owned())
-}
-
 pub fn parse_seconds(text: &str) -> Result<Duration, String> {
     const YEAR: f64 = 3.2e7;
     parse_positive(text).map(|seconds| Duration::from_secs_f64(seconds.min(YEAR)))

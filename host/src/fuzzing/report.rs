@@ -20,7 +20,12 @@ pub fn check(input: &[u8], other: &[u8]) {
     let [before, after] = [other, report].map(|report| compare::Named::new("side".to_owned(), report));
     if let Ok((comparisons, findings)) = compare::compare_stored(&before, &after, &Default::default()) {
         let fail_on = vec![FailOn::Fallback, FailOn::Partitions, FailOn::Missing, FailOn::Inconclusive];
-        let gates = Gates { fail_over: Some(5.0), fail_on, require_accelerator: true, min_sqnr_db: Some(20.0) };
+        let gates = Gates {
+            fail_over: Some(5.0),
+            fail_on,
+            require_accelerator: true,
+            goals: vec![wmk_analysis::accuracy::Goal::Sqnr(20.0)],
+        };
         let diff = compare::conclude(comparisons, findings, &after.report().profiles, &gates);
         let document = sections::diff(&diff, 10);
         let printed = text::write(&document, &mut sink()).and(markdown::write(&document, &mut sink()));

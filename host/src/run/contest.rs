@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
+use wmk_analysis::accuracy::findings::renew_advice;
 use wmk_analysis::codes;
 use wmk_analysis::compare::{self, Named, QuantizedSuffixes};
 use wmk_analysis::error::{Error, Result};
@@ -14,7 +15,7 @@ use super::import;
 use super::profile::{self, Profiled};
 use super::rounds::{self, Counts, Series};
 use super::session::Pass;
-use super::{Environment, Variant, reveal};
+use super::{Environment, Place, Variant, quantise, reveal};
 use crate::system::cleanup::Scratch;
 
 /// Each side is profiled this often, while this many seconds last.
@@ -29,6 +30,8 @@ pub struct Contest<'a> {
     pub names: &'a [String; 2],
     pub counts: Counts,
     pub scrutiny: Scrutiny,
+    /// Where the first side gives the reference outputs, if not on its own provider.
+    pub judge: Option<&'a Place<'a>>,
 }
 
 impl Contest<'_> {
@@ -73,9 +76,14 @@ impl Contest<'_> {
             unreachable!("each side has one profile")
         };
         let mut comparison = compare::compare([first, second], rounds_ns, suffixes);
-        let reference = self.names[0].clone();
-        let (accuracy, of_accuracy) =
-            accuracy::assess(self.environment, self.sides.each_ref(), reference, self.scrutiny, second.profile);
+        let [first_side, second_side] = &self.sides;
+        let reference =
+            self.judge.map_or_else(|| first_side.clone(), |place| Variant::new(&first_side.workload, place));
+        let name = self.names[0].clone() + &self.judge.map(|place| format!(" on {}", place.label)).unwrap_or_default();
+        let (mut accuracy, mut of_accuracy) =
+            accuracy::assess(self.environment, [&reference, second_side], name, self.scrutiny, second.profile);
+        quantise::try_advice(self.environment, &second_side.workload, &mut accuracy);
+        renew_advice(accuracy.as_ref(), &mut of_accuracy);
         comparison.accuracy = accuracy;
         comparison.findings.extend(of_accuracy);
         Ok((comparison, second.profile.clone(), failure))

@@ -17,6 +17,7 @@ pub mod models;
 pub mod place;
 mod profile;
 pub mod providers;
+pub mod quantise;
 mod request;
 mod reveal;
 pub mod rounds;

@@ -10,7 +10,9 @@ use wmk_onnx::{Dim, Value};
 use wmk_plugin_api::{Inspect, Inspected, Manifest, ModelFormat, ModelInput, Request};
 
 use super::Environment;
+use crate::store::model::precision::Keep;
 use crate::store::model::{Model, Precision, Search};
+use crate::store::python::Python;
 
 /// How to get a model, beyond its name.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +20,7 @@ pub struct ModelOptions {
     /// Export a checkpoint without asking.
     pub export: bool,
     pub precision: Precision,
+    pub keep: Vec<Keep>,
     /// The variant's accuracy will be judged, so some samples are kept out of its calibration.
     pub is_judged: bool,
     /// For a repository that is named without one.
@@ -90,6 +93,12 @@ pub(super) fn search<'a>(
         offline: environment.limits.offline,
         timeout: environment.limits.timeout,
     }
+}
+
+/// `named` is the user's own.
+pub(super) fn python<'a>(environment: &'a Environment, named: Option<&'a Path>) -> Python<'a> {
+    let limits = environment.limits;
+    Python { home: &environment.home, named, offline: limits.offline, timeout: limits.timeout }
 }
 
 fn reads(manifest: &Manifest, format: &ModelFormat) -> bool {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use wmk_analysis::accuracy::findings::renew_advice;
 use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::judge::live;
@@ -13,7 +14,7 @@ use super::accuracy::{self, Scrutiny};
 use super::import::{Importer, ReadRun};
 use super::rounds::{self, Counts, Series};
 use super::session::{Pass, Session};
-use super::{Environment, Variant, check, profile, reveal};
+use super::{Environment, Variant, check, profile, quantise, reveal};
 use crate::store::plugins::Plugin;
 use crate::system::cleanup::Scratch;
 use crate::system::threads::{self, lock};
@@ -76,6 +77,10 @@ pub fn run(
     report.profiles.iter_mut().for_each(check::forget_nodes_at_fault);
     if variants.iter().all(|variant| variant.place.chip.is_none()) {
         accuracy::compare_providers(environment, &measured, orders.scrutiny, report);
+    }
+    for (measured, profile) in measured.iter().zip(&mut report.profiles) {
+        quantise::try_advice(environment, &measured.variant.workload, &mut profile.accuracy);
+        profile.findings.edit(|all| renew_advice(profile.accuracy.as_ref(), all));
     }
     Ok(())
 }

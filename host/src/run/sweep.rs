@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use wmk_analysis::accuracy::{describe as describe_error, judge};
+use wmk_analysis::accuracy::goal::Agreement;
+use wmk_analysis::accuracy::{Goal, describe as describe_error, judge};
 use wmk_analysis::codes;
 use wmk_analysis::compare::sweep::review;
 use wmk_analysis::error::{Error, Result};
@@ -23,6 +24,8 @@ const UNKNOWN_OPTION: &str = "unknown_option";
 pub struct Candidate<'a> {
     pub index: usize,
     pub variant: Variant<'a>,
+    /// It can be the best only if it meets these.
+    pub goals: Vec<Goal>,
 }
 
 pub fn measure(environment: &Environment, candidates: &[Candidate], counts: Counts, sweep: &mut Sweep) -> Result<()> {
@@ -48,7 +51,7 @@ pub fn measure(environment: &Environment, candidates: &[Candidate], counts: Coun
     }
     variants.iter().take(1).try_for_each(|variant| refuse_ignored_keys(sweep, &variant.workload))?;
     for (candidate, _) in candidates.iter().zip(&tried).filter(|(_, series)| !series.sessions.is_empty()) {
-        judge_outputs(environment, &candidate.variant, &mut sweep.settings[candidate.index]);
+        judge_outputs(environment, &candidate.variant, &candidate.goals, &mut sweep.settings[candidate.index]);
     }
 
     let started = Instant::now();
@@ -95,7 +98,7 @@ fn describe(setting: &mut Setting, Session { opened, measured, .. }: &Session) {
 }
 
 /// Holds a setting's outputs against those of the model as it was given, on the CPU.
-fn judge_outputs(environment: &Environment, variant: &Variant, setting: &mut Setting) {
+fn judge_outputs(environment: &Environment, variant: &Variant, goals: &[Goal], setting: &mut Setting) {
     let reference = accuracy::reference_for(environment, variant).transpose().filter(|_| !cleanup::is_interrupted());
     let compared = reference.map(|it| it.and_then(|(_, it)| accuracy::compare_outputs(environment, &it, variant)));
     match compared {
@@ -106,7 +109,12 @@ fn judge_outputs(environment: &Environment, variant: &Variant, setting: &mut Set
             let unpaired = unpaired.filter(|output| output.problem.as_deref().is_some_and(|it| it.contains("shape")));
             let of_shape =
                 unpaired.map(|output| format!("the output `{}` differs: {}", output.name, describe_error(output)));
-            setting.broken = judge::breakage(&accuracy).or(of_shape);
+            let miss = goals.iter().find_map(|goal| goal.judge(&accuracy).err());
+            setting.agreement = Agreement::of(&accuracy).map(|agreement| agreement.share);
+            setting.broken = judge::breakage(&accuracy).or(of_shape).or(miss);
+        }
+        Some(Err(error)) if !goals.is_empty() => {
+            setting.broken = Some(format!("its outputs were not compared: {error}"))
         }
         Some(Err(error)) => tracing::warn!("the outputs of {} were not compared: {error}", variant.label),
         None => {}
@@ -166,7 +174,7 @@ fn add_findings(sweep: &mut Sweep, findings: Vec<Finding>) {
 pub fn estimate(environment: &Environment, candidates: &[Candidate], sweep: &mut Sweep) -> Result<()> {
     let scratch = Scratch::new()?;
     let read = import::plain_reader(environment);
-    for Candidate { index, variant } in candidates.iter().take_while(|_| !cleanup::is_interrupted()) {
+    for Candidate { index, variant, goals } in candidates.iter().take_while(|_| !cleanup::is_interrupted()) {
         let setting = &mut sweep.settings[*index];
         setting.provider = Some(variant.place.label.clone());
         let profile = match check::profile(environment, variant, &scratch.folder(&index.to_string())?, &read) {
@@ -204,7 +212,7 @@ pub fn estimate(environment: &Environment, candidates: &[Candidate], sweep: &mut
         refuse_ignored_keys(sweep, &variant.workload)?;
         // No simulator computes anything, so the variant is judged on the CPU.
         if let Some(cpu) = providers::baseline(environment).filter(|_| variant.workload.model.derived_from.is_some()) {
-            judge_outputs(environment, &Variant::new(&variant.workload, &cpu), &mut sweep.settings[*index]);
+            judge_outputs(environment, &Variant::new(&variant.workload, &cpu), goals, &mut sweep.settings[*index]);
         }
     }
     Ok(())

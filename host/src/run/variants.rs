@@ -5,16 +5,16 @@ use std::sync::Arc;
 use wmk_analysis::accuracy::judge;
 use wmk_analysis::codes;
 use wmk_analysis::error::Result;
-use wmk_analysis::inputs::{InputOptions, Variety};
+use wmk_analysis::inputs::InputOptions;
 use wmk_plugin_api::{DeviceKind, Finding, Quantization};
 
-use super::models::{self, ModelOptions};
+use super::models::ModelOptions;
+use super::quantise::{Folds, Quantiser};
 use super::{Environment, Place, Variant, Workload, accuracy, providers};
-use crate::store::model::inputs::{self, Inputs, samples};
-use crate::store::model::precision::{self, Derivation, Form, Outcome};
-use crate::store::model::{Model, Precision};
+use crate::store::model::derivation::{Form, Outcome, Recipe};
+use crate::store::model::{Model, Precision, inputs, precision};
 use crate::store::named::NamedModel;
-use crate::system::cleanup::Scratch;
+use crate::system::console;
 
 /// What a place asks of a variant. Places that ask the same get the same file.
 #[derive(Clone, Default, PartialEq)]
@@ -46,43 +46,40 @@ pub fn derive(
 ) -> Result<Arc<Model>> {
     let precision = source.precision;
     if !precision::needs_conversion(model, precision)? {
+        source
+            .keep
+            .iter()
+            .take(1)
+            .for_each(|_| console::warn_once(&format!("--keep does nothing to {}, which stays as it is", model.name)));
         return Ok(model.clone());
     }
     let _span = tracing::info_span!("derive variant").entered();
-    let folder = Scratch::new()?;
-    let mut calibration = samples::prepare(model, options, Variety::CALIBRATED, folder.path())?;
-    if precision.is_quantized() {
-        calibration.iter().try_for_each(samples::check_finite)?;
-    }
-    if source.is_judged && options.data.is_some() {
-        samples::hold_out(&mut calibration);
-    }
-    let original = Arc::new(Workload::of(NamedModel::of(model)?, options)?);
-    let derivation = Derivation {
-        precision,
-        form: form(model, options, demands)?,
-        samples: &calibration,
-        usable: &|all: &[Inputs]| accuracy::usable_samples(environment, &original, all),
-        python: models::search(environment, source, &[]).python(),
-        cache: &environment.cache,
-    };
-    let (mut variant, outcome) = derivation.derive(model)?;
+    let is_split = source.is_judged && options.data.is_some();
+    let calibration = is_split.then(|| inputs::count_samples(model, options)).transpose()?;
+    let calibration = calibration.map(|count| Folds::without_goal(count).calibration);
+    let recipe = Recipe { calibration, ..recipe(model, source, options, demands)? };
+    let quantiser = Quantiser::new(environment, model, &recipe, options)?;
+    let (mut variant, outcome) = quantiser.derivation.variant(&quantiser.best_free_plan()?)?;
+    quantiser.derivation.announce(&variant);
     if !source.is_judged {
-        let breakage = breakage(environment, &original, &variant).inspect_err(|error| tracing::info!("{error}"));
+        let breakage =
+            breakage(environment, &quantiser.original, &variant).inspect_err(|error| tracing::info!("{error}"));
         variant.findings.extend(breakage.ok().flatten().map(|how| poor_variant(precision, &outcome, &how)));
     }
     Ok(Arc::new(variant))
 }
 
 /// Only sizes that the user gave go into the file. A language model's two phases have different ones.
-fn form(model: &Model, options: &InputOptions, demands: &Demands) -> Result<Form> {
+pub fn recipe(model: &Model, source: &ModelOptions, options: &InputOptions, demands: &Demands) -> Result<Recipe> {
     let fixes_shapes = demands.needs_fixed_shapes && options.llm.is_none();
     let given = inputs::dimensions(model, options)?.into_iter().filter(|dimension| dimension.is_given && fixes_shapes);
-    Ok(Form {
+    let form = Form {
         quantization: demands.quantization.clone(),
         saturates_int8: demands.saturates_int8,
         fixed_dims: given.map(|dimension| (dimension.name, dimension.value)).collect(),
-    })
+    };
+    let ModelOptions { precision, keep, python, .. } = source.clone();
+    Ok(Recipe { precision, form, keep, calibration: None, python })
 }
 
 /// How the variant's outputs are broken on the CPU, if they are.

@@ -6,6 +6,7 @@ pub mod load;
 pub mod logging;
 pub mod os;
 pub mod resources;
+pub mod shell;
 pub mod staged;
 pub mod text;
 pub mod threads;

@@ -6,7 +6,7 @@ use super::number;
 use super::pairs::Weights;
 use super::quantizer::Quantizer;
 use super::range::{FLOAT16_MAX, Hazard};
-use crate::report::{Culprit, LossCause, Raise, Remedy};
+use crate::report::{Culprit, LossCause, Remedy};
 use crate::units::plural;
 
 /// A range this many times that of the values wastes 2 bits, which a choice of calibration samples doesn't explain.
@@ -48,7 +48,7 @@ pub(super) fn explain(probe: &Probe, evidence: &Evidence) -> Culprit {
         (Some(quantizer), outliers) if accounts_for_most(evidence.by_quantizer) => {
             poor_quantizer(probe, quantizer, outliers)
         }
-        (_, Some(outliers)) if accounts_for_most(evidence.by_outliers) => outlier_channel(probe, outliers),
+        (_, Some(outliers)) if accounts_for_most(evidence.by_outliers) => outlier_channel(outliers),
         _ => unexplained(probe, evidence),
     }
 }
@@ -102,27 +102,23 @@ fn poor_quantizer(probe: &Probe, quantizer: &Quantizer, outliers: Option<Outlier
             format!("Its quantiser covers {range}, {} times the span of its values, {values}.", number(excess)),
             Remedy::NarrowRange,
         ),
-        Some(outliers) => outlier_channel(probe, outliers),
+        Some(outliers) => outlier_channel(outliers),
         None => explained(
             None,
             format!(
                 "Its range fits its values, {values}, but steps of {} are coarse for most of them.",
                 number(quantizer.scale)
             ),
-            Remedy::RaiseForCoarseSteps(more_bits(probe)),
+            Remedy::SearchForBits,
         ),
     }
 }
 
-fn outlier_channel(probe: &Probe, Outliers { largest, factor, .. }: Outliers) -> Culprit {
+fn outlier_channel(Outliers { largest, factor, .. }: Outliers) -> Culprit {
     let factor = number(factor);
     let message =
         format!("Channel {largest} is {factor} times the size of a typical one, and one scale must cover both.");
-    let remedy = match probe.pair.weights {
-        Weights::OneScale => Remedy::QuantizeByChannelThenRaise(more_bits(probe)),
-        _ => Remedy::RaiseForOutliers(more_bits(probe)),
-    };
-    explained(Some(LossCause::OutlierChannel), message, remedy)
+    explained(Some(LossCause::OutlierChannel), message, Remedy::SearchForBits)
 }
 
 fn unexplained(probe: &Probe, evidence: &Evidence) -> Culprit {
@@ -144,13 +140,9 @@ fn unexplained(probe: &Probe, evidence: &Evidence) -> Culprit {
     let remedy = match pair.weights {
         Weights::OneScale | Weights::ScaleByChannel if is_scaled_wrongly => Remedy::CheckScales,
         Weights::OneScale => Remedy::QuantizeByChannel,
-        Weights::ScaleByChannel => Remedy::RaiseWeights,
-        Weights::Absent if pair.quantizer.is_some() => Remedy::RaiseWithInputs,
+        Weights::ScaleByChannel => Remedy::SearchForBits,
+        Weights::Absent if pair.quantizer.is_some() => Remedy::SearchForBits,
         Weights::Absent => Remedy::CheckAttributes,
     };
     explained(None, message, remedy)
-}
-
-fn more_bits(Probe { pair, .. }: &Probe) -> Raise {
-    Raise { is_model_input: pair.is_model_input, stays_quantized: pair.quantizer.is_some_and(|it| it.bits < 16) }
 }

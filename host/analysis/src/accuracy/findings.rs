@@ -31,6 +31,13 @@ pub fn of(accuracy: &Accuracy) -> Vec<Finding> {
     findings
 }
 
+/// Has each finding of a culprit give the advice that the culprit has now.
+pub fn renew_advice(accuracy: Option<&Accuracy>, findings: &mut [Finding]) {
+    for new in accuracy.iter().flat_map(|accuracy| &accuracy.culprits).map(loss) {
+        findings.iter_mut().filter(|old| old.message == new.message).for_each(|old| old.advice.clone_from(&new.advice));
+    }
+}
+
 pub fn emulated() -> Finding {
     codes::EMULATED_ACCURACY.raise(
         "These results come from an emulator that computes in the NPU's own number formats. Its agreement with a real chip hasn't been checked.",

@@ -1,7 +1,7 @@
 //! What "the same answer" means: for `diff`, `--accuracy`, `check`, `sweep`, providers side by side and the self-test.
 
 use super::{describe, worst};
-use crate::report::{Accuracy, GateStatus, TensorError};
+use crate::report::{Accuracy, TensorError};
 use crate::units;
 
 /// Reordering sums in 32 bits stays above this SQNR, and 16-bit arithmetic does not.
@@ -90,34 +90,4 @@ fn changes_answers(output: &TensorError) -> bool {
     let Some(agreement) = output.top1_agreement else { return false };
     let changed_rows = (1.0 - agreement) * output.top1_rows.unwrap_or(0) as f64;
     agreement < 0.5 || (agreement < LEAST_AGREEMENT && changed_rows > FEWEST_CHANGED_ROWS)
-}
-
-/// `--min-sqnr`. It passes only if every output was compared, and could have shown a difference.
-pub fn gate(label: &str, accuracy: Option<&Accuracy>, least_db: f64) -> (GateStatus, String) {
-    let failed = |why: String| (GateStatus::Failed, format!("on {label}, {why}"));
-    let Some((accuracy, output)) = accuracy.and_then(|accuracy| Some((accuracy, worst(&accuracy.outputs)?))) else {
-        return failed("the outputs could not be compared".to_owned());
-    };
-    let (name, seen) = (&output.name, describe(output));
-    match (output.sqnr_db, &accuracy.hidden_overflow) {
-        (None, _) if output.blank => {
-            failed(format!("`{name}` shows nothing: {seen}; give real inputs with --input-data"))
-        }
-        (None, _) => failed(format!("`{name}` could not be compared: {seen}")),
-        (Some(db), _) if db < least_db && output.part.is_none() && output.equal_share.is_none() => {
-            failed(format!("`{name}` has an SQNR of {db:.1} dB, under {least_db}"))
-        }
-        (Some(db), _) if db < least_db => failed(format!("`{name}` is under {least_db} dB: {seen}")),
-        (_, Some(node)) => {
-            failed(format!("the CPU computed this fp16 model in fp32, and in fp16 it overflows at {node}"))
-        }
-        _ => {
-            let samples =
-                units::plural(accuracy.samples.into(), if accuracy.seeded { "seeded sample" } else { "sample" });
-            (
-                GateStatus::Passed,
-                format!("on {label}, every output has an SQNR of at least {least_db} dB, over {samples}"),
-            )
-        }
-    }
 }

@@ -10,6 +10,7 @@
 mod causes;
 mod culprits;
 pub mod findings;
+pub mod goal;
 mod inner;
 pub mod judge;
 mod outputs;
@@ -20,6 +21,7 @@ pub mod range;
 #[cfg(test)]
 mod tests;
 
+pub use goal::Goal;
 pub use inner::{Fusion, Inner};
 pub use outputs::{Outputs, TokenMask};
 pub use pairs::{Side, input_bounds};

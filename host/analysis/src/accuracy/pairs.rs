@@ -37,7 +37,6 @@ pub(super) struct Pair {
     pub value: ValueId,
     pub node: String,
     pub op_type: String,
-    pub is_model_input: bool,
     /// The convolutions and matrix products since the last pairs, other than `node`.
     pub unseen_products: usize,
     pub weights: Weights,
@@ -90,7 +89,6 @@ pub(super) fn find(reference: &Topology, candidate: &Topology, is_wanted: impl F
             value,
             node: node.map(|node| candidate.nodes[node].label.clone()).unwrap_or_default(),
             op_type: node.map(|node| candidate.nodes[node].op_type().to_owned()).unwrap_or_default(),
-            is_model_input: nodes.is_empty(),
             unseen_products: nodes.iter().filter(|&&node| candidate.nodes[node].is_product).skip(1).count(),
             weights: product.map_or(Weights::Absent, |node| weights(candidate, node)),
             quantizer: path.quantize.and_then(|node| quantizer(candidate, node)),

@@ -1,6 +1,6 @@
 //! The gates of `wmk diff`. "Passed" means that a gate looked and found nothing; one that couldn't look says so.
 
-use crate::accuracy::judge;
+use crate::accuracy::Goal;
 use crate::judge::gates::require_accelerator;
 use crate::report::GateStatus::{self, Failed, NotJudged, Passed};
 use crate::report::{Comparison, Diff, Fit, Gate, GateResult, Outcome, Profile};
@@ -14,7 +14,7 @@ pub struct Gates {
     pub fail_over: Option<f64>,
     pub fail_on: Vec<FailOn>,
     pub require_accelerator: bool,
-    pub min_sqnr_db: Option<f64>,
+    pub goals: Vec<Goal>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,8 +63,8 @@ impl Gates {
             false => GateResult::new("--fail-on missing", Failed, missing.join("; ")),
         }));
         results.extend(self.require_accelerator.then(|| of_placement(require_accelerator(after))));
-        if let Some(least_db) = self.min_sqnr_db {
-            results.push(over_all("--min-sqnr", &|it| judge::gate(&it.after.label, it.accuracy.as_ref(), least_db)));
+        for goal in &self.goals {
+            results.push(over_all(goal.flag(), &|it| goal.gate(&it.after.label, it.accuracy.as_ref())));
         }
         results.extend(is_set(FailOn::Inconclusive).then(|| inconclusive(&results, diff)));
         diff.gates = results;

@@ -1,7 +1,8 @@
 //! Ranks the settings of a sweep. Each is held against the fastest round by round, so that drift cancels.
 
 use super::interval::Estimate;
-use crate::report::{LatencyInterval, Setting, Sweep};
+use crate::accuracy::Goal;
+use crate::report::{GateResult, GateStatus, LatencyInterval, Setting, Sweep};
 
 /// A setting is slower only if its whole interval is above this. The margin also pays for having picked the fastest of
 /// several by the same rounds, which flatters it.
@@ -94,6 +95,15 @@ pub fn conclude(sweep: &mut Sweep) {
             .filter(|(index, estimate)| !sweep.settings[*index].stopped_early && !is_behind(estimate, margin(*index)));
         level.map(|(index, _)| index).collect()
     });
+}
+
+/// It passes if some setting meets every goal, since a sweep is a search for one. None without goals.
+pub fn gate(settings: &[Setting], goals: &[Goal]) -> Option<GateResult> {
+    let name = Vec::from_iter(goals.iter().map(|goal| goal.flag())).join(" and ");
+    let sound = settings.iter().filter(|setting| setting.failure.is_none() && setting.broken.is_none()).count();
+    let status = if sound > 0 { GateStatus::Passed } else { GateStatus::Failed };
+    let message = format!("it is met by {sound} of {}", crate::units::plural(settings.len() as u64, "setting"));
+    (!goals.is_empty()).then(|| GateResult::new(&name, status, message))
 }
 
 #[cfg(test)]

@@ -53,7 +53,7 @@ impl Kind {
             Self::Unsupported(..) => unsupported(case.fallbacks, case.signature.as_deref()),
             Self::NeedsQuantization => CauseCode::NeedsQuantization.cause(
                 "The model is in floating point, and this chip's NPU has no fp16: it takes quantised models only.",
-                Remedy::Quantize,
+                if has_attention(case.topology) { Remedy::QuantizeTransformer } else { Remedy::Quantize },
             ),
             Self::LeftInFloat => CauseCode::NeedsQuantization.cause(
                 format!("The quantiser left {names} in floating point, and this chip's NPU has no fp16."),
@@ -152,4 +152,12 @@ fn control_flow(topology: &Topology, id: NodeId) -> Cause {
         _ => Remedy::Unroll,
     };
     CauseCode::ControlFlow.cause(message, remedy)
+}
+
+/// A classifier's Softmax leads to no product.
+fn has_attention(topology: &Topology) -> bool {
+    let is_product = |id: NodeId| topology.nodes[id].is_product;
+    let weighs =
+        |id: NodeId| topology.successors(id).any(|next| is_product(next) || topology.successors(next).any(is_product));
+    (0..topology.nodes.len()).any(|id| topology.nodes[id].op_type() == "Softmax" && weighs(id))
 }

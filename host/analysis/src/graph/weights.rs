@@ -63,6 +63,14 @@ fn activation_bits(topology: &Topology, node: &Node) -> Option<u64> {
     topology.values[zero_point].tensor?.element.bits().map(u64::from)
 }
 
+/// The labels of the products whose activations are in float, or have more than `bits`.
+pub fn products_above(topology: &Topology, bits: u64) -> Vec<String> {
+    let is_above = |node: &&Node| node.is_product && activation_bits(topology, node).is_none_or(|own| own > bits);
+    let has_float_weights = |node: &&Node| matches!(precision_of(topology, node), Some((Precision::Fp(_), _)));
+    let above = topology.nodes.iter().filter(|node| is_above(node) || (node.is_product && has_float_weights(node)));
+    above.map(|node| node.label.clone()).collect()
+}
+
 fn precision_of<'m>(topology: &Topology<'m>, node: &Node) -> Option<(Precision, &'m Tensor)> {
     let weights = node.inputs.iter().skip(1).flatten().filter_map(|&value| stored(topology, value));
     let weights = weights.max_by_key(|tensor| elements(&tensor.dims))?;

@@ -4,8 +4,9 @@
 //! write them, and `wmk fix` keeps an offer only if the outputs hold and the compiler then takes more.
 
 mod casts;
-mod convolutions;
 pub mod constants;
+mod convolutions;
+pub mod ladder;
 mod operators;
 pub mod parts;
 mod ranges;

@@ -49,6 +49,7 @@ fn record(sweep: &Sweep, index: usize) -> csv::Record {
         ("failure", json!(it.failure)),
         ("command", json!(it.command)),
         ("broken", json!(it.broken)),
+        ("agreement", json!(it.agreement)),
     ];
     let values = sweep.varied.iter().map(|key| (key.clone(), json!(it.values.get(key))));
     values.chain(figures.map(|(name, value)| (name.to_owned(), value))).collect()
@@ -99,11 +100,13 @@ fn document(sweep: &Sweep) -> Document {
         }
     }
     findings.iter().for_each(|finding| document.finding(finding.severity, &finding.message, &finding.advice));
+    super::sections::gates(&mut document, &sweep.gates);
     document
 }
 
 fn table(sweep: &Sweep) -> Table {
-    let numbers = ["Latency", "95% interval", "Samples/s", "Memory", "Compile", "On CPU", "SQNR"].map(Column::number);
+    let numbers =
+        ["Latency", "95% interval", "Samples/s", "Memory", "Compile", "On CPU", "SQNR", "Same"].map(Column::number);
     let mut table =
         Table::new(sweep.varied.iter().map(|key| Column::name(key)).chain(numbers).chain([Column::text("")]));
     for (index, it) in sweep.settings.iter().enumerate() {
@@ -130,6 +133,7 @@ fn table(sweep: &Sweep) -> Table {
             it.fallbacks.map(units::exact),
             it.sqnr_db
                 .map(|db| if db >= crate::report::IDENTICAL_DB { "same".to_owned() } else { format!("{db:.1} dB") }),
+            it.agreement.map(units::percent),
             Some(remark),
         ];
         table.row(

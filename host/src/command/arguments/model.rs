@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::run::models::ModelOptions;
 use crate::store::model::Precision;
+use crate::store::model::precision::Keep;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Model")]
@@ -14,6 +15,9 @@ pub struct ModelArguments {
     /// Convert the fp32 model first: fp16, int8 or w8a16. Quantisation is calibrated on --input-data
     #[arg(long, value_name = "PRECISION")]
     precision: Option<Precision>,
+    /// With --precision, give the nodes or modules that GLOB names this one: fp32, w8a16 or int8; may be repeated
+    #[arg(long, value_name = "GLOB=PRECISION")]
+    keep: Vec<Keep>,
     /// The branch, tag or commit of a Hugging Face repository, like OWNER/NAME@REV [default: main]
     #[arg(long, value_name = "REV")]
     revision: Option<String>,
@@ -28,6 +32,7 @@ impl ModelArguments {
         ModelOptions {
             export: self.export,
             precision: self.precision.unwrap_or_default(),
+            keep: self.keep.clone(),
             is_judged: false,
             revision: self.revision.clone(),
             python: self.python.clone().or_else(from_variable),

@@ -10,9 +10,9 @@ use wmk_analysis::render::{html, markdown, sections, text};
 use wmk_analysis::report::{Comparison, Diff, write_json};
 
 use self::sides::Sides;
-use super::arguments::{InputArguments, LimitArguments, ModelArguments, RunArguments, TagArguments};
+use super::arguments::{GoalArguments, InputArguments, LimitArguments, ModelArguments, RunArguments, TagArguments};
+use super::destinations;
 use super::output::exit_by;
-use super::{destinations, parse_decibels};
 use crate::run::{Environment, Resolver};
 use crate::store::artifacts::{DEFAULT_REPORT, previous};
 use crate::store::reports;
@@ -34,18 +34,20 @@ pub struct Arguments {
     /// Exit with 1 if any compute node of the second side is on the CPU
     #[arg(long)]
     require_accelerator: bool,
-    /// Exit with 1 if an output of the second model has a lower SQNR against the first's, or can't be compared
-    #[arg(long, value_name = "DB", value_parser = parse_decibels, allow_negative_numbers = true)]
-    min_sqnr: Option<f64>,
     /// Find the layers where the second model loses accuracy against the first
     #[arg(long)]
     accuracy: bool,
+    /// Hold the second model's outputs against the first one's on the CPU, as `wmk fix` does, and not on its provider
+    #[arg(long)]
+    against_cpu: bool,
     /// The model behind sides that are captures, to align their operators through its nodes
     #[arg(short, long)]
     model: Option<PathBuf>,
     /// How many interleaved rounds to run two models for [default: 8 to 30, until the answer is clear]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=10_000))]
     rounds: Option<u32>,
+    #[command(flatten)]
+    goals: GoalArguments,
     #[command(flatten)]
     source: ModelArguments,
     #[command(flatten)]
@@ -99,8 +101,8 @@ impl Arguments {
             FailOnName::Missing => FailOn::Missing,
             FailOnName::Inconclusive => FailOn::Inconclusive,
         });
-        let Self { fail_over, require_accelerator, min_sqnr: min_sqnr_db, .. } = *self;
-        Gates { fail_over, fail_on: fail_on.collect(), require_accelerator, min_sqnr_db }
+        let Self { fail_over, require_accelerator, .. } = *self;
+        Gates { fail_over, fail_on: fail_on.collect(), require_accelerator, goals: self.goals.all() }
     }
 
     fn check_paths(&self, inputs: impl IntoIterator<Item = PathBuf>) -> Result<()> {

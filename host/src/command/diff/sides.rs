@@ -17,7 +17,7 @@ use crate::run::captured::Captured;
 use crate::run::contest::Contest;
 use crate::run::import::{self, Importer};
 use crate::run::runner::{self, Orders};
-use crate::run::{Environment, Request, Resolver, feed, models};
+use crate::run::{Environment, Request, Resolver, feed, models, providers};
 use crate::store::model::{Model, inputs};
 use crate::system::cleanup::Scratch;
 use crate::system::threads;
@@ -65,9 +65,9 @@ impl<'a> Sides<'a> {
         let [before, after] = match [self.open(&paths[0])?, self.open(&paths[1])?] {
             [Side::Models(before), Side::Models(after)] => return self.interleave([&before, &after], &names),
             _ if arguments.rounds.is_some() => return Err(Error::usage("--rounds needs a model on both sides")),
-            _ if arguments.accuracy || arguments.min_sqnr.is_some() => {
+            _ if arguments.accuracy || arguments.against_cpu || !arguments.goals.all().is_empty() => {
                 return Err(Error::usage(
-                    "--accuracy and --min-sqnr need a model on both sides, since reports keep no outputs",
+                    "--accuracy, --against-cpu, --min-sqnr and --min-agreement need a model on both sides, since reports keep no outputs",
                 ));
             }
             [Side::Models(before), Side::Stored(after)] => [self.run_like(&before, &after)?, *after],
@@ -162,7 +162,9 @@ impl<'a> Sides<'a> {
         let scrutiny = if self.arguments.accuracy { Scrutiny::InnerTensors } else { Scrutiny::Outputs };
         let mut compared = Compared::default();
         let Self { environment, suffixes, .. } = &*self;
-        let contest = |pair: (_, _)| Contest { environment, sides: pair.into(), names, counts, scrutiny };
+        let judge = self.arguments.against_cpu.then(|| providers::require_baseline(environment)).transpose()?;
+        let judge = judge.as_ref();
+        let contest = |pair: (_, _)| Contest { environment, sides: pair.into(), names, counts, scrutiny, judge };
         let contests = before.into_iter().zip(after).map(contest).collect();
         for outcome in threads::map_in_lanes(contests, |it| it.sides[0].place.hardware(), |it| it.run(suffixes)) {
             let (comparison, profile, findings) = outcome?;

@@ -5,6 +5,7 @@ mod grid;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use wmk_analysis::accuracy::Goal;
 use wmk_analysis::compare;
 use wmk_analysis::error::{Error, Result, Status};
 use wmk_analysis::inputs::InputOptions;
@@ -12,7 +13,7 @@ use wmk_analysis::render::{self, Format, html};
 use wmk_analysis::report::{Phase, Report, Setting, Sweep, write_json};
 
 use self::grid::{Axis, Grid};
-use super::arguments::{InputArguments, LimitArguments, ModelArguments, RunArguments, TagArguments};
+use super::arguments::{GoalArguments, InputArguments, LimitArguments, ModelArguments, RunArguments, TagArguments};
 use super::destinations;
 use super::output::{self, FormatName};
 use crate::run::models::ModelOptions;
@@ -20,7 +21,7 @@ use crate::run::sweep::{self, Candidate};
 use crate::run::{Environment, Request, Resolver, Variant};
 use crate::store::model::inputs;
 use crate::store::reports;
-use crate::system::{cleanup, staged};
+use crate::system::{cleanup, shell, staged};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,6 +44,8 @@ pub struct Arguments {
     /// How many interleaved rounds to run [default: 6 to 30, until the ranking is clear]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=10_000))]
     rounds: Option<u32>,
+    #[command(flatten)]
+    goals: GoalArguments,
     #[command(flatten)]
     source: ModelArguments,
     #[command(flatten)]
@@ -88,9 +91,10 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
         .map(|it| it.name)
         .collect();
 
+    let goals = arguments.goals.all();
     let mut sweep = new_sweep(arguments, &grid);
     sweep.model = models.first().map(|model| model.describe());
-    let candidates = candidates(&mut resolver, &grid, &shared, &mut sweep)?;
+    let candidates = candidates(&mut resolver, &grid, &shared, &goals, &mut sweep)?;
     sweep.machine = candidates.first().filter(|_| !grid.varies("on")).map(|it| it.variant.place.machine.describe());
     cleanup::wind_down_on_interrupt();
     match grid.varies("target") {
@@ -99,10 +103,15 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     }
     sweep.interrupted = cleanup::is_interrupted();
     compare::sweep::conclude(&mut sweep);
+    sweep.gates.extend(compare::sweep::gate(&sweep.settings, &goals));
     reports::home_folder().scrub(&mut sweep);
     deliver(arguments, &sweep)?;
     cleanup::exit_if_interrupted();
-    if has_only_failures(&sweep) { Err(Error::failed("every setting failed")) } else { Ok(()) }
+    if has_only_failures(&sweep) {
+        Err(Error::failed("every setting failed"))
+    } else {
+        output::exit_by(&[], &sweep.gates)
+    }
 }
 
 fn has_only_failures(sweep: &Sweep) -> bool {
@@ -114,7 +123,7 @@ fn new_sweep(arguments: &Arguments, grid: &Grid) -> Sweep {
     let command = |values: &BTreeMap<String, String>| {
         let mut words = grid.command(values);
         reports::home_folder().scrub(&mut words);
-        grid::quoted(&words)
+        shell::quoted(&words)
     };
     let setting = |values| Setting { command: command(&values), values, ..Setting::default() };
     let settings = grid.combinations().into_iter().map(grid::without_user).map(setting).collect();
@@ -127,13 +136,14 @@ fn candidates<'a>(
     resolver: &mut Resolver<'a>,
     grid: &Grid,
     shared: &Request,
+    goals: &[Goal],
     sweep: &mut Sweep,
 ) -> Result<Vec<Candidate<'a>>> {
     let mut candidates = Vec::new();
     for (index, (setting, values)) in sweep.settings.iter_mut().zip(grid.combinations()).enumerate() {
         let variants = grid.request(shared, &values).and_then(|request| resolver.resolve_all(&request));
         match variants.and_then(|variants| the_one(variants, grid)) {
-            Ok(variant) => candidates.push(Candidate { index, variant }),
+            Ok(variant) => candidates.push(Candidate { index, variant, goals: goals.to_vec() }),
             // As for `check`, a chip that was named and can't be checked fails the command.
             Err(error) if error.status == Status::Unavailable && grid.varies("target") => return Err(error),
             Err(error) => setting.failure = Some(error.to_string()),

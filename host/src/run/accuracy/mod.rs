@@ -6,6 +6,7 @@ mod outputs;
 pub mod ranges;
 mod samples;
 mod saturation;
+mod scorer;
 mod sessions;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use wmk_plugin_api::{DeviceKind, Finding, Tensor};
 
 pub use self::outputs::add_sample;
 pub use self::samples::usable_samples;
+pub use self::scorer::Scorer;
 pub use self::sessions::Sampler;
 use self::sessions::Sides;
 use super::key::key_of_run;

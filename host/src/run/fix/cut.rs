@@ -239,7 +239,11 @@ impl<'a> Cutting<'a> {
                 continue;
             }
             let own = fixer.fix_uncut(model, &each[index + 1], model.name.trim_end_matches(".onnx"))?;
-            whole_share += if own.files.iter().all(|file| file.is_whole) { part.macs_share } else { 0.0 };
+            whole_share += if own.files.iter().flat_map(|file| &file.checked).all(|it| it.is_whole()) {
+                part.macs_share
+            } else {
+                0.0
+            };
             fixed.files.extend(own.files);
             fixed.steps.extend(own.steps);
         }

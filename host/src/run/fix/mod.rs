@@ -1,23 +1,27 @@
 //! `wmk fix`: tries remedies on a model until it is whole and right at every place, or none is left.
 
+mod costs;
 mod cut;
 mod drafts;
 mod joint;
 mod search;
 mod standing;
+mod tuning;
 mod wishes;
 
 use std::sync::Arc;
 
+use wmk_analysis::accuracy::Goal;
 use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::graph::{self, Topology};
 use wmk_analysis::inputs::{Decoder, InputOptions};
-use wmk_analysis::report::FixStep;
-use wmk_plugin_api::Capability;
+use wmk_analysis::report::{FixStep, Precision, Quantized};
+use wmk_plugin_api::{Capability, DeviceKind};
 
 pub use self::joint::Joint;
 use self::search::Search;
+use self::standing::Checked;
 pub use self::standing::what_is_left;
 pub use super::compile::kept as keep_compiled;
 use super::models::ModelOptions;
@@ -31,6 +35,7 @@ pub struct Fixer<'a> {
     pub environment: &'a Environment,
     pub places: &'a [Place<'a>],
     pub source: &'a ModelOptions,
+    pub goals: &'a [Goal],
     /// `--pad-to`
     pub pad_to: Option<u64>,
 }
@@ -41,6 +46,9 @@ pub struct Fixed {
     /// One, or the parts that it was cut into, in the order that they run.
     pub files: Vec<File>,
     pub steps: Vec<FixStep>,
+    pub quantized: Vec<Quantized>,
+    /// The nodes that kept more bits.
+    pub raised: Vec<String>,
     /// How the parts join, if it was cut.
     pub joint: Option<Joint>,
 }
@@ -52,8 +60,10 @@ pub struct File {
     pub inputs: Option<InputOptions>,
     /// Only an emulator or the device can show that it is right.
     pub needs_emulator: bool,
-    /// Whether it was whole at every place when it was last checked.
-    is_whole: bool,
+    /// The positions of the samples to judge it on, if it was calibrated on others.
+    pub judged_on: Option<Vec<usize>>,
+    /// How its draft stood when it was last checked.
+    checked: Option<Checked>,
     /// Inputs that would have to be constants.
     pub varying_operands: Vec<String>,
 }
@@ -64,7 +74,8 @@ impl File {
             model: model.clone(),
             inputs: None,
             needs_emulator: false,
-            is_whole: false,
+            judged_on: None,
+            checked: None,
             varying_operands: Vec::new(),
         }
     }
@@ -93,7 +104,33 @@ impl<'a> Fixer<'a> {
 
     /// Its files' names begin with `stem`.
     pub fn fix(&self, model: &Arc<Model>, inputs: &InputOptions, stem: &str) -> Result<Fixed> {
-        Search::begin(self, model, inputs, stem)?.run()
+        if self.source.precision.is_quantized() && inputs.is_seeded() && !self.goals.is_empty() {
+            return Err(Error::usage(format!(
+                "{}: generated inputs can't show a quantised model's accuracy",
+                self.goals[0].flag()
+            ))
+            .advise("Give real samples with --input-data: images, sound, lines of text or arrays."));
+        }
+        let folds = self.tunes(model, inputs).then(|| tuning::folds(self, model, inputs)).transpose()?;
+        let mut fixed = Search::begin(self, model, inputs, stem)?.run()?;
+        if let Some(folds) = folds {
+            for mut file in std::mem::take(&mut fixed.files) {
+                tuning::tune(self, &folds, &mut file, &mut fixed)?;
+                fixed.files.push(file);
+            }
+        }
+        Ok(fixed)
+    }
+
+    /// Whether `model` is quantised on real samples, once its remedies have been found.
+    fn tunes(&self, model: &Model, inputs: &InputOptions) -> bool {
+        let is_float = model.describe().precision.is_none_or(|precision| precision == Precision::Fp(32));
+        self.source.precision.is_quantized() && is_float && !inputs.is_seeded()
+    }
+
+    /// A CPU takes any model whole.
+    fn has_only_cpus(&self) -> bool {
+        self.places.iter().all(|place| place.device == DeviceKind::Cpu)
     }
 
     /// For a part, which is not cut again.

@@ -205,10 +205,11 @@ impl<'a> Search<'a> {
             model: checked.shipped.clone(),
             inputs: Some(self.drafts.inputs.clone()),
             needs_emulator: *needs_emulator || !checked.escapes.is_empty(),
-            is_whole: checked.is_whole(),
+            checked: Some(checked.clone()),
+            judged_on: None,
             varying_operands,
         };
-        Ok(Fixed { files: vec![file], steps: self.steps, joint: None })
+        Ok(Fixed { files: vec![file], steps: self.steps, ..Fixed::default() })
     }
 }
 

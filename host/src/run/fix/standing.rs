@@ -14,15 +14,18 @@ use wmk_analysis::units::plural;
 use super::Fixer;
 use crate::run::accuracy::{Scrutiny, of_chip, ranges};
 use crate::run::import::{self, Importer};
+use crate::run::quantise::Quantiser;
 use crate::run::rounds::Counts;
 use crate::run::runner::{self, Orders};
 use crate::run::variants::{self, Demands};
 use crate::run::{Variant, Workload};
-use crate::store::model::Model;
+use crate::store::model::derivation::Recipe;
+use crate::store::model::{Model, precision};
 use crate::store::named::NamedModel;
 
 /// Ranges are watched on this many samples at most.
 const MOST_WATCHED_SAMPLES: usize = 64;
+const CALIBRATED_SAMPLES: usize = 2;
 
 /// A draft, and what each place says of it.
 #[derive(Clone)]
@@ -55,12 +58,26 @@ pub enum Change {
 }
 
 impl Checked {
+    /// Where the nodes run doesn't depend on the samples, so a draft is calibrated on only a few.
     pub fn of(fixer: &Fixer, draft: &Arc<Model>, inputs: &InputOptions) -> Result<Self> {
         let Fixer { environment, places, source, .. } = *fixer;
-        let shipped = variants::derive(environment, draft, source, inputs, &Demands::of(&places[0], source.precision))?;
-        let mut shipped = Arc::unwrap_or_clone(shipped);
+        let is_tuned_later = fixer.tunes(draft, inputs);
+        if !precision::needs_conversion(draft, source.precision)? || (is_tuned_later && fixer.has_only_cpus()) {
+            return Self::of_variant(fixer, draft, draft.clone(), inputs);
+        }
+        let recipe = variants::recipe(draft, source, inputs, &Demands::of(&places[0], source.precision))?;
+        let recipe = Recipe { calibration: Some((0..CALIBRATED_SAMPLES).collect()), ..recipe };
+        let quantiser = Quantiser::new(environment, draft, &recipe, inputs)?;
+        let (mut shipped, _) = quantiser.derivation.variant(&quantiser.kept)?;
         shipped.name.clone_from(&draft.name);
-        let shipped = Arc::new(shipped);
+        Self::of_variant(fixer, draft, shipped.into(), inputs)
+    }
+
+    pub fn of_variant(fixer: &Fixer, draft: &Arc<Model>, shipped: Arc<Model>, inputs: &InputOptions) -> Result<Self> {
+        let Fixer { environment, places, .. } = *fixer;
+        if fixer.tunes(draft, inputs) && fixer.has_only_cpus() {
+            return Ok(Self { draft: draft.clone(), shipped, profiles: Vec::new(), escapes: Vec::new() });
+        }
         let watched = InputOptions { selection: Some((0..MOST_WATCHED_SAMPLES).collect()), ..inputs.clone() };
         let workload = Arc::new(Workload::of(NamedModel::of(&shipped)?, &watched)?);
         let variants: Vec<Variant> = places.iter().map(|place| Variant::new(&workload, place)).collect();

@@ -36,6 +36,8 @@ pub enum Kind {
     /// A compiler's answer, or a compiled model.
     Compiled,
     Variant,
+    /// A float model as the quantiser gets it, with the ranges of its tensors.
+    Calibration,
     Export,
     /// Inputs that were made from images, sound or text, or by the earlier parts of a pipeline.
     Samples,
@@ -51,6 +53,8 @@ pub enum Kind {
     Ranges,
     /// How far one model's outputs are from another's.
     Accuracy,
+    /// What each of a model's operators costs on a provider.
+    Costs,
     /// A file's SHA-256.
     Digest,
     /// What a plugin's library says of itself.
@@ -59,6 +63,14 @@ pub enum Kind {
     #[default]
     #[serde(other)]
     Unknown,
+}
+
+impl Kind {
+    /// Whether `folder` is the name of such an entry.
+    pub fn owns(self, folder: &std::ffi::OsStr) -> bool {
+        let digest = folder.to_str().and_then(|name| name.strip_prefix(&format!("{}-", word(&self))));
+        digest.is_some_and(|digest| digest.len() == fetch::key("").len())
+    }
 }
 
 /// What an entry is, for people.

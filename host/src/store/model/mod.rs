@@ -1,6 +1,7 @@
 //! The model that `-m` names: a file, a folder or a Hugging Face repository, and the variants derived from it.
 
 mod choice;
+pub mod derivation;
 mod draft;
 mod export;
 mod hub;
@@ -51,6 +52,8 @@ pub struct Model {
     pub fixed_dims: BTreeMap<String, u64>,
     /// The user's samples that it was calibrated on.
     pub calibrated_on: Vec<PathBuf>,
+    /// How `--precision` made it.
+    pub recipe: Option<Arc<derivation::Recipe>>,
     /// What the user should know of how it was made.
     pub findings: Vec<Finding>,
     /// Holds the files of a draft.

@@ -12,16 +12,19 @@ use super::supervise::supervise;
 use super::{Python, Tool};
 use crate::store::fetch;
 
-const SCRIPTS: [(&str, &str); 20] = [
+const SCRIPTS: [(&str, &str); 25] = [
     ("calibration.py", include_str!("../../../python/calibration.py")),
     ("copies.py", include_str!("../../../python/copies.py")),
+    ("evening.py", include_str!("../../../python/evening.py")),
     ("exchange.py", include_str!("../../../python/exchange.py")),
     ("export.py", include_str!("../../../python/export.py")),
     ("form.py", include_str!("../../../python/form.py")),
     ("graphs.py", include_str!("../../../python/graphs.py")),
     ("infinities.py", include_str!("../../../python/infinities.py")),
+    ("layers.py", include_str!("../../../python/layers.py")),
     ("masks.py", include_str!("../../../python/masks.py")),
     ("names.py", include_str!("../../../python/names.py")),
+    ("noise.py", include_str!("../../../python/noise.py")),
     ("operands.py", include_str!("../../../python/operands.py")),
     ("opsets.py", include_str!("../../../python/opsets.py")),
     ("outliers.py", include_str!("../../../python/outliers.py")),
@@ -31,6 +34,8 @@ const SCRIPTS: [(&str, &str); 20] = [
     ("preparation.py", include_str!("../../../python/preparation.py")),
     ("preprocess.py", include_str!("../../../python/preprocess.py")),
     ("qdq.py", include_str!("../../../python/qdq.py")),
+    ("quantizer.py", include_str!("../../../python/quantizer.py")),
+    ("rounding.py", include_str!("../../../python/rounding.py")),
     ("saturation.py", include_str!("../../../python/saturation.py")),
     ("widths.py", include_str!("../../../python/widths.py")),
 ];

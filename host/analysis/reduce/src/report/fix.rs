@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Accuracy;
+
 /// The result of `wmk fix`. The report's profiles are those of the files that it saved.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -15,6 +17,8 @@ pub struct Fix {
     pub reached: bool,
     /// Each remedy that was tried, in order.
     pub steps: Vec<FixStep>,
+    /// For each model that was quantised on real samples, what was tried and how the result was judged.
+    pub quantized: Vec<Quantized>,
     /// The nodes that kept more bits than the precision gives.
     pub raised: Vec<String>,
     /// The files that were written, models first. A leading `~` is the home folder.
@@ -44,6 +48,53 @@ pub struct FixStep {
     pub changes_results: Option<String>,
 }
 
+/// How one model was quantised.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Quantized {
+    /// In a pipeline or a model that was cut, which part it is.
+    pub component: Option<String>,
+    pub calibration_samples: u32,
+    /// How many samples each trial was measured on.
+    pub search_samples: u32,
+    /// What ranked the layers by cost.
+    pub costs: CostSource,
+    /// The trade between bits and accuracy, with the least work at more bits first.
+    pub trials: Vec<Trial>,
+    /// The saved model against the float one, both on the CPU, on samples that neither calibration nor the search saw.
+    /// Null if there was only one sample.
+    pub held_out: Option<Accuracy>,
+    /// The names of those samples.
+    pub held_out_samples: Vec<String>,
+}
+
+/// One way to quantise a model that was measured.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Trial {
+    /// What was done, in a few words.
+    pub title: String,
+    /// The share of the model's multiply-accumulates that have more bits than the precision gives, from 0 to 1.
+    pub raised_macs_share: f64,
+    /// The worst output against the float model's, on the search's samples.
+    pub sqnr_db: Option<f64>,
+    /// The share of answers that are the float model's, from 0 to 1. Null if no output is an answer.
+    pub agreement: Option<f64>,
+    /// Whether it is the saved file.
+    pub kept: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CostSource {
+    Profile,
+    /// A compiler's.
+    Estimate,
+    #[default]
+    #[serde(other)]
+    Macs,
+}
+
 /// A kind of remedy.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -60,6 +111,11 @@ pub enum StepCode {
     RewriteOperator,
     TurnConvolutions,
     Cut,
+    Quantize,
+    CorrectBiases,
+    EvenChannels,
+    TrimRanges,
+    RaiseLayers,
     /// A remedy of a later version.
     #[serde(untagged)]
     Other(String),

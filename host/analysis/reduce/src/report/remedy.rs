@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 pub enum Remedy {
     // Placement
     Quantize,
+    QuantizeTransformer,
     QuantizeTheRest,
     QuantizeUnsigned,
     StartFromExport,
@@ -45,14 +46,16 @@ pub enum Remedy {
     KeepInFloat32,
     WidenRange,
     NarrowRange,
-    RaiseForCoarseSteps(Raise),
-    RaiseForOutliers(Raise),
-    /// The same, once the weights have a scale for each channel.
-    QuantizeByChannelThenRaise(Raise),
+    /// Of a file that wmk didn't quantise, so that it can't try more bits.
+    SearchForBits,
+    /// The value of `--keep`, and the decibels that it was seen to gain.
+    Keep(String, f64),
+    /// More bits for this node alone were seen to gain nothing, or weren't tried.
+    NotAlone {
+        was_tried: bool,
+    },
     QuantizeByChannel,
     CheckScales,
-    RaiseWeights,
-    RaiseWithInputs,
     CheckAttributes,
     SplitOutput,
 
@@ -62,26 +65,16 @@ pub enum Remedy {
     Said(String),
 }
 
-/// More bits for one node, or for one of the model's inputs.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Raise {
-    pub is_model_input: bool,
-    /// To 16 bits, or else to float.
-    pub stays_quantized: bool,
-}
-
-impl fmt::Display for Raise {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let what = if self.is_model_input { "input" } else { "node" };
-        let format = if self.stays_quantized { "at 16 bits" } else { "in float" };
-        write!(out, "Keep this {what} {format}")
-    }
-}
+const SEARCH: &str = "`wmk fix` with --min-sqnr finds the layers that need more bits, and checks that they help.";
 
 impl fmt::Display for Remedy {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let sentence = match self {
             Self::Quantize => "Quantise it statically: add `--precision int8`, with `--input-data` to calibrate on.",
+            Self::QuantizeTransformer => {
+                "Quantise it statically: add `--precision w8a16`, with `--input-data` to calibrate on. A transformer \
+                 loses much of its accuracy with 8-bit activations."
+            }
             Self::QuantizeTheRest => {
                 "Quantise those nodes too, unless they need their precision, as those that `--precision` leaves do. Else \
                  run them before or after the model, or choose a chip that has fp16."
@@ -159,17 +152,12 @@ impl fmt::Display for Remedy {
             Self::NarrowRange => {
                 "Recalibrate on inputs like these. If a rare value widened the range, calibrate by percentile."
             }
-            Self::RaiseForCoarseSteps(raise) => &format!("{raise}, or calibrate by percentile."),
-            Self::RaiseForOutliers(raise) => {
-                &format!("{raise}, or even out its channels first (cross-layer equalisation, SmoothQuant).")
-            }
-            Self::QuantizeByChannelThenRaise(raise) => {
-                &format!("Quantise its weights by channel. {}", Self::RaiseForOutliers(*raise))
-            }
+            Self::SearchForBits => &format!("Start from the float model: {SEARCH}"),
+            Self::Keep(value, gain_db) => &format!("Add `--keep {value}`, which gained {gain_db:.1} dB in a trial."),
+            Self::NotAlone { was_tried: true } => &format!("More bits for this node alone don't help. {SEARCH}"),
+            Self::NotAlone { was_tried: false } => SEARCH,
             Self::QuantizeByChannel => "Its weights have one scale: quantise them by channel.",
             Self::CheckScales => "Check the scales of its weights and its bias, or quantise them again.",
-            Self::RaiseWeights => "Give its weights and its inputs more bits, or leave this node in float.",
-            Self::RaiseWithInputs => "Keep this node and its inputs at 16 bits.",
             Self::CheckAttributes => {
                 "Check that it has the same weights and attributes on both sides. If so, keep it at a higher precision."
             }

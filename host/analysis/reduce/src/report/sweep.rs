@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wmk_plugin_api::{Device, Finding};
 
-use super::{Fit, Machine, Model};
+use super::{Fit, GateResult, Machine, Model};
 
 /// One model under every combination of some settings.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +33,8 @@ pub struct Sweep {
     /// Like `best`, for the most samples a second.
     pub best_throughput: Vec<usize>,
     pub findings: Vec<Finding>,
+    /// Of `--min-sqnr` and `--min-agreement`.
+    pub gates: Vec<GateResult>,
     /// Every combination. The last key changes fastest.
     pub settings: Vec<Setting>,
 }
@@ -71,7 +73,9 @@ pub struct Setting {
     pub fit: Option<Fit>,
     /// The SQNR of its worst output against the model as it was given, on the CPU. Null for that very setting.
     pub sqnr_db: Option<f64>,
-    /// How it breaks the outputs, if it does. It then can't be the best.
+    /// The share of its answers, such as top classes, that are that model's, from 0 to 1.
+    pub agreement: Option<f64>,
+    /// How it breaks the outputs or misses a goal, if it does. It then can't be the best.
     pub broken: Option<String>,
 }
 

@@ -18,6 +18,7 @@ pub use comparison::diff;
 pub use event::events;
 pub use tree::scope_table;
 
+pub(super) use self::placement::gates;
 use super::View;
 use super::document::Document;
 use crate::report::{Grouping, Profile, Report, Verdict};

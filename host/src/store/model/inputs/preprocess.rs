@@ -143,3 +143,11 @@ fn read_text(file: &Path) -> Result<String> {
     }
     String::from_utf8(bytes).map_err(|_| Error::usage(format!("--input-data: {} {NOT_UTF8}", file.display())))
 }
+
+/// What the user calls the sample in `file`, which `preprocess.py` may have made and numbered.
+pub fn name_of(file: &Path) -> String {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let is_made = file.parent().and_then(Path::file_name).is_some_and(|folder| Kind::Samples.owns(folder));
+    let source = name.strip_suffix(".npz").and_then(|stem| stem.split_once('-')).filter(|_| is_made);
+    source.map_or(&*name, |(_, source)| source).to_owned()
+}

@@ -14,9 +14,6 @@ use super::Inputs;
 use super::maker::Maker;
 use crate::store::model::Model;
 
-/// Where accuracy is judged, one sample in this many is kept out of calibration.
-const HELD_OUT_OF: usize = 4;
-
 /// Writes the inputs of each of the user's samples into `folder`. Without any, it makes those of `varieties`.
 pub fn prepare(model: &Model, options: &InputOptions, varieties: Range<u64>, folder: &Path) -> Result<Vec<Inputs>> {
     let maker = Maker::of(model, options)?;
@@ -26,16 +23,6 @@ pub fn prepare(model: &Model, options: &InputOptions, varieties: Range<u64>, fol
         return maker.samples()?.0.into_iter().zip(0..).map(of_user).collect();
     }
     varieties.map(|number| maker.write(None, &Variety { number, ..options.variety.clone() }, &folder(number))).collect()
-}
-
-/// Takes out the samples to score on, which are never all of them.
-pub fn hold_out(samples: &mut Vec<Inputs>) {
-    let every = HELD_OUT_OF.min(samples.len()).max(2);
-    let mut position = 0;
-    samples.retain(|_| {
-        position += 1;
-        position % every != 0
-    });
 }
 
 /// Refuses a user's sample that holds NaN or an infinity, which would stretch a quantiser's range to no end.

@@ -157,7 +157,7 @@ impl Stored {
 
     /// What messages call it.
     pub fn title(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        super::preprocess::name_of(&self.path)
     }
 
     pub fn refusal(&self, input: &Value, reason: Reason) -> Error {

@@ -1,0 +1,229 @@
+//! Quantises a fixed model on all its samples, to the goals if there are any, and judges it on held-out ones.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use wmk_analysis::accuracy::Goal;
+use wmk_analysis::accuracy::goal::{Agreement, NO_ANSWERS};
+use wmk_analysis::error::{Error, Result};
+use wmk_analysis::inputs::{InputOptions, Variety};
+use wmk_analysis::report::{FixStep, Profile, Quantized, StepCode, Trial};
+use wmk_analysis::units::{percent, plural};
+
+use super::standing::{Change, Checked};
+use super::{File, Fixed, Fixer, costs};
+use crate::run::Workload;
+use crate::run::accuracy::Scorer;
+use crate::run::quantise::goal::Search;
+use crate::run::quantise::{Folds, Quantiser, Score};
+use crate::run::variants::{self, Demands};
+use crate::store::model::Model;
+use crate::store::model::derivation::Recipe;
+use crate::store::model::inputs::{self, preprocess, samples};
+use crate::store::named::NamedModel;
+use crate::system::cleanup::Scratch;
+use crate::system::console;
+
+/// How often a result that a compiler refuses is searched for again, without the layers at fault.
+const MOST_RETRIES: usize = 3;
+/// A result that misses on held-out samples is followed by one that is this much better, beyond what it lacked.
+const SECOND_TRY_DB: f64 = 2.0;
+
+/// Refuses goals that the samples can't show.
+pub fn folds(fixer: &Fixer, model: &Arc<Model>, inputs: &InputOptions) -> Result<Folds> {
+    let count = inputs::count_samples(model, inputs)?;
+    let counts_answers = fixer.goals.iter().any(|goal| matches!(goal, Goal::Agreement(_)));
+    let answers = if counts_answers { answers_in_a_sample(fixer, model, inputs)? } else { 1.0 };
+    Folds::for_goals(count, fixer.goals, answers)
+}
+
+fn answers_in_a_sample(fixer: &Fixer, model: &Arc<Model>, inputs: &InputOptions) -> Result<f64> {
+    let few = InputOptions { selection: Some((0..4).collect()), ..inputs.clone() };
+    let scratch = Scratch::new()?;
+    let samples = samples::prepare(model, &few, Variety::JUDGED, scratch.path())?;
+    let workload = Arc::new(Workload::of(NamedModel::unchanged(model), &few)?);
+    let accuracy = Scorer::new(fixer.environment, &workload, samples, true)?.score(&model.path)?;
+    let agreement = Agreement::of(&accuracy).ok_or_else(|| Error::usage(format!("--min-agreement: {NO_ANSWERS}")))?;
+    Ok(agreement.answers as f64 / f64::from(accuracy.samples))
+}
+
+/// Replaces the file's model, and adds to `fixed` what was done.
+pub fn tune(fixer: &Fixer, folds: &Folds, file: &mut File, fixed: &mut Fixed) -> Result<()> {
+    let (Some(inputs), Some(checked)) = (file.inputs.clone(), file.checked.clone()) else { return Ok(()) };
+    let draft = &checked.draft;
+    let demands = Demands::of(&fixer.places[0], fixer.source.precision);
+    let recipe = variants::recipe(draft, fixer.source, &inputs, &demands)?;
+    let recipe = Recipe { calibration: Some(folds.calibration.clone()), ..recipe };
+    let quantiser = &Quantiser::new(fixer.environment, draft, &recipe, &inputs)?;
+    let prepared = Arc::new(quantiser.derivation.prepared()?);
+    let (weights, costs) = costs::of(fixer, quantiser, &prepared, &checked)?;
+    let scorer = match (&folds.search[..], fixer.goals) {
+        ([], []) => quantiser.quick_scorer()?,
+        ([], _) => quantiser.scorer_of(quantiser.derivation.samples.clone())?,
+        (positions, _) => quantiser.scorer(positions)?,
+    };
+    console::note(&format!(
+        "Measuring ways to quantise {}, on {}",
+        draft.name,
+        plural(scorer.samples.len() as u64, "sample")
+    ));
+    let has_float = !checked.profiles.iter().any(is_quantized_only);
+    let search = Search {
+        quantiser,
+        scorer,
+        goals: fixer.goals,
+        weights,
+        has_float,
+        refused: BTreeSet::new(),
+        least_db: f64::MIN,
+        scores: Vec::new(),
+    };
+    let mut tuner = Tuner { fixer, search, checked: &checked, inputs: &inputs };
+    let free = tuner.search.best_free()?;
+    let mut result = tuner.whole_result(&free)?;
+    let mut report = Quantized {
+        component: draft.component.clone(),
+        calibration_samples: folds.calibration.len() as u32,
+        search_samples: tuner.search.scorer.samples.len() as u32,
+        costs,
+        ..Quantized::default()
+    };
+    for (index, fold) in folds.held_out.iter().enumerate() {
+        let scorer = quantiser.scorer(fold)?;
+        let Some(judged) = quantiser.score(&scorer, &result.0.plan, &[])? else { break };
+        report.held_out_samples =
+            scorer.samples.iter().flat_map(|it| &it.file).map(|it| preprocess::name_of(it)).collect();
+        report.held_out = Some(judged.accuracy.clone());
+        file.judged_on = Some(fold.clone());
+        let has_second_try = index + 1 < folds.held_out.len();
+        match has_second_try.then(|| tuner.second_try(&free, &result.0, &judged)).transpose()?.flatten() {
+            Some(better) => result = better,
+            None => break,
+        }
+    }
+    let (score, model) = result;
+    report.trials = tuner.trials(&score);
+    let raised = tuner.raised(&score, &model);
+    fixed.steps.extend(tuner.steps(&free, &score, &raised));
+    fixed.raised.extend(raised);
+    fixed.quantized.push(report);
+    file.model = model;
+    Ok(())
+}
+
+fn is_quantized_only(profile: &Profile) -> bool {
+    profile.placement.iter().flat_map(|placement| &placement.limits).any(|limits| limits.quantized_only)
+}
+
+struct Tuner<'a> {
+    fixer: &'a Fixer<'a>,
+    search: Search<'a>,
+    /// How the draft stood when it was quantised plainly.
+    checked: &'a Checked,
+    inputs: &'a InputOptions,
+}
+
+impl Tuner<'_> {
+    /// The best result that fits as well as the plain one did.
+    fn whole_result(&mut self, free: &Score) -> Result<(Score, Arc<Model>)> {
+        for _ in 0..MOST_RETRIES {
+            let score = self.search.raise(free)?;
+            let model = self.saved_form(&score)?;
+            let Some(at_fault) = self.objection(&model)? else { return Ok((score, model)) };
+            let known = self.search.refused.len();
+            self.search.refused.extend(at_fault);
+            self.search.has_float &= score.plan.float_nodes == free.plan.float_nodes;
+            if score.plan == free.plan
+                || (self.search.refused.len() == known && score.plan.float_nodes == free.plan.float_nodes)
+            {
+                break;
+            }
+        }
+        let model = self.saved_form(free)?;
+        if self.objection(&model)?.is_none() {
+            return Ok((free.clone(), model));
+        }
+        let plain = self.search.scores[0].clone();
+        self.saved_form(&plain).map(|model| (plain, model))
+    }
+
+    /// It is judged against the user's own model.
+    fn saved_form(&self, score: &Score) -> Result<Arc<Model>> {
+        let draft = &self.checked.draft;
+        let (mut model, _) = self.search.quantiser.derivation.variant(&score.plan)?;
+        model.name.clone_from(&draft.name);
+        model.derived_from = draft.derived_from.clone().or(model.derived_from);
+        Ok(Arc::new(model))
+    }
+
+    /// The nodes at fault, if it fits some place less well than the plain one.
+    fn objection(&self, model: &Arc<Model>) -> Result<Option<Vec<String>>> {
+        let checked = Checked::of_variant(self.fixer, &self.checked.draft, model.clone(), self.inputs)?;
+        let Change::Worse(loss) = checked.change_from(self.checked) else { return Ok(None) };
+        console::note(&format!("  That does harm: {loss}"));
+        Ok(Some(checked.causes().flat_map(|(_, cause)| cause.roots.clone()).collect()))
+    }
+
+    /// A more accurate result, if `first` has missed a goal where it was `judged`, and there is one.
+    fn second_try(&mut self, free: &Score, first: &Score, judged: &Score) -> Result<Option<(Score, Arc<Model>)>> {
+        let Some(miss) = self.fixer.goals.iter().find_map(|goal| goal.judge(&judged.accuracy).err()) else {
+            return Ok(None);
+        };
+        console::note(&format!("On held-out samples, {miss}. A better result will be judged on others."));
+        let lack = |goal: &Goal| if let Goal::Sqnr(db) = goal { db - judged.sqnr_db() } else { 0.0 };
+        self.search.least_db = first.sqnr_db() + self.fixer.goals.iter().map(lack).fold(0.0, f64::max) + SECOND_TRY_DB;
+        Ok(Some(self.whole_result(free)?).filter(|(second, _)| second.sqnr_db() > first.sqnr_db()))
+    }
+
+    fn trials(&self, kept: &Score) -> Vec<Trial> {
+        let describe = |score: &Score| Trial { kept: score.plan == kept.plan, ..self.search.describe(score) };
+        let mut trials = Vec::from_iter(self.search.scores.iter().map(describe));
+        trials.sort_by(|a, b| {
+            (a.raised_macs_share, a.sqnr_db)
+                .partial_cmp(&(b.raised_macs_share, b.sqnr_db))
+                .unwrap_or(std::cmp::Ordering::Equal)
+        });
+        trials
+    }
+
+    /// The saved model's nodes that have more bits than its precision gives, in its order.
+    fn raised(&self, Score { plan, raised_products, .. }: &Score, saved: &Model) -> Vec<String> {
+        let sources = self.search.scores.iter().flat_map(|score| &score.sources);
+        let widened = sources.filter(|source| source.tensors.iter().any(|tensor| plan.wide_tensors.contains(tensor)));
+        let mut names = BTreeSet::from_iter(widened.flat_map(|source| &source.nodes).chain(raised_products));
+        names.extend(plan.float_nodes.iter().chain(&plan.wide_nodes));
+        saved.onnx.graph.nodes.iter().map(|node| node.name.clone()).filter(|name| names.contains(name)).collect()
+    }
+
+    fn steps(&self, free: &Score, kept: &Score, raised: &[String]) -> Vec<FixStep> {
+        let step = |code: StepCode, score: &Score, message: String| FixStep {
+            kept: code == StepCode::Quantize || kept.plan.steps.contains(&code),
+            code,
+            component: self.checked.draft.component.clone(),
+            sqnr_db: self.search.describe(score).sqnr_db,
+            message,
+            ..FixStep::default()
+        };
+        let scores = &self.search.scores;
+        let with = |steps: &[StepCode]| scores.iter().find(|score| score.plan.steps == steps);
+        let precision = self.fixer.source.precision;
+        let mut steps = vec![step(StepCode::Quantize, &scores[0], format!("to {precision}"))];
+        // Each free step is shown on top of the earlier ones that were kept.
+        let mut so_far = Vec::new();
+        for code in [StepCode::CorrectBiases, StepCode::EvenChannels, StepCode::TrimRanges] {
+            let tried = [&so_far[..], std::slice::from_ref(&code)].concat();
+            if let (Some(before), Some(after)) = (with(&so_far), with(&tried)) {
+                steps.push(step(code.clone(), after, format!("{:+.1} dB", after.sqnr_db() - before.sqnr_db())));
+            }
+            if kept.plan.steps.contains(&code) || code == StepCode::CorrectBiases {
+                so_far = tried;
+            }
+        }
+        if kept.plan.steps == free.plan.steps && kept.plan != free.plan {
+            let share = percent(self.search.describe(kept).raised_macs_share);
+            let message = format!("{:+.1} dB, with {share} of the work at more bits", kept.sqnr_db() - free.sqnr_db());
+            steps.push(FixStep { kept: true, nodes: raised.to_vec(), ..step(StepCode::RaiseLayers, kept, message) });
+        }
+        steps
+    }
+}
