@@ -56,6 +56,26 @@ impl Finding {
     }
 }
 
+/// The vendor's side of a finding that the host may raise, such as `host_bound`. The host alone decides whether it does.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The code of the host's finding.
+    pub code: String,
+    /// What the capture shows of its cause. It follows the host's message, and may be empty.
+    pub cause: String,
+    /// What to do, in the framework's own terms. It replaces the host's general advice.
+    pub step: String,
+}
+
+impl Explanation {
+    /// An explanation of the finding with this code.
+    pub fn new(code: &str, cause: impl Into<String>, step: impl Into<String>) -> Self {
+        Self { code: code.to_owned(), cause: cause.into(), step: step.into() }
+    }
+}
+
 /// How much a finding matters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

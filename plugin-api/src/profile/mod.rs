@@ -85,6 +85,9 @@ pub struct Profile {
     pub health: Health,
     /// What only the plugin can know. One with a fixed code replaces the host's general one.
     pub findings: Vec<Finding>,
+    /// Causes and steps for verdicts and advice, one for a code at most.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub explanations: Vec<Explanation>,
 }
 
 impl Profile {

@@ -1,18 +1,24 @@
 //! The `wmk` plugin for the traces of PyTorch's profiler, Kineto.
 //!
 //! A file is streamed into a compact `recording`. `nesting` then finds the parent and the module of each host event,
-//! `launches` ties each kernel to the operator that launched it, and `timeline` sends the profile.
+//! `launches` ties each kernel to the operator that launched it, and `timeline` sends the profile. On the way,
+//! `compiling`, `lost` and `streams` take out what would mislead, and `idle` finds what the GPU waited for.
 
 mod collectives;
+mod compiling;
+mod explanations;
 mod findings;
 mod header;
+mod idle;
 mod interner;
 mod launches;
+mod lost;
 mod modules;
 mod nesting;
 mod operators;
 mod recording;
 mod steps;
+mod streams;
 mod timeline;
 
 use std::path::{Path, PathBuf};

@@ -45,6 +45,8 @@ pub fn on_gpu(work: &Kernel, launched_by: Option<&Signature>, is_main: bool) -> 
         operator.role = Some(direction(&work.name));
     } else if collective.is_some() {
         operator.class = Class::Communication;
+    } else if converts_layout(&work.name) {
+        operator.role = Some(Role::Layout);
     }
     if let Some(signature) = launched_by {
         add_inputs(&mut operator, signature);
@@ -55,13 +57,25 @@ pub fn on_gpu(work: &Kernel, launched_by: Option<&Signature>, is_main: bool) -> 
     operator
 }
 
+/// The kernels with which cuDNN and MIOpen bring a tensor into a convolution's layout, and back.
+pub fn converts_layout(kernel: &str) -> bool {
+    ["nchwToNhwc", "nhwcToNchw", "batched_transpose", "transpose_NCHW", "transpose_CNHW"]
+        .iter()
+        .any(|it| kernel.contains(it))
+}
+
 /// Intel's GPUs write `H2D`, or `M2D` for memory that the driver didn't allocate.
-fn direction(copy: &str) -> Role {
+pub fn direction(copy: &str) -> Role {
     match copy.split(' ').nth(1) {
         Some("HtoD" | "H2D" | "M2D") => Role::Input,
         Some("DtoH" | "D2H" | "D2M") => Role::Output,
         _ => Role::Copy,
     }
+}
+
+/// The product that an operator's call computes, if it is one.
+pub fn product(signature: &Signature) -> Option<MatMul> {
+    matmul(&signature.name, &inputs(signature))
 }
 
 fn add_inputs(operator: &mut Operator, signature: &Signature) {

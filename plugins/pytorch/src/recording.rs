@@ -16,7 +16,7 @@ use wmk_trace_event::{Event, Phase, Value};
 
 use crate::interner::Interner;
 use crate::modules::{MODULE_PREFIX, ModuleCall};
-use crate::steps::{STEP_PREFIX, Step};
+use crate::steps::{self, STEP_PREFIX, Step};
 
 /// The arguments of device work that `--event` shows.
 pub const DETAILS: [&str; 6] = ["grid", "block", "bytes", "registers per thread", "shared memory", "In msg nelems"];
@@ -82,6 +82,8 @@ pub struct Recording {
     pub device: Vec<DeviceEvent>,
     pub module_calls: Vec<ModuleCall>,
     pub steps: Vec<Step>,
+    /// The steps that vLLM and SGLang mark.
+    pub serving_steps: Vec<Step>,
     pub signatures: Interner<Signature>,
     pub kernels: Interner<Kernel>,
     /// Such as `Linear_4`.
@@ -101,6 +103,15 @@ pub struct Recording {
 impl Recording {
     pub fn new(with_details: bool) -> Self {
         Self { with_details, ..Self::default() }
+    }
+
+    pub fn name_of(&self, event: &HostEvent) -> &str {
+        &self.signatures[event.signature].name
+    }
+
+    /// For each signature, what its name says. That spares a search of the name for each event.
+    pub fn by_name<T>(&self, read: impl Fn(&str) -> T) -> Vec<T> {
+        self.signatures.values.iter().map(|signature| read(&signature.name)).collect()
     }
 
     pub fn has_operators(&self) -> bool {
@@ -123,6 +134,7 @@ impl Recording {
         _ = match event.category.unquoted() {
             "python_function" => self.add_python_frame(event),
             "user_annotation" | "cpu_op" | "Operator" if name.starts_with(STEP_PREFIX) => self.add_step(event),
+            "user_annotation" if steps::is_of_a_server(name) => self.add_serving_step(event),
             "cpu_op" | "Operator" => self.add_host(HostKind::Operator, event),
             "user_annotation" | "overhead" => self.add_host(HostKind::Annotation, event),
             "kernel" | "Kernel" => self.add_device(Class::Compute, event),
@@ -131,7 +143,7 @@ impl Recording {
                 self.add_host(HostKind::RuntimeCall, event)
             }
             // These span time that other events already account for.
-            "gpu_user_annotation" | "cuda_sync" | "Trace" => None,
+            "gpu_user_annotation" | "cuda_sync" | "xpu_sync" | "cuda_event" | "cuda_profiler_range" | "Trace" => None,
             _ => return self.unknown += 1,
         };
     }
@@ -156,6 +168,13 @@ impl Recording {
         let number = event.name.unquoted().strip_prefix(STEP_PREFIX)?.parse().ok();
         let thread = self.thread(event);
         self.steps.push(Step { start, end: start + duration, number, thread });
+        Some(())
+    }
+
+    fn add_serving_step(&mut self, event: &Event<'_>) -> Option<()> {
+        self.add_host(HostKind::Annotation, event)?;
+        let marker = self.host.last()?;
+        self.serving_steps.push(Step { start: marker.start, end: marker.end(), number: None, thread: marker.thread });
         Some(())
     }
 

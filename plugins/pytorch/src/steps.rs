@@ -1,4 +1,7 @@
-//! Steps as runs. A program marks its steps by calling `step()` on a profiler that has a schedule.
+//! Steps as runs. A program marks its steps by calling `step()` on a profiler that has a schedule. vLLM and SGLang
+//! have marks of their own.
+
+use std::ops::Range;
 
 use wmk_plugin_api::NONE;
 
@@ -16,19 +19,35 @@ pub struct Step {
     pub thread: u32,
 }
 
+/// SGLang writes `step[DECODE bs=8]`, and vLLM `execute_context_0(0)_generation_8(8)` or `execute_8_context_…`.
+pub fn is_of_a_server(name: &str) -> bool {
+    name.starts_with("step[") || (name.starts_with("execute_") && name.contains("context_"))
+}
+
+/// Puts the recording's steps in order of time. A server's marks become the steps if they divide the trace finer.
+pub fn settle(recording: &mut Recording) {
+    let mut marks = recording.serving_steps.clone();
+    marks.sort_unstable_by_key(|mark| (mark.start, std::cmp::Reverse(mark.end)));
+    // One step may carry both servers' marks.
+    marks.dedup_by(|inner, outer| inner.start < outer.end);
+    if marks.len() > recording.steps.len() {
+        recording.steps = marks;
+    }
+    recording.steps.sort_unstable();
+}
+
 pub struct Runs {
     /// As the host went through them, in order of time.
     pub steps: Vec<Step>,
     /// The start and end of each run. The host can leave a step long before the GPU has done its work, so a run lasts
-    /// until its last kernel ends, and starts no sooner than the run before it ends.
+    /// until its last kernel ends, and starts no sooner than the work before it ends.
     pub periods: Vec<(i64, i64)>,
 }
 
 impl Runs {
-    /// The recording's events must be in order of time.
-    pub fn of(recording: &Recording, launches: &[Launch]) -> Self {
+    /// The recording's steps and events must be in order of time. In `left_out`, the GPU did work of no step.
+    pub fn of(recording: &Recording, launches: &[Launch], left_out: &[Range<i64>]) -> Self {
         let mut steps = recording.steps.clone();
-        steps.sort_unstable();
         // The last `step()` of a loop opens a step in which nothing runs.
         let last_operator = recording.host.iter().rfind(|event| event.kind == HostKind::Operator);
         let last_launch = launches.iter().filter_map(|launch| recording.host.get(launch.call as usize));
@@ -37,10 +56,14 @@ impl Runs {
         }
         let mut runs = Self { periods: steps.iter().map(|step| (step.start, step.end)).collect(), steps };
 
+        let mut has_begun = vec![false; runs.steps.len()];
         for (event, launch) in recording.device.iter().zip(launches) {
-            let run = runs.of_launch(recording, launch).unwrap_or(NONE);
-            if let Some((_, end)) = runs.periods.get_mut(run as usize) {
-                *end = event.end().max(*end);
+            let run = runs.of_launch(recording, launch).unwrap_or(NONE) as usize;
+            let Some((start, end)) = runs.periods.get_mut(run) else { continue };
+            *end = event.end().max(*end);
+            if !std::mem::replace(&mut has_begun[run], true) {
+                let queued_before = left_out.iter().filter(|work| work.start <= event.start);
+                *start = queued_before.map(|work| work.end.min(event.start)).fold(*start, i64::max);
             }
         }
         let mut previous_end = 0;

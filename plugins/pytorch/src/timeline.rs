@@ -10,11 +10,14 @@ use wmk_plugin_api::{
 };
 
 use crate::collectives::{self, Collectives};
+use crate::compiling::{self, Compiles};
 use crate::launches::{self, Launch};
+use crate::lost::{self, Earlier, Unanswered};
 use crate::nesting::Nesting;
 use crate::recording::{DETAILS, HostEvent, HostKind, Recording};
-use crate::steps::Runs;
-use crate::{findings, operators};
+use crate::steps::{self, Runs};
+use crate::streams::{self, Cuts};
+use crate::{explanations, findings, operators};
 
 /// A recording, with what was worked out from it.
 pub struct Timeline {
@@ -23,27 +26,46 @@ pub struct Timeline {
     /// One for each device event.
     pub launches: Vec<Launch>,
     pub runs: Runs,
+    pub compiles: Compiles,
+    pub earlier: Option<Earlier>,
+    pub unanswered: Unanswered,
+    pub cuts: Cuts,
 }
 
 /// Sends the events, and adds all that they refer to to `profile`.
-pub fn send(mut recording: Recording, machine_has_gpus: bool, profile: &mut Profile, sink: &mut Sink) {
-    let nesting = Nesting::of(&mut recording);
-    let launches = launches::of(&mut recording, &nesting);
-    let runs = Runs::of(&recording, &launches);
-    let timeline = Timeline { recording, nesting, launches, runs };
+pub fn send(recording: Recording, machine_has_gpus: bool, profile: &mut Profile, sink: &mut Sink) {
+    let timeline = Timeline::of(recording);
+    profile.health.dropped = timeline.unanswered.lost as u64;
     profile.findings.extend(findings::of(&timeline, machine_has_gpus));
+    profile.explanations = explanations::of(&timeline);
 
     let mut sender =
         Sender { timeline: &timeline, profile, sink, strings: FxHashMap::default(), thread_ids: FxHashSet::default() };
     sender.send_runs();
     sender.send_host_events();
     sender.send_device_events();
+    sender.send_compiles();
     if timeline.has_launches_without_kernels() {
         profile.operators.iter_mut().for_each(|operator| operator.time_basis = TimeBasis::Host);
     }
 }
 
 impl Timeline {
+    fn of(mut recording: Recording) -> Self {
+        let untimed = lost::remove_untimed(&mut recording);
+        steps::settle(&mut recording);
+        let compiles = compiling::leave_out(&mut recording);
+        let cuts = streams::settle(&mut recording);
+        let nesting = Nesting::of(&mut recording);
+        let mut launches = launches::of(&recording, &nesting);
+        let earlier = lost::remove_earlier(&mut recording, &mut launches);
+        let mut unanswered = lost::unanswered(&recording, &nesting, &launches);
+        unanswered.lost = unanswered.lost.max(untimed);
+        let left_out = earlier.iter().map(|it| &it.period).chain(&compiles.device_work);
+        let runs = Runs::of(&recording, &launches, &Vec::from_iter(left_out.cloned()));
+        Self { recording, nesting, launches, runs, compiles, earlier, unanswered, cuts }
+    }
+
     pub fn is_on_cpu(&self) -> bool {
         self.recording.device.is_empty()
     }
@@ -80,12 +102,28 @@ impl<'a> Sender<'a, '_> {
         let runs = &self.timeline.runs;
         let Some(first) = runs.steps.first() else { return };
         self.profile.runs.count = Some(runs.steps.len() as u32);
-        self.profile.runs.first_is_warm = first.number.is_some_and(|number| number > 0);
-        let scope = self.profile.add_scope(Scope::new("ProfilerStep", ScopeKind::Run));
+        // A server has long been running when its profiler is started.
+        let is_served = first.number.is_none() && !self.timeline.recording.serving_steps.is_empty();
+        self.profile.runs.first_is_warm = is_served || first.number.is_some_and(|number| number > 0);
+        let scope = self.profile.add_scope(Scope::new(if is_served { "step" } else { "ProfilerStep" }, ScopeKind::Run));
         let track = self.profile.add_track(Track::new("steps", TrackKind::Other, Timebase::Host));
         for (run, &(start, end)) in (0..).zip(&runs.periods) {
             let duration = (end - start).min(wmk_plugin_api::MAX_DURATION);
             self.sink.span(Span::new(scope, track, start, duration).in_run(run));
+        }
+    }
+
+    /// They are loading to the host, which then doesn't take the hole that they leave for idle time.
+    fn send_compiles(&mut self) {
+        let periods = &self.timeline.compiles.periods;
+        if periods.is_empty() {
+            return;
+        }
+        let scope = self.profile.add_scope(Scope::new("left out for compiling", ScopeKind::Load));
+        let track = self.profile.add_track(Track::new("compiles", TrackKind::Other, Timebase::Host));
+        for period in periods {
+            let duration = (period.end - period.start).min(wmk_plugin_api::MAX_DURATION);
+            self.sink.span(Span::new(scope, track, period.start, duration));
         }
     }
 

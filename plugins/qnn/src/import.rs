@@ -135,7 +135,8 @@ fn recordings<'a>(logs: &'a [Log], traces: &'a [OpTrace], skipped: &mut SkippedF
                 let names =
                     session.nodes.iter().filter(|node| !node.is_boundary && !node.is_unnamed()).map(|node| &*node.name);
                 let trace = OpTrace::best(traces, &names.collect::<Vec<_>>());
-                let name = (log.sessions.len() > 1).then(|| format!("session {}", index + 1));
+                let number = (log.sessions.len() > 1).then(|| format!("session {}", index + 1));
+                let name = session.graph.clone().or(number);
                 recordings.push(Recording { log, session, name, trace, summaries: Vec::new(), timeline: None });
             }
         }

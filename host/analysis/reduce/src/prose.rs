@@ -10,11 +10,21 @@ use crate::units::exact;
 
 const NAMES_IN_A_LIST: usize = 3;
 const LONGEST_NAME: usize = 120;
+const LONGEST_KERNEL_NAME: usize = 48;
 
 /// Such as `a, b, c and 4 more`.
 pub fn list(names: &[impl AsRef<str>]) -> String {
-    let shown: Vec<_> =
-        names.iter().take(NAMES_IN_A_LIST).map(|name| clipped(without_signature(name.as_ref()))).collect();
+    let mut shown: Vec<String> = Vec::new();
+    for name in names.iter().map(AsRef::as_ref) {
+        if shown.len() == NAMES_IN_A_LIST {
+            break;
+        }
+        // Instances of one template differ only in what is left out.
+        let short = short_name(name);
+        if short == name || !shown.contains(&short) {
+            shown.push(short);
+        }
+    }
     match (names.len() - shown.len(), shown.split_last()) {
         (0, Some((last, others))) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
         (0, _) => shown.concat(),
@@ -62,6 +72,23 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
+/// A name that a sentence can hold. A long kernel's loses its namespaces, its template's arguments and its tuning.
+pub fn short_name(name: &str) -> String {
+    let name = without_signature(name);
+    if name.len() <= LONGEST_KERNEL_NAME {
+        return name.to_owned();
+    }
+    let template = name.split_once('<').filter(|_| name.ends_with('>'));
+    let function = template.map_or(name, |(function, _)| function);
+    let function = function.rsplit_once("::").map_or(function, |(_, own)| own);
+    // A layer's path and a phrase need their ends.
+    if function.contains(['/', '.', ' ']) {
+        return clipped(name);
+    }
+    let arguments = if template.is_some() { "<…>" } else { "" };
+    clipped_at(function, LONGEST_KERNEL_NAME) + arguments
+}
+
 /// A kernel's name without the return type and parameters of its C++ signature.
 fn without_signature(name: &str) -> &str {
     let name = name.strip_prefix("void ").unwrap_or(name);
@@ -76,7 +103,11 @@ fn without_signature(name: &str) -> &str {
 
 /// The start of a name that may be a page of C++.
 pub fn clipped(name: &str) -> String {
-    name.char_indices().nth(LONGEST_NAME).map_or_else(|| name.to_owned(), |(end, _)| format!("{}…", &name[..end]))
+    clipped_at(name, LONGEST_NAME)
+}
+
+fn clipped_at(name: &str, letters: usize) -> String {
+    name.char_indices().nth(letters).map_or_else(|| name.to_owned(), |(end, _)| format!("{}…", &name[..end]))
 }
 
 /// The nodes with their types, under each of the provider's commonest reasons.
@@ -109,5 +140,14 @@ mod tests {
     fn a_list_names_kernels_without_their_signatures() {
         let names = ["void scale<(type)8>(float*, void (*)())", "act (Sinh)", "/a/Relu"];
         assert_eq!(list(&names), "scale<(type)8>, act (Sinh) and /a/Relu");
+    }
+
+    #[test]
+    fn a_long_kernel_is_named_by_its_function_and_a_long_layer_in_full() {
+        let kernel = |kind| format!("void at::native::(anonymous namespace)::pool<{kind}, at::Op<{kind}>>(int, char*)");
+        let layer = "/encoder/layers.11/self_attention/output/projection/MatMul";
+        let names = [&kernel("float"), &kernel("half"), &"Cijk_MT64x64".repeat(20), layer];
+        let expected = format!("pool<…>, {}…, {layer} and 1 more", "Cijk_MT64x64".repeat(4));
+        assert_eq!(list(&names), expected);
     }
 }

@@ -88,7 +88,7 @@ fn replayed_kernels_and_idle_time_are_explained() {
     assert_eq!(of_type(&capture, "scale").len(), 1);
     let [replay, idle] = &capture.profile.findings[..] else { panic!("{:?}", capture.profile.findings) };
     assert!(replay.message.starts_with("4 of 12 kernels and copies, with 14% of the GPU's time"), "{replay:?}");
-    assert!(idle.message.starts_with("The GPU was idle for 77% of") && idle.advice.contains("with_stack"), "{idle:?}");
+    assert!(idle.message.starts_with("The GPU was idle for 77% of"), "{idle:?}");
 }
 
 #[test]

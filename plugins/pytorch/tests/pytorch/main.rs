@@ -1,7 +1,9 @@
 //! The CPU traces here were recorded with PyTorch. The GPU traces are generated.
 
+mod causes;
 mod cpu;
 mod gpu;
+mod quirks;
 
 use wmk_plugin_api::{Capture, ErrorKind, Operator, Result, testing};
 use wmk_plugin_pytorch::Pytorch;
@@ -34,6 +36,42 @@ fn trace(events: &[(&str, &str, f64, f64, &str)]) -> Capture {
         .unwrap()
 }
 
+/// A trace under construction, with times in microseconds from a clock that has long been running.
+#[derive(Default)]
+struct Sketch {
+    events: Vec<(&'static str, String, f64, f64, String)>,
+}
+
+impl Sketch {
+    fn add(&mut self, category: &'static str, name: &str, start: u32, duration: u32, args: &str) -> &mut Self {
+        self.events.push((category, name.to_owned(), 5e9 + f64::from(start), duration.into(), args.to_owned()));
+        self
+    }
+
+    fn range(&mut self, name: &str, start: u32, duration: u32) -> &mut Self {
+        self.add("user_annotation", name, start, duration, "")
+    }
+
+    /// A call of the runtime, whose time is its correlation too.
+    fn call(&mut self, name: &str, start: u32, duration: u32) -> &mut Self {
+        self.add("cuda_runtime", name, start, duration, &format!(r#""correlation": {start}"#))
+    }
+
+    /// A kernel of the call made at `launch`.
+    fn kernel(&mut self, name: &str, launch: u32, start: u32, duration: u32) -> &mut Self {
+        let category = if name.starts_with("Memcpy") { "gpu_memcpy" } else { "kernel" };
+        self.add(category, name, start, duration, &format!(r#""correlation": {launch}"#))
+    }
+
+    fn launched(&mut self, name: &str, launch: u32, start: u32, duration: u32) -> &mut Self {
+        self.call("cudaLaunchKernel", launch, 2).kernel(name, launch, start, duration)
+    }
+
+    fn read(&self) -> Capture {
+        trace(&Vec::from_iter(self.events.iter().map(|it| (it.0, &*it.1, it.2, it.3, &*it.4))))
+    }
+}
+
 fn of_type<'a>(capture: &'a Capture, op_type: &str) -> Vec<&'a Operator> {
     capture.profile.operators.iter().filter(|operator| operator.op_type == op_type).collect()
 }
@@ -49,7 +87,8 @@ fn the_samples_give_their_answers() {
 
 #[test]
 fn the_manifest_lists_the_codes_that_are_raised() {
-    let captures = [analyze(GPU).unwrap(), gpu_without(&["\"stream\"", "Input Dims"])];
+    let mut captures = vec![analyze(GPU).unwrap(), gpu_without(&["\"stream\"", "Input Dims"])];
+    captures.extend(quirks::one_of_each());
     wmk_damage::check_findings::<Pytorch>(&captures);
 }
 

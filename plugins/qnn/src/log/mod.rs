@@ -1,5 +1,6 @@
 //! QNN's profiling events, which the provider's CSV and qnn-profile-viewer's CSV and text all list in order.
 
+mod alternatives;
 mod csv;
 mod event;
 mod ort_events;
@@ -32,6 +33,8 @@ pub struct Log {
 /// One model, from loading to its last execution.
 #[derive(Default)]
 pub struct Session {
+    /// Its one graph, where the log holds several forms of a model.
+    pub graph: Option<String>,
     pub loads: Vec<Load>,
     /// Every node that any execution names, once.
     pub nodes: Vec<Node>,
@@ -47,6 +50,7 @@ pub struct Load {
     pub steps: Vec<(String, u64)>,
 }
 
+#[derive(Clone)]
 pub struct Node {
     pub name: String,
     /// The ONNX nodes behind it, where the file has a column for them.

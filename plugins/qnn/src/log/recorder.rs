@@ -200,7 +200,7 @@ impl Recorder {
         self.node_indexes.clear();
         let session = std::mem::take(&mut self.session);
         if !session.executions.is_empty() {
-            self.sessions.push(session);
+            self.sessions.extend(super::alternatives::split(session));
         }
     }
 }

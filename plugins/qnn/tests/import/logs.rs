@@ -190,6 +190,23 @@ fn the_graphs_of_the_viewers_text_are_partitions_of_one_run() {
 }
 
 #[test]
+fn graphs_with_the_same_nodes_are_a_profile_each() {
+    let graph = |heading: &str, cycles: u32| {
+        format!(
+            "Graph {heading}:\n    NetRun: 95 us\n    Backend (Accelerator (execute) time (cycles)): {} cycles\n        \
+             attention:OpId_4 (cycles): {cycles} cycles\n        mlp:OpId_5 (cycles): {cycles} cycles\n    \
+             Backend (QNN (execute) time): 90 us\n",
+            2 * cycles
+        )
+    };
+    let text = format!("Execute Stats (Average):\n{}{}", graph("0 (prefill)", 900), graph("1 (decode)", 40));
+    let [prefill, decode] = &folder(&[text]).unwrap().0[..] else { panic!("not two profiles") };
+    assert!(decode.profile.name.as_ref().unwrap().contains("decode"));
+    assert_eq!([prefill, decode].map(|it| it.operator_totals("mlp").cycles), [Some(900), Some(40)]);
+    assert_eq!(decode.profile.placement.as_ref().unwrap().partitions, Some(1));
+}
+
+#[test]
 fn a_log_sorted_by_any_column_is_refused_for_its_order() {
     let (header, rows) = SPLIT_CSV.split_once('\n').unwrap();
     for (column, is_descending) in (1..7).filter(|&column| column != 4).flat_map(|it| [(it, false), (it, true)]) {

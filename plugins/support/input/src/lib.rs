@@ -15,6 +15,7 @@
 //! | read a database | `sqlite::Database`, with the feature `sqlite` |
 //! | tell a kernel's function, precision or collective from its name | [`kernel`] |
 //! | nest events by their times | [`Ancestors`] |
+//! | put a time or a share in a finding | [`words`] |
 //! | go on past a bad file | [`SkippedFiles`] |
 //! | build sample captures in | [`samples!`] |
 //!
@@ -64,6 +65,7 @@ pub mod sqlite;
 mod table;
 #[cfg(test)]
 mod tests;
+pub mod words;
 
 pub use ancestors::Ancestors;
 pub use head::Head;

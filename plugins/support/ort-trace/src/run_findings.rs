@@ -1,5 +1,6 @@
 //! What the runs hold beside their nodes, and why some hold fewer nodes than others.
 
+use wmk_input::words::time;
 use wmk_plugin_api::{DeviceKind, Finding, Severity, Span};
 
 use crate::codes;
@@ -143,12 +144,4 @@ fn graph_replay(replays: &[RunContent], executed: usize) -> Option<Finding> {
 fn median(runs: &[RunContent]) -> Option<RunContent> {
     let middle = runs.len().checked_sub(1)? / 2;
     Some(*runs.to_vec().select_nth_unstable_by_key(middle, |run| run.duration).1)
-}
-
-fn time(nanos: i64) -> String {
-    match nanos {
-        ..1_000_000 => format!("{} µs", nanos / 1000),
-        1_000_000..1_000_000_000 => format!("{:.1} ms", nanos as f64 / 1e6),
-        _ => format!("{:.2} s", nanos as f64 / 1e9),
-    }
 }

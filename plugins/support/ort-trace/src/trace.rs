@@ -52,9 +52,12 @@ impl Trace {
         if !self.replays.contains(&true) {
             return;
         }
-        // Unless told otherwise, the host leaves out the first of three or more runs. It always keeps the last.
+        // Unless told otherwise, the host leaves out the first of three or more runs, if another has operators. It
+        // always keeps the last.
         let runs = self.replays.len();
-        let measured = &self.replays[warmup.map_or(usize::from(runs >= 3), |warmup| warmup as usize).min(runs - 1)..];
+        let has_later_operators = self.spans.iter().any(|span| span.run > 0 && span.subject.as_operator().is_some());
+        let left_out = warmup.map_or(usize::from(runs >= 3 && has_later_operators), |warmup| warmup as usize);
+        let measured = &self.replays[left_out.min(runs - 1)..];
         let executed = measured.iter().filter(|is_replay| !**is_replay).count();
         // The host takes warm-up out of an operator's count of runs in proportion, so that is put in here.
         let covered = (executed > 0).then(|| (executed * runs) as f64 / measured.len() as f64);

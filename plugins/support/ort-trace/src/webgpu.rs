@@ -4,14 +4,14 @@
 //! {"cat" : "Api","pid" :-1,"tid" :-1,"dur" :4398,"ts" :765805,"ph" : "X","name" :"conv1&Conv&Conv2dMM","args" : {…}}
 //! ```
 //!
-//! The name is the node, its type and the shader program. The clock starts at the first dispatch, so times say nothing
-//! about which call of the node a dispatch belongs to. Their order does.
+//! The name is the node, its type and the shader program. The clock starts at the process's first dispatch, which may be
+//! another session's, so times say nothing about which call of the node a dispatch belongs to. Their order does.
 
 use rustc_hash::FxHashMap;
 use wmk_plugin_api::Span;
 
 use crate::kernels::NodeCalls;
-use crate::nesting::Runs;
+use crate::nesting::{Runs, is_within};
 use crate::variants::Variants;
 
 /// The node, its type and the program, if this is the name of a dispatch.
@@ -66,9 +66,17 @@ pub(crate) fn align<'a>(
         }
     }
 
+    // Later versions write the host's clock already.
+    let is_in_its_run = |(dispatch, launch): (&&mut Span, &Option<Span>)| {
+        let run = launch.and_then(|launch| runs.spans.get(launch.run as usize));
+        launch.is_none_or(|launch| dispatch.start >= launch.start) && run.is_none_or(|run| is_within(dispatch, run))
+    };
+    if dispatches.iter().zip(&launches).all(is_in_its_run) {
+        return launches;
+    }
     // The least shift after which no dispatch starts before its launch.
     let leads = dispatches.iter().zip(&launches).filter_map(|(it, launch)| Some(launch.as_ref()?.start - it.start));
-    let shift = leads.max().unwrap_or(0).max(0);
-    dispatches.iter_mut().for_each(|dispatch| dispatch.start = (dispatch.start + shift).min(i64::MAX / 2));
+    let shift = leads.max().unwrap_or(0);
+    dispatches.iter_mut().for_each(|dispatch| dispatch.start = (dispatch.start + shift).clamp(0, i64::MAX / 2));
     launches
 }

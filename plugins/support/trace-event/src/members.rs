@@ -1,7 +1,7 @@
 //! Splitting an event into its keys and values, without parsing the values.
 //!
-//! A JSON library isn't used because profilers write these files with `printf`. A bandwidth of `inf`, or a bare
-//! backslash in a path, is not JSON, and must not cost the event its time.
+//! A JSON library isn't used because profilers write these files with `printf`. A bandwidth of `inf`, a bare
+//! backslash or quote in a name, or an argument with no value is not JSON, and must not cost the event its time.
 
 use std::ops::Range;
 
@@ -21,23 +21,30 @@ pub struct Members {
 impl Members {
     /// `None` unless `text` is an object.
     pub fn split(&mut self, text: &str) -> Option<()> {
+        self.split_as::<false>(text).or_else(|| self.split_as::<true>(text))
+    }
+
+    fn split_as<const HAS_BARE_QUOTES: bool>(&mut self, text: &str) -> Option<()> {
         self.fields.clear();
         self.args.clear();
-        Cursor { text: text.as_bytes(), at: 0 }.object(|cursor, key| {
+        Cursor::<HAS_BARE_QUOTES> { text: text.as_bytes(), at: 0 }.object(|cursor, key| {
             if cursor.text[key.clone()] == *b"args" && cursor.peek()? == b'{' {
-                return cursor.object(|cursor, key| cursor.value().map(|value| self.args.push(Member { key, value })));
+                return cursor.object(|cursor, key| match cursor.peek()? {
+                    b',' | b'}' => Some(()),
+                    _ => cursor.value().map(|value| self.args.push(Member { key, value })),
+                });
             }
             cursor.value().map(|value| self.fields.push(Member { key, value }))
         })
     }
 }
 
-struct Cursor<'a> {
+struct Cursor<'a, const HAS_BARE_QUOTES: bool> {
     text: &'a [u8],
     at: usize,
 }
 
-impl Cursor<'_> {
+impl<const HAS_BARE_QUOTES: bool> Cursor<'_, HAS_BARE_QUOTES> {
     /// Moves to the next byte that is not white space.
     #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
@@ -85,6 +92,7 @@ impl Cursor<'_> {
         let (first, start) = (self.peek()?, self.at);
         self.at += 1;
         match first {
+            b'"' if HAS_BARE_QUOTES => self.rest_of_text_with_bare_quotes()?,
             b'"' => _ = self.rest_of_string()?,
             b'[' | b'{' => self.rest_of_container()?,
             b',' | b'}' => return None,
@@ -93,6 +101,23 @@ impl Cursor<'_> {
             }
         }
         Some(start..self.at)
+    }
+
+    /// Such a text ends at the quote that the next key, or the object's end, follows.
+    fn rest_of_text_with_bare_quotes(&mut self) -> Option<()> {
+        loop {
+            let mut ahead = Self { text: self.text, at: self.rest_of_string()? };
+            if ahead.peek()? == b'}' || ahead.next_key().is_some() {
+                return Some(());
+            }
+        }
+    }
+
+    fn next_key(&mut self) -> Option<()> {
+        self.expect(b',')?;
+        self.expect(b'"')?;
+        self.rest_of_string()?;
+        self.expect(b':')
     }
 
     fn rest_of_container(&mut self) -> Option<()> {

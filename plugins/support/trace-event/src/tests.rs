@@ -40,3 +40,14 @@ fn bad_events_are_counted_and_spoil_no_others() {
     assert_eq!(found, [" None ", " Some((1000, 0)) "]);
     assert_eq!((document.losses.skipped(), document.losses.is_cut()), (5, true));
 }
+
+#[test]
+fn a_bare_quote_in_a_name_and_an_argument_with_no_value_cost_nothing() {
+    for name in [r#"say "hi(4): f"#, r#"f("a", "b")"#, r#"ends with ""#, r#"a "[b", c"d"#] {
+        let event =
+            |args| format!("{{\n\"ph\": \"X\", \"name\": \"{name}\",\n\"ts\": 1, \"dur\": 2, \"args\": {{{args}}}}}");
+        let (found, document) = events(&format!("[{},\n{}]", event(r#""b": , "a": 7"#), event(r#""a": 7, "b": "#)));
+        assert_eq!(found, vec![format!("{name} Some((1000, 2000)) 7"); 2]);
+        assert_eq!((document.losses.skipped(), document.losses.is_cut()), (0, false));
+    }
+}

@@ -36,7 +36,7 @@ const VERDICTS = {
   host_bound: ["Host-bound", ({ free }) => `idle ${free}% of the time`],
   compute_bound: ["Compute-bound", ({ computing }) => `computing ${computing}% of the time`],
   communication_bound: ["Communication-bound", ({ communication }) => `${communication}% is not hidden by compute`],
-  transfer_bound: ["Transfer-bound", ({ computing }) => `busy ${computing}% of the time, mostly copying`],
+  transfer_bound: ["Transfer-bound", ({ copying }) => `only copying ${copying}% of the time`],
   none: ["No bottleneck", () => "no share is over its threshold"],
 };
 const PROFILES_SHOWN = 8;
@@ -44,12 +44,21 @@ const SMALLEST_PIECE = 0.16;
 
 export const verdictName = (verdict) => VERDICTS[verdict]?.[0];
 
-export function shareParts({ computing, communication, free }) {
+/** The shares of a profile or of all, with the time in which only copies ran taken out of computing. */
+function splitCopies({ shares, copying_share }) {
+  const copying = Math.round(shares?.computing * (copying_share ?? 0) * 100) / 100;
+  if (!(copying >= 1)) return { ...shares };
+  return { ...shares, copying, computing: Math.round((shares.computing - copying) * 100) / 100 };
+}
+
+export function shareParts(judged) {
+  const { computing, copying, communication, free } = splitCopies(judged);
   return [
     { title: "Computing", tone: "work", share: computing / 100 },
+    copying && { title: "Copying", tone: "transfer", share: copying / 100 },
     { title: "Communication", tone: "communication", share: communication / 100 },
     { title: "Idle", tone: "idle", share: free / 100 },
-  ];
+  ].filter(Boolean);
 }
 
 /**
@@ -120,7 +129,7 @@ function division(profile) {
     const title = `Time budget of ${runName(profile)}, ${time(total_ns / runs)}`;
     return { title, parts: budgetParts(profile), overlap };
   }
-  if (profile.shares) return { title: "The device's time", parts: shareParts(profile.shares) };
+  if (profile.shares) return { title: "The device's time", parts: shareParts(profile) };
   return { title: `The ${profile.unlisted_share ? "listed " : ""}operators' cost`, parts: classParts(profile) };
 }
 
@@ -179,9 +188,11 @@ function costCell(profile) {
 }
 
 /** For a profile, or for all of them together. */
-function verdictCell({ verdict, verdict_note, shares }) {
+function verdictCell(judged) {
+  const { verdict, verdict_note } = judged;
+  if (verdict === "none" && verdict_note) return figure("verdict", "Verdict", "Unknown", verdict_note);
   const [name, reason] = VERDICTS[verdict] ?? [words(verdict), () => ""];
-  return figure("verdict", "Verdict", name, [reason(shares), verdict_note && h("p.aside", verdict_note)]);
+  return figure("verdict", "Verdict", name, [reason(splitCopies(judged)), verdict_note && h("p.aside", verdict_note)]);
 }
 
 function firstRowCell(profile) {
@@ -233,7 +244,7 @@ function overallRow({ overall, profiles }) {
     label(slow.join(", ") || "None"),
     waited,
   );
-  const mean = divisionCell({ title: "The mean of all ranks", parts: shareParts(overall.shares) });
+  const mean = divisionCell({ title: "The mean of all ranks", parts: shareParts(overall) });
   return h("div.summary", who, straggler, mean, verdictCell(overall));
 }
 

@@ -20,7 +20,7 @@ export function ranksView(report, openProfile) {
   const title = isCluster(report) ? "Rank" : "Capture";
   const columns = [
     [title, name, "text"],
-    ["The device's time", (profile) => stackedBar(shareParts(profile.shares)), "wide"],
+    ["The device's time", (profile) => stackedBar(shareParts(profile)), "wide"],
     timeColumn("Step", stepTime) || timeColumn("Latency", typicalLatency),
     timeColumn("Waiting", (profile) => profile.communication?.wait_ns),
     ["Verdict", (profile) => verdictName(profile.verdict), "text"],

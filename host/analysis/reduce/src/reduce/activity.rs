@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use wmk_plugin_api::{Class, NONE, ScopeKind, Span, SpanId, Timebase, TrackId, TrackKind};
+use wmk_plugin_api::{NONE, ScopeKind, Span, SpanId, Timebase, TrackId, TrackKind};
 
 use super::costs::Costs;
+use super::exposure::{Exposure, Hidden};
+use super::run_edges::RunEdges;
 use super::union::Union;
 use super::view::{CYCLES, TIME, View, measure_of};
 use crate::report::{Measure, Queue, Shares, Track};
@@ -32,6 +34,15 @@ pub struct Hole {
     pub after: usize,
 }
 
+/// What makes the time between two runs no fault of the work's.
+#[derive(Clone, Copy)]
+struct Pauses {
+    /// wmk made the runs, so that time is its own.
+    is_live: bool,
+    /// Where the latest loading or compiling ended.
+    loaded: i64,
+}
+
 #[derive(Clone, Default)]
 struct TrackUse {
     events: u64,
@@ -51,21 +62,23 @@ pub struct Activity {
     pub devices: Vec<(String, Measure, Lane)>,
     /// All devices together, by measure.
     pub overall: [Lane; 2],
-    /// Like `overall`, without communication.
-    computing: [Union; 2],
-    /// Like `computing`, without copies too.
-    working: [Union; 2],
+    /// Like `overall`, by class.
+    exposure: [Exposure; 2],
+    /// Of the spans in runs, in nanoseconds.
+    pub hidden: Hidden,
+    edges: RunEdges,
     /// The longest in nanoseconds, longest first.
     pub holes: Vec<Hole>,
 }
 
 impl Lane {
-    /// Returns the idle time before `span`. In a live run, the time between two runs is not the device's.
+    /// Returns the idle time before `span`.
     #[inline(always)]
-    fn add(&mut self, span: &Span, is_live: bool) -> u64 {
+    fn add(&mut self, span: &Span, pauses: Pauses) -> u64 {
         let is_after_gap = self.dispatches > 0 && span.start > self.busy.reach;
-        let is_between_runs = is_live && (span.run != self.run || span.run == NONE);
-        let gap = if is_after_gap && !is_between_runs { span.start.abs_diff(self.busy.reach) } else { 0 };
+        let is_between_runs = span.run != self.run || span.run == NONE;
+        let is_pause = (pauses.is_live && is_between_runs) || (span.run != self.run && pauses.loaded > self.busy.reach);
+        let gap = if is_after_gap && !is_pause { span.start.abs_diff(self.busy.reach) } else { 0 };
         self.dispatches += 1;
         self.gaps += u64::from(gap > 0);
         self.idle += gap;
@@ -85,7 +98,7 @@ impl Lane {
 impl Activity {
     pub fn new(view: &View, is_live: bool) -> Self {
         let mut activity = Self::idle(view);
-        let is_live = is_live && view.runs.are_marked();
+        let mut pauses = Pauses { is_live: is_live && view.runs.are_marked(), loaded: i64::MIN };
         let has_several_devices = activity.devices.len() > 1;
         let (mut last_to_end, mut last_parent) = (0, (SpanId::NONE, None));
         for placed in view.spans() {
@@ -93,13 +106,18 @@ impl Activity {
             let track = &mut activity.tracks[span.track.0 as usize];
             track.events += 1;
             track.busy.add(span.start, span.end());
+            match view.scope_kind(span.subject).filter(|_| view.measure(span.track) == Measure::TimeNs) {
+                Some(ScopeKind::Run) if view.counts(span) => activity.edges.add_run(span),
+                Some(ScopeKind::Load) => pauses.loaded = pauses.loaded.max(span.end()),
+                _ => {}
+            }
             let (Some(device), Some(operator)) = (track.device, view.operator(span.subject)) else { continue };
             if !view.counts(span) {
                 continue;
             }
 
             let reach = track.queue.busy.reach;
-            let gap = track.queue.add(span, is_live);
+            let gap = track.queue.add(span, pauses);
             if let Some(until) = track.submitted_until.filter(|&until| until > reach) {
                 track.idle_in_submissions += gap.min(until.abs_diff(reach));
             }
@@ -110,21 +128,26 @@ impl Activity {
 
             let (_, measure, lane) = &mut activity.devices[device];
             if has_several_devices {
-                lane.add(span, is_live);
+                lane.add(span, pauses);
             }
             let measure = *measure as usize;
-            if operator.class != Class::Communication {
-                activity.computing[measure].add(span.start, span.end());
+            activity.exposure[measure].add(span, operator.class);
+            let Lane { busy: Union { reach, .. }, run, dispatches, .. } = activity.overall[measure];
+            let length = activity.overall[measure].add(span, pauses);
+            if measure != TIME {
+                continue;
             }
-            if !matches!(operator.class, Class::Communication | Class::Transfer) {
-                activity.working[measure].add(span.start, span.end());
+            if length == 0 && span.start > reach {
+                activity.edges.add_pause(reach..span.start, if dispatches > 0 { run } else { NONE }, span.run);
             }
-            let reach = activity.overall[measure].busy.reach;
-            let length = activity.overall[measure].add(span, is_live);
-            if measure == TIME {
-                activity.keep_if_long(Hole { length, before: last_to_end, after: placed.id });
-                last_to_end = if span.end() > reach { placed.id } else { last_to_end };
+            if span.run != NONE {
+                activity.hidden.add(span, operator.class, view.nesting.own(placed.position, span));
             }
+            activity.keep_if_long(Hole { length, before: last_to_end, after: placed.id });
+            last_to_end = if span.end() > reach { placed.id } else { last_to_end };
+        }
+        if let Lane { busy, run, dispatches: 1.., .. } = activity.overall[TIME] {
+            activity.edges.add_pause(busy.reach..i64::MAX, run, NONE);
         }
         if let [(_, measure, lane)] = &mut activity.devices[..] {
             *lane = activity.overall[*measure as usize];
@@ -151,8 +174,9 @@ impl Activity {
             tracks: tracks.iter().map(unused).collect(),
             devices: devices.into_keys().map(|(name, measure)| (name, measure, Lane::default())).collect(),
             overall: Default::default(),
-            computing: Default::default(),
-            working: Default::default(),
+            exposure: Default::default(),
+            hidden: Hidden::default(),
+            edges: RunEdges::default(),
             holes: Vec::new(),
         }
     }
@@ -175,9 +199,10 @@ impl Activity {
             stats::sum(steps.iter().map(|step| step.free_ns)),
         ];
         let of_spans = |measure: usize| {
-            let (all, computing) = (&self.overall[measure], self.computing[measure].length);
-            let parts = [computing, all.busy.length - computing, all.idle];
-            let copying = stats::ratio((computing - self.working[measure].length) as f64, computing as f64);
+            let exposure = &self.exposure[measure];
+            let at_edges = if measure == TIME { self.edges.idle() } else { 0 };
+            let parts = [exposure.computing(), exposure.communicating(), self.overall[measure].idle + at_edges];
+            let copying = stats::ratio(exposure.copying() as f64, exposure.computing() as f64);
             (costs.without_timestamps(view, measure) <= costs.in_spans[measure]).then_some((parts, copying))
         };
         let mut sources = [Some((of_steps, None)), of_spans(TIME), of_spans(CYCLES)].into_iter().flatten();
@@ -190,7 +215,12 @@ impl Activity {
 
     /// How long any operator but communication was running, by true timestamps.
     pub fn computing_ns(&self) -> u64 {
-        self.computing[TIME].length
+        self.exposure[TIME].computing()
+    }
+
+    /// How long only copies ran, if true timestamps show that.
+    pub fn copying_ns(&self) -> Option<u64> {
+        (self.overall[TIME].dispatches > 0).then(|| self.exposure[TIME].copying())
     }
 
     /// From the first event to the last end, in nanoseconds if any event has them.

@@ -4,14 +4,27 @@ use std::collections::BTreeMap;
 
 use wmk_plugin_api::{Class, DeviceKind, Operator, Profile, ScopeKind};
 
+use super::exposure::Hidden;
 use super::placement::{has_accelerator, is_accelerator};
 use super::tree::Tree;
 use super::view::{CYCLES, TIME, View};
 use crate::report::{Budget, BudgetKind, BudgetPart};
 use crate::stats;
 
-/// Divides the time of the run scopes by the self time of everything in them.
-pub fn budget(view: &View, tree: &Tree) -> Option<Budget> {
+/// Where two kinds of work run at once, the time goes to the one that comes later here.
+const GIVING_WAY: [BudgetKind; 8] = [
+    BudgetKind::Waiting,
+    BudgetKind::DispatchOverhead,
+    BudgetKind::Communication,
+    BudgetKind::Transfers,
+    BudgetKind::CpuFallback,
+    BudgetKind::Operators,
+    BudgetKind::AcceleratorOperators,
+    BudgetKind::Unaccounted,
+];
+
+/// Divides the time of the run scopes by the self time of everything in them. No moment counts twice.
+pub fn budget(view: &View, tree: &Tree, on_device: &Hidden) -> Option<Budget> {
     let holders = holders_of_cycles(view, tree);
     let mut parts = BTreeMap::from([(BudgetKind::Unaccounted, 0_u64)]);
     let mut is_in_run = Vec::with_capacity(tree.nodes.len());
@@ -44,17 +57,36 @@ pub fn budget(view: &View, tree: &Tree) -> Option<Budget> {
         *part = part.saturating_add(time);
     }
 
-    let idle = parts.remove(&BudgetKind::Unaccounted).unwrap_or(0).saturating_sub(unattached);
-    parts.retain(|_, time| *time > 0);
+    let mut hidden_ns = stats::sum([
+        take(&mut parts, &[BudgetKind::Transfers], on_device.copies()),
+        take(&mut parts, &[BudgetKind::Communication], on_device.communication()),
+        take(&mut parts, &[BudgetKind::AcceleratorOperators, BudgetKind::Operators], on_device.work()),
+    ]);
+
+    let between = parts.remove(&BudgetKind::Unaccounted).unwrap_or(0);
+    let idle = between.saturating_sub(unattached.saturating_sub(hidden_ns));
     let explained = stats::sum(parts.values().copied());
     let unaccounted = idle.max(total_ns.saturating_sub(explained));
     parts.insert(BudgetKind::Unaccounted, unaccounted);
+    let excess = explained.saturating_add(unaccounted) - total_ns;
+    hidden_ns = hidden_ns.saturating_add(take(&mut parts, &GIVING_WAY, excess));
+
+    parts.retain(|kind, time| *time > 0 || *kind == BudgetKind::Unaccounted);
     let part = |(kind, time_ns)| BudgetPart { kind, time_ns, share: time_ns as f64 / total_ns as f64 };
-    (total_ns > 0).then(|| Budget {
-        total_ns,
-        parts: parts.into_iter().map(part).collect(),
-        overlap_ns: explained.saturating_add(unaccounted) - total_ns,
-    })
+    (total_ns > 0).then(|| Budget { total_ns, parts: parts.into_iter().map(part).collect(), overlap_ns: 0, hidden_ns })
+}
+
+/// Takes up to `time` from the parts of these kinds, in their order. Returns how much it took.
+fn take(parts: &mut BTreeMap<BudgetKind, u64>, kinds: &[BudgetKind], time: u64) -> u64 {
+    let mut left = time;
+    for kind in kinds {
+        if let Some(part) = parts.get_mut(kind) {
+            let taken = left.min(*part);
+            *part -= taken;
+            left -= taken;
+        }
+    }
+    time - left
 }
 
 /// For each executing scope that is the nearest timed ancestor of operators with only cycles, their kind.

@@ -34,28 +34,43 @@ fn gaps(view: &View, holes: &[Hole]) -> Vec<Gap> {
     holes.iter().zip(host_calls(view, holes)).map(gap).collect()
 }
 
-/// For each hole, the calls that cover most of it.
+/// What the calls of one name have of a gap.
+#[derive(Default)]
+struct Presence {
+    covered: Union,
+    /// Less that of the calls inside them.
+    own: i128,
+}
+
+/// For each hole, the calls that cover most of it. One that only holds others comes after them.
 fn host_calls(view: &View, holes: &[Hole]) -> Vec<Vec<HostCall>> {
     let is_host_work = |kind| !matches!(kind, ScopeKind::Run | ScopeKind::Execute | ScopeKind::Task);
     let is_host_call = |subject: Subject| view.scope_kind(subject).is_some_and(is_host_work);
     let bounds = |hole: &Hole| (view.span(hole.before).span.end(), view.span(hole.after).span.start);
-    let mut found: Vec<_> = holes.iter().map(|hole| (bounds(hole), BTreeMap::<&str, Union>::new())).collect();
+    let mut found: Vec<_> = holes.iter().map(|hole| (bounds(hole), BTreeMap::<&str, Presence>::new())).collect();
     if view.profile.scopes.iter().any(|scope| is_host_work(scope.kind)) {
         let last = holes.iter().map(|hole| hole.after).max().unwrap_or(0);
         let calls = view.spans().take(last).map(|placed| placed.span).filter(|span| is_host_call(span.subject));
         for call in calls.filter(|call| !call.is_echo() && view.measure(call.track) == Measure::TimeNs) {
             for ((start, end), by_name) in &mut found {
-                if call.start.max(*start) < call.end().min(*end) {
-                    let union = by_name.entry(view.name(call.subject)).or_default();
-                    union.add(call.start.max(*start), call.end().min(*end));
+                let (from, until) = (call.start.max(*start), call.end().min(*end));
+                if from >= until {
+                    continue;
+                }
+                let length = i128::from(until.abs_diff(from));
+                let presence = by_name.entry(view.name(call.subject)).or_default();
+                presence.covered.add(from, until);
+                presence.own += length;
+                if let Some(outer) = view.events.span(call.parent).filter(|outer| is_host_call(outer.subject)) {
+                    by_name.entry(view.name(outer.subject)).or_default().own -= length;
                 }
             }
         }
     }
-    let longest = |(_, by_name): (_, BTreeMap<&str, Union>)| {
-        let mut calls: Vec<_> = by_name.into_iter().collect();
-        calls.sort_by_key(|(_, union)| Reverse(union.length));
-        let call = |(name, union): (&str, Union)| HostCall { name: name.to_owned(), overlap_ns: union.length };
+    let longest = |(_, by_name): (_, BTreeMap<&str, Presence>)| {
+        let mut calls: Vec<_> = by_name.into_iter().filter(|(_, it)| it.covered.length > 0).collect();
+        calls.sort_by_key(|(_, it)| Reverse(it.own.min(it.covered.length.into())));
+        let call = |(name, it): (&str, Presence)| HostCall { name: name.to_owned(), overlap_ns: it.covered.length };
         calls.into_iter().take(CALLS_IN_A_GAP).map(call).collect()
     };
     found.into_iter().map(longest).collect()

@@ -9,6 +9,7 @@ mod communication;
 mod costs;
 mod event;
 mod explain;
+mod exposure;
 mod findings;
 mod host;
 mod nesting;
@@ -16,6 +17,7 @@ mod numbering;
 mod operators;
 mod order;
 mod placement;
+mod run_edges;
 mod runs;
 mod scopes;
 mod shapes;
@@ -93,7 +95,9 @@ pub fn reduce(capture: Capture, options: &Options) -> Reduced {
         estimate_basis: source.estimate_basis.clone(),
         shares,
         copying_share,
-        budget: budget::budget(&view, &tree),
+        copying_ns: activity.copying_ns().filter(|_| copying_share.is_some()),
+        explanations: source.explanations.clone(),
+        budget: budget::budget(&view, &tree, &activity.hidden),
         operators: operators::rows(&view, &costs),
         shapes: shapes::pivot(&view, &costs),
         metrics: source.metrics.clone(),

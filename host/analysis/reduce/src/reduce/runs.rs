@@ -36,9 +36,10 @@ impl RunPlan {
                 || events.samples.iter().any(|sample| sample.run != NONE)
                 || events.spans.iter().any(|span| span.run != NONE));
         let is_first_cold = !profile.runs.first_is_warm && excluded == 0;
+        let has_runs_to_spare = runs >= FEWEST_RUNS_TO_DROP_ONE && !has_operators_in_first_run_only(capture);
         let wanted = match warmup {
             Some(warmup) => warmup.saturating_sub(excluded),
-            None => u32::from(is_separable && is_first_cold && runs >= FEWEST_RUNS_TO_DROP_ONE),
+            None => u32::from(is_separable && is_first_cold && has_runs_to_spare),
         };
         let dropped = if is_separable { wanted.min(runs - 1) } else { 0 };
 
@@ -62,7 +63,7 @@ impl RunPlan {
         } else {
             None
         };
-        let is_cold = is_separable && is_first_cold && dropped == 0 && runs < FEWEST_RUNS_TO_DROP_ONE;
+        let is_cold = is_separable && is_first_cold && dropped == 0 && !has_runs_to_spare;
         Self { is_cold, count, dropped, dropped_steps: if cuts_steps { dropped as usize } else { 0 }, excluded, note }
     }
 
@@ -108,6 +109,14 @@ impl RunPlan {
     pub fn behind_events(&self, own: Option<f64>) -> f64 {
         own.map_or(self.measured(), |own| own * self.measured() / self.behind_totals(None))
     }
+}
+
+/// A runtime that captures its first run as a graph shows no operator in the replays.
+fn has_operators_in_first_run_only(Capture { events, .. }: &Capture) -> bool {
+    let spans = events.spans.iter().map(|span| (span.subject, span.run));
+    let calls = spans.chain(events.samples.iter().map(|sample| (sample.subject, sample.run)));
+    let mut runs = calls.filter(|(subject, _)| subject.as_operator().is_some()).map(|(_, run)| run);
+    runs.next() == Some(0) && runs.all(|run| run == 0)
 }
 
 /// From the times of single runs, else the vendor's summary, else the total of a run's scope.

@@ -152,6 +152,8 @@ pub struct Overall {
     pub verdict: Option<Verdict>,
     /// Set where a share that the verdict passed over is far larger than the one that decided it.
     pub verdict_note: Option<String>,
+    /// The part of the computing share in which only copies ran, from 0 to 1. Null without shares.
+    pub copying_share: Option<f64>,
     /// Null unless several profiles have shares.
     pub highest: Option<Highest>,
     /// The ranks that the others wait for. Empty where ranks differ only by noise.

@@ -101,7 +101,21 @@ impl Operator {
         // A runtime lists only the weights that it didn't pack in advance, and the MACs stand for them all.
         let inputs = if self.macs.is_some_and(|macs| macs > 0) { self.inputs.get(..1)? } else { &self.inputs };
         let shapes = [dims(inputs), dims(&self.outputs)];
-        (!self.inputs.is_empty()).then_some((&self.op_type, self.device, self.macs, &self.precision, shapes))
+        let is_known = !self.inputs.is_empty() && !self.lacks_kernel_size();
+        is_known.then_some((&self.op_type, self.device, self.macs, &self.precision, shapes))
+    }
+
+    /// A convolution's input and output don't tell a 1x1 from a 3x3. Only its weights do, or its MACs.
+    fn lacks_kernel_size(&self) -> bool {
+        use crate::onnx_ops::{Product, product};
+        let mut types = [&self.op_type].into_iter().chain(&self.origin.onnx_types);
+        let convolves =
+            types.any(|op_type| matches!(product(op_type), Some(Product::Conv(_) | Product::ConvTranspose)));
+        let Some((data, others)) = self.inputs.split_first() else { return convolves };
+        // A fused sum has the output's shape.
+        let is_weight =
+            |it: &Shape| it.dims.len() == data.dims.len() && self.outputs.iter().all(|out| out.dims != it.dims);
+        convolves && self.macs.is_none() && !others.iter().any(is_weight)
     }
 
     /// What tables and advice call it.

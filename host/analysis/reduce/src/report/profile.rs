@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use wmk_plugin_api::{Device, Fallback, FallbackCause, Finding, Metric, ScopeKind, Step};
+use wmk_plugin_api::{Device, Explanation, Fallback, FallbackCause, Finding, Metric, ScopeKind, Step};
 
 use super::{
     Accuracy, Advice, Cause, Caveat, Communication, Compilation, Explain, Findings, Group, HostDetail, Live, Model,
@@ -66,6 +66,11 @@ pub struct Profile {
     pub verdict_note: Option<String>,
     /// The part of the computing share in which only copies ran, from 0 to 1. Null without true device timestamps.
     pub copying_share: Option<f64>,
+    /// That time, over the measured runs. A copy that runs beside other work adds nothing to it.
+    pub copying_ns: Option<u64>,
+    /// The plugin's causes and steps for the findings that may be raised.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub explanations: Vec<Explanation>,
     /// The gravest first.
     pub findings: Findings,
     /// What to change, by the most that it could recover.
@@ -116,6 +121,15 @@ impl Profile {
         self.advice.iter().find(|advice| advice.code == finding.code)
     }
 
+    /// A finding with its cause and its step in the plugin's words, if the plugin has any.
+    pub fn explained(&self, mut finding: Finding) -> Finding {
+        if let Some(explanation) = self.explanations.iter().find(|it| it.code == finding.code) {
+            finding.message = format!("{} {}", finding.message, explanation.cause).trim_end().to_owned();
+            finding.advice.clone_from(&explanation.step);
+        }
+        finding
+    }
+
     /// The root causes that keep nodes off the accelerator, the largest first.
     pub fn causes(&self) -> &[Cause] {
         self.placement.as_ref().map_or(&[], |placement| &placement.causes)
@@ -161,7 +175,7 @@ pub struct Runs {
     /// A capture of averages is one run.
     pub measured: Option<u32>,
     pub warmup: Option<u32>,
-    /// The capture has only one or two runs, and the first of them had no warm-up.
+    /// Operators were seen in only one or two runs, and the first of those had no warm-up.
     pub cold: bool,
 }
 
@@ -181,7 +195,7 @@ pub struct Latency {
     pub samples: Vec<u64>,
 }
 
-/// Where the profiled runs' time went. The parts, less the overlap, add up to the total.
+/// Where the profiled runs' time went. The parts add up to the total.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Budget {
@@ -189,8 +203,10 @@ pub struct Budget {
     pub total_ns: u64,
     /// In a fixed order. Empty ones are left out, but for `unaccounted`.
     pub parts: Vec<BudgetPart>,
-    /// Time that the parts count more than once, because they ran side by side.
+    /// Time that the parts count more than once. It is 0, except in reports of version 1.1 and earlier.
     pub overlap_ns: u64,
+    /// Time that no part counts, because other work ran beside it.
+    pub hidden_ns: u64,
 }
 
 /// One part of a budget.

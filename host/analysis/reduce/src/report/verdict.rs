@@ -20,6 +20,12 @@ impl Shares {
         let [computing, communication, free] = percentages.map(|percent| (percent * 100.0).round() / 100.0);
         Self { computing, communication, free }
     }
+
+    /// The computing share divided into arithmetic and copies, where copies alone take a hundredth of the time.
+    pub fn split_copies(self, copying_share: Option<f64>) -> Option<(f64, f64)> {
+        let copying = (self.computing * copying_share? * 100.0).round() / 100.0;
+        (copying >= 1.0).then_some((self.computing - copying, copying))
+    }
 }
 
 /// The bottleneck: the first of these whose share is over its threshold.
@@ -140,7 +146,7 @@ pub struct Gap {
     /// The operator that started next.
     pub after: String,
     pub after_event: u64,
-    /// What the host was doing, longest first.
+    /// What the host was doing: first the call that spent most of the gap in itself, and not in a call inside it.
     pub host_calls: Vec<HostCall>,
 }
 

@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod movement;
+mod near_shapes;
 mod number_formats;
 mod offload;
 mod rates;

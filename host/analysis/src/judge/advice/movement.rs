@@ -56,8 +56,19 @@ pub fn casts(scale: &Scale) -> Option<Advice> {
 pub fn io_transfer(scale: &Scale) -> Option<Advice> {
     let advice = "Pass smaller or already quantised tensors, keep buffers on the device between runs (I/O binding, \
                   shared or pinned memory), and drop outputs that nothing reads.";
-    let words = ["Moving inputs and outputs takes", advice];
-    overhead(scale, codes::IO_TRANSFER, words, |row| row.class == Class::Transfer && row.role != Some(Role::Copy))
+    let suspects = scale.suspects(|row| row.class == Class::Transfer && row.role != Some(Role::Copy));
+    // A copy that runs beside other work costs the run nothing.
+    let exposed = scale.profile.copying_ns.map(|ns| scale.per_run(ns as f64)).filter(|&ns| ns < suspects.typical_cost);
+    let hidden = exposed.map(|ns| 1.0 - ns / suspects.typical_cost).filter(|&share| share >= NOTABLE);
+    let message = format!(
+        "Moving inputs and outputs takes {} of the operators' cost: {}.{}",
+        percent(suspects.share),
+        suspects.names(),
+        hidden.map(|share| format!(" Other work hides {} of that.", percent(share))).unwrap_or_default()
+    );
+    let finding = codes::IO_TRANSFER.raise_as(suspects.severity(), message, advice);
+    let is_notable = suspects.take_at_least(NOTABLE) && exposed.is_none_or(|ns| scale.share(ns) >= NOTABLE);
+    is_notable.then(|| scale.advice(finding, &suspects.rows, exposed.or(Some(suspects.typical_cost))))
 }
 
 /// A device with a local memory writes a result to main memory only if it doesn't fit, or is the model's output.

@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 use wmk_plugin_api::DeviceKind;
 
 use super::arithmetic::LOW_INTENSITY;
+use super::near_shapes::slower_than_an_aligned_shape;
 use super::scale::Scale;
 use crate::codes;
-use crate::prose::list;
+use crate::prose::{list, short_name};
 use crate::report::{Advice, Measure, Operator};
 use crate::units::{plural, significant, time};
 
@@ -24,11 +25,11 @@ pub const FAR_BELOW: f64 = 1.0 / 3.0;
 /// The fewest shapes, its own included, that make a median.
 const FEWEST_PEERS: usize = 4;
 /// The least gain, as a share of the operators' cost, that pays for padding a model's weights.
-const WORTHWHILE: f64 = 0.05;
+pub const WORTHWHILE: f64 = 0.05;
 /// The same for one layer that is slower than its twins, which is a plain fault and often quick to mend.
 const NOTICEABLE: f64 = 0.03;
 /// Vector units and matrix engines work on blocks of 16 channels, or a multiple of that.
-const BLOCK: u64 = 16;
+pub const BLOCK: u64 = 16;
 
 pub fn low_rate(scale: &Scale) -> Option<Advice> {
     // A simulator names a fused layer after one of its nodes, so its rate is of only part of its work.
@@ -43,7 +44,9 @@ pub fn low_rate(scale: &Scale) -> Option<Advice> {
         }
     }
     let twins: Vec<Vec<&Operator>> = twins.into_values().collect();
-    slower_than_twins(scale, &twins).or_else(|| unaligned(scale, &twins))
+    slower_than_twins(scale, &twins)
+        .or_else(|| unaligned(scale, &twins))
+        .or_else(|| slower_than_an_aligned_shape(scale))
 }
 
 /// A layer that is slower than its twins, with times in nanoseconds.
@@ -80,7 +83,7 @@ fn slower_than_twins(scale: &Scale, twins: &[Vec<&Operator>]) -> Option<Advice> 
     let rows: Vec<_> = slow.iter().map(|layer| layer.row).collect();
     let message = format!(
         "{} never took less than {}, where {} of the same type and shapes usually take {}.{}",
-        worst.row.shown_name(),
+        short_name(worst.row.shown_name()),
         time(worst.quickest),
         plural(worst.twins as u64, "layer"),
         time(worst.usual),

@@ -126,6 +126,7 @@ impl<'a> Scale<'a> {
     /// The gain never exceeds the operators' own cost, nor the run. Where profiling made the operators add up to more
     /// than an unprofiled run, it shrinks with them.
     pub fn advice(&self, finding: Finding, rows: &[&Operator], bound: Option<f64>) -> Advice {
+        let finding = self.profile.explained(finding);
         let own_cost = rows.iter().map(|row| self.cost(row)).reduce(|a, b| a + b);
         let deflation =
             self.run.zip(own_cost).and_then(|(run, _)| ratio(run, self.operators)).map_or(1.0, |it| it.min(1.0));

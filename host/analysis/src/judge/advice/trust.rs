@@ -1,7 +1,8 @@
 //! Rules about whether the measurement can be trusted. They recover no time.
 
 use super::scale::{NOTABLE, Scale};
-use crate::prose::list;
+use crate::judge::verdict::leaves_gaps;
+use crate::prose::{list, short_name};
 use crate::report::Advice;
 use crate::units::{self, percent, time};
 use crate::{codes, stats};
@@ -49,7 +50,7 @@ pub fn outlier_calls(scale: &Scale) -> Option<Advice> {
     let others: Vec<_> = found[1..].iter().map(|(row, _)| row.shown_name()).collect();
     let message = format!(
         "One call of {} took {}, and its other {} average {}. That call is most of its total, which ranks it too high.{}",
-        worst.shown_name(),
+        short_name(worst.shown_name()),
         units::cost(slowest, scale.measure),
         units::exact(worst.calls - 1),
         units::cost(usual, scale.measure),
@@ -61,14 +62,16 @@ pub fn outlier_calls(scale: &Scale) -> Option<Advice> {
 }
 
 pub fn cold_run(scale: &Scale) -> Option<Advice> {
-    let message = "The capture holds only the model's first runs, which pay for cold caches and lazy set-up. No advice \
-                   rests on their times.";
+    let message = "The operators' times are of the model's first runs alone, which pay for cold caches and lazy set-up. No \
+                   advice rests on their times.";
     let finding = codes::COLD_RUN.raise(message, "Capture five or more runs in one session.");
     (scale.is_cold() && !scale.profile.operators.is_empty()).then(|| scale.advice(finding, &[], None))
 }
 
 pub fn outside_operators(scale: &Scale) -> Option<Advice> {
-    let share = scale.unexplained_share().filter(|_| !scale.profile.operators.is_empty())?;
+    // Lost records leave time unaccounted too, and their own finding says so.
+    let is_whole = !scale.profile.findings.iter().any(leaves_gaps);
+    let share = scale.unexplained_share().filter(|_| !scale.profile.operators.is_empty() && is_whole)?;
     let message = format!(
         "{} of a profiled run is [unaccounted]: it lies outside every operator, so making operators faster would gain \
          little, and no advice is given on them.",

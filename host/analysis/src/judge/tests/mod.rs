@@ -2,6 +2,7 @@
 
 mod advice;
 mod ranks;
+mod shapes;
 mod verdicts;
 
 use crate::report::{Profile, Report};

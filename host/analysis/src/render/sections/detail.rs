@@ -13,9 +13,8 @@ const MOST_ROWS: usize = 5;
 
 pub fn verdict(document: &mut Document, profile: &Profile, settings: &Settings, view: &View) {
     match profile.verdict.zip(profile.shares) {
-        Some((verdict, shares)) => {
-            document.fact("Verdict", verdict_phrases(verdict, shares, profile.verdict_note.as_ref()))
-        }
+        Some((verdict, shares)) => document
+            .fact("Verdict", verdict_phrases(verdict, shares, profile.copying_share, profile.verdict_note.as_ref())),
         None if view.explain => document.fact(
             "Verdict",
             ["not given: there are no step totals, and no true device timestamps for most of the cost".to_owned()],
@@ -40,9 +39,18 @@ pub fn verdict(document: &mut Document, profile: &Profile, settings: &Settings, 
     }
 }
 
-pub fn verdict_phrases(verdict: Verdict, shares: Shares, note: Option<&String>) -> Vec<String> {
+pub fn verdict_phrases(
+    verdict: Verdict,
+    shares: Shares,
+    copying_share: Option<f64>,
+    note: Option<&String>,
+) -> Vec<String> {
     let name = if verdict == Verdict::None { "none".to_owned() } else { word(&verdict) };
-    let shares = [("computing", shares.computing), ("communication", shares.communication), ("free", shares.free)];
+    let busy = match shares.split_copies(copying_share) {
+        Some((computing, copying)) => vec![("computing", computing), ("copying", copying)],
+        None => vec![("computing", shares.computing)],
+    };
+    let shares = busy.into_iter().chain([("communication", shares.communication), ("free", shares.free)]);
     [name].into_iter().chain(shares.map(|(name, share)| format!("{name} {share:.2}%"))).chain(note.cloned()).collect()
 }
 

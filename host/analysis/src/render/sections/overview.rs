@@ -99,7 +99,10 @@ pub fn all_profiles(document: &mut Document, report: &Report, view: &View, shown
         document.title("Overall", units::plural(report.profiles.len() as u64, "profile"));
         document.table(profile_table(report, view));
         if let (Some(shares), Some(verdict)) = (overall.shares, overall.verdict) {
-            document.fact("Verdict", detail::verdict_phrases(verdict, shares, overall.verdict_note.as_ref()));
+            document.fact(
+                "Verdict",
+                detail::verdict_phrases(verdict, shares, overall.copying_share, overall.verdict_note.as_ref()),
+            );
         }
         if let Some(it) = &overall.highest {
             let highest = [("computing", &it.computing), ("communication", &it.communication), ("free", &it.free)];
@@ -119,7 +122,9 @@ pub fn all_profiles(document: &mut Document, report: &Report, view: &View, shown
 }
 
 fn profile_table(report: &Report, view: &View) -> Table {
-    let numbers = ["Median", "p90", "Operators", "Computing", "Communication", "Free"].map(Column::number);
+    let copies = |it: &Profile| it.shares.is_some_and(|shares| shares.split_copies(it.copying_share).is_some());
+    let busy = if report.profiles.iter().any(copies) { "Computing or copying" } else { "Computing" };
+    let numbers = ["Median", "p90", "Operators", busy, "Communication", "Free"].map(Column::number);
     let mut table =
         Table::new([Column::name("Profile")].into_iter().chain(numbers).chain(["Verdict", ""].map(Column::text)));
     let most = if view.explain { usize::MAX } else { MOST_PROFILES };

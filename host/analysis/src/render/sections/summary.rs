@@ -123,9 +123,9 @@ fn type_phrases(profile: &Profile) -> Vec<String> {
     let types: Vec<_> = profile.op_types.iter().filter(|group| group.measure == lead).collect();
     let (named, others) = types.split_at(if types.len() > MOST_TYPES + 1 { MOST_TYPES } else { types.len() });
     let rest: f64 = others.iter().map(|group| group.share).sum();
-    let named = named
-        .iter()
-        .map(|group| format!("{} {}", crate::prose::clipped(type_name(&group.op_type)), units::percent(group.share)));
+    let named = named.iter().map(|group| {
+        format!("{} {}", crate::prose::short_name(type_name(&group.op_type)), units::percent(group.share))
+    });
     named.chain((!others.is_empty()).then(|| format!("{} more {}", others.len(), units::percent(rest)))).collect()
 }
 
@@ -160,5 +160,7 @@ fn budget_phrases(budget: &Budget, profile: &Profile) -> Vec<String> {
     });
     let overlap = budget.overlap_ns as f64 / budget.total_ns.max(1) as f64;
     let overlap = (overlap >= 0.0005).then(|| format!("less overlap {}", units::percent(overlap)));
-    [format!("{} {run}", a_run(budget.total_ns))].into_iter().chain(parts).chain(overlap).collect()
+    let is_notable = budget.hidden_ns > budget.total_ns / 100;
+    let hidden = is_notable.then(|| format!("{} more runs beside those", a_run(budget.hidden_ns)));
+    [format!("{} {run}", a_run(budget.total_ns))].into_iter().chain(parts).chain(overlap).chain(hidden).collect()
 }

@@ -120,3 +120,88 @@ fn timestamps_at_both_ends_of_the_clock_overflow_nothing() {
     let profile = kernels(&[i64::MIN, i64::MAX - 100]).analysed();
     assert_eq!((profile.queues[0].span_ns, profile.timeline.unwrap().total_duration), (u64::MAX, u64::MAX));
 }
+
+/// Runs of 1000 ns at these starts, each with a kernel from 700 to 900.
+fn late_kernels(starts: &[i64]) -> Sketch {
+    let mut sketch = kernels(&[]);
+    sketch.profile.runs.count = Some(starts.len() as u32);
+    let (thread, step, kernel) = (sketch.thread(), sketch.scope("step", ScopeKind::Run), sketch.operator("kernel"));
+    for (run, &start) in (0..).zip(starts) {
+        sketch.add(Span::new(step, thread, start, 1000).in_run(run));
+        sketch.add(Span::new(kernel, TrackId(0), start + 700, 200).in_run(run));
+    }
+    sketch
+}
+
+#[test]
+fn the_time_before_a_runs_first_kernel_and_after_its_last_is_free() {
+    assert_eq!(late_kernels(&[0]).analysed().shares.unwrap().free, 80.0);
+    assert_eq!(late_kernels(&[0, 1000]).analysed().shares.unwrap().free, 80.0);
+    let live = late_kernels(&[0, 9000]).analysed_with(&Options { live: true, ..Options::default() });
+    assert_eq!(live.shares.unwrap().free, 80.0);
+}
+
+#[test]
+fn compiling_between_two_runs_is_not_free() {
+    let mut sketch = late_kernels(&[0, 9000]);
+    assert_eq!(sketch.analysed().shares.unwrap().free, 96.0);
+    let compile = sketch.scope("compile", ScopeKind::Load);
+    sketch.add(Span::new(compile, TrackId(1), 1000, 8000));
+    assert_eq!(sketch.analysed().shares.unwrap().free, 80.0);
+}
+
+#[test]
+fn a_gap_names_the_call_that_did_the_work_before_the_one_around_it() {
+    let mut sketch = kernels(&[0, 1100]);
+    let thread = sketch.thread();
+    let [step, load] = ["step", "load"].map(|name| sketch.scope(name, ScopeKind::HostCall));
+    let outer = sketch.add(Span::new(step, thread, 0, 1200));
+    sketch.add(Span::new(load, thread, 200, 800).under(outer));
+    let gap = sketch.analysed().host.unwrap().gaps.remove(0);
+    let calls: Vec<_> = gap.host_calls.iter().map(|call| (&*call.name, call.overlap_ns)).collect();
+    assert_eq!(calls, [("load", 800), ("step", 1000)]);
+}
+
+#[test]
+fn idle_time_that_lost_records_could_fill_gives_no_verdict() {
+    let verdict = |starts: &[i64]| {
+        let mut sketch = kernels(starts);
+        sketch.profile.health.dropped = 1;
+        sketch.analysed().verdict.unwrap()
+    };
+    assert_eq!([verdict(&[0, 200]), verdict(&[0, 9000])], [Verdict::None, Verdict::HostBound]);
+}
+
+#[test]
+fn a_plugins_explanation_is_said_only_where_the_verdict_falls() {
+    let said = |starts: &[i64]| {
+        let mut sketch = kernels(starts);
+        sketch.profile.explanations.push(wmk_plugin_api::Explanation::new("host_bound", "It loads.", "Add workers."));
+        sketch.analysed().findings.iter().any(|it| it.message.ends_with(" It loads.") && it.advice == "Add workers.")
+    };
+    assert_eq!([said(&[0, 900]), said(&[0, 100])], [true, false]);
+}
+
+#[test]
+fn only_the_part_of_a_copy_that_nothing_hides_can_be_won() {
+    let gain = |copy_start: i64| {
+        let mut sketch = kernels(&[0, 100, 200]);
+        let copies = sketch.queue("copies");
+        let upload = sketch.operator_with("upload", |operator| operator.class = Class::Transfer);
+        sketch.add(Span::new(upload, copies, copy_start, 200));
+        sketch.analysed().advice.into_iter().find(|it| it.code == "io_transfer").map(|it| it.recoverable_ns.unwrap())
+    };
+    assert_eq!([gain(0), gain(200), gain(300)], [None, Some(100.0), Some(200.0)]);
+}
+
+#[test]
+fn the_only_run_with_operators_is_kept_as_a_cold_one() {
+    let mut sketch = late_kernels(&[0, 1000, 2000]);
+    assert_eq!((sketch.analysed().runs.measured, sketch.analysed().runs.cold), (Some(2), false));
+    let is_kept = |span: &&Span| span.run == 0 || span.subject.as_scope().is_some();
+    let kept: Vec<Span> = sketch.events.spans.iter().filter(is_kept).copied().collect();
+    sketch.events.spans.clear();
+    kept.into_iter().for_each(|span| _ = sketch.add(span));
+    let profile = sketch.analysed();
+    assert_eq!((profile.runs.measured, profile.runs.cold, time_of(&profile, "kernel")), (Some(3), true, 200));
+}

@@ -47,15 +47,32 @@ fn the_scope_that_holds_operators_with_only_cycles_is_their_time() {
 }
 
 #[test]
-fn operators_side_by_side_show_as_overlap_and_leave_idle_time_unaccounted() {
+fn operators_side_by_side_count_once_and_leave_idle_time_unaccounted() {
     let mut sketch = Sketch::with_runs(1);
     let (track, run, add) = (sketch.thread(), sketch.scope("run", ScopeKind::Run), sketch.operator("add"));
     let parent = sketch.add(Span::new(run, track, 0, 100).in_run(0));
     sketch.add(Span::new(add, track, 0, 40).in_run(0).under(parent));
     sketch.add(Span::new(add, track, 10, 40).in_run(0).under(parent));
     let profile = sketch.analysed();
-    assert_eq!(parts(&profile), [(Operators, 80), (Unaccounted, 50)]);
-    assert_eq!((profile.budget.unwrap().overlap_ns, profile.scopes[0].overlap), (30, 30));
+    assert_eq!(parts(&profile), [(Operators, 50), (Unaccounted, 50)]);
+    assert_eq!((profile.budget.unwrap().hidden_ns, profile.scopes[0].overlap), (30, 30));
+}
+
+#[test]
+fn a_launch_or_a_copy_beside_a_kernel_takes_none_of_the_budget() {
+    let mut sketch = Sketch::with_runs(1);
+    let (thread, run) = (sketch.thread(), sketch.scope("run", ScopeKind::Run));
+    let parent = sketch.add(Span::new(run, thread, 0, 100).in_run(0));
+    let (queue, copies, gemm) = (sketch.queue("queue"), sketch.queue("copies"), sketch.operator("gemm"));
+    let upload = sketch.operator_with("upload", |operator| operator.class = Class::Transfer);
+    sketch.add(Span::new(gemm, queue, 20, 60).in_run(0));
+    sketch.add(Span::new(upload, copies, 10, 40).in_run(0));
+    assert_eq!(parts(&sketch.analysed()), [(Operators, 60), (Transfers, 10), (Unaccounted, 30)]);
+
+    let launch = sketch.scope("launch", ScopeKind::Dispatch);
+    sketch.add(Span::new(launch, thread, 5, 50).in_run(0));
+    sketch.events.spans[1..].iter_mut().for_each(|span| span.parent = parent);
+    assert_eq!(parts(&sketch.analysed()), [(Operators, 60), (Transfers, 10), (DispatchOverhead, 5), (Unaccounted, 25)]);
 }
 
 #[test]

@@ -112,7 +112,7 @@ proptest! {
     fn the_budget_and_the_shares_add_up(rows in rows()) {
         let profile = sketch(&rows, 0).analysed();
         if let Some(budget) = profile.budget {
-            prop_assert_eq!(budget.parts.iter().map(|part| part.time_ns).sum::<u64>() - budget.overlap_ns, budget.total_ns);
+            prop_assert_eq!(budget.parts.iter().map(|part| part.time_ns).sum::<u64>(), budget.total_ns);
         }
         if let Some(shares) = profile.shares {
             prop_assert!((shares.computing + shares.communication + shares.free - 100.0).abs() < 0.016);

@@ -130,6 +130,10 @@ impl Scanner {
 
     fn skip_string(&mut self) -> Result<(), Stop> {
         self.bump();
+        self.skip_rest_of_string()
+    }
+
+    fn skip_rest_of_string(&mut self) -> Result<(), Stop> {
         while self.seek(|bytes| memchr::memchr2(b'"', b'\\', bytes))? == b'\\' {
             self.skip_escape()?;
         }
@@ -149,6 +153,7 @@ impl Scanner {
     /// every quote in it opens or closes a string.
     fn skip_container(&mut self, outer: usize) -> Result<(), Stop> {
         let (mut depth, mut in_string) = (outer, false);
+        let start = self.dropped + self.at as u64;
         loop {
             if self.at == self.buffer.len() {
                 self.refill()?;
@@ -163,6 +168,7 @@ impl Scanner {
             let (quotes, backslashes) = (equal(b'"'), equal(b'\\'));
             let step = backslashes.wrapping_sub(1) & !backslashes;
             let strings = between_pairs(quotes & step) ^ if in_string { u64::MAX } else { 0 };
+            let line_breaks = equal(b'\n') & strings & step;
             // Square brackets differ from curly ones in this bit alone.
             let is_bracket = |bytes: u8x16| {
                 let curly = bytes | u8x16::splat(0x20);
@@ -171,6 +177,9 @@ impl Scanner {
             let mut brackets = mark(&chunk, is_bracket) & step & !strings;
             while brackets != 0 {
                 let at = brackets.trailing_zeros() as usize;
+                if self.kept_from.is_some() && at > line_breaks.trailing_zeros() as usize {
+                    break;
+                }
                 brackets &= brackets - 1;
                 depth = if matches!(chunk[at], b'{' | b'[') { depth + 1 } else { depth - 1 };
                 if depth == outer {
@@ -183,10 +192,39 @@ impl Scanner {
                     return Err(Error::limit(message).into());
                 }
             }
+            // No string holds a line break, so one of the quotes so far was not escaped.
+            if line_breaks != 0 && self.kept_from.is_some() {
+                self.at = (start - self.dropped) as usize;
+                return self.skip_container_with_bare_quotes();
+            }
             in_string = strings >> 63 == 1;
             self.at += backslashes.trailing_zeros() as usize;
             if backslashes != 0 && self.at < self.buffer.len() {
                 self.skip_escape()?;
+            }
+        }
+    }
+
+    /// Here a quote ends a string only before what may follow a string.
+    #[cold]
+    fn skip_container_with_bare_quotes(&mut self) -> Result<(), Stop> {
+        let mut depth = 0_usize;
+        loop {
+            match self.peek()? {
+                b'"' => {
+                    self.skip_string()?;
+                    while !matches!(self.peek()?, b',' | b':' | b'}' | b']') {
+                        self.skip_rest_of_string()?;
+                    }
+                    continue;
+                }
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' => depth -= 1,
+                _ => {}
+            }
+            self.bump();
+            if depth == 0 {
+                return Ok(());
             }
         }
     }

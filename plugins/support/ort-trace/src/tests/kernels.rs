@@ -108,3 +108,12 @@ fn the_dispatches_of_a_lone_webgpu_node_are_shared_among_its_calls() {
     events.extend([0, 10, 100, 110].map(|at| event("Api", -1, at, 10, "mm&MatMul&Packed", "")));
     assert_eq!(runs_of(&read(file(&events)), "mm"), [0, 1, 0, 0, 1, 1]);
 }
+
+#[test]
+fn webgpu_dispatches_move_back_from_an_earlier_sessions_clock_and_stay_on_the_hosts() {
+    let start = |at| {
+        let events = [webgpu(101, "mm", "MatMul"), run(100, 50), event("Api", -1, at, 10, "mm&MatMul&Packed", "")];
+        read(file(&events)).spans[2].start / 1000
+    };
+    assert_eq!([start(2_700_000), start(120)], [101, 120]);
+}
