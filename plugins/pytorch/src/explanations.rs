@@ -123,6 +123,7 @@ fn describe(cause: Cause, idleness: &Idleness, timeline: &Timeline) -> String {
             }
         }
         Cause::Allocating => "allocating and freeing the GPU's memory".to_owned(),
+        Cause::FirstUse(call) => format!("slow calls of {call}, as when a kernel is loaded or chosen at its first use"),
         Cause::CpuOperator(name) => format!("{name} on the CPU"),
         Cause::Launching => "launching, which takes the host longer than the kernels take the GPU".to_owned(),
         Cause::Python(Some(range)) => format!("the program's own code in `{range}`"),
@@ -147,6 +148,7 @@ fn step(cause: Cause, launching: Launching) -> &'static str {
             "Warm the model up before profiling, keep shapes alike from step to step, and don't call `empty_cache()` in \
              the loop."
         }
+        Cause::FirstUse(_) => "Run each input shape once before profiling, and see whether those calls stay slow.",
         Cause::CpuOperator(_) => "Move that operator's tensors to the GPU, or do its work in the DataLoader's workers.",
         Cause::Launching => launching.step(),
         Cause::Python(_) => {

@@ -74,12 +74,19 @@ fn compiling_left_out(Timeline { compiles, runs, .. }: &Timeline) -> Option<Find
 }
 
 fn earlier_kernels(timeline: &Timeline) -> Option<Finding> {
-    let earlier = timeline.earlier.as_ref()?;
-    let message = format!(
-        "Kernels that were launched before the trace began belong to no step, and are left out: {}, over {}.",
-        earlier.kernels,
-        time(earlier.period.end - earlier.period.start)
-    );
+    let message = match (&timeline.earlier, &timeline.unseen_work) {
+        (Some(earlier), _) => format!(
+            "Kernels that were launched before the trace began belong to no step, and are left out: {}, over {}.",
+            earlier.kernels,
+            time(earlier.period.end - earlier.period.start)
+        ),
+        (None, Some(unseen)) => format!(
+            "The first step's kernels stayed queued for {}, so the GPU was busy with work that the trace lacks. That \
+             wait is left out.",
+            time(unseen.end - unseen.start)
+        ),
+        (None, None) => return None,
+    };
     Some(Finding::info(EARLIER_KERNELS, message, "Nothing needs doing: the host was running ahead of the GPU."))
 }
 

@@ -17,6 +17,8 @@ use crate::timeline::Timeline;
 const REFILL_NS: i64 = 1_000_000;
 /// An operator that only launches kernels keeps far less than this for itself.
 const LONG_OPERATOR_NS: i64 = 1_000_000;
+/// Even the launch of a large graph takes less.
+const LONG_LAUNCH_NS: i64 = 5_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause<'a> {
@@ -27,6 +29,8 @@ pub enum Cause<'a> {
     /// With the operator that waited, or else the runtime's call.
     Waiting(&'a str),
     Allocating,
+    /// A launch that takes far longer than launches do, as the first of a kernel or a shape does.
+    FirstUse(&'a str),
     /// An operator that works on the CPU.
     CpuOperator(&'a str),
     /// Operators that launch kernels, and the Python just around them.
@@ -45,13 +49,19 @@ impl<'a> Idleness<'a> {
     pub fn of(timeline: &'a Timeline) -> Self {
         let mut idleness = Self { time: BTreeMap::new(), waits: BTreeMap::new() };
         let owners = idleness.owners(timeline);
+        let uses_gpu = callers_of_the_runtime(timeline);
         let mut events_by_thread = vec![Vec::new(); timeline.recording.threads.values.len()];
         for (index, event) in timeline.recording.host.iter().enumerate() {
             events_by_thread[event.thread as usize].push(index);
         }
         for (events, gaps) in events_by_thread.into_iter().zip(gaps_by_thread(timeline)) {
-            let mut sweep =
-                Sweep { timeline, owners: &owners, events: events.into_iter().peekable(), open: Vec::new() };
+            let mut sweep = Sweep {
+                timeline,
+                owners: &owners,
+                uses_gpu: &uses_gpu,
+                events: events.into_iter().peekable(),
+                open: Vec::new(),
+            };
             gaps.into_iter().for_each(|gap| sweep.divide(gap, &mut idleness.time));
         }
         idleness
@@ -97,6 +107,17 @@ fn keeping_cause<'a>(name: &str) -> Option<Cause<'a>> {
     }
 }
 
+/// For each host event, whether it is or holds a call of the GPU's runtime.
+fn callers_of_the_runtime(Timeline { recording, nesting, .. }: &Timeline) -> Vec<bool> {
+    let mut calls: Vec<bool> = recording.host.iter().map(|event| event.kind == HostKind::RuntimeCall).collect();
+    for (index, place) in nesting.places.iter().enumerate().rev() {
+        if calls[index] && place.parent != NONE {
+            calls[place.parent as usize] = true;
+        }
+    }
+    calls
+}
+
 fn waits_for_the_gpu(call: &str) -> bool {
     call.contains("Synchronize")
         || matches!(call, "cudaMemcpy" | "hipMemcpy" | "hipMemcpyWithStream" | "urEventWait" | "urQueueFinish")
@@ -119,12 +140,13 @@ fn outermost_caller(Timeline { recording, nesting, .. }: &Timeline, mut index: u
 
 /// The stretches in which the GPU ran nothing, in order of time. Those in a step that was left out don't count.
 fn gaps_by_thread(timeline: &Timeline) -> Vec<Vec<Range<i64>>> {
-    let Timeline { recording, launches, runs, compiles, .. } = timeline;
+    let Timeline { recording, launches, runs, compiles, unseen_work, .. } = timeline;
+    let first_counted = unseen_work.as_ref().map_or(i64::MIN, |unseen| unseen.end);
     let mut gaps = vec![Vec::new(); recording.threads.values.len()];
     let mut add = |thread: u32, gap: Range<i64>| {
         let later = &compiles.periods[compiles.periods.partition_point(|period| period.end <= gap.start)..];
         let left_out = later.iter().take_while(|period| period.start < gap.end);
-        let start = left_out.map(|period| period.end).fold(gap.start, i64::max);
+        let start = left_out.map(|period| period.end).fold(gap.start.max(first_counted), i64::max);
         if let Some(gaps) = gaps.get_mut(thread as usize).filter(|_| start < gap.end) {
             gaps.push(start..gap.end);
         }
@@ -148,6 +170,7 @@ fn gaps_by_thread(timeline: &Timeline) -> Vec<Vec<Range<i64>>> {
 struct Sweep<'a, 'b> {
     timeline: &'a Timeline,
     owners: &'b [Option<Cause<'a>>],
+    uses_gpu: &'b [bool],
     events: std::iter::Peekable<std::vec::IntoIter<usize>>,
     /// The events that have started, the innermost last.
     open: Vec<usize>,
@@ -198,9 +221,18 @@ impl<'a> Sweep<'a, '_> {
             return owner;
         }
         let event = innermost.map(|index| (recording.host[index].kind, recording.name_of(&recording.host[index])));
+        let uses_gpu = innermost.is_some_and(|index| self.uses_gpu[index]);
         match event {
             _ if length < LONG_OPERATOR_NS => Cause::Launching,
-            Some((HostKind::RuntimeCall, _)) => Cause::Launching,
+            Some((HostKind::RuntimeCall, name)) if name.contains("Memcpy") => Cause::Waiting(name),
+            Some((HostKind::Operator, name)) if name.starts_with("aten::empty") => Cause::Allocating,
+            Some((HostKind::RuntimeCall | HostKind::Operator, name)) if uses_gpu => {
+                if length < LONG_LAUNCH_NS {
+                    Cause::Launching
+                } else {
+                    Cause::FirstUse(name)
+                }
+            }
             Some((HostKind::Operator, name)) if name.starts_with("aten::") => Cause::CpuOperator(name),
             _ => Cause::Python(event.map(|(_, name)| name).filter(|name| !is_of_a_server(name))),
         }

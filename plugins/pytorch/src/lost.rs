@@ -53,6 +53,29 @@ fn remove_marked<T>(items: &mut Vec<T>, marks: &[bool]) {
     items.retain(|_| marks.next() == Some(&false));
 }
 
+/// The first step's wait for work that the trace lacks, as when that step was cut out of a longer trace.
+///
+/// A kernel that has been launched starts within microseconds, unless the GPU is busy.
+pub fn unseen_work(recording: &Recording, launches: &[Launch]) -> Option<Range<i64>> {
+    const LONG_WAIT_NS: i64 = 1_000_000;
+    const NEARLY_IDLE: i64 = 20;
+    let step = recording.steps.first()?;
+    let mut has_begun = vec![false; recording.streams.values.len()];
+    let (mut seen, mut unseen) = (0_i64, None);
+    for (event, launch) in recording.device.iter().zip(launches) {
+        let is_first = !std::mem::replace(&mut has_begun[event.stream as usize], true);
+        let call = recording.host.get(launch.call as usize).filter(|call| (step.start..step.end).contains(&call.start));
+        if let Some(wait) = call.filter(|_| is_first).map(|call| event.start - call.end())
+            && wait >= LONG_WAIT_NS
+            && seen < wait / NEARLY_IDLE
+        {
+            unseen = Some(step.start..event.start);
+        }
+        seen = seen.saturating_add(event.duration);
+    }
+    unseen
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Call {
     Launch,

@@ -3,6 +3,8 @@
 //! Where the trace has device work, that is what gets ranked, and PyTorch's operators are calls on the host. Where it
 //! has none, the operators themselves are ranked, by self time.
 
+use std::ops::Range;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use wmk_plugin_api::{
     Attribute, Flow, NONE, Operator, Profile, Scope, ScopeKind, Sink, Span, SpanId, StringId, Subject, TimeBasis,
@@ -28,6 +30,7 @@ pub struct Timeline {
     pub runs: Runs,
     pub compiles: Compiles,
     pub earlier: Option<Earlier>,
+    pub unseen_work: Option<Range<i64>>,
     pub unanswered: Unanswered,
     pub cuts: Cuts,
 }
@@ -44,7 +47,8 @@ pub fn send(recording: Recording, machine_has_gpus: bool, profile: &mut Profile,
     sender.send_runs();
     sender.send_host_events();
     sender.send_device_events();
-    sender.send_compiles();
+    sender.send_pauses("left out for compiling", &timeline.compiles.periods);
+    sender.send_pauses("work from before the trace", timeline.unseen_work.as_slice());
     if timeline.has_launches_without_kernels() {
         profile.operators.iter_mut().for_each(|operator| operator.time_basis = TimeBasis::Host);
     }
@@ -62,8 +66,13 @@ impl Timeline {
         let mut unanswered = lost::unanswered(&recording, &nesting, &launches);
         unanswered.lost = unanswered.lost.max(untimed);
         let left_out = earlier.iter().map(|it| &it.period).chain(&compiles.device_work);
-        let runs = Runs::of(&recording, &launches, &Vec::from_iter(left_out.cloned()));
-        Self { recording, nesting, launches, runs, compiles, earlier, unanswered, cuts }
+        let mut runs = Runs::of(&recording, &launches, &Vec::from_iter(left_out.cloned()));
+        let is_explained = |unseen: &Range<i64>| runs.periods.first().is_none_or(|first| first.0 > unseen.start);
+        let unseen_work = lost::unseen_work(&recording, &launches).filter(|unseen| !is_explained(unseen));
+        if let Some(((start, end), unseen)) = runs.periods.first_mut().zip(unseen_work.as_ref()) {
+            *start = unseen.end.min(*end);
+        }
+        Self { recording, nesting, launches, runs, compiles, earlier, unseen_work, unanswered, cuts }
     }
 
     pub fn is_on_cpu(&self) -> bool {
@@ -114,13 +123,12 @@ impl<'a> Sender<'a, '_> {
     }
 
     /// They are loading to the host, which then doesn't take the hole that they leave for idle time.
-    fn send_compiles(&mut self) {
-        let periods = &self.timeline.compiles.periods;
+    fn send_pauses(&mut self, name: &str, periods: &[Range<i64>]) {
         if periods.is_empty() {
             return;
         }
-        let scope = self.profile.add_scope(Scope::new("left out for compiling", ScopeKind::Load));
-        let track = self.profile.add_track(Track::new("compiles", TrackKind::Other, Timebase::Host));
+        let scope = self.profile.add_scope(Scope::new(name, ScopeKind::Load));
+        let track = self.profile.add_track(Track::new(name, TrackKind::Other, Timebase::Host));
         for period in periods {
             let duration = (period.end - period.start).min(wmk_plugin_api::MAX_DURATION);
             self.sink.span(Span::new(scope, track, period.start, duration));

@@ -31,6 +31,7 @@ fn a_long_wait_is_laid_to_the_innermost_call() {
     assert_says(&loader("MultiProcessing"), &["DataLoader's workers", "don't keep up"], "Set the");
     assert_says(&after("user_annotation", "tokenize"), &["own code in `tokenize`"], "train_step");
     assert_says(&after("cpu_op", "aten::sort"), &["aten::sort on the CPU"], "train_step");
+    assert_says(&after("cuda_runtime", "cuModuleLoadData"), &["cuModuleLoadData", "first use"], "train_step");
     assert_says(&after("cuda_runtime", "cudaMalloc"), &["allocating"], "train_step");
     assert_says(&after("user_annotation", "compile_inner (dynamo_timed)"), &["compiling", "recompiles"], "batch");
 }

@@ -91,6 +91,14 @@ fn kernels_launched_before_the_trace_belong_to_no_step() {
 }
 
 #[test]
+fn a_first_kernel_that_stays_queued_waits_for_work_from_before_the_trace() {
+    let run = |launch| {
+        run_micros(&Sketch::default().range("step[DECODE]", 0, 8100).launched("gemm", launch, 8000, 500).read())
+    };
+    assert_eq!([run(10), run(7990)], [[500], [8500]]);
+}
+
+#[test]
 fn a_step_that_compiles_is_left_out_with_all_that_it_launched() {
     let capture = with_a_compile();
     assert_eq!((micros(&capture, "gemm"), capture.profile.operators.len()), (160, 1));

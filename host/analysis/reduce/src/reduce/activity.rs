@@ -34,10 +34,10 @@ pub struct Hole {
     pub after: usize,
 }
 
-/// What makes the time between two runs no fault of the work's.
+/// What makes a stretch without operators no gap.
 #[derive(Clone, Copy)]
 struct Pauses {
-    /// wmk made the runs, so that time is its own.
+    /// wmk made the runs, so the time between two is its own.
     is_live: bool,
     /// Where the latest loading or compiling ended.
     loaded: i64,
@@ -77,7 +77,7 @@ impl Lane {
     fn add(&mut self, span: &Span, pauses: Pauses) -> u64 {
         let is_after_gap = self.dispatches > 0 && span.start > self.busy.reach;
         let is_between_runs = span.run != self.run || span.run == NONE;
-        let is_pause = (pauses.is_live && is_between_runs) || (span.run != self.run && pauses.loaded > self.busy.reach);
+        let is_pause = (pauses.is_live && is_between_runs) || (span.run != NONE && pauses.loaded > self.busy.reach);
         let gap = if is_after_gap && !is_pause { span.start.abs_diff(self.busy.reach) } else { 0 };
         self.dispatches += 1;
         self.gaps += u64::from(gap > 0);
@@ -138,7 +138,8 @@ impl Activity {
                 continue;
             }
             if length == 0 && span.start > reach {
-                activity.edges.add_pause(reach..span.start, if dispatches > 0 { run } else { NONE }, span.run);
+                let ended = if dispatches > 0 && run != span.run { run } else { NONE };
+                activity.edges.add_pause(reach..span.start, ended, span.run);
             }
             if span.run != NONE {
                 activity.hidden.add(span, operator.class, view.nesting.own(placed.position, span));

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
 use wmk_plugin_api::{ScopeKind, Subject};
 
 use super::activity::{Activity, Hole};
@@ -77,11 +78,14 @@ fn host_calls(view: &View, holes: &[Hole]) -> Vec<Vec<HostCall>> {
 }
 
 fn launches(view: &View) -> Option<Launches> {
-    let (mut delays, mut short, mut has_lengths) = (Vec::new(), 0_u64, false);
-    // The kernels of a replayed graph share one launch, which counts once.
+    let (mut delays, mut has_lengths) = (Vec::new(), false);
+    // The kernels of a replayed graph share one launch, which counts once, and which they cover together.
     let mut launched = vec![false; view.events.spans.len()];
+    let mut uncovered = FxHashMap::default();
     for flow in &view.events.flows {
         if view.events.position(flow.from).is_some_and(|launch| std::mem::replace(&mut launched[launch], true)) {
+            let covered = view.events.span(flow.to).map_or(0, |dispatch| dispatch.duration);
+            uncovered.entry(flow.from).and_modify(|left: &mut i64| *left = left.saturating_sub(covered));
             continue;
         }
         let Some((launch, dispatch)) = view.events.span(flow.from).zip(view.events.span(flow.to)) else { continue };
@@ -89,11 +93,14 @@ fn launches(view: &View) -> Option<Launches> {
         if is_timed && view.counts(dispatch) && dispatch.subject.as_operator().is_some() {
             // Two clocks can disagree by enough to put a dispatch just before its launch.
             delays.push(dispatch.start.max(launch.start).abs_diff(launch.start));
-            short += u64::from(dispatch.duration < launch.duration);
+            if dispatch.duration < launch.duration {
+                uncovered.insert(flow.from, launch.duration - dispatch.duration);
+            }
             has_lengths |= launch.duration > 0;
         }
     }
     let spread = stats::spread(&mut delays)?;
+    let short = uncovered.values().filter(|&&left| left > 0).count();
     Some(Launches {
         count: delays.len() as u64,
         delay_p50_ns: spread.p50,
