@@ -32,6 +32,9 @@ pub fn open(request: &Open) -> Result<(Box<dyn Session>, Opened)> {
     if request.device != DeviceKind::Emulator && !fault("falls-back") {
         return Err(Error::unavailable("there is only a stand-in"));
     }
+    if request.other_provider.is_some() && !fault("ignores-other-provider") {
+        return Err(Error::unavailable("there is no other provider"));
+    }
     let mut opened = Opened::default();
     opened.device = Device::new(if fault("wrong-device") { DeviceKind::Cpu } else { DeviceKind::Emulator }, None);
     if let Some(compiled) = request.cache_dir.as_ref().map(|folder| folder.join("compiled")) {
@@ -86,9 +89,12 @@ struct StandIn {
 }
 
 impl Session for StandIn {
-    fn run(&mut self, _: &Run) -> Result<Duration> {
+    fn run(&mut self, request: &Run) -> Result<Duration> {
         let started = Instant::now();
         std::thread::sleep(Duration::from_millis(1));
+        if request.on_device {
+            return Ok(if fault("times-only-the-launch") { Duration::from_nanos(100) } else { started.elapsed() });
+        }
         self.output = self.inputs.iter().sum();
         if self.in_place {
             self.inputs[0] = self.output;

@@ -57,4 +57,6 @@ checks! {
     LiveRunTensors "live-run-tensors" "each run takes the inputs given to it, and writes its outputs",
     LiveVaryingShapes "live-varying-shapes" "one session runs inputs of different shapes",
     LiveSharedBuffers "live-shared-buffers" "an output that shares an input's buffer is written in place",
+    LiveDeviceTensors "live-device-tensors" "a run with its tensors on the device is timed, and spoils no output",
+    LiveOtherProviders "live-other-providers" "another provider that isn't there is refused",
 }

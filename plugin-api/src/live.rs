@@ -20,6 +20,19 @@ pub struct Devices {
     pub runtimes: Runtimes,
     /// This machine's ids, in the form of [`Hardware::ids`](crate::Hardware::ids).
     pub hardware: Vec<String>,
+    /// The provider to answer for, in place of the plugin's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_provider: Option<OtherProvider>,
+}
+
+/// A provider of the plugin's runtime that has no plugin of its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OtherProvider {
+    /// It is built into the runtime. This is its name as the user typed it.
+    BuiltIn(String),
+    /// Its library, or a folder that holds it, such as an unpacked wheel.
+    Library(PathBuf),
 }
 
 /// The answer to [`Devices`].
@@ -31,6 +44,9 @@ pub struct DevicesFound {
     pub devices: Vec<Device>,
     /// For each other kind that the provider declares: why not, and what gets it.
     pub missing: BTreeMap<DeviceKind, String>,
+    /// For [`Devices::other_provider`]: its short name for `--ep`, and then its other spellings.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub provider_names: Vec<String>,
 }
 
 /// Asks the plugin to load and compile a model. It uses the device asked for, or fails: never another one.
@@ -69,6 +85,9 @@ pub struct Open {
     /// Outputs to write in place, each with the input whose buffer it shares, as a KV cache's `present` and `past`
     /// do. Such an output has its input's shape.
     pub shared_buffers: BTreeMap<String, String>,
+    /// The provider to run on, in place of the plugin's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_provider: Option<OtherProvider>,
 }
 
 impl Open {
@@ -120,6 +139,10 @@ pub struct Run {
     /// Where to write this run's outputs, if they are wanted. That is not part of its time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outputs_dir: Option<PathBuf>,
+    /// Read the inputs from the device's memory, and leave the outputs there. The time lasts until the device is done.
+    /// The outputs that the session writes stay those of the last run without this.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub on_device: bool,
 }
 
 /// The answer to [`Run`].

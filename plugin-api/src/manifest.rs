@@ -105,6 +105,10 @@ pub enum Capability {
     VaryingShapes,
     /// `compile` honours [`Compile::keep_as`](crate::Compile::keep_as).
     KeepCompiled,
+    /// `run` honours [`Run::on_device`](crate::Run::on_device).
+    DeviceTensors,
+    /// `devices` and `open` honour [`Open::other_provider`](crate::Open::other_provider).
+    OtherProviders,
     /// A capability of a later protocol.
     #[default]
     #[serde(other)]

@@ -24,7 +24,7 @@ pub struct Environment {
 }
 
 impl From<Devices> for Environment {
-    fn from(Devices { runtimes, hardware }: Devices) -> Self {
+    fn from(Devices { runtimes, hardware, .. }: Devices) -> Self {
         Self { runtimes, hardware }
     }
 }

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 StrPath = str | os.PathLike[str]
 Value = str | int | float
 # No shell stands between Python and wmk to expand a `~` in these.
-PATH_OPTIONS = {"model", "output", "html", "python", "plugin_dir", "input_data", "trace"}
+PATH_OPTIONS = {"model", "output", "html", "python", "plugin_dir", "input_data", "ep_library", "trace"}
 
 
 class CommonOptions(TypedDict, total=False):
@@ -52,6 +52,7 @@ class ModelOptions(CommonOptions, total=False):
 
 class RunOptions(ModelOptions, total=False):
     ep: str | Sequence[str]
+    ep_library: StrPath
     device: Literal["npu", "gpu", "cpu", "emulator"]
     iterations: int
     warmup: int

@@ -76,7 +76,10 @@ impl Machine for Local {
         runtime::discard_damaged(&plugin.manifest, &self.home, Look::EveryByte)
     }
 
-    fn start(&self, plugin: &Plugin, task: Task, limits: Limits) -> Result<Box<dyn Running + '_>> {
+    fn start(&self, plugin: &Plugin, mut task: Task, limits: Limits) -> Result<Box<dyn Running + '_>> {
+        if let Some(wheel) = task.library_mut().filter(|library| runtime::is_archive(library)) {
+            *wheel = runtime::unpack_provider(wheel, &self.home)?;
+        }
         let mut site = Devices::default();
         site.runtimes = runtime::ensure_all(&plugin.manifest, &self.home, limits)?;
         site.hardware.clone_from(&self.facts().hardware);

@@ -5,10 +5,11 @@ use std::path::Path;
 
 use serde::Serialize;
 use wmk_analysis::error::{Error, Result};
-use wmk_plugin_api::ElementType;
+use wmk_plugin_api::{ElementType, OtherProvider};
 
 use super::{Environment, Place, Variant};
 use crate::store::cache::{Entry, Key, Kind};
+use crate::store::runtime;
 
 /// The code that answers for a place.
 #[derive(Serialize)]
@@ -17,6 +18,9 @@ struct PlaceKey<'a> {
     options: &'a BTreeMap<String, String>,
     /// The digest of each option that names a file.
     option_files: Vec<String>,
+    /// Changes whenever the library of another provider does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    library: Option<String>,
     wmk: &'static str,
     /// With its runtimes.
     plugin: String,
@@ -45,7 +49,13 @@ impl<'a> PlaceKey<'a> {
     fn of(place: &'a Place, environment: &Environment) -> Result<Self> {
         let digest = |path: &Path| environment.cache.digest(path).map_err(|error| Error::unreadable(path, error));
         let files = place.options.values().map(Path::new).filter(|path| path.is_file());
+        let library = match place.other.as_ref().map(|other| &other.provider) {
+            Some(OtherProvider::Library(path)) if path.is_file() => Some(digest(path)?),
+            Some(OtherProvider::Library(folder)) => Some(runtime::fingerprint(folder, &environment.home)),
+            _ => None,
+        };
         Ok(Self {
+            library,
             name: &place.label,
             options: &place.options,
             option_files: files.map(digest).collect::<Result<_>>()?,

@@ -14,6 +14,7 @@ pub mod import;
 mod key;
 mod llm;
 pub mod models;
+mod other_providers;
 pub mod place;
 mod profile;
 pub mod providers;

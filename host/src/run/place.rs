@@ -1,11 +1,13 @@
 //! Where a model runs or is compiled: a provider on one device, or a named chip, on some machine.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::{Capability, DeviceKind, Finding, Manifest, Provider, Target};
 
+use super::other_providers::Other;
 use crate::machine::Machine;
 use crate::store::plugins::Plugin;
 
@@ -15,6 +17,8 @@ pub struct PlaceOptions {
     /// As `--ep` names them. With none, the best that is found.
     pub providers: Vec<String>,
     pub device: Option<DeviceKind>,
+    /// A further provider's library or wheel.
+    pub library: Option<PathBuf>,
     /// Chips to compile for, in place of providers. An empty list stands for each vendor's current one.
     pub chips: Option<Vec<String>>,
     /// The machines that they are on, as `--on` names them. With none, this one.
@@ -27,6 +31,8 @@ pub struct PlaceOptions {
 pub struct Place<'a> {
     pub machine: &'a dyn Machine,
     pub plugin: &'a Plugin,
+    /// The provider that the plugin runs in place of its own.
+    pub other: Option<Other>,
     pub device: DeviceKind,
     /// Where it is set, the model is compiled for this chip and nothing is timed.
     pub chip: Option<&'a Target>,
@@ -56,6 +62,7 @@ impl<'a> Place<'a> {
         Self {
             machine,
             plugin,
+            other: None,
             device,
             chip: None,
             label,
@@ -67,6 +74,24 @@ impl<'a> Place<'a> {
 
     pub fn of_chip(machine: &'a dyn Machine, plugin: &'a Plugin, chip: &'a Target) -> Self {
         Self { chip: Some(chip), label: chip.name.clone(), ..Self::of_provider(machine, plugin, DeviceKind::Npu) }
+    }
+
+    /// What the manifest says of its provider. That is nothing for another provider.
+    pub fn provider(&self) -> Option<&'a Provider> {
+        self.plugin.manifest.provider.as_ref().filter(|_| self.other.is_none())
+    }
+
+    /// Whether it is an NPU, or plays one.
+    pub fn is_npu(&self) -> bool {
+        let has_npu = self.provider().is_some_and(|provider| provider.devices.contains(&DeviceKind::Npu));
+        self.device == DeviceKind::Npu || (self.device == DeviceKind::Emulator && has_npu)
+    }
+
+    fn answers_to(&self, name: &str) -> bool {
+        match &self.other {
+            Some(other) => other.names.iter().any(|known| known.eq_ignore_ascii_case(name)),
+            None => answers_to(&self.plugin.manifest, name),
+        }
     }
 
     /// Tells it from the request's other places.
@@ -113,9 +138,8 @@ impl Chosen<'_> {
         if key.is_empty() {
             return Err(malformed());
         }
-        let is_for = |place: &Place| {
-            scope.is_none_or(|name| name.eq_ignore_ascii_case(&place.label) || answers_to(&place.plugin.manifest, name))
-        };
+        let is_for =
+            |place: &Place| scope.is_none_or(|name| name.eq_ignore_ascii_case(&place.label) || place.answers_to(name));
         // It may be for a provider that has failed.
         if self.failures.is_empty() && !self.places.iter().any(is_for) {
             let scope = scope.unwrap_or_default();

@@ -127,7 +127,8 @@ fn unprofiled(variant: &Variant, plain: &Series) -> Live {
     let busy_ns: f64 = plain.sessions.iter().map(|it| it.interval_ns() * it.measured.samples_ns.len() as f64).sum();
     let throughput_per_s = stats::ratio(samples_ns(plain).len() as f64 * 1e9, busy_ns);
     let batch_size = variant.workload.describe().batch_size();
-    let provider = variant.place.plugin.manifest.provider.as_ref();
+    let provider = variant.place.provider();
+    let on_device = plain.sessions.iter().flat_map(|session| &session.measured.on_device_ns);
     Live {
         provider: variant.place.label.clone(),
         load_ns: opened.load_ns,
@@ -138,6 +139,7 @@ fn unprofiled(variant: &Variant, plain: &Series) -> Live {
         throughput_per_s,
         samples_per_s: throughput_per_s.zip(batch_size).map(|(runs, batch)| runs * batch as f64),
         requests_in_flight: opened.requests_in_flight.filter(|&count| count > 1),
+        on_device_latency_ns: stats::latency(on_device.copied().collect()),
         disturbance: plain.disturbance(),
         flush_denormals_option: provider.and_then(|provider| provider.flush_denormals.clone()),
         peak_memory_bytes: plain.sessions.iter().filter_map(|session| session.measured.peak_memory_bytes).max(),

@@ -4,6 +4,7 @@ use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::{Capability, DeviceKind, Devices, DevicesFound, Finding, Manifest, Provider, Request};
 
+use super::other_providers::{self, Found};
 use super::place::{Chosen, PlaceOptions, answers_to, provider_of};
 use super::{Environment, Place};
 use crate::machine::Machine;
@@ -50,24 +51,35 @@ impl<'a> Chooser<'a> {
     fn choose(&self, wanted: &PlaceOptions) -> Result<Chosen<'a>> {
         let _span = tracing::info_span!("choose providers").entered();
         let mut chosen = Chosen::default();
-        for asked in &wanted.providers {
+        let library = wanted.library.as_ref().map(|path| Found::in_library(self.environment, self.machine, path));
+        let library = library.transpose()?;
+        let in_library = |name: &str| library.as_ref().filter(|found| found.answers_to(name));
+        let is_named =
+            wanted.providers.iter().any(|asked| in_library(asked.split(':').next().unwrap_or(asked)).is_some());
+        let unnamed = library.as_ref().filter(|_| !is_named).map(|found| found.name().to_owned());
+        let providers: Vec<String> = unnamed.into_iter().chain(wanted.providers.iter().cloned()).collect();
+        for asked in &providers {
             let (name, device) = match asked.split_once(':') {
                 Some((name, device)) => (name, Some(parse_device(device).map_err(Error::usage)?)),
                 None => (&**asked, None),
             };
-            let choice = self.named(name)?.and_then(|plugin| {
-                // Beside an accelerator, the baseline is there to be compared with, whatever --device says.
-                let is_compared =
-                    wanted.providers.len() > 1 && provider_of(&plugin.manifest).is_some_and(|it| it.baseline);
-                self.on(plugin, device.or(wanted.device.filter(|_| !is_compared)))
-            });
+            let choice = match in_library(name) {
+                Some(found) => found.on(device.or(wanted.device)),
+                None if let Some(found) = self.built_in(name) => found?.on(device.or(wanted.device)),
+                None => self.named(name)?.and_then(|plugin| {
+                    // Beside an accelerator, the baseline is there to be compared with, whatever --device says.
+                    let is_compared =
+                        providers.len() > 1 && provider_of(&plugin.manifest).is_some_and(|it| it.baseline);
+                    self.on(plugin, device.or(wanted.device.filter(|_| !is_compared)))
+                }),
+            };
             match choice {
                 Ok(place) if chosen.places.iter().any(|known| known.label == place.label) => {}
                 Ok(place) => chosen.places.push(place),
                 Err(error) => chosen.failures.push((asked.clone(), error)),
             }
         }
-        if wanted.providers.is_empty() {
+        if providers.is_empty() {
             chosen.places.push(self.best(wanted.device)?);
         }
         Ok(chosen)
@@ -79,6 +91,15 @@ impl<'a> Chooser<'a> {
 
     fn live(&self) -> impl Iterator<Item = (&'a Plugin, &'a Provider)> + use<'a> {
         self.environment.plugins.usable.iter().filter_map(|plugin| Some((plugin, provider_of(&plugin.manifest)?)))
+    }
+
+    /// An installed plugin comes first for a name, and a missing one is named where the runtime can't stand in for it.
+    fn built_in(&self, name: &str) -> Option<Result<Found<'a>>> {
+        if self.environment.plugins.get(name).is_some() || self.live().any(|(it, _)| answers_to(&it.manifest, name)) {
+            return None;
+        }
+        let has_plugin = catalogue::all().iter().any(|known| answers_to(known, name));
+        Found::built_in(self.environment, self.machine, name).filter(|found| found.is_ok() || !has_plugin)
     }
 
     fn named(&self, name: &str) -> Result<Result<&'a Plugin>> {
@@ -95,8 +116,11 @@ impl<'a> Chooser<'a> {
         let known = catalogue::all().iter().find(|known| answers_to(known, name));
         match self.environment.plugins.why_missing(known.map_or(name, |known| &known.name)) {
             Some(missing) => Ok(Err(missing.advise(format!("installed providers: {installed}")))),
-            None => Err(Error::usage(format!("--ep {name} is not a known provider"))
-                .advise(format!("installed providers: {installed}"))),
+            None => {
+                let error = Error::usage(format!("--ep {name} is not a known provider"))
+                    .advise(format!("installed providers: {installed}"));
+                Err(other_providers::ways_in(self.environment).into_iter().fold(error, Error::advise))
+            }
         }
     }
 
@@ -118,9 +142,12 @@ impl<'a> Chooser<'a> {
             Error::unavailable(format!("`{name}` doesn't run on {asked}; its devices are: {kinds}"))
         });
         if devices.contains(&DeviceKind::Emulator) && !error.to_string().contains(":emulator") {
-            error = error.advise(format!(
-                "without the hardware, `wmk check` shows a model's placement, and --ep {name}:emulator runs it"
-            ));
+            error = error.advise(match plugin.manifest.can(Capability::Compile) {
+                true => format!(
+                    "without the hardware, `wmk check` shows a model's placement, and --ep {name}:emulator runs it"
+                ),
+                false => format!("without the hardware, --ep {name}:emulator runs the model in software"),
+            });
         }
         Err(error)
     }

@@ -8,7 +8,7 @@ use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::judge::live;
 use wmk_analysis::report::{Failure, Profile, Report};
-use wmk_plugin_api::{DeviceKind, Tensor};
+use wmk_plugin_api::{Capability, DeviceKind, Tensor};
 
 use super::accuracy::{self, Scrutiny};
 use super::import::{Importer, ReadRun};
@@ -18,6 +18,7 @@ use super::{Environment, Variant, check, profile, quantise, reveal};
 use crate::store::plugins::Plugin;
 use crate::system::cleanup::Scratch;
 use crate::system::threads::{self, lock};
+use crate::worker::Plan;
 
 /// Several variants share their runs out over this many rounds.
 const ROUNDS: u32 = 4;
@@ -99,6 +100,7 @@ fn time(environment: &Environment, variants: &[Variant], orders: Orders, scratch
     let shares = |(index, variant): (usize, &Variant)| {
         let mut whole = Pass::timed(orders.counts.warmup, orders.counts.iterations);
         whole.outputs_dir = has_rivals.then(|| scratch.folder(&index.to_string())).transpose()?;
+        whole.plan.on_device = variant.place.plugin.manifest.can(Capability::DeviceTensors);
         if orders.run_folder.is_some() && variant.place.chip.is_none() {
             let most = profile::most_profiled_runs(environment, &variant.workload);
             whole.plan.most_iterations = whole.plan.most_iterations.min(most);
@@ -158,7 +160,8 @@ fn raw_dir(run_folder: &Path, Variant { label, workload, place }: &Variant) -> P
         Some(_) => label.clone(),
         None => {
             let host = place.shown_host.as_ref().map(|host| format!("-{host}")).unwrap_or_default();
-            workload.label(&format!("{}-{}{host}", place.plugin.manifest.name, place.device))
+            let provider = place.other.as_ref().map_or(&place.plugin.manifest.name, |other| &other.names[0]);
+            workload.label(&format!("{provider}-{}{host}", place.device))
         }
     };
     run_folder.join(name.replace(|letter: char| !letter.is_alphanumeric() && letter != '_', "-"))
@@ -185,7 +188,8 @@ fn finish(
         profiled.as_ref().is_some_and(|it| live::is_profiled_faster(&samples, &profile::samples_ns(&it.series)));
     if was_beaten && plain.disturbance().is_some_and(|it| !it.is_disturbed) {
         let mut again = Series { repeats: plain.repeats + 1, ..Series::default() };
-        again.run(environment, variant, &pass, Session::is_disturbed);
+        let plan = Plan { on_device: !first.on_device_ns.is_empty(), ..pass.plan };
+        again.run(environment, variant, &Pass { plan, ..pass }, Session::is_disturbed);
         plain = if again.sessions.is_empty() { plain } else { again };
     }
     Ok((profile::combine(variant, &plain, profiled), outputs))

@@ -32,7 +32,14 @@ impl Pass {
     /// A pass whose times count, so that it watches for other work on the machine.
     pub fn timed(warmup: Option<u32>, iterations: Option<u32>) -> Self {
         const MOST_ITERATIONS: u32 = 1000;
-        let plan = Plan { warmup, iterations, most_iterations: MOST_ITERATIONS, passes: 1, watches_load: true };
+        let plan = Plan {
+            warmup,
+            iterations,
+            most_iterations: MOST_ITERATIONS,
+            passes: 1,
+            watches_load: true,
+            on_device: false,
+        };
         Self { plan, raw_dir: None, outputs_dir: None, unoptimized: false }
     }
 
@@ -89,6 +96,7 @@ pub fn open_request(Variant { workload, place, .. }: &Variant) -> Open {
     let mut open = Open::default();
     open.model.clone_from(&workload.model.path);
     open.device = place.device;
+    open.other_provider = place.other.as_ref().map(|other| other.provider.clone());
     open.options.clone_from(&place.options);
     open.inputs.clone_from(&workload.inputs.tensors);
     open.dims = workload.inputs.named_dims();

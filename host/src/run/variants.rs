@@ -25,13 +25,12 @@ pub struct Demands {
 }
 
 impl Demands {
-    pub fn of(&Place { machine, plugin, device, .. }: &Place, precision: Precision) -> Self {
-        let provider = plugin.manifest.provider.as_ref().filter(|_| precision.is_quantized());
-        let is_npu = matches!(device, DeviceKind::Npu | DeviceKind::Emulator);
+    pub fn of(place @ &Place { machine, device, .. }: &Place, precision: Precision) -> Self {
+        let provider = place.provider().filter(|_| precision.is_quantized());
         Self {
             quantization: provider.map(|provider| provider.quantization.clone()).unwrap_or_default(),
             saturates_int8: precision == Precision::Int8 && device == DeviceKind::Cpu && machine.facts().saturates_int8,
-            needs_fixed_shapes: precision != Precision::Original && is_npu,
+            needs_fixed_shapes: precision != Precision::Original && place.is_npu(),
         }
     }
 }

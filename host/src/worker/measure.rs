@@ -37,12 +37,16 @@ pub struct Plan {
     pub passes: u32,
     /// Whether to measure what other programs take of the CPU.
     pub watches_load: bool,
+    /// Whether to make as many runs again, with the inputs and outputs kept on the device.
+    pub on_device: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Measured {
     pub warmup_ns: Vec<u64>,
     pub samples_ns: Vec<u64>,
+    /// Empty where they weren't planned, or the model can't run that way.
+    pub on_device_ns: Vec<u64>,
     /// How long the measured runs took by the worker's own clock.
     pub wall_ns: u64,
     /// What else the machine did meanwhile, if that was watched.
@@ -79,11 +83,28 @@ pub(super) fn run(plugin: &Loaded, task: MeasureTask) -> Result<()> {
     let load = (plan.watches_load && !is_assumed_quiet).then(|| window.close(is_busy));
     let peak_memory_bytes = os::peak_memory_bytes();
 
+    let on_device = plan.on_device.then(|| on_device(plugin, warmup_ns.len(), samples_ns.len())).transpose();
+    let on_device_ns = on_device.inspect_err(|error| tracing::warn!("{error}")).ok().flatten().unwrap_or_default();
+
     let mut finish = Finish::default();
     finish.outputs_dir = outputs_dir;
     let Finished { outputs, .. } = tracing::info_span!("finish").in_scope(|| plugin.ask(Request::Finish(finish)))?;
-    send(Update::Measured(Measured { warmup_ns, samples_ns, wall_ns, load, peak_memory_bytes, outputs }));
+    send(Update::Measured(Measured { warmup_ns, samples_ns, on_device_ns, wall_ns, load, peak_memory_bytes, outputs }));
     Ok(())
+}
+
+/// The first run sets the buffers up, so it never counts.
+fn on_device(plugin: &Loaded, warmup: usize, measured: usize) -> Result<Vec<u64>> {
+    let warmup = warmup.max(1);
+    let mut request = Run::default();
+    request.on_device = true;
+    let mut times = Vec::new();
+    for done in 0..warmup + measured {
+        request.warmup = done < warmup;
+        times.push(plugin.ask::<Ran>(Request::Run(request.clone()))?.elapsed_ns);
+        send(Update::Progress { done: done as u32 + 1, expected: (warmup + measured) as u32 });
+    }
+    Ok(times.split_off(warmup))
 }
 
 struct Phase {

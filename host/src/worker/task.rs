@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use wmk_plugin_api::{Devices, Open, Request};
+use wmk_plugin_api::{Devices, Open, OtherProvider, Request};
 
 use super::{ImportTask, MeasureTask, TensorsTask};
 
@@ -29,7 +29,7 @@ pub enum Task {
 pub enum Role {
     /// The main file of the model, with its other files beside it.
     Model,
-    /// A tensor's file.
+    /// A tensor's file, or a provider's wheel.
     Input,
     /// An empty folder to write to.
     Output,
@@ -48,7 +48,10 @@ impl Task {
                 request.runtimes = site.runtimes;
                 request.work_dir = work_dir.to_owned();
             }
-            Self::Call(Request::Devices(request)) => *request = site,
+            Self::Call(Request::Devices(request)) => {
+                request.runtimes = site.runtimes;
+                request.hardware = site.hardware;
+            }
             Self::Call(Request::Inspect(request)) => request.runtimes = site.runtimes,
             Self::Call(Request::Targets(request)) => request.runtimes = site.runtimes,
             _ => {}
@@ -60,6 +63,14 @@ impl Task {
         match self {
             Self::Measure(MeasureTask { open, .. }) | Self::Tensors(TensorsTask { open, .. }) => Some(open),
             _ => None,
+        }
+    }
+
+    /// The library or wheel of another provider.
+    pub fn library_mut(&mut self) -> Option<&mut PathBuf> {
+        match self {
+            Self::Call(Request::Devices(request)) => library_of(&mut request.other_provider),
+            _ => library_of(&mut self.open_mut()?.other_provider),
         }
     }
 
@@ -88,12 +99,23 @@ impl Task {
                 vec![(Role::Model, &mut request.model), (Role::Output, &mut request.raw_dir)]
             }
             Self::Call(Request::Inspect(request)) => vec![(Role::Model, &mut request.model)],
+            Self::Call(Request::Devices(request)) => {
+                Vec::from_iter(library_of(&mut request.other_provider).map(|wheel| (Role::Input, wheel)))
+            }
             _ => Vec::new(),
         }
     }
 }
 
 fn paths_of(open: &mut Open) -> impl Iterator<Item = (Role, &mut PathBuf)> {
-    let inputs = open.inputs.iter_mut().map(|input| (Role::Input, &mut input.path));
+    let inputs = open.inputs.iter_mut().map(|input| &mut input.path);
+    let inputs = inputs.chain(library_of(&mut open.other_provider)).map(|path| (Role::Input, path));
     [(Role::Model, &mut open.model), (Role::Output, &mut open.raw_dir)].into_iter().chain(inputs)
+}
+
+fn library_of(provider: &mut Option<OtherProvider>) -> Option<&mut PathBuf> {
+    match provider {
+        Some(OtherProvider::Library(path)) => Some(path),
+        _ => None,
+    }
 }

@@ -20,12 +20,23 @@ pub struct Device {
     pub emulated: bool,
     /// The times come from the vendor's cost model: they are estimates for this hardware, and nothing ran.
     pub simulated: bool,
+    /// What an emulator plays, if that is no NPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub emulates: Option<DeviceKind>,
 }
 
 impl Device {
     /// A device of this kind, marked as emulated if it is the emulator.
     pub fn new(kind: DeviceKind, name: Option<String>) -> Self {
-        Self { kind: Some(kind), name, emulated: kind == DeviceKind::Emulator, simulated: false }
+        Self { kind: Some(kind), name, emulated: kind == DeviceKind::Emulator, ..Self::default() }
+    }
+
+    /// Its kind or, for an emulator, the kind that it plays.
+    pub fn stands_for(&self) -> Option<DeviceKind> {
+        match self.kind? {
+            DeviceKind::Emulator => self.emulates.or(Some(DeviceKind::Npu)),
+            kind => Some(kind),
+        }
     }
 }
 

@@ -1,13 +1,17 @@
-//! The ONNX Runtime plugin: live runs on its CPU provider, and its profiles from any provider.
+//! The ONNX Runtime plugin: live runs on its CPU provider or on one that the user brings, and its profiles from any provider.
 
 mod live;
+mod other_provider;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use wmk_input::{Head, SkippedFiles, samples};
-use wmk_ort_trace::{FORMAT, Trace, is_profile, is_run_profile};
+use wmk_input::{Head, samples};
+use wmk_ort_provider::capture;
+use wmk_ort_trace::{FORMAT, is_profile, is_run_profile};
 use wmk_plugin_api::{Claim, Devices, DevicesFound, Import, Imported, Open, Opened, Plugin, Result, Session, Sink};
+
+const NAME: &str = "onnxruntime";
 
 /// The plugin.
 #[derive(Default)]
@@ -23,7 +27,8 @@ impl Plugin for OnnxRuntime {
 
     fn probe(&self, files: &[PathBuf]) -> Result<Vec<Claim>> {
         let (mut sessions, mut runs_by_folder) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-        for path in files {
+        let live_runs = capture::claim_runs(files, NAME);
+        for path in files.iter().filter(|path| !live_runs.iter().any(|run| run.files.contains(path))) {
             match Head::read(path).ok().filter(is_profile) {
                 Some(head) if is_run_profile(&head) => {
                     runs_by_folder.entry(path.parent()).or_default().push(path.clone())
@@ -38,26 +43,25 @@ impl Plugin for OnnxRuntime {
             claim.priority = Claim::GENERIC;
             claim
         };
-        Ok(sessions.into_iter().chain(runs_by_folder.into_values()).map(claim).collect())
+        Ok(sessions.into_iter().chain(runs_by_folder.into_values()).map(claim).chain(live_runs).collect())
     }
 
     fn import(&self, request: &Import, sink: &mut Sink) -> Result<Imported> {
-        let mut skipped = SkippedFiles::default();
-        let traces = Trace::read_all(&request.files, &mut skipped);
-        let profiles = traces.len();
-        for mut trace in traces {
-            trace.leave_replays_out_of_averages(request.warmup);
-            trace.send(sink);
-        }
-        skipped.finish(profiles)
+        capture::import(request, sink)
     }
 
     fn devices(&self, request: &Devices) -> Result<DevicesFound> {
-        live::devices(request)
+        match &request.other_provider {
+            Some(provider) => other_provider::devices(provider, request),
+            None => live::devices(request),
+        }
     }
 
     fn open(&self, request: &Open) -> Result<(Box<dyn Session>, Opened)> {
-        live::open(request)
+        match &request.other_provider {
+            Some(provider) => other_provider::open(provider, request),
+            None => live::open(request),
+        }
     }
 }
 

@@ -52,7 +52,7 @@ fn float_precision(model: &Path) -> Option<&'static str> {
     }
 }
 
-fn runtime(runtimes: &Runtimes) -> Result<&'static Runtime> {
+pub(crate) fn runtime(runtimes: &Runtimes) -> Result<&'static Runtime> {
     let missing = || Error::unavailable("ONNX Runtime was not found\nSet WMK_ONNXRUNTIME to its folder.");
     Runtime::load(runtimes.get("onnxruntime").ok_or_else(missing)?)
 }

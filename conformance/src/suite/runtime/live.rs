@@ -5,7 +5,8 @@ use std::io;
 
 use wmk_onnx::samples::{HEAVY_NODE, conv_net};
 use wmk_plugin_api::{
-    Capability, DeviceKind, Devices, DevicesFound, ErrorKind, Manifest, Open, Operator, Request, TimeBasis,
+    Capability, DeviceKind, Devices, DevicesFound, ErrorKind, Manifest, Open, Operator, OtherProvider, Request,
+    TimeBasis,
 };
 
 use super::session::{self, MEASURED, Session, WARMUP, logits, on, read_back, usual_runs, write_model};
@@ -74,6 +75,26 @@ fn on_device(bench: &mut Bench, manifest: &Manifest, open: &Open) -> io::Result<
     if manifest.can(Capability::SharedBuffers) {
         let verdict = tensors::shared_buffers(bench, open)?;
         bench.record(Check::LiveSharedBuffers, verdict.map_err(on(kind)));
+    }
+    if manifest.can(Capability::DeviceTensors) {
+        let verdict = tensors::on_device(bench, open, &plain)?;
+        bench.record(Check::LiveDeviceTensors, verdict.map_err(on(kind)));
+    }
+    if manifest.can(Capability::OtherProviders) {
+        refuses_absent_providers(bench, open)?;
+    }
+    Ok(())
+}
+
+/// A plugin that ignored the field would run on its own provider, under another's name.
+fn refuses_absent_providers(bench: &mut Bench, open: &Open) -> io::Result<()> {
+    let empty = bench.folder("provider")?;
+    for provider in [OtherProvider::BuiltIn("no-such-provider".to_owned()), OtherProvider::Library(empty)] {
+        let mut open = open.clone();
+        open.raw_dir = bench.folder("raw")?;
+        open.other_provider = Some(provider.clone());
+        let verdict = is_refused(bench, &open);
+        bench.record(Check::LiveOtherProviders, verdict.map_err(|detail| format!("for {provider:?}: {detail}")));
     }
     Ok(())
 }

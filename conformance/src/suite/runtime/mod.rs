@@ -19,7 +19,7 @@ use crate::check::Check;
 
 pub fn check(bench: &mut Bench, manifest: &Manifest, options: &Options) -> io::Result<()> {
     let groups = [
-        (Capability::Live, "live", Check::LiveDevices..=Check::LiveSharedBuffers),
+        (Capability::Live, "live", Check::LiveDevices..=Check::LiveOtherProviders),
         (Capability::Environment, "environment", Check::Environment..=Check::Environment),
         (Capability::Inspect, "inspect", Check::Inspect..=Check::Inspect),
         (Capability::Compile, "compile", Check::CompileTargets..=Check::CompileKeeps),
@@ -29,6 +29,8 @@ pub fn check(bench: &mut Bench, manifest: &Manifest, options: &Options) -> io::R
         (Capability::CompileCache, "compile_cache", Check::LiveCompileCache..=Check::LiveCompileCache),
         (Capability::RunTensors, "run_tensors", Check::LiveRunTensors..=Check::LiveRunTensors),
         (Capability::SharedBuffers, "shared_buffers", Check::LiveSharedBuffers..=Check::LiveSharedBuffers),
+        (Capability::DeviceTensors, "device_tensors", Check::LiveDeviceTensors..=Check::LiveDeviceTensors),
+        (Capability::OtherProviders, "other_providers", Check::LiveOtherProviders..=Check::LiveOtherProviders),
     ];
     let (declared, undeclared): (Vec<_>, Vec<_>) = groups.into_iter().partition(|group| manifest.can(group.0));
     for (_, name, checks) in undeclared {

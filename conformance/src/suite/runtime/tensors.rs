@@ -1,4 +1,4 @@
-//! Whether a session takes new inputs for each run, and writes outputs in place.
+//! Whether a session takes new inputs for each run, writes outputs in place, and keeps tensors on its device.
 
 use std::io;
 
@@ -6,6 +6,7 @@ use wmk_onnx::{Builder, dims};
 use wmk_plugin_api::{ElementType, Open, Run};
 
 use super::session::{self, Session, are_alike, logits, write_image, write_tensor};
+use super::timing;
 use crate::bench::{Bench, Verdict, require};
 
 /// Runs the image of `open`, then another, then the first again.
@@ -42,6 +43,19 @@ pub fn varying_shapes(bench: &mut Bench, open: &Open) -> io::Result<Verdict> {
     Ok(session::run(bench, &open, vec![Run::default(), longer])?.and_then(|session| {
         let shapes: Vec<_> = session.outputs.iter().map(|output| &output.shape[..]).collect();
         require(shapes == [[1, 5]], || format!("an input of shape [1, 5] gave outputs of the shapes {shapes:?}"))
+    }))
+}
+
+/// One plain run, then the usual ones on the device. `plain` is a session without those.
+pub fn on_device(bench: &mut Bench, open: &Open, plain: &Session) -> io::Result<Verdict> {
+    let mut runs = session::usual_runs();
+    runs.iter_mut().for_each(|run| run.on_device = true);
+    runs.insert(0, Run::default());
+    Ok(session::run(bench, open, runs)?.and_then(|mut session| {
+        session.runs.remove(0);
+        timing::clock(&session)?;
+        let is_kept = are_alike(&logits(&plain.outputs)?, &logits(&session.outputs)?);
+        require(is_kept, || "after runs on the device, the output is not that of the last plain run".to_owned())
     }))
 }
 

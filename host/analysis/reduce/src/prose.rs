@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use wmk_plugin_api::{DeviceKind, Fallback};
+use wmk_plugin_api::{Device, DeviceKind, Fallback};
 
 use crate::units::exact;
 
@@ -57,6 +57,14 @@ pub fn device(kind: DeviceKind) -> &'static str {
         DeviceKind::Cpu => "CPU",
         DeviceKind::Emulator => "emulated NPU",
         _ => "accelerator",
+    }
+}
+
+/// A profile's accelerator, as a sentence names it.
+pub fn accelerator(it: &Device) -> &'static str {
+    match it.emulates {
+        Some(DeviceKind::Gpu) => "emulated GPU",
+        _ => device(it.kind.unwrap_or(DeviceKind::Npu)),
     }
 }
 

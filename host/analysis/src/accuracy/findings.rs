@@ -40,7 +40,7 @@ pub fn renew_advice(accuracy: Option<&Accuracy>, findings: &mut [Finding]) {
 
 pub fn emulated() -> Finding {
     codes::EMULATED_ACCURACY.raise(
-        "These results come from an emulator that computes in the NPU's own number formats. Its agreement with a real chip hasn't been checked.",
+        "These results come from an emulator that computes in the device's own number formats. Its agreement with a real chip hasn't been checked.",
         "Confirm them on the device.",
     )
 }

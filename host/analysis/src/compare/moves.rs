@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use wmk_plugin_api::{DeviceKind, Fallback, Finding, Severity};
+use wmk_plugin_api::{Fallback, Finding, Severity};
 
 use crate::codes;
 use crate::prose::{self, describe_fallbacks};
@@ -17,7 +17,7 @@ pub fn fallbacks_by_type(profile: &Profile) -> BTreeMap<String, u64> {
 
 pub fn findings(comparison: &Comparison, [before, after]: [&Profile; 2]) -> Vec<Finding> {
     let Some(fits) = comparison.before.fit.zip(comparison.after.fit) else { return Vec::new() };
-    let device = prose::device(after.device.kind.unwrap_or(DeviceKind::Npu));
+    let device = prose::accelerator(&after.device);
     let step = after.causes().first().map(|cause| cause.remedy.to_string()).unwrap_or_default();
     match fits {
         (Fit::Refused, Fit::Refused) => {

@@ -13,7 +13,7 @@ use crate::report::{Caveat, Fit, Profile};
 
 /// Says that an NPU took the model only because wmk fixed its dynamic `dimensions`.
 pub fn note_fixed_shapes(profile: &mut Profile, dimensions: &[Dimension], options: &InputOptions) {
-    let is_on_npu = matches!(profile.device.kind, Some(DeviceKind::Npu | DeviceKind::Emulator));
+    let is_on_npu = profile.device.stands_for() == Some(DeviceKind::Npu);
     if dimensions.is_empty() || !is_on_npu || super::fit(profile) == Some(Fit::Refused) {
         return;
     }

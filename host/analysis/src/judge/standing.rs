@@ -1,6 +1,6 @@
 //! What a profile's figures stand for: whether its times are real, and where its nodes ran.
 
-use wmk_plugin_api::{DeviceKind, Finding};
+use wmk_plugin_api::Finding;
 
 use super::live;
 use crate::codes;
@@ -52,7 +52,7 @@ fn refused(profile: &Profile) -> Option<Finding> {
     if profile.findings.has_measured("nothing_to_run") {
         return None;
     }
-    let device = prose::device(profile.device.kind.unwrap_or(DeviceKind::Npu));
+    let device = prose::accelerator(&profile.device);
     let reason = compiled.refusal.as_ref().map(|reason| format!(" Its compiler says: {}", reason.trim()));
     let advice = first_step(profile).unwrap_or("Run again with -vv for the compiler's log.".to_owned());
     Some(

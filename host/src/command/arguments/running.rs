@@ -1,6 +1,7 @@
 //! Where and how often a model runs, the limits on that, and how the run is marked.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use wmk_analysis::report::Report;
@@ -15,12 +16,15 @@ use crate::run::rounds::Counts;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Running")]
 pub struct RunArguments {
-    /// A provider to run on, such as cpu, qnn:npu or openvino:gpu; may be repeated [default: the best one found]
+    /// A provider to run on, such as cpu, qnn:npu or webgpu; may be repeated [default: the best one found]
     #[arg(long = "ep", value_name = "NAME[:DEVICE]")]
     providers: Vec<String>,
     /// The device for providers that name none: npu, gpu, cpu or emulator
     #[arg(long, value_parser = parse_device)]
     device: Option<DeviceKind>,
+    /// The wheel or library of a plugin provider of ONNX Runtime, to run on
+    #[arg(long = "ep-library", value_name = "PATH")]
+    library: Option<PathBuf>,
     /// An option for the runtime of every provider, or of one; may be repeated
     #[arg(long = "ep-options", value_name = "[EP:]KEY=VALUE")]
     options: Vec<String>,
@@ -39,6 +43,7 @@ impl RunArguments {
         PlaceOptions {
             providers: self.providers.clone(),
             device: self.device,
+            library: self.library.clone(),
             chips: None,
             hosts: self.on.hosts.clone(),
             options: self.options.clone(),

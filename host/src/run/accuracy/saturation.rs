@@ -32,5 +32,5 @@ fn may_saturate(variant: &Variant) -> bool {
 }
 
 fn exact_option<'a>(variant: &Variant<'a>) -> Option<&'a str> {
-    variant.place.plugin.manifest.provider.as_ref()?.exact_int8.as_deref()
+    variant.place.provider()?.exact_int8.as_deref()
 }

@@ -158,6 +158,18 @@ fn is_wheel(path: &Path) -> bool {
     path.is_file() && path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("whl"))
 }
 
+/// Goes by content, since a file that was copied to another machine has lost its name.
+pub fn is_archive(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| zip::ZipArchive::new(file).is_ok())
+}
+
+/// The folder of the wheel that `--ep-library` names.
+pub fn unpack_provider(wheel: &Path, home: &Home) -> Result<PathBuf> {
+    let mut provider = Runtime::default();
+    "provider".clone_into(&mut provider.name);
+    unpack_given(&provider, wheel, home)
+}
+
 fn unpack_given(runtime: &Runtime, path: &Path, home: &Home) -> Result<PathBuf> {
     let cannot = |reason: String| Error::unavailable(format!("cannot use {}: {reason}", path.display()));
     let digest = Cache::new(home).digest(path).map_err(|error| cannot(error.to_string()))?;

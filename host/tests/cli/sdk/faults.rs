@@ -88,6 +88,8 @@ const LIVE_FAULTS: &[(&str, &str, &str)] = &[
     ("keeps-first-shape", "live-varying-shapes", "[[1, 10]]"),
     ("keeps-nothing", "compile-keeps", "kept.bin"),
     ("copies-shared-buffer", "live-shared-buffers", "gave 3 and not 7"),
+    ("times-only-the-launch", "live-device-tensors", "`elapsed_ns` says"),
+    ("ignores-other-provider", "live-other-providers", "succeeded"),
     ("unexplained-device", "live-devices", "npu"),
     ("falls-back", "live-no-fallback", "succeeded"),
     ("wrong-device", "live-session", "Cpu"),

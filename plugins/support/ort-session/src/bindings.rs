@@ -77,13 +77,39 @@ pub(crate) fn append_built_in<'a>(
     name: &str,
     options: impl Iterator<Item = (&'a String, &'a String)>,
 ) -> ort::Result<()> {
-    let name = CString::new(name)?;
+    let c_name = CString::new(name)?;
     let options = options.map(|(key, value)| Ok((CString::new(&**key)?, CString::new(&**value)?)));
     let options = options.collect::<ort::Result<Vec<_>>>()?;
     let (keys, values): (Vec<_>, Vec<_>) = options.iter().map(|(key, value)| (key.as_ptr(), value.as_ptr())).unzip();
-    let append = ort::api().SessionOptionsAppendExecutionProvider;
-    // SAFETY: both arrays have the stated length, and the strings outlive the call.
-    unsafe { check(append(builder.ptr_mut(), name.as_ptr(), keys.as_ptr(), values.as_ptr(), keys.len())) }
+    let (api, session) = (ort::api(), builder.ptr_mut());
+    // SAFETY: both arrays have the stated length, the strings outlive the calls, and each set of options is released
+    // once, after the session has copied it.
+    unsafe {
+        // NVIDIA's two older providers are the only ones that the general call doesn't know.
+        match name {
+            "CUDAExecutionProvider" => {
+                let mut own = ptr::null_mut();
+                check((api.CreateCUDAProviderOptions)(&mut own))?;
+                let appended = check((api.UpdateCUDAProviderOptions)(own, keys.as_ptr(), values.as_ptr(), keys.len()))
+                    .and_then(|()| check((api.SessionOptionsAppendExecutionProvider_CUDA_V2)(session, own)));
+                (api.ReleaseCUDAProviderOptions)(own);
+                appended
+            }
+            "TensorrtExecutionProvider" => {
+                let mut own = ptr::null_mut();
+                check((api.CreateTensorRTProviderOptions)(&mut own))?;
+                let appended =
+                    check((api.UpdateTensorRTProviderOptions)(own, keys.as_ptr(), values.as_ptr(), keys.len()))
+                        .and_then(|()| check((api.SessionOptionsAppendExecutionProvider_TensorRT_V2)(session, own)));
+                (api.ReleaseTensorRTProviderOptions)(own);
+                appended
+            }
+            _ => {
+                let append = api.SessionOptionsAppendExecutionProvider;
+                check(append(session, c_name.as_ptr(), keys.as_ptr(), values.as_ptr(), keys.len()))
+            }
+        }
+    }
 }
 
 /// Which provider took which nodes. The session must have been told to record that.

@@ -19,7 +19,8 @@ pub struct CompiledModel {
     pub opened: Opened,
     pub(crate) session: ort::session::Session,
     pub(crate) runtime: &'static Runtime,
-    pub(crate) provider: String,
+    /// With the user's options.
+    pub(crate) setup: Setup,
     pub(crate) partitions: Vec<Partition>,
 }
 
@@ -53,7 +54,7 @@ impl CompiledModel {
         opened.options = options.effective();
         opened.findings = options.findings.clone();
 
-        let mut compiled = Self { opened, session, runtime, provider: setup.provider.clone(), partitions: Vec::new() };
+        let mut compiled = Self { opened, session, runtime, setup: setup.clone(), partitions: Vec::new() };
         if !setup.is_cpu() {
             compiled.find_placement(graph)?;
         }
@@ -65,7 +66,7 @@ impl CompiledModel {
         self.partitions = bindings::partitions(api, &self.session).map_err(|error| {
             Error::failed(format!("ONNX Runtime doesn't say where the nodes run: {}", cause(&error)))
         })?;
-        self.opened.placement = Some(placement::placement(&self.partitions, &self.provider, graph));
+        self.opened.placement = Some(placement::placement(&self.partitions, &self.setup.provider, graph));
         Ok(())
     }
 }
@@ -101,7 +102,7 @@ fn commit(mut builder: SessionBuilder, request: &Open, copy: Option<ModelCopy>) 
 }
 
 /// Even the CPU is named, since `ort` otherwise lets the runtime pick its most efficient device.
-fn append_provider(runtime: &Runtime, mut builder: SessionBuilder, setup: &Setup) -> Result<SessionBuilder> {
+pub(crate) fn append_provider(runtime: &Runtime, mut builder: SessionBuilder, setup: &Setup) -> Result<SessionBuilder> {
     let provider = &setup.provider;
     let appended = match setup.device {
         Some(kind) => {

@@ -34,6 +34,8 @@ mod known_options;
 mod library;
 mod message;
 mod model_file;
+#[allow(unsafe_code)]
+mod on_device;
 mod options;
 mod output_files;
 mod placement;
@@ -47,7 +49,7 @@ mod value;
 
 pub use compile::CompiledModel;
 pub use known_options::{KnownOptions, UNKNOWN_OPTION, Values};
-pub use library::{check_loads, find_library};
+pub use library::{check_loads, find_library, set_variable};
 pub use placement::{AssignedNode, Partition};
 pub use runtime::{ProviderDevice, Runtime};
 pub use session::{OrtSession, PROFILE_FILE};

@@ -56,10 +56,14 @@ pub(crate) fn prepend_library_path(folder: &Path) {
 /// The runtime reads this variable as it loads; its API's own switch comes after the first event has gone. `wmk` has
 /// already set it, from the manifest, but a test that calls a plugin directly has not.
 pub(crate) fn disable_telemetry() {
-    const VARIABLE: &str = "ORT_DISABLE_TELEMETRY";
-    if std::env::var_os(VARIABLE).is_none_or(|current| current != "1") {
-        // SAFETY: no vendor code is running yet, and Rust's own readers of the environment take a lock.
-        unsafe { std::env::set_var(VARIABLE, "1") };
+    set_variable("ORT_DISABLE_TELEMETRY", "1");
+}
+
+/// Sets a variable that a vendor's library reads as it starts. Call it before any session is open.
+pub fn set_variable(name: &str, value: &str) {
+    if std::env::var_os(name).is_none_or(|current| current != value) {
+        // SAFETY: vendor code has no threads before a session opens, and Rust's own readers of the environment lock.
+        unsafe { std::env::set_var(name, value) };
     }
 }
 

@@ -85,7 +85,18 @@ impl Runtime {
 
     /// Whether `provider`, by its long name, is compiled into this build.
     pub fn has_built_in(&self, provider: &str) -> bool {
-        bindings::built_in_providers().is_ok_and(|providers| providers.iter().any(|name| name == provider))
+        self.built_in().iter().any(|name| name == provider)
+    }
+
+    /// The long names of the providers that are compiled into this build.
+    pub fn built_in(&self) -> Vec<String> {
+        bindings::built_in_providers().unwrap_or_default()
+    }
+
+    /// The long name of each provider that offers a device, once for each device.
+    pub fn offering(&self) -> Vec<String> {
+        let devices = bindings::lists_devices(&self.environment).then(|| self.environment.devices());
+        devices.into_iter().flatten().filter_map(|device| Some(device.ep().ok()?.to_owned())).collect()
     }
 
     /// Registers a provider's library under the provider's long name, unless it already offers devices.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use wmk_plugin_api::{Error, Finish, Finished, Open, Opened, Result, Run, Session, Tensor};
 
 use crate::message::cause;
+use crate::on_device::OnDevice;
 use crate::tensors::Tensors;
 use crate::{CompiledModel, Partition, Runtime, Setup};
 
@@ -16,8 +17,11 @@ pub const PROFILE_FILE: &str = "ort_profile.json";
 pub struct OrtSession {
     // Outputs may belong to the session's allocator, so they are dropped first.
     tensors: Tensors,
+    /// Made by the first run that wants it.
+    on_device: Option<OnDevice>,
     session: ort::session::Session,
     runtime: &'static Runtime,
+    setup: Setup,
     partitions: Vec<Partition>,
     profile: Option<PathBuf>,
 }
@@ -27,17 +31,17 @@ impl OrtSession {
     ///
     /// The answer lacks only what the plugin alone knows: the device, the precision and the provider's version.
     pub fn open(runtime: &'static Runtime, request: &Open, setup: Setup) -> Result<(Self, Opened)> {
-        let CompiledModel { opened, session, runtime, provider, partitions } =
+        let CompiledModel { opened, session, runtime, setup, partitions } =
             CompiledModel::new(runtime, request, setup)?;
         if opened.placement.as_ref().is_some_and(|placement| placement.partitions == Some(0)) {
-            let cause = format!("{provider} took no node of the model, so all of it would run on the CPU");
+            let cause = format!("{} took no node of the model, so all of it would run on the CPU", setup.provider);
             let step =
                 "Check that the provider supports the model's operators and element types, or use `wmk perf --ep cpu`.";
             return Err(Error::failed(format!("{}\n{step}", runtime.with_logged_errors(cause))));
         }
         let tensors = Tensors::new(&session, &request.inputs, &request.shared_buffers)?;
         let profile = request.profile.then(|| request.raw_dir.join(PROFILE_FILE));
-        Ok((Self { tensors, session, runtime, partitions, profile }, opened))
+        Ok((Self { tensors, on_device: None, session, runtime, setup, partitions, profile }, opened))
     }
 
     /// Which provider took which nodes. Empty wherever the answer to `open` has no placement.
@@ -53,14 +57,22 @@ impl OrtSession {
 }
 
 impl Session for OrtSession {
-    fn run(&mut self, _request: &Run) -> Result<Duration> {
-        self.tensors.run(&mut self.session).map_err(|error| {
+    fn run(&mut self, request: &Run) -> Result<Duration> {
+        if request.on_device && self.on_device.is_none() {
+            self.on_device = Some(OnDevice::new(self.runtime, &self.setup, &self.session, &self.tensors)?);
+        }
+        let elapsed = match self.on_device.as_mut().filter(|_| request.on_device) {
+            Some(on_device) => on_device.run(&mut self.session),
+            None => self.tensors.run(&mut self.session),
+        };
+        elapsed.map_err(|error| {
             let cause = self.runtime.with_logged_errors(format!("the inference failed: {}", cause(&error)));
             Error::failed(format!("{cause}\nIf the inputs are the cause, set them with `--dim` or `--input-data`."))
         })
     }
 
     fn set_inputs(&mut self, inputs: &[Tensor]) -> Result<()> {
+        self.on_device = None;
         self.tensors.set_inputs(inputs)
     }
 

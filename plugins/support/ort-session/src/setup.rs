@@ -19,6 +19,7 @@ pub struct Setup {
     pub(crate) config: BTreeMap<String, String>,
     pub(crate) known_options: Option<KnownOptions>,
     pub(crate) checks_own_placement: bool,
+    pub(crate) device_memory: &'static [&'static str],
 }
 
 impl Setup {
@@ -41,6 +42,7 @@ impl Setup {
             config: BTreeMap::new(),
             known_options: None,
             checks_own_placement: false,
+            device_memory: &[],
         }
     }
 
@@ -65,6 +67,11 @@ impl Setup {
     /// and the plugin must find other proof that its provider is at work.
     pub fn checking_own_placement(self) -> Self {
         Self { checks_own_placement: true, ..self }
+    }
+
+    /// Names the device's memory, in each spelling that a version of the runtime has. Runs can then keep tensors there.
+    pub fn with_device_memory(self, names: &'static [&'static str]) -> Self {
+        Self { device_memory: names, ..self }
     }
 
     pub(crate) fn is_cpu(&self) -> bool {

@@ -66,6 +66,10 @@ impl Tensors {
         })
     }
 
+    pub fn inputs(&self) -> impl Iterator<Item = (String, &DynTensor)> {
+        self.input_names.iter().map(|name| name.to_string_lossy().into_owned()).zip(&self.inputs)
+    }
+
     /// Replaces the values of these inputs.
     pub fn set_inputs(&mut self, inputs: &[Tensor]) -> Result<()> {
         // An output may be an input that was passed straight through.

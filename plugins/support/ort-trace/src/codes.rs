@@ -4,7 +4,7 @@
 pub const DROPPED_RECORDS: &str = "dropped_records";
 /// Some runs replayed a captured GPU graph, and called no node.
 pub const GRAPH_REPLAY: &str = "graph_replay";
-/// GPU nodes were timed on the host.
+/// An accelerator's nodes were timed on the host.
 pub const HOST_TIMES: &str = "host_times";
 /// Much of a run lies before, between or after its nodes.
 pub const OUTSIDE_OPERATORS: &str = "outside_operators";

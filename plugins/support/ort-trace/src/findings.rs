@@ -65,7 +65,17 @@ pub(crate) fn launch_times(profile: &Profile, has_kernels: bool) -> Option<Findi
             codes::HOST_TIMES,
             "The GPU nodes were timed on the host, so a time may be the launch alone or a wait for earlier work.",
             "For time on the GPU, use the provider's own profiling: a build of ONNX Runtime with \
-             `--enable_cuda_profiling` for CUDA, or PIX for DirectML.",
+             `--enable_cuda_profiling` for CUDA, PIX for DirectML, or `wmk perf --ep webgpu` for WebGPU.",
         )
     })
+}
+
+pub(crate) fn host_times(provider: &str) -> Finding {
+    Finding::warning(
+        codes::HOST_TIMES,
+        format!(
+            "The nodes of {provider} were timed on the host, so a time holds the call, and may be the launch alone."
+        ),
+        "For times from the device, turn on the provider's own profiling with `--ep-options`, or use its wmk plugin.",
+    )
 }

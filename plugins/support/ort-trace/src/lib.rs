@@ -54,6 +54,7 @@ mod vitis;
 mod webgpu;
 
 pub use naming::origin;
+pub use placement::device_of;
 pub use read::is_profile;
 pub use sessions::is_run_profile;
 pub use trace::{FORMAT, Trace};

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 use wmk_input::{Losses, SkippedFiles};
-use wmk_plugin_api::{Error, Flow, NONE, Profile, Result, Sink, Span, SpanId, Subject};
+use wmk_plugin_api::{
+    Device, DeviceKind, Error, Flow, NONE, Operator, Profile, Result, Sink, Span, SpanId, Subject, TimeBasis,
+};
 
 use crate::event::{Category, Label};
 use crate::nesting::{self, Runs};
@@ -12,7 +14,7 @@ use crate::recording::Recording;
 use crate::run_findings::RunContents;
 use crate::sessions::{self, Session};
 use crate::variants::Variants;
-use crate::{findings, kernels, subjects, tracks};
+use crate::{codes, findings, kernels, subjects, tracks};
 
 /// The id of the format, as [`Trace::read`] puts it in the profile.
 pub const FORMAT: &str = "ort-profile";
@@ -73,6 +75,22 @@ impl Trace {
     /// The long name of the provider that ran a node or kernel, such as `CPUExecutionProvider`.
     pub fn provider(&self, subject: Subject) -> Option<&str> {
         self.providers.get(&subject).map(String::as_str)
+    }
+
+    /// Says what `provider` ran on, which the file doesn't show, and what follows for its times.
+    pub fn set_device(&mut self, provider: &str, device: Device) {
+        for (operator, subject) in self.profile.operators.iter_mut().zip((0..).map(Subject::operator)) {
+            if self.providers.get(&subject).is_some_and(|own| own == provider) {
+                operator.device = device.kind;
+            }
+        }
+        if !self.profile.findings.iter().any(|finding| finding.code == codes::HOST_TIMES) {
+            let is_timed_by_host = |operator: &Operator| operator.time_basis == TimeBasis::Host;
+            let are_all = self.profile.operators.iter().filter(|it| it.device == device.kind).all(is_timed_by_host);
+            let is_apart = device.kind != Some(DeviceKind::Cpu);
+            self.profile.findings.extend((are_all && is_apart).then(|| findings::host_times(provider)));
+        }
+        self.profile.device = device;
     }
 
     /// Sends the events and the profile.

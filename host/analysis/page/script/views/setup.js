@@ -34,6 +34,7 @@ function sessionFacts({ live, precision }) {
     ["Load", optional(live.load_ns, time)],
     ["Compile", optional(live.compile_ns, (ns) => time(ns) + (live.compile_cached ? ", from the cache" : ""))],
     ["First run", time(live.first_run_ns)],
+    ["Latency with tensors on the device", optional(live.on_device_latency_ns?.p50, time)],
     ["Runs a second", optional(live.throughput_per_s, decimal)],
     ["Samples a second", optional(live.samples_per_s, decimal)],
     ["Requests in flight", live.requests_in_flight],

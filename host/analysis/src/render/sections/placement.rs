@@ -1,6 +1,6 @@
 //! Where a model's nodes run, and the root causes of those that stay on the CPU.
 
-use wmk_plugin_api::{DeviceKind, Severity};
+use wmk_plugin_api::{Severity};
 
 use super::cell;
 use crate::judge::{PLACEMENT_CODES, fit};
@@ -15,7 +15,7 @@ const MOST_EXPLAINED: usize = 3;
 
 /// Such as `all 126 nodes on the NPU, 1 partition`.
 pub fn summary(profile: &Profile) -> Option<String> {
-    let device = prose::device(profile.device.kind.unwrap_or(DeviceKind::Npu));
+    let device = prose::accelerator(&profile.device);
     let placement = profile.placement.as_ref();
     let taken = placement.and_then(|it| it.devices.iter().find(|used| Some(used.device) == profile.device.kind)?.nodes);
     let partitions = placement.and_then(|it| it.partitions);

@@ -32,6 +32,9 @@ pub fn head(document: &mut Document, profile: &Profile, view: &View) {
     }
     document.fact("Compiled", profile.compiled.iter().flat_map(compile_phrases));
     document.fact("Latency", profile.latency_ns.iter().flat_map(|latency| latency_phrases(latency, profile)));
+    let on_device = profile.live.as_ref().and_then(|live| live.on_device_latency_ns.as_ref()?.p50);
+    let phrase = |ns| format!("{} median, with inputs and outputs kept in its memory", units::time(ns));
+    document.fact("On device", on_device.map(phrase));
     document.fact("Runs", run_phrases(profile));
     document.fact("Start-up", profile.live.iter().flat_map(start_up_phrases));
     if view.explain {
