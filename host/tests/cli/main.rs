@@ -40,3 +40,5 @@ mod source_nodes;
 mod steps;
 mod sweep;
 mod verdicts;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod webgpu;

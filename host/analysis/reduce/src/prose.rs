@@ -11,6 +11,8 @@ use crate::units::exact;
 const NAMES_IN_A_LIST: usize = 3;
 const LONGEST_NAME: usize = 120;
 const LONGEST_KERNEL_NAME: usize = 48;
+/// A longer name with no dot or slash in it is a library's, for a tuned kernel.
+const LONGEST_LAYER_NAME: usize = 72;
 
 /// Such as `a, b, c and 4 more`.
 pub fn list(names: &[impl AsRef<str>]) -> String {
@@ -89,8 +91,8 @@ pub fn short_name(name: &str) -> String {
     let template = name.split_once('<').filter(|_| name.ends_with('>'));
     let function = template.map_or(name, |(function, _)| function);
     let function = function.rsplit_once("::").map_or(function, |(_, own)| own);
-    // A layer's path and a phrase need their ends.
-    if function.contains(['/', '.', ' ']) {
+    // A layer's name and a phrase need their ends.
+    if function.contains(['/', '.', ' ']) || (template.is_none() && function.len() <= LONGEST_LAYER_NAME) {
         return clipped(name);
     }
     let arguments = if template.is_some() { "<…>" } else { "" };

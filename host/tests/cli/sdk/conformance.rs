@@ -45,6 +45,7 @@ first_party! {
     rocm_passes: "rocm", false;
     ryzenai_passes: "ryzenai", false;
     taichi_passes: "taichi", false;
+    webgpu_passes: "webgpu", false;
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use wmk_ort_session::{CPU_PROVIDER, OrtSession, Runtime, Setup};
-use wmk_plugin_api::{DeviceKind, DevicesFound, Error, Open, Opened, Result, Session};
+use wmk_plugin_api::{Device, DeviceKind, DevicesFound, Error, Finding, Open, Opened, Result, Session};
 
 use crate::offers::{self, QNN};
 use crate::{capture, library, webgpu};
@@ -69,7 +69,32 @@ impl Attached {
                 Err(why) => _ = found.missing.insert(kind, why),
             }
         }
+        // Vulkan also lists drivers that WebGPU won't take. A process can start it on one adapter only.
+        if let Some(kind) = found.devices.first().and_then(|best| best.kind).filter(|_| self.name == webgpu::PROVIDER)
+            && let Err(error) = self.check_starts(kind)
+        {
+            let name = found.devices.remove(0).name.unwrap_or_default();
+            tracing::debug!("{error}");
+            found.missing.insert(kind, format!("WebGPU doesn't take the driver of {name}; update it (Mesa 25 works)"));
+        }
         found
+    }
+
+    fn check_starts(&self, kind: DeviceKind) -> Result<()> {
+        let mut request = Open::default();
+        request.device = kind;
+        self.runtime.check_starts(&self.prepare(&request)?.0)
+    }
+
+    /// The setup for the request's device, and what is known of that device before a model is opened.
+    fn prepare(&self, request: &Open) -> Result<(Setup, Device, Vec<Finding>)> {
+        let offer = offers::find(self, request.device).map_err(Error::unavailable)?;
+        let setup = match offer.listed_as {
+            Some(kind) => Setup::registered(&self.name, kind),
+            None => Setup::built_in(&self.name).with_unlisted_nodes(),
+        };
+        let (setup, findings) = offers::prepare(&self.name, setup, request)?;
+        Ok((setup, offer.device, findings))
     }
 
     /// Whether the user must ask for its emulator by name, as for one that stands in wherever a driver is missing.
@@ -84,14 +109,9 @@ impl Attached {
         plugin: &str,
         adjust: impl FnOnce(Setup) -> Setup,
     ) -> Result<(Box<dyn Session>, Opened)> {
-        let offer = offers::find(self, request.device).map_err(Error::unavailable)?;
-        let setup = match offer.listed_as {
-            Some(kind) => Setup::registered(&self.name, kind),
-            None => Setup::built_in(&self.name),
-        };
-        let (setup, findings) = offers::prepare(&self.name, setup, request)?;
+        let (setup, device, findings) = self.prepare(request)?;
         let (session, mut opened) = OrtSession::open(self.runtime, request, adjust(setup))?;
-        opened.device = offer.device;
+        opened.device = device;
         opened.findings.extend(findings);
         // A provider with a kernel for each node claims them one by one, and those are no partitions.
         if let Some(placement) = &mut opened.placement
@@ -99,6 +119,9 @@ impl Attached {
             && placement.partitions.map(u64::from) == placement.accelerator_nodes
         {
             placement.partitions = None;
+        }
+        if self.name == webgpu::PROVIDER {
+            webgpu::add_steps(&mut opened);
         }
         if request.profile {
             capture::write_note(&request.raw_dir, plugin, &self.name, &opened.device)?;

@@ -28,7 +28,7 @@ pub fn find(root: &Path) -> Result<PathBuf> {
         |path: &PathBuf| std::fs::read(path).is_ok_and(|it| memchr::memmem::find(&it, ENTRY_POINT).is_some());
     libraries.into_iter().find(is_provider).ok_or_else(|| {
         Error::invalid(format!(
-            "{shown} holds no plugin provider of ONNX Runtime for {}\nName the provider's wheel, or the library in it \
+            "there is no plugin provider of ONNX Runtime for {} in {shown}\nName the provider's wheel, or the library in it \
              that exports CreateEpFactories.",
             wmk_plugin_api::platform()
         ))
@@ -39,7 +39,9 @@ pub fn find(root: &Path) -> Result<PathBuf> {
 pub fn provider_in_name(library: &Path) -> String {
     let name = file_name(library);
     let stem = name.split('.').next().unwrap_or_default();
-    stem.split_once(USUAL_PREFIX).map_or(stem.trim_start_matches("lib"), |(_, provider)| provider).to_owned()
+    stem.split_once(USUAL_PREFIX)
+        .map_or(stem.trim_start_matches("lib"), |(_, provider)| provider.trim_end_matches("_plugin"))
+        .to_owned()
 }
 
 fn file_name(path: &Path) -> String {

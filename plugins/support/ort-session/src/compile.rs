@@ -66,7 +66,15 @@ impl CompiledModel {
         self.partitions = bindings::partitions(api, &self.session).map_err(|error| {
             Error::failed(format!("ONNX Runtime doesn't say where the nodes run: {}", cause(&error)))
         })?;
-        self.opened.placement = Some(placement::placement(&self.partitions, &self.setup.provider, graph));
+        let mut placement = placement::placement(&self.partitions, &self.setup.provider, graph);
+        // The runtime logs this only where nodes are on two providers.
+        let is_shared = || self.runtime.logged().iter().any(|line| line.starts_with("Some nodes were not assigned"));
+        let has_fused = placement.accelerator_nodes > placement.partitions.map(u64::from);
+        if self.setup.may_go_unlisted && !has_fused && (placement.fallbacks.is_empty() || is_shared()) {
+            placement.partitions = None;
+            placement.accelerator_nodes = None;
+        }
+        self.opened.placement = Some(placement);
         Ok(())
     }
 }
@@ -120,7 +128,10 @@ pub(crate) fn append_provider(runtime: &Runtime, mut builder: SessionBuilder, se
         None => bindings::append_built_in(&mut builder, provider, setup.provider_options.iter()).map(|()| builder),
     };
     appended.map_err(|error| {
-        Error::unavailable(runtime.with_logged_errors(format!("{provider} cannot start: {}", cause(&error))))
+        let cause = runtime.with_logged_errors(format!("{provider} cannot start: {}", cause(&error)));
+        Error::unavailable(format!(
+            "{cause}\nCheck the device's driver, and that the libraries it needs are on the library path."
+        ))
     })
 }
 

@@ -44,6 +44,7 @@ mod session;
 mod setup;
 #[allow(unsafe_code)]
 mod tensors;
+mod trial;
 #[allow(unsafe_code)]
 mod value;
 

@@ -7,6 +7,7 @@ pub(crate) fn cause(error: &ort::Error) -> String {
 
 /// The message on one line, without the C++ source positions and signatures that exceptions carry.
 pub(crate) fn plain(message: &str) -> String {
+    let message = message.replace("[ONNXRuntimeError] : 1 : FAIL : ", "");
     // A failure to load runs straight into its cause.
     let message = message.replace(" failed:", " failed: ");
     let (mut words, mut kept) = (message.split_whitespace(), Vec::new());

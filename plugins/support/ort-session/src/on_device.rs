@@ -8,17 +8,14 @@ use std::time::{Duration, Instant};
 
 use ort::AsPointer;
 use ort::memory::{AllocationDevice, AllocatorType, MemoryInfo, MemoryType};
-use ort::session::builder::SessionBuilder;
 use ort::session::{IoBinding, Session};
 use ort::value::Tensor;
-use wmk_onnx::{Builder, ElementType, dims};
 use wmk_plugin_api::{Error, Result};
 
 use crate::bindings::check;
-use crate::compile::append_provider;
 use crate::message::cause;
 use crate::tensors::Tensors;
-use crate::{Runtime, Setup};
+use crate::{Runtime, Setup, trial};
 
 pub(crate) struct OnDevice {
     binding: IoBinding,
@@ -38,11 +35,9 @@ impl OnDevice {
             memory.ok_or_else(|| Error::unsupported(format!("{} keeps no tensors on its device", setup.provider)))?;
         let binding = bind(session, tensors, &memory).map_err(failed)?;
         let fence_input = Tensor::from_array(([1], vec![1.0_f32])).map_err(failed)?;
-        let builder = SessionBuilder::new(&runtime.environment).map_err(failed)?;
-        let builder = builder.with_intra_threads(1).map_err(|error| failed(error.into()))?;
         let mut plain = setup.clone();
         plain.provider_options.clear();
-        let fence = append_provider(runtime, builder, &plain)?.commit_from_memory(&fence_model()).map_err(failed)?;
+        let fence = trial::session(runtime, &plain)?;
         Ok(Self { binding, fence, fence_input })
     }
 
@@ -65,12 +60,4 @@ fn bind(session: &Session, tensors: &Tensors, memory: &MemoryInfo) -> ort::Resul
         binding.bind_output_to_device(output.name(), memory)?;
     }
     Ok(binding)
-}
-
-fn fence_model() -> Vec<u8> {
-    let mut net = Builder::new("fence");
-    let input = net.input("x", ElementType::F32, dims![1]);
-    let output = net.node("Neg", "fence", &[&input]);
-    net.output(&output, ElementType::F32, dims![1]);
-    net.to_bytes()
 }

@@ -19,6 +19,7 @@ pub struct Setup {
     pub(crate) config: BTreeMap<String, String>,
     pub(crate) known_options: Option<KnownOptions>,
     pub(crate) checks_own_placement: bool,
+    pub(crate) may_go_unlisted: bool,
     pub(crate) device_memory: &'static [&'static str],
 }
 
@@ -42,6 +43,7 @@ impl Setup {
             config: BTreeMap::new(),
             known_options: None,
             checks_own_placement: false,
+            may_go_unlisted: false,
             device_memory: &[],
         }
     }
@@ -67,6 +69,12 @@ impl Setup {
     /// and the plugin must find other proof that its provider is at work.
     pub fn checking_own_placement(self) -> Self {
         Self { checks_own_placement: true, ..self }
+    }
+
+    /// For a built-in provider that may want channels last. ONNX Runtime 1.27 then lists few of its nodes, or none, so
+    /// the placement names only those on the CPU.
+    pub fn with_unlisted_nodes(self) -> Self {
+        Self { may_go_unlisted: true, ..self }
     }
 
     /// Names the device's memory, in each spelling that a version of the runtime has. Runs can then keep tensors there.

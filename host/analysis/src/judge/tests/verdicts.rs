@@ -76,6 +76,13 @@ fn a_far_larger_later_share_is_said_beside_the_verdict() {
 }
 
 #[test]
+fn copying_is_never_called_computing() {
+    let shares = Some(Shares::rounded([96.0, 0.0, 4.0]));
+    let overall = completed(vec![Profile { shares, copying_share: Some(0.75), ..Profile::default() }]).overall;
+    assert!(overall.findings[0].message.ends_with("It computes for 24.00%, and only copies for 72.00%."));
+}
+
+#[test]
 fn a_device_that_mostly_copies_is_transfer_bound() {
     let verdict = |copying| {
         let shares = Some(Shares::rounded([99.0, 0.0, 1.0]));

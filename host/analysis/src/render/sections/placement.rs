@@ -1,6 +1,6 @@
 //! Where a model's nodes run, and the root causes of those that stay on the CPU.
 
-use wmk_plugin_api::{Severity};
+use wmk_plugin_api::Severity;
 
 use super::cell;
 use crate::judge::{PLACEMENT_CODES, fit};

@@ -14,6 +14,7 @@ mod vulkan;
 use std::sync::LazyLock;
 
 use wmk_ort_session::set_variable;
+use wmk_plugin_api::Opened;
 
 #[cfg(windows)]
 pub use self::on_direct3d::{adapter, choose};
@@ -37,4 +38,17 @@ pub fn user_allows_software() -> bool {
 pub fn list_software() {
     LazyLock::force(&USER_ALLOWS_SOFTWARE);
     set_variable(ALLOW_SOFTWARE, "1");
+}
+
+/// WebGPU takes a few operators on int64 only when it is told to.
+pub fn add_steps(opened: &mut Opened) {
+    const STEP: &str = "If its tensors are int64 and their values fit 32 bits, the provider option `enableInt64=1` puts it \
+                        on the GPU. Set it in your application too.";
+    if opened.options.contains_key("enableInt64") {
+        return;
+    }
+    let fallbacks = opened.placement.iter_mut().flat_map(|placement| &mut placement.fallbacks);
+    for fallback in fallbacks.filter(|it| matches!(&*it.op_type, "Cast" | "Unsqueeze" | "Expand" | "Range")) {
+        fallback.step = Some(STEP.to_owned());
+    }
 }
