@@ -108,8 +108,11 @@ fn keeping_cause<'a>(name: &str) -> Option<Cause<'a>> {
 }
 
 /// For each host event, whether it is or holds a call of the GPU's runtime.
-fn callers_of_the_runtime(Timeline { recording, nesting, .. }: &Timeline) -> Vec<bool> {
+fn callers_of_the_runtime(Timeline { recording, nesting, launches, .. }: &Timeline) -> Vec<bool> {
     let mut calls: Vec<bool> = recording.host.iter().map(|event| event.kind == HostKind::RuntimeCall).collect();
+    for launch in launches.iter().filter(|launch| launch.operator != NONE) {
+        calls[launch.operator as usize] = true;
+    }
     for (index, place) in nesting.places.iter().enumerate().rev() {
         if calls[index] && place.parent != NONE {
             calls[place.parent as usize] = true;

@@ -88,6 +88,9 @@ pub fn short_name(name: &str) -> String {
     if name.len() <= LONGEST_KERNEL_NAME {
         return name.to_owned();
     }
+    if let Some(function) = mangled_function(name) {
+        return clipped_at(function, LONGEST_KERNEL_NAME);
+    }
     let template = name.split_once('<').filter(|_| name.ends_with('>'));
     let function = template.map_or(name, |(function, _)| function);
     let function = function.rsplit_once("::").map_or(function, |(_, own)| own);
@@ -97,6 +100,20 @@ pub fn short_name(name: &str) -> String {
     }
     let arguments = if template.is_some() { "<…>" } else { "" };
     clipped_at(function, LONGEST_KERNEL_NAME) + arguments
+}
+
+/// The last of the names that open a mangled symbol, each after its length: `scale` in `_ZN3ops5scaleIfEEvPT_`.
+fn mangled_function(name: &str) -> Option<&str> {
+    let mut rest = name.strip_prefix("_Z")?.trim_start_matches(['N', 'L']);
+    let mut function = None;
+    loop {
+        let (digits, text) = rest.split_at(rest.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(0));
+        let Some((own, after)) = digits.parse().ok().and_then(|length| text.split_at_checked(length)) else {
+            return function;
+        };
+        function = Some(own);
+        rest = after;
+    }
 }
 
 /// A kernel's name without the return type and parameters of its C++ signature.
@@ -159,5 +176,9 @@ mod tests {
         let names = [&kernel("float"), &kernel("half"), &"Cijk_MT64x64".repeat(20), layer];
         let expected = format!("pool<…>, {}…, {layer} and 1 more", "Cijk_MT64x64".repeat(4));
         assert_eq!(list(&names), expected);
+        assert_eq!(
+            list(&["_ZN5aiter24add_rmsnorm_quant_kernelIDF16bDF16bLi256ELi16EEEvPT0_PT_"]),
+            "add_rmsnorm_quant_kernel"
+        );
     }
 }

@@ -24,6 +24,16 @@ fn install_program(sandbox: &Sandbox, name: &str, script: &str) {
     std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
 }
 
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_providers_wheel_goes_to_the_board() {
+    let Some(sandbox) = crate::webgpu::with_vulkan() else { return };
+    let Some(board) = Board::start(&sandbox, "true") else { return };
+    let wheel = crate::webgpu::plugin_wheel(&sandbox).display();
+    let perf = format!("perf -m conv.onnx --iterations 1 --on board --ep-library {wheel} --device emulator");
+    board.run(&perf).exits(0).prints("webgpu:emulator");
+}
+
 #[test]
 fn an_empty_board_gets_what_it_needs_once_and_every_command_works_there() {
     let sandbox = with_models();

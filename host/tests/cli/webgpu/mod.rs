@@ -8,12 +8,13 @@ use serde_json::Value;
 use wmk_onnx::{Builder, ElementType, dims};
 use wmk_testkit::{Sandbox, finding, items};
 
+pub use self::other_providers::plugin_wheel;
 use crate::perf::with_models;
 
 const PERF: &str = "perf --profile --iterations 3 --warmup 1 --format json";
 
 /// None without software Vulkan that WebGPU takes, unless WMK_REQUIRE_VULKAN is set.
-fn with_vulkan() -> Option<Sandbox> {
+pub fn with_vulkan() -> Option<Sandbox> {
     static WHY_NOT: LazyLock<Option<String>> = LazyLock::new(|| {
         let outcome = with_models().run("perf -m conv.onnx --ep webgpu:emulator --iterations 1");
         (outcome.status == Some(3)).then_some(outcome.stderr)

@@ -10,7 +10,7 @@ use super::{PERF, with_vulkan};
 use crate::perf::with_models;
 
 /// WebGPU's plugin provider, which no plugin pins.
-fn plugin_wheel(sandbox: &Sandbox) -> &'static Path {
+pub fn plugin_wheel(sandbox: &Sandbox) -> &'static Path {
     static WHEEL: OnceLock<PathBuf> = OnceLock::new();
     WHEEL.get_or_init(|| {
         let folder = sandbox.shared().join("webgpu-provider");
