@@ -56,7 +56,8 @@ impl Finding {
     }
 }
 
-/// The vendor's side of a finding that the host may raise, such as `host_bound`. The host alone decides whether it does.
+/// The vendor's side of a finding that the host may raise, such as `host_bound`. The host alone decides whether it
+/// does.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]

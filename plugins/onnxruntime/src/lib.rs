@@ -1,4 +1,5 @@
-//! The ONNX Runtime plugin: live runs on its CPU provider or on one that the user brings, and its profiles from any provider.
+//! The ONNX Runtime plugin: live runs on its CPU provider or on one that the user brings, and its profiles from any
+//! provider.
 
 mod live;
 mod other_provider;

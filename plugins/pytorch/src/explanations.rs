@@ -66,22 +66,23 @@ impl Launching {
     fn step(self) -> &'static str {
         match self {
             Self::Replayed => {
-                "The launches are one graph already, so what is left is to give each kernel more work, with a larger batch."
+                "The launches are one graph already, so what is left is to give each kernel more work, with a larger \
+                 batch."
             }
             Self::PartlyReplayed => {
                 "Part of a step is replayed from a graph. Capture the rest too, or use a larger batch."
             }
             Self::Served => {
-                "The server replayed no graph for these steps. Run it without `--enforce-eager` or `--disable-cuda-graph`, \
-                 and let it capture this batch size."
+                "The server replayed no graph for these steps. Run it without `--enforce-eager` or \
+                 `--disable-cuda-graph`, and let it capture this batch size."
             }
             Self::Compiled => {
                 "The model is compiled, but still launches each kernel by itself. Give `torch.compile` \
                  `mode=\"reduce-overhead\"`, or use a larger batch."
             }
             Self::Eager => {
-                "Fuse the kernels and replay them as a graph, with `torch.compile(model, mode=\"reduce-overhead\")`, or use a \
-                 larger batch."
+                "Fuse the kernels and replay them as a graph, with `torch.compile(model, mode=\"reduce-overhead\")`, \
+                 or use a larger batch."
             }
         }
     }
@@ -137,23 +138,23 @@ fn step(cause: Cause, launching: Launching) -> &'static str {
             "Set the DataLoader's `num_workers`, so that it loads while the GPU works."
         }
         Cause::DataLoader { has_workers: true } => {
-            "The workers don't keep up. Use more of them if cores are free, or decode and transform less in the dataset. \
-             If only an epoch's first step waits, set `persistent_workers=True`."
+            "The workers don't keep up. Use more of them if cores are free, or decode and transform less in the \
+             dataset. If only an epoch's first step waits, set `persistent_workers=True`."
         }
         Cause::Compiling => {
             "Warm the model up before profiling. If it compiles again and again, `TORCH_LOGS=recompiles` says why."
         }
         Cause::Waiting(call) => Wait::of(call).step(),
         Cause::Allocating => {
-            "Warm the model up before profiling, keep shapes alike from step to step, and don't call `empty_cache()` in \
-             the loop."
+            "Warm the model up before profiling, keep shapes alike from step to step, and don't call `empty_cache()` \
+             in the loop."
         }
         Cause::FirstUse(_) => "Run each input shape once before profiling, and see whether those calls stay slow.",
         Cause::CpuOperator(_) => "Move that operator's tensors to the GPU, or do its work in the DataLoader's workers.",
         Cause::Launching => launching.step(),
         Cause::Python(_) => {
-            "Mark that code's parts with `record_function` to see which is slow, and run it beside the GPU's work or in \
-             the DataLoader's workers."
+            "Mark that code's parts with `record_function` to see which is slow, and run it beside the GPU's work or \
+             in the DataLoader's workers."
         }
     }
 }
@@ -197,15 +198,15 @@ impl Wait {
             }
             Self::TestsAValue => "Choose on the GPU with `torch.where`, or test only every few steps.",
             Self::Copies => {
-                "Upload from pinned memory with `non_blocking=True`, make constants on the GPU, and leave results there \
-                 until they are needed."
+                "Upload from pinned memory with `non_blocking=True`, make constants on the GPU, and leave results \
+                 there until they are needed."
             }
             Self::Asked => {
                 "Unless it is there to time the step, take it out, so that the next launches queue while the GPU works."
             }
             Self::NeedsASize => {
-                "That operator needs a value from the GPU, such as its result's size. Use a form with fixed shapes, such \
-                 as a mask with `torch.where`."
+                "That operator needs a value from the GPU, such as its result's size. Use a form with fixed shapes, \
+                 such as a mask with `torch.where`."
             }
         }
     }
@@ -244,8 +245,8 @@ fn copies(Timeline { recording, .. }: &Timeline) -> Option<(&'static str, &'stat
         ),
         Role::Input => (
             "Most of that is uploads.",
-            "If the batches aren't pinned yet, set `pin_memory=True` and upload with `non_blocking=True`. Send a narrower \
-             type, and convert it on the GPU.",
+            "If the batches aren't pinned yet, set `pin_memory=True` and upload with `non_blocking=True`. Send a \
+             narrower type, and convert it on the GPU.",
         ),
         Role::Output => (
             "Most of that is downloads.",

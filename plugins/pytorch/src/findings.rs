@@ -1,6 +1,7 @@
 //! What only this plugin can tell the user about a trace.
 
-use wmk_input::kernel;
+use std::collections::BTreeMap;
+
 use wmk_input::words::{percent, time};
 use wmk_plugin_api::{Finding, MatMul};
 
@@ -90,10 +91,11 @@ fn earlier_kernels(timeline: &Timeline) -> Option<Finding> {
     Some(Finding::info(EARLIER_KERNELS, message, "Nothing needs doing: the host was running ahead of the GPU."))
 }
 
-/// CUTLASS names the alignment that a kernel is limited to. Beside an aligned product of like work, the host measures it.
+/// CUTLASS names the alignment that a kernel is limited to. Beside an aligned product of like work, the host
+/// measures it.
 fn unaligned_product(Timeline { recording, launches, .. }: &Timeline) -> Option<Finding> {
     const ALIGNMENT: u64 = 8;
-    let mut times = std::collections::BTreeMap::<_, f64>::new();
+    let mut times = BTreeMap::<_, f64>::new();
     for (event, launch) in recording.device.iter().zip(launches).filter(|(_, launch)| launch.is_main) {
         let signature = recording.host[launch.operator as usize].signature;
         *times.entry((signature, event.kernel)).or_default() += event.duration as f64;
@@ -103,10 +105,7 @@ fn unaligned_product(Timeline { recording, launches, .. }: &Timeline) -> Option<
     };
     let odd_size = |it: &MatMul| [it.k, it.n].into_iter().find(|size| !size.is_multiple_of(ALIGNMENT));
     let (odd, aligned): (Vec<_>, Vec<_>) = times.iter().filter_map(product).partition(|it| odd_size(&it.0).is_some());
-    let is_slow_kernel = |name: &str| {
-        let is_half = matches!(kernel::precision_of_kernel(name), Some("fp16" | "bf16"));
-        is_half && ["align1>", "align2>"].iter().any(|mark| name.contains(mark))
-    };
+    let is_slow_kernel = |name: &str| name.contains("f16") && ["align1>", "align2>"].iter().any(|it| name.contains(it));
     let (matmul, _, time) = odd.iter().filter(|it| is_slow_kernel(it.1)).max_by(|a, b| a.2.total_cmp(&b.2))?;
     let size = odd_size(matmul)?;
     let padded = size.next_multiple_of(ALIGNMENT);

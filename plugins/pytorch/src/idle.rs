@@ -1,7 +1,8 @@
 //! What the host was doing while the GPU was idle.
 //!
-//! A gap is laid at the door of the thread that ends it with a launch. Each moment of it goes to the innermost call that
-//! this thread was in, except that a data loader, a compile and a call that waits for the GPU keep all inside them.
+//! A gap is laid at the door of the thread that ends it with a launch. Each moment of it goes to the innermost call
+//! that this thread was in, except that a data loader, a compile and a call that waits for the GPU keep all inside
+//! them.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,7 +14,8 @@ use crate::recording::{HostEvent, HostKind};
 use crate::steps::is_of_a_server;
 use crate::timeline::Timeline;
 
-/// After a wait the GPU's queue is empty, and it stays idle until the next launch. More than this is other work's fault.
+/// After a wait the GPU's queue is empty, and it stays idle until the next launch. More than this is other work's
+/// fault.
 const REFILL_NS: i64 = 1_000_000;
 /// An operator that only launches kernels keeps far less than this for itself.
 const LONG_OPERATOR_NS: i64 = 1_000_000;

@@ -125,10 +125,11 @@ pub fn unanswered(recording: &Recording, nesting: &Nesting, launches: &[Launch])
         if event.kind != HostKind::RuntimeCall || is_runtime_call(place.parent) {
             continue;
         }
+        let is_still_queued = was_cut_short && index > last_launch;
         match calls[event.signature as usize] {
             Call::BeginCapture => is_capturing = true,
             Call::EndCapture => is_capturing = false,
-            Call::Launch if !is_capturing && !(was_cut_short && index > last_launch) => {
+            Call::Launch if !is_capturing && !is_still_queued => {
                 count.launches += 1;
                 count.lost += usize::from(!has_kernel[index as usize]);
             }

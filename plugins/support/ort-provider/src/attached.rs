@@ -29,8 +29,8 @@ impl Attached {
         match all.iter().position(answers) {
             Some(index) => Ok(all.swap_remove(index)),
             None => Err(Error::invalid(format!(
-                "ONNX Runtime {} has no provider `{asked}` built in; it has {}\nSet WMK_ONNXRUNTIME to a build that has \
-                 it, or give a plugin provider with --ep-library.",
+                "ONNX Runtime {} has no provider `{asked}` built in; it has {}\nSet WMK_ONNXRUNTIME to a build that \
+                 has it, or give a plugin provider with --ep-library.",
                 runtime.version(),
                 runtime.built_in().join(", ")
             ))),

@@ -16,7 +16,8 @@ pub fn find(root: &Path) -> Result<PathBuf> {
     let shown = root.display();
     if root.is_dir() && find_library(root, "onnxruntime").is_some() {
         return Err(Error::invalid(
-            "that is a whole ONNX Runtime, and no plugin provider\nSet WMK_ONNXRUNTIME to it, and name its provider in --ep.",
+            "that is a whole ONNX Runtime, and no plugin provider\nSet WMK_ONNXRUNTIME to it, and name its provider \
+             in --ep.",
         ));
     }
     let files = walkdir::WalkDir::new(root).max_depth(DEEPEST).sort_by_file_name().into_iter().flatten();
@@ -28,8 +29,8 @@ pub fn find(root: &Path) -> Result<PathBuf> {
         |path: &PathBuf| std::fs::read(path).is_ok_and(|it| memchr::memmem::find(&it, ENTRY_POINT).is_some());
     libraries.into_iter().find(is_provider).ok_or_else(|| {
         Error::invalid(format!(
-            "there is no plugin provider of ONNX Runtime for {} in {shown}\nName the provider's wheel, or the library in it \
-             that exports CreateEpFactories.",
+            "there is no plugin provider of ONNX Runtime for {} in {shown}\nName the provider's wheel, or the \
+             library in it that exports CreateEpFactories.",
             wmk_plugin_api::platform()
         ))
     })

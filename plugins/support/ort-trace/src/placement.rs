@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use wmk_plugin_api::{Class, Device, DeviceKind, Fallback, FallbackCause, Operator, Placement, Profile, Role};
 
-/// The kind of device that a provider runs on. `None` for providers such as OpenVINO, QNN and Core ML, whose name doesn't say.
+/// The kind of device that a provider runs on. `None` for providers such as OpenVINO, QNN and Core ML, whose name
+/// doesn't say.
 pub fn device_of(provider: &str) -> Option<DeviceKind> {
     Some(match &*provider.trim_end_matches("ExecutionProvider").to_ascii_lowercase() {
         "cpu" | "xnnpack" | "dnnl" | "acl" | "armnn" => DeviceKind::Cpu,

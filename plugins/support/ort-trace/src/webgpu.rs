@@ -4,8 +4,8 @@
 //! {"cat" : "Api","pid" :-1,"tid" :-1,"dur" :4398,"ts" :765805,"ph" : "X","name" :"conv1&Conv&Conv2dMM","args" : {…}}
 //! ```
 //!
-//! The name is the node, its type and the shader program. The clock starts at the process's first dispatch, which may be
-//! another session's, so times say nothing about which call of the node a dispatch belongs to. Their order does.
+//! The name is the node, its type and the shader program. The clock starts at the process's first dispatch, which
+//! may be another session's, so times say nothing about which call of the node a dispatch belongs to. Their order does.
 
 use rustc_hash::FxHashMap;
 use wmk_plugin_api::Span;

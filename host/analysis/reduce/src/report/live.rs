@@ -89,7 +89,8 @@ pub struct Live {
     pub samples_per_s: Option<f64>,
     /// How many inferences were kept in flight at once, if more than one.
     pub requests_in_flight: Option<u32>,
-    /// The latency with the inputs on the device already, and the outputs left there. Null where the plugin can't do that.
+    /// The latency with the inputs on the device already, and the outputs left there. Null where the plugin can't
+    /// do that.
     pub on_device_latency_ns: Option<super::Latency>,
     /// Whether the compiled model came from wmk's cache, so that `compile_ns` is only the time to load it.
     pub compile_cached: bool,

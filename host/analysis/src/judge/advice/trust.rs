@@ -62,8 +62,8 @@ pub fn outlier_calls(scale: &Scale) -> Option<Advice> {
 }
 
 pub fn cold_run(scale: &Scale) -> Option<Advice> {
-    let message = "The operators' times are of the model's first runs alone, which pay for cold caches and lazy set-up. No \
-                   advice rests on their times.";
+    let message = "The operators' times are of the model's first runs alone, which pay for cold caches and lazy \
+        set-up. No advice rests on their times.";
     let replay = scale.profile.findings.iter().find(|finding| finding.code == "graph_replay");
     let has_later_runs = scale.profile.runs.measured > Some(2);
     let advice = replay.filter(|_| has_later_runs).map_or("Capture five or more runs in one session.", |it| &it.advice);

@@ -75,7 +75,7 @@ proptest! {
 
     #[test]
     fn busy_time_and_gaps_are_the_span(rows in rows()) {
-        for queue in sketch(&rows, 0).analysed().queues {
+        for queue in sketch(&rows, 0).analysed_with(&Options { warmup: Some(1), ..Options::default() }).queues {
             let is_counted = |row: &&WrittenSpan| row.subject >= 4 && !row.is_echo && row.run != Some(0);
             let own: Vec<_> = rows.iter().filter(is_counted).filter(|row| queue.name == format!("queue {}", row.track)).collect();
             let first = own.iter().map(|row| row.start).min().unwrap();

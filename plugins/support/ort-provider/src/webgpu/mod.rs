@@ -42,8 +42,8 @@ pub fn list_software() {
 
 /// WebGPU takes a few operators on int64 only when it is told to.
 pub fn add_steps(opened: &mut Opened) {
-    const STEP: &str = "If its tensors are int64 and their values fit 32 bits, the provider option `enableInt64=1` puts it \
-                        on the GPU. Set it in your application too.";
+    const STEP: &str = "If its tensors are int64 and their values fit 32 bits, the provider option `enableInt64=1` \
+        puts it on the GPU. Set it in your application too.";
     if opened.options.contains_key("enableInt64") {
         return;
     }
