@@ -2,8 +2,11 @@ use wmk_plugin_api::{MatMul, Sample, Shape};
 
 use super::*;
 
-/// The advice `low_rate` for layers of one type, each with its inputs' shapes, its product and the time of a call.
-fn low_rate(op_type: &str, layers: &[(&[&[i64]], Option<MatMul>, i64)]) -> Option<String> {
+/// Its inputs' shapes, its product, and the time of a call.
+type Layer<'a> = (&'a [&'a [i64]], Option<MatMul>, i64);
+
+/// The advice `low_rate` for layers of one type.
+fn low_rate(op_type: &str, layers: &[Layer]) -> Option<String> {
     let mut sketch = Sketch::default();
     for (index, (inputs, matmul, time)) in layers.iter().enumerate() {
         let layer = sketch.operator_with(&format!("{op_type}{index}"), |operator| {
