@@ -80,7 +80,7 @@ impl Arguments {
             chips: self.provider.is_none().then(|| self.target.clone()),
             hosts: self.on.hosts.clone(),
             options: self.options.clone(),
-            device: None,
+            ..PlaceOptions::default()
         };
         let source = ModelOptions { is_judged: true, ..self.source.options() };
         Ok(Request { model: self.model.clone(), source, inputs, places })
