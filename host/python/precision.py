@@ -3,11 +3,11 @@
 Request: `model`, a file; `precision`; `form`, the provider's `Quantization`; `saturates_int8`, whether it is for a CPU
 without VNNI; `fixed_dims`, the sizes to write into its inputs; `samples`, the input tensors of each run to calibrate
 on; `sample_names`, what to call each; `by_channel`, whether to look at channels too; `study`, a folder for the prepared
-model and its calibration, which an earlier call may have filled; `plans`, each with its `output` file; and `checks`,
-whether to run each of those once.
+model and its calibration, which an earlier call may have filled; and `job`. That has `plans`, each with its `output`
+file, and `checks`, whether to run each of those once. Or it has `ranked`, a plan whose sources of noise are wanted.
 
-Answer: for each plan, `has_attention`; `notes`, a sentence for each way in which it isn't what was asked for; and its
-`sources` of noise. It is null if a step of the plan finds nothing to do.
+Answer: those sources. Or for each plan, `has_attention` and `notes`, a sentence for each way in which it isn't what was
+asked for; null if a step of the plan finds nothing to do.
 """
 
 import copy
@@ -17,6 +17,7 @@ import sys
 from pathlib import Path
 
 import masks
+import noise
 import onnxruntime
 import opsets
 import preparation
@@ -42,14 +43,17 @@ class Study:
     seen: Calibration
 
 
-def work(request: Json) -> list[Json | None]:
+def work(request: Json) -> list[Json | None] | list[Json]:
     onnxruntime.set_default_logger_severity(3)
     # ONNX Runtime's tools import PyTorch wherever they find it, which takes seconds.
     sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
     model, study = study_of(request)
+    job = request["job"]
+    if "ranked" in job:
+        return rank(model, study, request)
     outcomes = []
-    for plan in request["plans"]:
-        is_last = plan is request["plans"][-1]
+    for plan in job.get("plans", []):
+        is_last = plan is job["plans"][-1]
         outcomes.append(make_variant(model if is_last else copy.deepcopy(model), study, plan, request))
     return outcomes
 
@@ -87,15 +91,23 @@ def prepare(request: Json) -> tuple[onnx.ModelProto, Study]:
     return model, study
 
 
+def rank(model: onnx.ModelProto, study: Study, request: Json) -> list[Json]:
+    form = Form.of(request, study.has_attention)
+    layout = qdq.lay_out(model.graph, form, study.seen, request["job"]["ranked"], [])
+    if layout is None:
+        return []
+    return noise.sources(model, layout.layers, form, layout.widths, layout.ranges, study.seen.powers, request["samples"])
+
+
 def make_variant(model: onnx.ModelProto, study: Study, plan: Json, request: Json) -> Json | None:
-    outcome = {"has_attention": study.has_attention, "notes": list(study.notes), "sources": []}
+    notes = list(study.notes)
     is_fp16 = request["precision"] == "fp16"
-    variant = to_fp16(model, plan) if is_fp16 else to_qdq(model, study, plan, request, outcome)
+    variant = to_fp16(model, plan) if is_fp16 else to_qdq(model, study, plan, request, notes)
     if variant is None:
         return None
     opsets.drop_unused(variant)
     onnx.save(variant, plan["output"])
-    if request["checks"]:
+    if request["job"]["checks"]:
         step("Checking that it runs")
         try:
             run(plan["output"], read_sample(request["samples"][0]))
@@ -103,7 +115,7 @@ def make_variant(model: onnx.ModelProto, study: Study, plan: Json, request: Json
             refuse_if_it_never_ran(request)
             advice = "The model itself runs. Try another --precision, or convert it with other tools."
             raise Refusal(f"ONNX Runtime can't run what its own tools made of the model: {error}", advice) from error
-    return outcome
+    return {"has_attention": study.has_attention, "notes": notes}
 
 
 def load(path: Path) -> onnx.ModelProto:
@@ -147,9 +159,9 @@ def to_fp16(model: onnx.ModelProto, plan: Json) -> onnx.ModelProto:
     return model
 
 
-def to_qdq(model: onnx.ModelProto, study: Study, plan: Json, request: Json, outcome: Json) -> onnx.ModelProto | None:
+def to_qdq(model: onnx.ModelProto, study: Study, plan: Json, request: Json, notes: list[str]) -> onnx.ModelProto | None:
     try:
-        return qdq.quantize(model, Form.of(request, study.has_attention), copy.deepcopy(study.seen), plan, outcome)
+        return qdq.quantize(model, Form.of(request, study.has_attention), copy.deepcopy(study.seen), plan, notes)
     except SpoiltSampleError as error:
         name = request["sample_names"][error.sample]
         raise Refusal(

@@ -1,10 +1,10 @@
 """Quantises a prepared model, by giving ONNX Runtime's static quantiser the settings for a form."""
 
 import itertools
+from dataclasses import dataclass
 from typing import Any
 
 import infinities
-import noise
 import numpy as np
 import operands
 import rounding
@@ -15,7 +15,7 @@ from evening import Evener
 from exchange import Json, Refusal
 from form import Form
 from graphs import MATRIX_PRODUCTS, float_constants, producers_of
-from layers import layers_of
+from layers import Layer, layers_of
 from masks import Ranges
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantType
@@ -27,22 +27,33 @@ from widths import Widths, choose_widths, choose_ranges
 import onnx
 
 
-def quantize(model: onnx.ModelProto, form: Form, seen: Calibration, plan: Json, outcome: Json) -> onnx.ModelProto | None:
-    """Uses up `model` and `seen`, and adds to the `outcome`. None if a step of the plan finds nothing to do."""
-    graph = model.graph
-    steps = plan["steps"]
-    if "even_channels" in steps and not Evener(graph, layers_of(graph, set()), seen).even_all():
+@dataclass
+class Layout:
+    widths: Widths
+    ranges: Ranges
+    layers: list[Layer]
+
+
+def lay_out(graph: onnx.GraphProto, form: Form, seen: Calibration, plan: Json, notes: list[str]) -> Layout | None:
+    """It edits `graph` and `seen`. None if a step of the plan finds nothing to do."""
+    if "even_channels" in plan["steps"] and not Evener(graph, layers_of(graph, set()), seen).even_all():
         return None
-    widths = choose_widths(graph, seen, form, plan, outcome["notes"])
-    ranges = choose_ranges(graph, seen, form, widths, "trim_ranges" in steps)
-    layers = layers_of(graph, widths.in_float)
-    outcome["sources"] = noise.sources(graph, layers, form, widths, ranges, seen.powers)
-    if "correct_biases" in steps:
-        rounding.correct_biases(graph, layers, form, seen)
+    widths = choose_widths(graph, seen, form, plan, notes)
+    ranges = choose_ranges(graph, seen, form, widths, "trim_ranges" in plan["steps"])
+    return Layout(widths, ranges, layers_of(graph, widths.in_float))
+
+
+def quantize(model: onnx.ModelProto, form: Form, seen: Calibration, plan: Json, notes: list[str]) -> onnx.ModelProto | None:
+    """Uses up `model` and `seen`. None if a step of the plan finds nothing to do."""
+    layout = lay_out(model.graph, form, seen, plan, notes)
+    if layout is None:
+        return None
+    if "correct_biases" in plan["steps"]:
+        rounding.correct_biases(model.graph, layout.layers, form, seen)
     elif form.seven_bit_weights:
-        for layer in layers:
+        for layer in layout.layers:
             rounding.round_kernels(layer, form)
-    return with_widths(model, form, widths, ranges)
+    return with_widths(model, form, layout.widths, layout.ranges)
 
 
 def with_widths(model: onnx.ModelProto, form: Form, widths: Widths, ranges: Ranges) -> onnx.ModelProto:

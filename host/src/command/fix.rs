@@ -121,7 +121,13 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     }
 
     let mut importer = Importer::new(environment, output.import_options())?;
-    let variants = check_results(&fixer, &all, &artifacts, &mut importer, &mut report)?;
+    let (variants, mut report) = loop {
+        let mut report = report.clone();
+        let variants = check_results(&fixer, &all, &artifacts, &mut importer, &mut report)?;
+        if !improve(&fixer, &mut all, &variants, &report)? {
+            break (variants, report);
+        }
+    };
     let mut fix = conclude(goals, &all, &variants, &mut report);
     stage(&all, &mut destination)?;
     if arguments.compiled {
@@ -157,8 +163,11 @@ fn check_results<'a>(
     let for_goals = fixer.goals.iter().map(|goal| goal.fewest_answers() as usize).max().unwrap_or(0);
     for file in all.iter().flat_map(|(fixed, _)| &fixed.files) {
         let Some(inputs) = &file.inputs else { continue };
-        let mut judged_on =
-            file.judged_on.clone().unwrap_or_else(|| (0..for_goals.max(MOST_EMULATED_SAMPLES)).collect());
+        let mut judged_on = file
+            .tuned
+            .as_ref()
+            .and_then(|it| it.held_out().cloned())
+            .unwrap_or_else(|| (0..for_goals.max(MOST_EMULATED_SAMPLES)).collect());
         if fixer.goals.is_empty() {
             judged_on.truncate(MOST_EMULATED_SAMPLES);
         }
@@ -176,12 +185,30 @@ fn check_results<'a>(
     Ok(variants)
 }
 
+/// An emulator or a device can lose more than the CPU did. Returns whether any file is finer now.
+fn improve(fixer: &Fixer, all: &mut [(Fixed, String)], variants: &[Variant], report: &Report) -> Result<bool> {
+    let mut is_finer = false;
+    for file in all.iter_mut().flat_map(|(fixed, _)| &mut fixed.files) {
+        let is_own =
+            |label: &str| variants.iter().any(|it| it.label == label && it.workload.model.name == file.model.name);
+        let judgements = report.profiles.iter().filter(|profile| is_own(&profile.label)).flat_map(|it| &it.accuracy);
+        let judgements = Vec::from_iter(judgements);
+        is_finer |= fix::try_again(fixer, file, &judgements)?;
+    }
+    Ok(is_finer)
+}
+
 /// Sets the report's gates.
 fn conclude(goals: &[Goal], all: &[(Fixed, String)], variants: &[Variant], report: &mut Report) -> Fix {
     let mut fix = Fix::default();
-    fix.steps.extend(all.iter().flat_map(|(fixed, _)| fixed.steps.clone()));
-    fix.quantized.extend(all.iter().flat_map(|(fixed, _)| fixed.quantized.clone()));
-    fix.raised.extend(all.iter().flat_map(|(fixed, _)| fixed.raised.clone()));
+    for (fixed, _) in all {
+        fix.steps.extend(fixed.steps.clone());
+        for tuned in fixed.files.iter().flat_map(|file| &file.tuned) {
+            fix.steps.extend(tuned.steps.clone());
+            fix.raised.extend(tuned.raised.clone());
+            fix.quantized.push(tuned.report.clone());
+        }
+    }
     let held_out = || fix.quantized.iter().flat_map(|quantized| &quantized.held_out);
     let advice = "Add --min-sqnr or --min-agreement, and wmk gives layers more bits.";
     let breakages = held_out().filter(|_| goals.is_empty()).filter_map(judge::breakage);

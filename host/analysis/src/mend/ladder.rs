@@ -11,7 +11,7 @@ pub struct NoiseSource {
     pub tensors: Vec<String>,
     /// The nodes that need more bits for it to go.
     pub nodes: Vec<String>,
-    /// An estimate, as a share of the signal's power.
+    /// What it adds to the outputs, in proportion to the others.
     pub noise: f64,
 }
 
@@ -22,7 +22,7 @@ pub struct Rung<'a> {
 }
 
 /// `costs` are by node. Neighbours share nodes, so each rung makes some later ones cheaper.
-pub fn build<'a>(sources: &[&'a NoiseSource], costs: &HashMap<String, f64>) -> Vec<Rung<'a>> {
+pub fn build<'a>(sources: &'a [NoiseSource], costs: &HashMap<String, f64>) -> Vec<Rung<'a>> {
     let total = costs.values().sum::<f64>().max(f64::MIN_POSITIVE);
     let share = |node: &String| costs.get(node).map_or(0.0, |cost| cost / total);
     let mut unpaid: Vec<f64> = sources.iter().map(|source| source.nodes.iter().map(share).sum()).collect();
@@ -40,12 +40,12 @@ pub fn build<'a>(sources: &[&'a NoiseSource], costs: &HashMap<String, f64>) -> V
             cost_share += if sharers.is_empty() { 0.0 } else { share(node) };
             sharers.into_iter().for_each(|index| unpaid[index] -= share(node));
         }
-        rungs.push(Rung { source: sources[best], cost_share });
+        rungs.push(Rung { source: &sources[best], cost_share });
     }
     rungs
 }
 
-fn best_of(left: &BTreeSet<usize>, sources: &[&NoiseSource], unpaid: &[f64]) -> Option<usize> {
+fn best_of(left: &BTreeSet<usize>, sources: &[NoiseSource], unpaid: &[f64]) -> Option<usize> {
     /// Any change of width costs a conversion, however cheap its nodes are.
     const LEAST_COST: f64 = 1e-3;
     let merit = |index: usize| sources[index].noise / (unpaid[index].max(0.0) + LEAST_COST);
@@ -66,7 +66,7 @@ mod tests {
         let sources =
             [source(3.0, &["large"]), source(2.0, &["small"]), source(0.1, &["small"]), source(0.0, &["rest"])];
         let costs = HashMap::from([("large", 70.0), ("small", 10.0), ("rest", 20.0)].map(|(a, b)| (a.to_owned(), b)));
-        let rungs = build(&sources.each_ref(), &costs);
+        let rungs = build(&sources, &costs);
         let seen = Vec::from_iter(rungs.iter().map(|it| (it.source.noise, (it.cost_share * 100.0).round())));
         assert_eq!(seen, [(2.0, 10.0), (0.1, 10.0), (3.0, 80.0), (0.0, 100.0)]);
     }

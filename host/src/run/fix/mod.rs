@@ -16,13 +16,15 @@ use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::graph::{self, Topology};
 use wmk_analysis::inputs::{Decoder, InputOptions};
-use wmk_analysis::report::{FixStep, Precision, Quantized};
+use wmk_analysis::report::{FixStep, Precision};
 use wmk_plugin_api::{Capability, DeviceKind};
 
 pub use self::joint::Joint;
 use self::search::Search;
 use self::standing::Checked;
 pub use self::standing::what_is_left;
+use self::tuning::Tuned;
+pub use self::tuning::try_again;
 pub use super::compile::kept as keep_compiled;
 use super::models::ModelOptions;
 use super::variants::Demands;
@@ -46,9 +48,6 @@ pub struct Fixed {
     /// One, or the parts that it was cut into, in the order that they run.
     pub files: Vec<File>,
     pub steps: Vec<FixStep>,
-    pub quantized: Vec<Quantized>,
-    /// The nodes that kept more bits.
-    pub raised: Vec<String>,
     /// How the parts join, if it was cut.
     pub joint: Option<Joint>,
 }
@@ -60,8 +59,7 @@ pub struct File {
     pub inputs: Option<InputOptions>,
     /// Only an emulator or the device can show that it is right.
     pub needs_emulator: bool,
-    /// The positions of the samples to judge it on, if it was calibrated on others.
-    pub judged_on: Option<Vec<usize>>,
+    pub tuned: Option<Tuned>,
     /// How its draft stood when it was last checked.
     checked: Option<Checked>,
     /// Inputs that would have to be constants.
@@ -69,12 +67,17 @@ pub struct File {
 }
 
 impl File {
+    fn replace(&mut self, model: Arc<Model>, tuned: Tuned) {
+        self.model = model;
+        self.tuned = Some(tuned);
+    }
+
     fn for_cpu(model: &Arc<Model>) -> Self {
         Self {
             model: model.clone(),
             inputs: None,
             needs_emulator: false,
-            judged_on: None,
+            tuned: None,
             checked: None,
             varying_operands: Vec::new(),
         }
@@ -113,11 +116,12 @@ impl<'a> Fixer<'a> {
         }
         let folds = self.tunes(model, inputs).then(|| tuning::folds(self, model, inputs)).transpose()?;
         let mut fixed = Search::begin(self, model, inputs, stem)?.run()?;
-        if let Some(folds) = folds {
-            for mut file in std::mem::take(&mut fixed.files) {
-                tuning::tune(self, &folds, &mut file, &mut fixed)?;
-                fixed.files.push(file);
+        for (file, folds) in fixed.files.iter_mut().zip(folds.into_iter().cycle()) {
+            if let Some((model, tuned)) = tuning::tune(self, folds, f64::MIN, file)? {
+                file.replace(model, tuned);
             }
+            let on_cpu = file.tuned.as_ref().and_then(|tuned| tuned.report.held_out.clone());
+            try_again(self, file, &Vec::from_iter(&on_cpu))?;
         }
         Ok(fixed)
     }

@@ -206,7 +206,7 @@ impl<'a> Search<'a> {
             inputs: Some(self.drafts.inputs.clone()),
             needs_emulator: *needs_emulator || !checked.escapes.is_empty(),
             checked: Some(checked.clone()),
-            judged_on: None,
+            tuned: None,
             varying_operands,
         };
         Ok(Fixed { files: vec![file], steps: self.steps, ..Fixed::default() })

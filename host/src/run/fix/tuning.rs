@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use wmk_analysis::accuracy::Goal;
 use wmk_analysis::accuracy::goal::{Agreement, NO_ANSWERS};
+use wmk_analysis::accuracy::{Goal, worst};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::{InputOptions, Variety};
-use wmk_analysis::report::{FixStep, Profile, Quantized, StepCode, Trial};
+use wmk_analysis::report::{Accuracy, FixStep, Profile, Quantized, StepCode, Trial};
 use wmk_analysis::units::{percent, plural};
 
 use super::standing::{Change, Checked};
-use super::{File, Fixed, Fixer, costs};
+use super::{File, Fixer, costs};
 use crate::run::Workload;
 use crate::run::accuracy::Scorer;
 use crate::run::quantise::goal::Search;
@@ -47,16 +47,56 @@ fn answers_in_a_sample(fixer: &Fixer, model: &Arc<Model>, inputs: &InputOptions)
     Ok(agreement.answers as f64 / f64::from(accuracy.samples))
 }
 
-/// Replaces the file's model, and adds to `fixed` what was done.
-pub fn tune(fixer: &Fixer, folds: &Folds, file: &mut File, fixed: &mut Fixed) -> Result<()> {
-    let (Some(inputs), Some(checked)) = (file.inputs.clone(), file.checked.clone()) else { return Ok(()) };
+/// How a file was quantised.
+pub struct Tuned {
+    pub report: Quantized,
+    pub steps: Vec<FixStep>,
+    /// The nodes that kept more bits.
+    pub raised: Vec<String>,
+    /// Those that were not held out before. The first judges this result.
+    folds: Folds,
+    /// On the search's samples.
+    sqnr_db: f64,
+}
+
+impl Tuned {
+    /// The positions of the samples to judge it on.
+    pub fn held_out(&self) -> Option<&Vec<usize>> {
+        self.folds.held_out.first()
+    }
+}
+
+/// Quantises `file` more finely if it has missed a goal in one of the `judgements`, and unseen samples are left to
+/// judge that on. Returns whether it did.
+pub fn try_again(fixer: &Fixer, file: &mut File, judgements: &[&Accuracy]) -> Result<bool> {
+    let Some(Tuned { folds, sqnr_db, .. }) = file.tuned.as_ref().filter(|it| it.folds.held_out.len() > 1) else {
+        return Ok(false);
+    };
+    let pairs = || judgements.iter().flat_map(|accuracy| fixer.goals.iter().map(move |goal| (goal, accuracy)));
+    let Some(miss) = pairs().find_map(|(goal, accuracy)| goal.judge(accuracy).err()) else { return Ok(false) };
+    console::note(&format!("On held-out samples, {miss}. A finer result will be judged on others."));
+    let lack = |(goal, accuracy): (&Goal, &&Accuracy)| match (goal, worst(&accuracy.outputs).and_then(|it| it.sqnr_db))
+    {
+        (Goal::Sqnr(least), Some(db)) => least - db,
+        _ => 0.0,
+    };
+    let least_db = sqnr_db + pairs().map(lack).fold(0.0, f64::max) + SECOND_TRY_DB;
+    let folds = Folds { held_out: folds.held_out[1..].to_vec(), ..folds.clone() };
+    // The same result on other samples would be a second throw of the dice.
+    let finer = tune(fixer, folds, least_db, file)?.filter(|(_, finer)| finer.sqnr_db > *sqnr_db);
+    Ok(finer.map(|(model, tuned)| file.replace(model, tuned)).is_some())
+}
+
+/// The result has `least_db` on the search's samples, if it can. None for a part that is meant for the CPU.
+pub fn tune(fixer: &Fixer, folds: Folds, least_db: f64, file: &File) -> Result<Option<(Arc<Model>, Tuned)>> {
+    let (Some(inputs), Some(checked)) = (&file.inputs, &file.checked) else { return Ok(None) };
     let draft = &checked.draft;
     let demands = Demands::of(&fixer.places[0], fixer.source.precision);
-    let recipe = variants::recipe(draft, fixer.source, &inputs, &demands)?;
+    let recipe = variants::recipe(draft, fixer.source, inputs, &demands)?;
     let recipe = Recipe { calibration: Some(folds.calibration.clone()), ..recipe };
-    let quantiser = &Quantiser::new(fixer.environment, draft, &recipe, &inputs)?;
+    let quantiser = &Quantiser::new(fixer.environment, draft, &recipe, inputs)?;
     let prepared = Arc::new(quantiser.derivation.prepared()?);
-    let (weights, costs) = costs::of(fixer, quantiser, &prepared, &checked)?;
+    let (weights, costs) = costs::of(fixer, quantiser, &prepared, checked)?;
     let scorer = match (&folds.search[..], fixer.goals) {
         ([], []) => quantiser.quick_scorer()?,
         ([], _) => quantiser.scorer_of(quantiser.derivation.samples.clone())?,
@@ -75,40 +115,28 @@ pub fn tune(fixer: &Fixer, folds: &Folds, file: &mut File, fixed: &mut Fixed) ->
         weights,
         has_float,
         refused: BTreeSet::new(),
-        least_db: f64::MIN,
+        least_db,
+        sources: Vec::new(),
         scores: Vec::new(),
     };
-    let mut tuner = Tuner { fixer, search, checked: &checked, inputs: &inputs };
+    let mut tuner = Tuner { fixer, search, checked, inputs };
     let free = tuner.search.best_free()?;
-    let mut result = tuner.whole_result(&free)?;
-    let mut report = Quantized {
+    let (score, model) = tuner.whole_result(&free)?;
+    let judge = folds.held_out.first().map(|fold| quantiser.scorer(fold)).transpose()?;
+    let judged = judge.as_ref().map(|judge| quantiser.score(judge, &score.plan, &[])).transpose()?;
+    let files = judge.iter().flat_map(|judge| &judge.samples).flat_map(|sample| &sample.file);
+    let report = Quantized {
         component: draft.component.clone(),
         calibration_samples: folds.calibration.len() as u32,
         search_samples: tuner.search.scorer.samples.len() as u32,
         costs,
-        ..Quantized::default()
+        trials: tuner.trials(&score),
+        held_out: judged.flatten().map(|judged| judged.accuracy),
+        held_out_samples: files.map(|file| preprocess::name_of(file)).collect(),
     };
-    for (index, fold) in folds.held_out.iter().enumerate() {
-        let scorer = quantiser.scorer(fold)?;
-        let Some(judged) = quantiser.score(&scorer, &result.0.plan, &[])? else { break };
-        report.held_out_samples =
-            scorer.samples.iter().flat_map(|it| &it.file).map(|it| preprocess::name_of(it)).collect();
-        report.held_out = Some(judged.accuracy.clone());
-        file.judged_on = Some(fold.clone());
-        let has_second_try = index + 1 < folds.held_out.len();
-        match has_second_try.then(|| tuner.second_try(&free, &result.0, &judged)).transpose()?.flatten() {
-            Some(better) => result = better,
-            None => break,
-        }
-    }
-    let (score, model) = result;
-    report.trials = tuner.trials(&score);
     let raised = tuner.raised(&score, &model);
-    fixed.steps.extend(tuner.steps(&free, &score, &raised));
-    fixed.raised.extend(raised);
-    fixed.quantized.push(report);
-    file.model = model;
-    Ok(())
+    let steps = tuner.steps(&free, &score, &raised);
+    Ok(Some((model, Tuned { report, steps, raised, folds, sqnr_db: score.sqnr_db() })))
 }
 
 fn is_quantized_only(profile: &Profile) -> bool {
@@ -164,17 +192,6 @@ impl Tuner<'_> {
         Ok(Some(checked.causes().flat_map(|(_, cause)| cause.roots.clone()).collect()))
     }
 
-    /// A more accurate result, if `first` has missed a goal where it was `judged`, and there is one.
-    fn second_try(&mut self, free: &Score, first: &Score, judged: &Score) -> Result<Option<(Score, Arc<Model>)>> {
-        let Some(miss) = self.fixer.goals.iter().find_map(|goal| goal.judge(&judged.accuracy).err()) else {
-            return Ok(None);
-        };
-        console::note(&format!("On held-out samples, {miss}. A better result will be judged on others."));
-        let lack = |goal: &Goal| if let Goal::Sqnr(db) = goal { db - judged.sqnr_db() } else { 0.0 };
-        self.search.least_db = first.sqnr_db() + self.fixer.goals.iter().map(lack).fold(0.0, f64::max) + SECOND_TRY_DB;
-        Ok(Some(self.whole_result(free)?).filter(|(second, _)| second.sqnr_db() > first.sqnr_db()))
-    }
-
     fn trials(&self, kept: &Score) -> Vec<Trial> {
         let describe = |score: &Score| Trial { kept: score.plan == kept.plan, ..self.search.describe(score) };
         let mut trials = Vec::from_iter(self.search.scores.iter().map(describe));
@@ -188,7 +205,7 @@ impl Tuner<'_> {
 
     /// The saved model's nodes that have more bits than its precision gives, in its order.
     fn raised(&self, Score { plan, raised_products, .. }: &Score, saved: &Model) -> Vec<String> {
-        let sources = self.search.scores.iter().flat_map(|score| &score.sources);
+        let sources = self.search.sources.iter();
         let widened = sources.filter(|source| source.tensors.iter().any(|tensor| plan.wide_tensors.contains(tensor)));
         let mut names = BTreeSet::from_iter(widened.flat_map(|source| &source.nodes).chain(raised_products));
         names.extend(plan.float_nodes.iter().chain(&plan.wide_nodes));

@@ -14,7 +14,7 @@ const FEWEST_FOR_A_GOAL: usize = 8;
 const FEWEST_TO_SEARCH_APART: usize = 32;
 
 /// Positions among the samples.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Folds {
     pub calibration: Vec<usize>,
     /// Empty if the search uses the calibration's.

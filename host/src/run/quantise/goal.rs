@@ -1,7 +1,7 @@
 //! Finds the cheapest plan that meets the goals: first the free steps, then more bits for the fewest layers.
 //!
-//! Calibration has estimated every rounding's noise at once. That orders the layers, and halving finds how many of
-//! them it takes, so the trials are few whatever the model's size.
+//! The layers are ranked once, in one session and on a few samples. Halving then finds how many of them it takes, so
+//! the trials are few whatever the model's size.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -50,6 +50,8 @@ pub struct Search<'a> {
     pub refused: BTreeSet<String>,
     /// What a result must have besides, once one has missed on held-out samples.
     pub least_db: f64,
+    /// Those of the best free plan, once it has proved too little.
+    pub sources: Vec<NoiseSource>,
     /// Every plan that was measured.
     pub scores: Vec<Score>,
 }
@@ -63,6 +65,9 @@ impl Search<'_> {
     /// The cheapest that suffices, or else the most accurate.
     pub fn raise(&mut self, free: &Score) -> Result<Score> {
         let mut best = free.clone();
+        if self.sources.is_empty() && !self.suffices(free) {
+            self.sources = self.quantiser.derivation.sources(&free.plan)?;
+        }
         let can_widen = self.quantiser.derivation.recipe.can_widen();
         for width in [can_widen.then_some(Width::Bits16), self.has_float.then_some(Width::Float)].into_iter().flatten()
         {
@@ -89,7 +94,10 @@ impl Search<'_> {
 
     /// The lowest rung that suffices, or else the top one. None if there is none.
     fn climb(&mut self, from: &Score, width: Width) -> Result<Option<Score>> {
-        let sources = Vec::from_iter(from.sources.iter().filter(|source| self.may_raise(source, width)));
+        let is_left =
+            |source: &&NoiseSource| source.tensors.first().is_none_or(|it| !from.plan.wide_tensors.contains(it));
+        let left = self.sources.iter().filter(is_left).filter(|source| self.may_raise(source, width));
+        let sources: Vec<NoiseSource> = left.cloned().collect();
         let mut rungs = ladder::build(&sources, &self.weights.costs);
         rungs.retain(|rung| width == Width::Bits16 || rung.cost_share <= MOST_IN_FLOAT);
         let cost = |count: usize| rungs[..count].last().map_or(0.0, |rung| rung.cost_share);

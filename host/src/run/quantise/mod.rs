@@ -12,7 +12,6 @@ use wmk_analysis::accuracy::worst;
 use wmk_analysis::error::Result;
 use wmk_analysis::graph::{self, Topology};
 use wmk_analysis::inputs::{InputOptions, Variety};
-use wmk_analysis::mend::ladder::NoiseSource;
 use wmk_analysis::report::{Accuracy, StepCode};
 
 pub use self::advice::try_advice;
@@ -59,7 +58,6 @@ pub struct Quantiser<'a> {
 pub struct Score {
     pub plan: Plan,
     pub accuracy: Accuracy,
-    pub sources: Vec<NoiseSource>,
     /// The products that have more bits than the precision gives.
     pub raised_products: Vec<String>,
 }
@@ -124,7 +122,7 @@ impl<'a> Quantiser<'a> {
             let accuracy = scorer.score(&trial.path)?;
             let bits = if self.derivation.recipe.precision == Precision::W8a16 { 16 } else { 8 };
             let raised_products = graph::products_above(&Topology::new(&trial.graph()?), bits);
-            Ok(Some(Score { plan: plan.clone(), accuracy, sources: trial.outcome.sources, raised_products }))
+            Ok(Some(Score { plan: plan.clone(), accuracy, raised_products }))
         })
     }
 

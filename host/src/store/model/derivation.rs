@@ -6,6 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use wmk_analysis::codes;
@@ -77,7 +78,6 @@ pub struct Outcome {
     pub has_attention: bool,
     /// Each way in which the variant isn't what was asked for.
     notes: Vec<String>,
-    pub sources: Vec<NoiseSource>,
 }
 
 /// A plan's file, which lasts as long as its [`Derivation`].
@@ -150,7 +150,8 @@ impl<'a> Derivation<'a> {
     /// The float model as the quantiser gets it. From here on, no plan calibrates again.
     pub fn prepared(&self) -> Result<Model> {
         let key = self.key(Kind::Calibration, &());
-        let (folder, ()) = self.tools.cache.files(key, |folder| self.run(Some(folder), &[], Check::Later).map(drop))?;
+        let (folder, ()) =
+            self.tools.cache.files(key, |folder| self.run::<IgnoredAny>(Some(folder), json!({})).map(drop))?;
         let path = self.study.get_or_init(|| folder).join("prepared.onnx");
         self.as_made(&path, self.source.name.clone())
     }
@@ -163,7 +164,7 @@ impl<'a> Derivation<'a> {
             let first = self.trials.borrow().len();
             let paths = (first..).map(|index| self.scratch.path().join(format!("trial-{index}.onnx")));
             let wanted: Vec<_> = plans.into_iter().zip(paths).collect();
-            let outcomes = self.run(self.study.get().map(PathBuf::as_path), &wanted, Check::Later)?;
+            let outcomes = self.make_all(&wanted, Check::Later)?;
             for ((plan, path), outcome) in wanted.into_iter().zip(outcomes) {
                 self.trials.borrow_mut().push((plan.clone(), outcome.map(|outcome| Trial { path, outcome })));
             }
@@ -230,11 +231,27 @@ impl<'a> Derivation<'a> {
             fs::copy(&trial.path, &path).map_err(|error| Error::unwritable(&path, error))?;
             return Ok(trial.outcome);
         }
-        let mut outcomes = self.run(self.study.get().map(PathBuf::as_path), &[(plan, path)], Check::Now)?;
+        let mut outcomes = self.make_all(&[(plan, path)], Check::Now)?;
         outcomes.pop().flatten().ok_or_else(|| Error::failed("the quantiser made nothing"))
     }
 
-    fn run(&self, study: Option<&Path>, plans: &[(&Plan, PathBuf)], check: Check) -> Result<Vec<Option<Outcome>>> {
+    fn make_all(&self, plans: &[(&Plan, PathBuf)], check: Check) -> Result<Vec<Option<Outcome>>> {
+        let with_file = |(plan, path): &(&Plan, PathBuf)| {
+            let mut plan = json!(plan);
+            plan["output"] = path.to_string_lossy().into();
+            plan
+        };
+        let job = json!({"plans": Vec::from_iter(plans.iter().map(with_file)), "checks": matches!(check, Check::Now)});
+        self.run(self.study.get().map(PathBuf::as_path), job)
+    }
+
+    /// The roundings that `plan` makes, with what each adds to the outputs' noise.
+    pub fn sources(&self, plan: &Plan) -> Result<Vec<NoiseSource>> {
+        let rank = || self.run(self.study.get().map(PathBuf::as_path), json!({"ranked": plan}));
+        self.tools.cache.answer(&self.key(Kind::Ranges, plan), rank)
+    }
+
+    fn run<T: DeserializeOwned>(&self, study: Option<&Path>, job: serde_json::Value) -> Result<T> {
         let Self { source, recipe: Recipe { precision, form, .. }, tools, .. } = self;
         let failed = |error: Error| error.during(format!("cannot make {} {precision}", source.name));
         tools.python.interpreter(Tool::Precision).map_err(failed)?;
@@ -244,11 +261,6 @@ impl<'a> Derivation<'a> {
         let usable = (tools.usable)(&self.samples);
         let name =
             |sample: &Inputs| sample.file.as_ref().map_or("a seeded sample".into(), |it| it.display().to_string());
-        let with_file = |(plan, path): &(&Plan, PathBuf)| {
-            let mut plan = json!(plan);
-            plan["output"] = path.to_string_lossy().into();
-            plan
-        };
         let mut request = json!(form);
         request["model"] = source.path.to_string_lossy().into();
         request["precision"] = precision.to_string().into();
@@ -256,8 +268,7 @@ impl<'a> Derivation<'a> {
         request["sample_names"] = usable.iter().map(name).collect();
         request["by_channel"] = self.has_real_samples().into();
         request["study"] = json!(study.map(Path::to_string_lossy));
-        request["plans"] = plans.iter().map(with_file).collect();
-        request["checks"] = matches!(check, Check::Now).into();
+        request["job"] = job;
         tools.python.run(Tool::Precision, &request, tools.cache.scratch()?.path()).map_err(failed)
     }
 }

@@ -12,7 +12,7 @@ use super::supervise::supervise;
 use super::{Python, Tool};
 use crate::store::fetch;
 
-const SCRIPTS: [(&str, &str); 25] = [
+const SCRIPTS: [(&str, &str); 26] = [
     ("calibration.py", include_str!("../../../python/calibration.py")),
     ("copies.py", include_str!("../../../python/copies.py")),
     ("evening.py", include_str!("../../../python/evening.py")),
@@ -37,6 +37,7 @@ const SCRIPTS: [(&str, &str); 25] = [
     ("quantizer.py", include_str!("../../../python/quantizer.py")),
     ("rounding.py", include_str!("../../../python/rounding.py")),
     ("saturation.py", include_str!("../../../python/saturation.py")),
+    ("sensitivity.py", include_str!("../../../python/sensitivity.py")),
     ("widths.py", include_str!("../../../python/widths.py")),
 ];
 
