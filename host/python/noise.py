@@ -71,7 +71,9 @@ def described(tensors: list[str], nodes: list[str], noise: float) -> Json:
     return {"tensors": tensors, "nodes": nodes, "noise": noise}
 
 
-def estimated(graph: onnx.GraphProto, form: Form, widths: Widths, ranges: Ranges, powers: dict[str, float]) -> list[Source]:
+def estimated(
+    graph: onnx.GraphProto, form: Form, widths: Widths, ranges: Ranges, powers: dict[str, float]
+) -> list[Source]:
     producers = producers_of(graph)
     readers = readers_of(graph)
     outputs = {value.name for value in graph.output}

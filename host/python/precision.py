@@ -96,7 +96,9 @@ def rank(model: onnx.ModelProto, study: Study, request: Json) -> list[Json]:
     layout = qdq.lay_out(model.graph, form, study.seen, request["job"]["ranked"], [])
     if layout is None:
         return []
-    return noise.sources(model, layout.layers, form, layout.widths, layout.ranges, study.seen.powers, request["samples"])
+    return noise.sources(
+        model, layout.layers, form, layout.widths, layout.ranges, study.seen.powers, request["samples"]
+    )
 
 
 def make_variant(model: onnx.ModelProto, study: Study, plan: Json, request: Json) -> Json | None:

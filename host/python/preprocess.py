@@ -55,7 +55,10 @@ def for_inputs(arrays: Arrays, request: Json) -> Arrays:
     arrays = {main if name == first else name: array for name, array in arrays.items()}
     is_integer = {it["name"]: it["element_type"][0] in "iu" for it in request["inputs"]}
     taken = {name: array for name, array in arrays.items() if name in names}
-    return {name: array.astype(np.int64) if is_integer[name] and array.dtype == np.int32 else array for name, array in taken.items()}
+    return {
+        name: array.astype(np.int64) if is_integer[name] and array.dtype == np.int32 else array
+        for name, array in taken.items()
+    }
 
 
 def main_input(request: Json) -> Json:
@@ -99,7 +102,9 @@ def for_text(request: Json) -> Recipe:
 
     def convert(text: str) -> Arrays:
         # The tokenizer cuts a long text, since it knows which tokens must stay at its end. wmk pads a short one.
-        tokens = tokenizer(text, truncation=True, max_length=limit, return_token_type_ids=True, return_attention_mask=True)
+        tokens = tokenizer(
+            text, truncation=True, max_length=limit, return_token_type_ids=True, return_attention_mask=True
+        )
         return {name: np.array([tokens[name]]) for name in ("input_ids", "attention_mask", "token_type_ids")}
 
     return convert, f"by the model's {type(tokenizer).__name__}, of at most {limit} tokens"
@@ -120,7 +125,9 @@ def for_sound(request: Json) -> Recipe:
     main = main_input(request)
     is_waveform = math.prod(main["usual"][1:-1]) == 1
     if extractor is None and not is_waveform:
-        raise Refusal(f"`{main['name']}` takes features, and no preprocessor beside the model says how to make them", NAME_ONE)
+        raise Refusal(
+            f"`{main['name']}` takes features, and no preprocessor beside the model says how to make them", NAME_ONE
+        )
 
     def convert(path: str) -> Arrays:
         channels, own_rate = soundfile.read(path, dtype="float32", always_2d=True)
@@ -194,7 +201,9 @@ def by_processor(processor: Any, sides: list[int] | None) -> tuple[Callable[[Any
         arrays = dict(processor(np.atleast_3d(image), input_data_format="channels_last", return_tensors="np"))
         planes = arrays["pixel_values"][0].astype(np.float32)
         if sides and list(planes.shape[1:]) != sides:
-            scaled = [Image.fromarray(plane).resize((sides[1], sides[0]), Image.Resampling.BILINEAR) for plane in planes]
+            scaled = [
+                Image.fromarray(plane).resize((sides[1], sides[0]), Image.Resampling.BILINEAR) for plane in planes
+            ]
             return {"pixel_values": np.array([scaled]), "pixel_mask": np.ones([1, *sides], np.int64)}
         return {"pixel_values": planes[None]} | arrays
 
@@ -213,7 +222,9 @@ def plain_image(request: Json, main: Json, sides: list[int], mode: str) -> tuple
     def process(image: Any) -> Arrays:
         pixels = np.atleast_3d(image.resize((sides[1], sides[0]), Image.Resampling.BILINEAR))
         values = ((pixels - np.array(mean)) / np.array(scale)).transpose(2, 0, 1)[None]
-        return {"pixel_values": values.clip(0, 255).round().astype(np.uint8) if takes_bytes else values.astype(np.float32)}
+        return {
+            "pixel_values": values.clip(0, 255).round().astype(np.uint8) if takes_bytes else values.astype(np.float32)
+        }
 
     formula = f"(pixel - {listed(mean)}) / {listed(scale)}, for pixels from 0 to 255"
     how = f"assumed to be taken in {'RGB' if mode == 'RGB' else 'grey'}, scaled to {sides[0]}x{sides[1]}, as {formula}"

@@ -22,7 +22,7 @@ from onnxruntime.quantization import QuantType
 from onnxruntime.quantization.calibrate import TensorData
 from opsets import OPSET_WITH_16_BITS
 from quantizer import Quantizer
-from widths import Widths, choose_widths, choose_ranges
+from widths import Widths, choose_ranges, choose_widths
 
 import onnx
 
@@ -43,7 +43,9 @@ def lay_out(graph: onnx.GraphProto, form: Form, seen: Calibration, plan: Json, n
     return Layout(widths, ranges, layers_of(graph, widths.in_float))
 
 
-def quantize(model: onnx.ModelProto, form: Form, seen: Calibration, plan: Json, notes: list[str]) -> onnx.ModelProto | None:
+def quantize(
+    model: onnx.ModelProto, form: Form, seen: Calibration, plan: Json, notes: list[str]
+) -> onnx.ModelProto | None:
     """Uses up `model` and `seen`. None if a step of the plan finds nothing to do."""
     layout = lay_out(model.graph, form, seen, plan, notes)
     if layout is None:

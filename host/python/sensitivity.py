@@ -53,7 +53,9 @@ def noise_in(found: list[np.ndarray], exact: list[np.ndarray]) -> float:
             return 1.0
         if expected.dtype.kind != "f":
             return float(np.mean(own != expected)) if own.size else 0.0
-        error, power = (np.square(np.nan_to_num(it, posinf=0, neginf=0), dtype=float).sum() for it in (own - expected, expected))
+        error, power = (
+            np.square(np.nan_to_num(it, posinf=0, neginf=0), dtype=float).sum() for it in (own - expected, expected)
+        )
         return min(float(error / power), 1.0) if power else 0.0
 
     with np.errstate(all="ignore"):
@@ -62,14 +64,18 @@ def noise_in(found: list[np.ndarray], exact: list[np.ndarray]) -> float:
 
 def add_switches(graph: onnx.GraphProto, groups: list[list[str]], ranges: Ranges) -> None:
     switches = {name: f"switch:{index}" for index, group in enumerate(groups) for name in group}
-    nodes = [switched(graph, value.name, switches[value.name], ranges) for value in graph.input if value.name in switches]
+    nodes = [
+        switched(graph, value.name, switches[value.name], ranges) for value in graph.input if value.name in switches
+    ]
     for node in graph.node:
         for name in switches.keys() & {*node.input}:
             replace_input(node, name, f"{name}:switched")
         nodes += [node, *(switched(graph, name, switches[name], ranges) for name in node.output if name in switches)]
     graph.ClearField("node")
     graph.node.extend(nodes)
-    graph.input.extend(helper.make_tensor_value_info(f"switch:{index}", onnx.TensorProto.BOOL, []) for index in range(len(groups)))
+    graph.input.extend(
+        helper.make_tensor_value_info(f"switch:{index}", onnx.TensorProto.BOOL, []) for index in range(len(groups))
+    )
     for value in graph.output:
         value.name += ":switched" if value.name in switches else ""
 

@@ -13,6 +13,8 @@ import wmk_profiler as wmk
 from conftest import CHECKOUT, write_model
 from wmk_profiler import _options
 
+import onnx
+
 CAPTURE = CHECKOUT / "plugins/onnxruntime/samples/control_flow.json"
 
 
@@ -87,11 +89,20 @@ def test_sweep_gives_a_row_for_each_setting(model: Path) -> None:
     assert isinstance(wmk.load("sweep.json"), wmk.Sweep)
 
 
-@pytest.mark.parametrize("command", ["perf", "check", "analyze", "diff", "sweep"])
+@pytest.mark.parametrize("command", ["perf", "check", "fix", "analyze", "diff", "sweep"])
 def test_every_typed_option_is_a_flag_of_its_command(command: str) -> None:
     options = getattr(_options, f"{command.title()}Options").__optional_keys__ - {"inputs"}
     manual = subprocess.check_output([wmk.executable(), command, "--help"], encoding="utf-8")
     assert {f"--{name.replace('_', '-')}" for name in options} <= set(re.findall(r"--[a-z-]+", manual))
+
+
+def test_fix_saves_a_file_that_needs_no_overrides_and_raises_where_a_goal_is_missed(model: Path) -> None:
+    report = wmk.fix(model, "fixed.onnx", ep="cpu", batch_size=2)
+    assert report.fix and report.fix["reached"] and [step["code"] for step in report.fix["steps"]] == ["fix_shapes"]
+    assert onnx.load("fixed.onnx").graph.input[0].type.tensor_type.shape.dim[0].dim_value == 2
+    with pytest.raises(wmk.GateFailed, match="no output has class scores") as failure:
+        wmk.fix(model, "again.onnx", ep="cpu", min_agreement=90)
+    assert isinstance(failure.value.result, wmk.Report) and Path("again.onnx").is_file()
 
 
 def test_a_notebook_gets_the_whole_page_in_a_frame() -> None:

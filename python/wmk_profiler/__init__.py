@@ -5,7 +5,7 @@
 >>> report.operators().head()
 """
 
-from ._api import analyze, check, diff, perf, sweep
+from ._api import analyze, check, diff, fix, perf, sweep
 from ._errors import GateFailed, RunFailed, Unavailable, UsageError, WmkError
 from ._process import executable
 from ._results import Diff, Finding, Profile, Report, Result, Sweep, load
@@ -26,6 +26,7 @@ __all__ = [
     "check",
     "diff",
     "executable",
+    "fix",
     "load",
     "perf",
     "sweep",

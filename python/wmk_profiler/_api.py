@@ -12,6 +12,7 @@ from ._options import (
     AnalyzeOptions,
     CheckOptions,
     DiffOptions,
+    FixOptions,
     PerfOptions,
     StrPath,
     SweepOptions,
@@ -36,6 +37,11 @@ def perf(model: StrPath, **options: Unpack[PerfOptions]) -> Report:
 def check(model: StrPath, **options: Unpack[CheckOptions]) -> Report:
     """Compiles a model for named chips, which need not be here, and reports what stays off them and why."""
     return _run(Report, "check", {"model": model, **options})
+
+
+def fix(model: StrPath, save: StrPath, **options: Unpack[FixOptions]) -> Report:
+    """Saves a model that is whole on the chips and meets the goals. If it can't, it saves its best and raises."""
+    return _run(Report, "fix", {"model": model, "save": save, **options})
 
 
 def analyze(*paths: StrPath | Report, **options: Unpack[AnalyzeOptions]) -> Report:

@@ -17,6 +17,7 @@ StrPath = str | os.PathLike[str]
 Value = str | int | float
 # No shell stands between Python and wmk to expand a `~` in these.
 PATH_OPTIONS = {"model", "output", "html", "python", "plugin_dir", "input_data", "ep_library", "trace"}
+PATH_OPTIONS |= {"save", "preprocessor"}
 
 
 class CommonOptions(TypedDict, total=False):
@@ -28,6 +29,8 @@ class CommonOptions(TypedDict, total=False):
     dim: Mapping[str, int]
     export: bool
     precision: Literal["fp16", "int8", "w8a16"]
+    keep: Mapping[str, Literal["fp32", "fp16", "w8a16", "int8"]]
+    """By a node's or a module's name, which may have a `*`."""
     revision: str
     python: StrPath
     no_cache: bool
@@ -41,6 +44,9 @@ class ModelOptions(CommonOptions, total=False):
     inputs: Mapping[str, ArrayLike] | Iterable[Mapping[str, ArrayLike]]
     """An array for each input by name, in place of seeded values. A list of those gives several samples."""
     input_data: StrPath
+    preprocessor: StrPath
+    mean: float | Sequence[float]
+    scale: float | Sequence[float]
     on: str | Sequence[str]
     """The machines to do it on, through your ssh."""
     input: Mapping[str, Value]
@@ -71,6 +77,12 @@ class ViewOptions(TypedDict, total=False):
     trace: StrPath
 
 
+class GoalOptions(TypedDict, total=False):
+    min_sqnr: float
+    min_agreement: float
+    """In percent."""
+
+
 class PerfOptions(RunOptions, ViewOptions, total=False):
     profile: bool
     accuracy: bool
@@ -78,11 +90,17 @@ class PerfOptions(RunOptions, ViewOptions, total=False):
     clock_mhz: float
 
 
-class CheckOptions(ModelOptions, ViewOptions, total=False):
+class CheckOptions(ModelOptions, GoalOptions, ViewOptions, total=False):
     target: str | Sequence[str]
     accuracy: bool
-    min_sqnr: float
     require_accelerator: bool
+
+
+class FixOptions(ModelOptions, GoalOptions, ViewOptions, total=False):
+    target: str | Sequence[str]
+    ep: str
+    compiled: bool
+    pad_to: int
 
 
 class AnalyzeOptions(CommonOptions, ViewOptions, total=False):
@@ -92,18 +110,18 @@ class AnalyzeOptions(CommonOptions, ViewOptions, total=False):
     clock_mhz: float
 
 
-class DiffOptions(RunOptions, total=False):
+class DiffOptions(RunOptions, GoalOptions, total=False):
     model: StrPath
     rounds: int
     top: int
     accuracy: bool
+    against_cpu: bool
     fail_over: float
-    min_sqnr: float
     fail_on: str | Sequence[str]
     require_accelerator: bool
 
 
-class SweepOptions(RunOptions, total=False):
+class SweepOptions(RunOptions, GoalOptions, total=False):
     target: str | Sequence[str]
     rounds: int
 

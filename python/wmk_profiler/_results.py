@@ -118,7 +118,12 @@ class Profile:
 
 
 class Report(Result):
-    """From `perf`, `check` or `analyze`."""
+    """From `perf`, `check`, `fix` or `analyze`."""
+
+    @property
+    def fix(self) -> Json | None:
+        """What `fix` did: its `steps`, the files that it `saved`, and whether it `reached` its goals."""
+        return self.data.get("fix")
 
     @property
     def profiles(self) -> list[Profile]:

@@ -16,8 +16,11 @@ mod compatibility;
 mod diff;
 mod exports;
 mod faults;
+#[cfg(target_arch = "x86_64")]
+mod fix;
 mod formats;
 mod forms;
+mod goals;
 mod housekeeping;
 mod judge;
 mod limits;
@@ -32,8 +35,10 @@ mod qnn;
 #[cfg(target_os = "linux")]
 mod remote;
 mod resilience;
+mod rewrites;
 mod runtimes;
 mod ryzenai;
+mod samples;
 mod sdk;
 mod source_nodes;
 #[cfg(target_arch = "x86_64")]

@@ -1,4 +1,4 @@
-// The page of `wmk perf`, `wmk check` and `wmk analyze`: all profiles together, then one of them in depth.
+// The page of `wmk perf`, `wmk check`, `wmk fix` and `wmk analyze`: all profiles together, then one of them in depth.
 
 import { followAddress, navigate, recall } from "./address.js";
 import { fill, h, label } from "./dom.js";
@@ -11,6 +11,7 @@ import { defineOperatorDetails } from "./views/detail.js";
 import { communicationView, gapsView, queuesView } from "./views/device.js";
 import { efficiencyView } from "./views/efficiency.js";
 import { findingsView, gatesView, topAdvice } from "./views/findings.js";
+import { fixViews } from "./views/fix.js";
 import { icicleView } from "./views/icicle.js";
 import { latencyViews } from "./views/latency.js";
 import { llmView } from "./views/llm.js";
@@ -106,6 +107,7 @@ export function showReport(report) {
     bannerView(report.page.banner),
     gatesView(report.gates),
     llmView(report),
+    fixViews(report),
     overview(report, showInDepth),
     topAdvice(report),
     providersView(report, showInDepth),

@@ -2,13 +2,13 @@
 
 import { followAddress } from "./address.js";
 import { h, label } from "./dom.js";
-import { UNKNOWN, bytes, decibels, decimal, exact, plural, time, words } from "./format.js";
+import { UNKNOWN, bytes, decibels, decimal, exact, percent, plural, time, words } from "./format.js";
 import { showPage, writtenBy } from "./frame.js";
 import { defineDetail, openDetail, syncDetail } from "./panel.js";
 import { deviceText } from "./report.js";
 import { facts, figure, part, section, simpleTable } from "./widgets.js";
 import { bannerView } from "./views/banner.js";
-import { findingsView, prose } from "./views/findings.js";
+import { findingsView, gatesView, prose } from "./views/findings.js";
 import { fileName, machineFacts, modelFacts } from "./views/setup.js";
 import { sweepCharts } from "./views/sweep-chart.js";
 
@@ -76,6 +76,11 @@ function settingsView({ settings, varied, best, best_throughput }) {
       (it) => it.sqnr_db,
       (it) => decibels(it.sqnr_db),
     ),
+    figures(
+      "Same answer",
+      (it) => it.agreement,
+      (it) => percent(it.agreement),
+    ),
   ];
   return section("settings", "Settings", null, simpleTable(columns.filter(Boolean), settings, SETTINGS_SHOWN));
 }
@@ -114,6 +119,7 @@ export function showSweep(sweep) {
   const setup = [part("Model", model && modelFacts(model)), part("Machine", machine && machineFacts(machine))];
   const views = [
     bannerView(sweep.page.banner),
+    gatesView(sweep.gates),
     section(
       "overview",
       "Overview",

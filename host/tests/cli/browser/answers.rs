@@ -123,3 +123,24 @@ fn a_sweep_charts_its_settings_and_calls_a_tie() {
     page.click("#throughput .target:last-child");
     assert_eq!(page.text("#detail h2"), "batch=4 ep=cpu");
 }
+
+#[test]
+fn a_fix_shows_its_steps_and_the_trade_with_the_saved_trial_ringed() {
+    let Some(chromium) = chromium::find() else { return };
+    let sandbox = sandbox!();
+    let steps = json!([
+        {"code": "lower_rank", "nodes": ["/<b>a</b>"], "kept": true, "sqnr_db": 200, "message": "from split to whole"},
+        {"code": "cast_around", "message": "it gains nothing by itself"},
+    ]);
+    let trial =
+        |share: f64, db: f64| json!({"title": "t", "raised_macs_share": share, "sqnr_db": db, "kept": db == 35.0});
+    let held_out = json!({"samples": 48, "outputs": [{"name": "logits", "sqnr_db": 36.5}]});
+    let quantized = json!({"trials": [trial(0.0, 30.0), trial(0.2, 35.0), trial(0.9, 40.0)], "held_out": held_out});
+    let fix = json!({"steps": steps, "saved": ["out.onnx"], "quantized": [quantized]});
+    let mut page = Browser::open(&chromium, &draw(&sandbox, json!({"fix": fix, "profiles": [{"label": "cpu"}]})));
+    assert_eq!(page.texts("#fix .chip"), ["kept", "dropped"]);
+    assert_eq!((page.texts("#trade .dot").len(), page.texts("#trade .ring").len()), (3, 1));
+    assert!(page.text("#trade").contains("On 48 held-out samples, on the CPUlogits36.5 dB"), "{}", page.text("#trade"));
+    page.click("#fix button.link");
+    assert_eq!(page.texts("#detail .names bdi"), ["/<b>a</b>"]);
+}

@@ -35,7 +35,7 @@ const SCRIPTS: &[&str] = sources!["script":
     "views/detail.js", "views/top.js", "views/table.js", "views/icicle.js", "views/strip.js",
     "views/timeline-layout.js", "views/timeline-paint.js", "views/timeline.js", "views/latency.js",
     "views/efficiency.js", "views/device.js", "views/ranks.js", "views/setup.js", "views/providers.js",
-    "views/accuracy.js", "views/changes.js", "views/comparison.js", "views/sweep-chart.js",
+    "views/accuracy.js", "views/fix.js", "views/changes.js", "views/comparison.js", "views/sweep-chart.js",
     "report-page.js", "diff-page.js", "sweep-page.js", "main.js",
 ];
 
