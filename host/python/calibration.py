@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import masks
 import numpy as np
@@ -144,8 +145,8 @@ def with_probes(model: onnx.ModelProto, tensors: set[str], counts: dict[ChannelK
         graph.initializer.append(numpy_helper.from_array(np.array(values, np.int64), name))
         return name
 
-    def add_output(op_type: str, subject: object, inputs: list[str], **settings: int | list[int]) -> None:
-        graph.node.append(helper.make_node(op_type, inputs, [f"{subject}:{op_type}"], None, None, None, **settings))
+    def add_output(op_type: str, subject: object, inputs: list[str], **settings: Any) -> None:
+        graph.node.append(helper.make_node(op_type, inputs, [f"{subject}:{op_type}"], **settings))
         graph.output.add().name = f"{subject}:{op_type}"
 
     def probe_channels(key: ChannelKey) -> None:

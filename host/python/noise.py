@@ -57,7 +57,7 @@ def sources(
     measured = sensitivity.measure(model, [[name for it in run for name in it.used] for run in runs], ranges, samples)
     estimates = [sum(source.estimate for source in run) for run in runs]
     usual_gain = sum(measured) / sum(estimates) if sum(measured) else 1.0
-    gains = {}
+    gains: dict[str, float] = {}
     for run, noise, estimate in zip(runs, measured, estimates, strict=True):
         gain = noise / estimate + ESTIMATES_SHARE * usual_gain
         gains |= {name: gain for source in run for name in source.tensors}

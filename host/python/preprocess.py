@@ -218,15 +218,17 @@ def plain_image(request: Json, main: Json, sides: list[int], mode: str) -> tuple
     scale = request["scale"] or [1 if takes_bytes or request["mean"] else 255]
     if {len(mean), len(scale)} - {1, len(mode)}:
         raise Refusal(f"--mean and --scale need one value, or one for each of {len(mode)} channels", "Give such lists.")
+    # PyTorch's figures, such as a mean of 0.485, are for pixels from 0 to 1. Other tools' are for 0 to 255.
+    white = 1 if max(mean + scale) <= 1 and any(0 < value < 1 for value in mean + scale) else 255
 
     def process(image: Any) -> Arrays:
-        pixels = np.atleast_3d(image.resize((sides[1], sides[0]), Image.Resampling.BILINEAR))
+        pixels = np.atleast_3d(image.resize((sides[1], sides[0]), Image.Resampling.BILINEAR)) * (white / 255)
         values = ((pixels - np.array(mean)) / np.array(scale)).transpose(2, 0, 1)[None]
         return {
             "pixel_values": values.clip(0, 255).round().astype(np.uint8) if takes_bytes else values.astype(np.float32)
         }
 
-    formula = f"(pixel - {listed(mean)}) / {listed(scale)}, for pixels from 0 to 255"
+    formula = f"(pixel - {listed(mean)}) / {listed(scale)}, for pixels from 0 to {white}"
     how = f"assumed to be taken in {'RGB' if mode == 'RGB' else 'grey'}, scaled to {sides[0]}x{sides[1]}, as {formula}"
     is_given = request["mean"] or request["scale"]
     return process, how if is_given else f"{how}. If not, give --mean and --scale, or a --preprocessor"

@@ -34,7 +34,7 @@ class Constants:
                 self.by_name[tensor.name] = self.graph.initializer[-1]
 
 
-class IndexedModel(ONNXModel):  # type: ignore[misc]
+class IndexedModel(ONNXModel):
     def __init__(self, model: onnx.ModelProto) -> None:
         super().__init__(model)
         self.constants = Constants(model.graph)
@@ -100,14 +100,14 @@ class IndexedModel(ONNXModel):  # type: ignore[misc]
             ONNXModel.replace_node_output(self.producers[new], old, new)
 
 
-class Quantizer(QDQQuantizer):  # type: ignore[misc]
+class Quantizer(QDQQuantizer):
     model: IndexedModel
     tensors_to_quantize: dict[str, Any]
 
     def adjust_tensor_ranges(self) -> None:
         # This is the first step of the constructor that searches the model.
         self.model = IndexedModel(self.model.model)
-        super().adjust_tensor_ranges()
+        QDQQuantizer.adjust_tensor_ranges(self)
 
     def _calc_initializer_quant_params(self) -> dict[str, Any]:
         # Some operators have edited their nodes by now.
@@ -120,9 +120,8 @@ class Quantizer(QDQQuantizer):  # type: ignore[misc]
         for name, axis in by_channel.items():
             weights = numpy_helper.to_array(self.model.constants.by_name[name])
             scale = rounding.channel_scales(weights, axis, self.reduce_range).reshape(-1)
-            parameters[name] = base_quantizer.QuantizationParams(
-                zero_point=np.zeros(scale.shape, np.int8), scale=scale, quant_type=self.weight_qType, axis=axis
-            )
+            grid: dict[str, Any] = {"zero_point": np.zeros(scale.shape, np.int8), "scale": scale, "axis": axis}
+            parameters[name] = base_quantizer.QuantizationParams(quant_type=self.weight_qType, **grid)
         return parameters
 
     def is_plain_by_channel(self, name: str, info: Any) -> bool:
@@ -147,4 +146,4 @@ def quantize_constant(
 
 base_quantizer.find_by_name = find_by_name
 qdq_quantizer.find_by_name = find_by_name
-qdq_quantizer.quantize_onnx_initializer = quantize_constant
+qdq_quantizer.quantize_onnx_initializer = quantize_constant  # type: ignore[assignment]

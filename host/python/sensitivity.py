@@ -89,7 +89,10 @@ def switched(graph: onnx.GraphProto, name: str, switch: str, ranges: Ranges) -> 
 
     scale = step_of(ranges[name]) or 1.0
     grid = [f"{name}:scale", f"{name}:zero"]
-    values = [np.array(scale, np.float32), np.array(round(-min(ranges[name][0], 0) / scale), np.uint8)]
+    values: list[np.ndarray] = [
+        np.array(scale, np.float32),
+        np.array(round(-min(ranges[name][0], 0) / scale), np.uint8),
+    ]
     graph.initializer.extend(map(numpy_helper.from_array, values, grid))
     rounding = branch(
         helper.make_node("QuantizeLinear", [name, *grid], [f"{name}:steps"]),

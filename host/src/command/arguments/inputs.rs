@@ -24,7 +24,8 @@ pub struct InputArguments {
     /// The repository or folder whose tokenizer or preprocessor prepares those samples [default: the model's own]
     #[arg(long, value_name = "REPO|FOLDER", requires = "input_data")]
     preprocessor: Option<PathBuf>,
-    /// Without a preprocessor, subtract this from each pixel of 0 to 255: one value, or R,G,B [default: 0]
+    /// Without a preprocessor, subtract this from each pixel: one value, or R,G,B. Fractions such as 0.485 are of
+    /// pixels from 0 to 1, and other values of 0 to 255 [default: 0]
     #[arg(long, value_name = "VALUES", value_delimiter = ',', value_parser = parse_finite, allow_negative_numbers = true)]
     #[arg(requires = "input_data", conflicts_with = "preprocessor")]
     mean: Vec<f64>,

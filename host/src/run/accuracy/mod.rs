@@ -144,7 +144,8 @@ pub fn reference_for<'a>(environment: &'a Environment, variant: &Variant<'a>) ->
         None => providers::require_baseline(environment)?,
     };
     let is_baseline = variant.place.label == baseline.label && variant.place.hardware() == baseline.hardware();
-    let (name, workload) = match &variant.workload.model.derived_from {
+    let model = &variant.workload.model;
+    let (name, workload) = match model.derived_from.as_ref().filter(|_| !model.is_own_reference) {
         Some(original) => (
             format!("the original model on {}", baseline.label),
             Arc::new(variant.workload.with_model(NamedModel::of(original)?)?),

@@ -143,9 +143,14 @@ impl<'a> Search<'a> {
 
     fn attempt(&mut self, mend: &Mend, draft: Result<Arc<Model>>) -> Result<()> {
         let mut step = step_of(mend, &self.drafts.original);
+        let depth = self.path.len();
         let outcome = draft.and_then(|draft| self.judge(mend, &draft, &mut step));
         outcome.or_else(|error| not_kept(&mut step, error))?;
-        self.steps.push(announced(step));
+        // Folding is always tried, since it also declares shapes. Where it found nothing, that is no news.
+        let is_idle = step.nodes.is_empty() && step.message == NO_GAIN && self.path.len() == depth;
+        if !is_idle {
+            self.steps.push(announced(step));
+        }
         Ok(())
     }
 
@@ -166,6 +171,7 @@ impl<'a> Search<'a> {
             wishes: None,
         };
         let adds_constants = matches!(mend.code, StepCode::FixValues | StepCode::WeightsToConstants);
+        let folds_nodes = mend.code == StepCode::FoldConstants && !mend.nodes.is_empty();
         step.message = NO_GAIN.to_owned();
         match state.checked.change_from(&before.checked) {
             Change::Better(gain) => {
@@ -175,7 +181,7 @@ impl<'a> Search<'a> {
                 self.path = vec![state];
             }
             Change::Moved => self.path.push(state),
-            Change::Same if adds_constants || mend.code == StepCode::FoldConstants => self.path.push(state),
+            Change::Same if adds_constants || folds_nodes => self.path.push(state),
             Change::Same => {}
             Change::Worse(loss) => step.message = format!("it does harm: {loss}"),
         }
@@ -193,7 +199,7 @@ impl<'a> Search<'a> {
     }
 
     fn finish(self) -> Result<Fixed> {
-        let State { checked, needs_emulator, .. } = &self.path[0];
+        let State { checked, needs_emulator, reference, .. } = &self.path[0];
         let mut varying_operands = Vec::new();
         if !checked.is_whole() {
             varying_operands.extend(self.drafts.study(&checked.draft, |subject, _| {
@@ -201,8 +207,12 @@ impl<'a> Search<'a> {
                 Ok(constants::inputs_as_operands(subject, &Vec::from_iter(nodes)))
             })?);
         }
+        let mut model = (*checked.shipped).clone();
+        // A goal is always held against the user's model.
+        let is_changed = !Arc::ptr_eq(reference, &self.drafts.original) && self.fixer.goals.is_empty();
+        model.is_own_reference = is_changed && model.recipe.is_none();
         let file = File {
-            model: checked.shipped.clone(),
+            model: model.into(),
             inputs: Some(self.drafts.inputs.clone()),
             needs_emulator: *needs_emulator || !checked.escapes.is_empty(),
             checked: Some(checked.clone()),

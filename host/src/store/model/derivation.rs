@@ -159,8 +159,9 @@ impl<'a> Derivation<'a> {
     /// Makes the `next` ones along with it, since starting Python takes long. None if a step has nothing to do.
     pub fn trial(&self, plan: &Plan, next: &[Plan]) -> Result<Option<Trial>> {
         if self.made(plan).is_none() {
-            let plans: Vec<&Plan> =
+            let mut plans: Vec<&Plan> =
                 [plan].into_iter().chain(next.iter().filter(|it| self.made(it).is_none())).collect();
+            plans.dedup();
             let first = self.trials.borrow().len();
             let paths = (first..).map(|index| self.scratch.path().join(format!("trial-{index}.onnx")));
             let wanted: Vec<_> = plans.into_iter().zip(paths).collect();

@@ -48,6 +48,8 @@ pub struct Model {
     pub revision: Option<String>,
     /// The model that `--precision` or `wmk fix` made it from.
     pub derived_from: Option<Arc<Model>>,
+    /// It differs from that model on purpose, so a device is held against its own results on the CPU.
+    pub is_own_reference: bool,
     /// The dimensions that were written into it then.
     pub fixed_dims: BTreeMap<String, u64>,
     /// The user's samples that it was calibrated on.

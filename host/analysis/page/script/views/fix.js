@@ -16,7 +16,11 @@ function stepTable(steps) {
   const show = (step) => openDetail("step", steps.indexOf(step), "");
   const columns = [
     ["Remedy", (it) => h("button.link", { onclick: () => show(it) }, stepTitle(it)), "text"],
-    ["", (it) => [h("span.chip", it.kept ? "kept" : "dropped"), it.changes_results && h("span.chip", "changes results")], "remarks"],
+    [
+      "",
+      (it) => [h("span.chip", it.kept ? "kept" : "dropped"), it.changes_results && h("span.chip", "changes results")],
+      "remarks",
+    ],
     ["Nodes", (it) => (it.nodes.length ? exact(it.nodes.length) : UNKNOWN), "number"],
     ["Outputs", (it) => decibels(it.sqnr_db), "number"],
     ["Result", (it) => prose(it.message), "wide"],
@@ -60,7 +64,8 @@ function tradeView(quantized, index) {
   ];
   const judged = (output) => [
     output.name,
-    decibels(output.sqnr_db) + (output.top1_agreement == null ? "" : `, ${percent(output.top1_agreement)} of answers kept`),
+    decibels(output.sqnr_db) +
+      (output.top1_agreement == null ? "" : `, ${percent(output.top1_agreement)} of answers kept`),
   ];
   return section(
     index ? `trade-${index}` : "trade",
@@ -68,7 +73,8 @@ function tradeView(quantized, index) {
     `Calibrated on ${plural(calibration_samples, "sample")}, and each trial measured on ${exact(search_samples)}; the saved one is ringed`,
     tradeChart(trials),
     simpleTable(columns.filter(Boolean), trials, STEPS_SHOWN),
-    held_out && part(`On ${plural(held_out.samples, "held-out sample")}, on the CPU`, facts(held_out.outputs.map(judged))),
+    held_out &&
+      part(`On ${plural(held_out.samples, "held-out sample")}, on the CPU`, facts(held_out.outputs.map(judged))),
   );
 }
 
@@ -84,7 +90,12 @@ export function fixViews({ fix }) {
     ];
     return { title: stepTitle(step), chips: [step.kept ? "kept" : "dropped"], parts };
   });
-  const settings = ([place, options]) => [place, Object.entries(options).map((pair) => pair.join("=")).join(", ")];
+  const settings = ([place, options]) => [
+    place,
+    Object.entries(options)
+      .map((pair) => pair.join("="))
+      .join(", "),
+  ];
   const options = Object.entries(fix.options).map(settings);
   return [
     section(

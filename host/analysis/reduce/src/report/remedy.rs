@@ -48,7 +48,7 @@ pub enum Remedy {
     NarrowRange,
     /// Of a file that wmk didn't quantise, so that it can't try more bits.
     SearchForBits,
-    /// The value of `--keep`, and the decibels that it was seen to gain.
+    /// One `--keep` or more, and the decibels that they were seen to gain.
     Keep(String, f64),
     /// More bits for this node alone were seen to gain nothing, or weren't tried.
     NotAlone {
@@ -153,7 +153,7 @@ impl fmt::Display for Remedy {
                 "Recalibrate on inputs like these. If a rare value widened the range, calibrate by percentile."
             }
             Self::SearchForBits => &format!("Start from the float model: {SEARCH}"),
-            Self::Keep(value, gain_db) => &format!("Add `--keep {value}`, which gained {gain_db:.1} dB in a trial."),
+            Self::Keep(flags, gain_db) => &format!("Add `{flags}`, which gained {gain_db:.1} dB in a trial."),
             Self::NotAlone { was_tried: true } => &format!("More bits for this node alone don't help. {SEARCH}"),
             Self::NotAlone { was_tried: false } => SEARCH,
             Self::QuantizeByChannel => "Its weights have one scale: quantise them by channel.",

@@ -25,6 +25,7 @@ use super::MAX_INPUT_BYTES;
 
 /// NumPy's own limit.
 const MAX_HEADER_BYTES: u64 = 10_000;
+const WRONG_LENGTH: &str = "its data does not match its shape";
 const MAGIC: &[u8] = b"\x93NUMPY";
 const TYPE_CODES: [(&str, ElementType); 12] = [
     ("f2", ElementType::F16),
@@ -63,12 +64,18 @@ pub struct Array {
 }
 
 impl Location {
-    fn read<T>(&self, read: impl FnOnce(&mut dyn Read) -> Result<T, Reason>) -> Result<T, Reason> {
+    /// `read` also gets the stream's length.
+    fn read<T>(&self, read: impl FnOnce(&mut dyn Read, u64) -> Result<T, Reason>) -> Result<T, Reason> {
         let (Self::Npy(path) | Self::Npz(path, _) | Self::Proto(path)) = self;
         let mut file = BufReader::new(File::open(path)?);
         match self {
-            Self::Npz(_, entry) => read(&mut ZipArchive::new(file)?.by_index(*entry)?),
-            _ => read(&mut file),
+            Self::Npz(_, entry) => {
+                let mut archive = ZipArchive::new(file)?;
+                let mut entry = archive.by_index(*entry)?;
+                let length = entry.size();
+                read(&mut entry, length)
+            }
+            _ => read(&mut file, path.metadata()?.len()),
         }
     }
 }
@@ -77,7 +84,11 @@ impl Array {
     /// Reads its type and its shape.
     pub fn open(location: Location) -> Result<Self, Reason> {
         let Location::Proto(path) = &location else {
-            return location.read(|stream| Self::from_header(location.clone(), stream));
+            return location.read(|stream, length| {
+                let mut rest = stream.take(length);
+                let array = Self::from_header(location.clone(), &mut rest)?;
+                if rest.limit() == array.length()? { Ok(array) } else { Err(WRONG_LENGTH.into()) }
+            });
         };
         let tensor = wmk_onnx::read_tensor(path)?;
         let element = element_of(tensor.element).ok_or("its type is not a plain number or boolean")?;
@@ -112,14 +123,21 @@ impl Array {
         Ok(self.converted.get_or_init(|| converted))
     }
 
-    fn stored_bytes(&self) -> Result<Vec<u8>, Reason> {
+    /// In bytes, as it is stored.
+    fn length(&self) -> Result<u64, Reason> {
         let length = self.shape.iter().fold(size_of_element(self.element) as u64, |it, &side| it.saturating_mul(side));
-        if length > MAX_INPUT_BYTES {
-            return Err("it takes more than 4 GiB; save it in smaller files".into());
+        if length <= MAX_INPUT_BYTES {
+            Ok(length)
+        } else {
+            Err("it takes more than 4 GiB; save it in smaller files".into())
         }
+    }
+
+    fn stored_bytes(&self) -> Result<Vec<u8>, Reason> {
+        let length = self.length()?;
         let bytes = match &self.location {
             Location::Proto(path) => wmk_onnx::read_tensor(path)?.inline_bytes().unwrap_or_default().to_vec(),
-            location => location.read(|stream| {
+            location => location.read(|stream, _| {
                 read_header(stream);
                 // Asking for one byte more reaches the end of a zip's entry, where its checksum is verified.
                 let mut bytes = Vec::new();
@@ -127,7 +145,7 @@ impl Array {
                 Ok(bytes)
             })?,
         };
-        if bytes.len() as u64 == length { Ok(bytes) } else { Err("its data does not match its shape".into()) }
+        if bytes.len() as u64 == length { Ok(bytes) } else { Err(WRONG_LENGTH.into()) }
     }
 
     fn convert(&self, stored: Vec<u8>, target: ElementType) -> Result<Vec<u8>, Reason> {
