@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use wmk_ort_session::{Runtime, find_library};
 use wmk_plugin_api::{Device, DeviceKind, Environment, Error, Result, Runtimes, WorkerEnvironment};
 
+use super::startup::{DEVICE_FILE, Fault};
 use crate::PROVIDER;
 
 /// Where the NPU looks for its half of QNN, the `Skel` libraries. Its separator is `;` on every system.
@@ -14,7 +15,7 @@ const NPU_SEARCH_PATH: &str = "ADSP_LIBRARY_PATH";
 pub struct Libraries {
     pub runtime: &'static Runtime,
     /// Holds the provider and its backends.
-    folder: PathBuf,
+    pub folder: PathBuf,
     machine: Machine,
 }
 
@@ -88,7 +89,8 @@ impl Libraries {
         let machine = Machine::new(hardware);
         let mut provider = find_provider(runtimes, machine)?;
         let runtime = Runtime::load(folder_of(runtimes, "onnxruntime")?)?;
-        runtime.register(PROVIDER, &provider)?;
+        let explain = |error: Error| Fault::of_loader(&error.message).map_or(error, Error::from);
+        runtime.register(PROVIDER, &provider).map_err(explain)?;
         provider.pop();
         Ok(Self { runtime, folder: provider, machine })
     }
@@ -118,7 +120,11 @@ impl Libraries {
         }
         let listed: Vec<_> = self.runtime.devices(PROVIDER).iter().map(|device| device.kind).collect();
         let listed_as = self.machine.attach_point(kind, &listed).ok_or_else(|| {
-            self.runtime.with_logged_errors(format!("the QNN provider finds no {name}; install or update its driver"))
+            let step = match cfg!(target_os = "linux") && kind == DeviceKind::Npu {
+                true => format!("install the board's FastRPC driver and DSP firmware, which give {DEVICE_FILE}"),
+                false => "install or update its driver".to_owned(),
+            };
+            self.runtime.with_logged_errors(format!("the QNN provider finds no {name}; {step}"))
         })?;
         let library = find_library(&self.folder, stem).ok_or_else(|| {
             format!("{} holds no {stem} library; copy it there from Qualcomm's SDK", self.folder.display())

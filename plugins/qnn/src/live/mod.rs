@@ -7,6 +7,7 @@ mod known_options;
 mod libraries;
 mod options;
 mod side_files;
+mod startup;
 mod steps;
 mod targets;
 mod unasked;
@@ -24,6 +25,7 @@ use self::cache::Cache;
 pub use self::check::{available_targets, compile};
 pub use self::libraries::environment;
 use self::libraries::{Backend, Libraries};
+use self::startup::Fault;
 use crate::op_trace::OpTrace;
 use crate::placement;
 
@@ -31,7 +33,11 @@ pub fn devices(request: &Devices) -> Result<DevicesFound> {
     let libraries = Libraries::load(&request.runtimes, &request.hardware)?;
     let mut found = DevicesFound::default();
     for kind in [DeviceKind::Npu, DeviceKind::Gpu, DeviceKind::Emulator] {
-        match libraries.backend(kind) {
+        let loadable = |backend| match Fault::of_libraries(&libraries.folder, kind) {
+            Some(fault) => Err(fault.on_one_line()),
+            None => Ok(backend),
+        };
+        match libraries.backend(kind).and_then(loadable) {
             Ok(backend) => found.devices.push(backend.device),
             Err(why) => _ = found.missing.insert(kind, why),
         }
@@ -52,7 +58,13 @@ pub fn open(request: &Open) -> Result<(Box<dyn Session>, Opened)> {
     let cached = cache.as_ref().and_then(|cache| load_cached(&request, cache, &libraries, &backend));
     let outcome = cached.map_or_else(|| compile_afresh(&request, cache.as_ref(), folder, &libraries, &backend), Ok);
     let trace = side_files::read(&request, folder);
-    let explain = |error| failure::explain(error, &request, &libraries.runtime.logged(), trace.as_ref());
+    let explain = |error| {
+        let logged = libraries.runtime.logged();
+        match Fault::of_session(&logged, &libraries.folder, request.device) {
+            Some(fault) => fault.into(),
+            None => failure::explain(error, &request, &logged, trace.as_ref()),
+        }
+    };
     let (session, mut opened) = outcome.map_err(explain)?;
 
     opened.load_ns = opened.load_ns.max(load_time.as_nanos().try_into().ok());
