@@ -137,7 +137,7 @@ pub struct Provider {
     pub quantized_suffixes: Vec<String>,
     /// The form of QDQ model that it runs best, which `--precision` then makes.
     pub quantization: Quantization,
-    /// How many seconds opening a model may take where the user gives no `--timeout`, if wmk's default is too short.
+    /// Replaces the default of `--timeout`, which is for each step, where a compile may take longer than that.
     pub compile_timeout_s: Option<u64>,
 }
 
@@ -232,7 +232,7 @@ pub struct Runtime {
     /// Environment variables that name the user's own folder or wheel. The first one set wins.
     pub env: Vec<String>,
     /// Family names of the Windows packages that hold it, as Windows ML installs them. If no variable is set, the host
-    /// passes the folder of the newest one installed.
+    /// passes the folder of the newest one installed. `*` stands for any text.
     pub windows_packages: Vec<String>,
     /// The pinned wheel for each [`platform`].
     pub wheels: BTreeMap<String, Wheel>,

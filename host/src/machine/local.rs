@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::report;
-use wmk_plugin_api::{Capability, Devices, Request, Runtime};
+use wmk_plugin_api::{Capability, Devices, Manifest, Request, Runtime};
 
 use super::{Examination, Facts, Machine, facts, memory_speed};
 use crate::store::cache::Cache;
@@ -84,8 +84,7 @@ impl Machine for Local {
         site.runtimes = runtime::ensure_all(&plugin.manifest, &self.home, limits)?;
         site.hardware.clone_from(&self.facts().hardware);
         let launch = self.launch(plugin, &site, limits)?;
-        let slow_compile = plugin.manifest.provider.as_ref().and_then(|provider| provider.compile_timeout_s);
-        let timeout = slow_compile.filter(|_| limits.is_default_timeout).map_or(limits.timeout, Duration::from_secs);
+        let timeout = timeout_of(&plugin.manifest, limits);
         let worker = match task {
             // A compiler's reasons may be only in what it prints, so its plugin reads that back.
             Task::Call(Request::Compile(mut request)) => Worker::start_logged(&launch, timeout, |work_dir, log| {
@@ -109,5 +108,27 @@ impl Machine for Local {
         let workers = Workers { library: &options.library, home: &self.home, limits: examination.limits };
         wmk_conformance::check(&workers, &options)
             .map_err(|error| Error::usage(format!("cannot prepare the checks' files: {error}")))
+    }
+}
+
+fn timeout_of(manifest: &Manifest, limits: Limits) -> Duration {
+    let slow_compile = manifest.provider.as_ref().and_then(|provider| provider.compile_timeout_s);
+    slow_compile.filter(|_| limits.is_default_timeout).map_or(limits.timeout, Duration::from_secs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::plugins::catalogue;
+
+    #[test]
+    fn a_slow_compiler_gets_more_time_unless_the_user_set_a_limit() {
+        let seconds = |name: &str, limits| {
+            let manifest = catalogue::all().iter().find(|manifest| manifest.name == name).unwrap();
+            timeout_of(manifest, limits).as_secs()
+        };
+        assert_eq!(seconds("ryzenai", Limits::default()), 3600);
+        assert_eq!(seconds("qnn", Limits::default()), 900);
+        assert_eq!(seconds("ryzenai", Limits { is_default_timeout: false, ..Limits::default() }), 900);
     }
 }

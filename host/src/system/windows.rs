@@ -2,10 +2,9 @@
 #![allow(unsafe_code)]
 
 use std::path::PathBuf;
-use std::ptr::null_mut;
 
+use wildmatch::WildMatch;
 use windows_sys::Win32::Foundation::FILETIME;
-use windows_sys::Win32::Storage::Packaging::Appx::{GetPackagePathByFullName, GetPackagesByPackageFamily};
 use windows_sys::Win32::System::Diagnostics::Debug::{
     SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SEM_NOOPENFILEERRORBOX, SetErrorMode,
 };
@@ -54,41 +53,26 @@ pub fn cpu_times() -> Option<CpuTimes> {
     is_filled.then(|| CpuTimes { cores, busy, own: seconds(own_kernel) + seconds(own_user), stolen: None })
 }
 
-/// The folder of the newest package of a family that is installed for this user.
-pub fn package_folder(family: &str) -> Option<PathBuf> {
-    const MOST_PACKAGES: usize = 64;
-    // Wine has no packages, and Wine 8 aborts a program that asks for them.
-    if is_wine() {
-        return None;
-    }
-    let (mut names, mut text) = ([null_mut(); MOST_PACKAGES], [0; MOST_PACKAGES * 128]);
-    let (mut count, mut length) = (names.len() as u32, text.len() as u32);
-    // SAFETY: the name ends with NUL, and both buffers have the lengths given.
-    let status = unsafe {
-        GetPackagesByPackageFamily(
-            wide(family).as_ptr(),
-            &mut count,
-            names.as_mut_ptr(),
-            &mut length,
-            text.as_mut_ptr(),
-        )
-    };
-    // A full name is NAME_VERSION_ARCHITECTURE_RESOURCE_PUBLISHER.
-    let version = |name: &String| {
-        name.split('_').nth(1).map(|it| it.split('.').map(|part| part.parse().ok()).collect::<Vec<Option<u32>>>())
-    };
-    let newest = texts(&text).into_iter().filter(|_| status == 0).max_by_key(version)?;
-    let mut path = [0; 1024];
-    let mut length = path.len() as u32;
-    // SAFETY: the name ends with NUL, and the buffer has the length given.
-    let status = unsafe { GetPackagePathByFullName(wide(&newest).as_ptr(), &mut length, path.as_mut_ptr()) };
-    texts(&path).into_iter().next().filter(|_| status == 0).map(PathBuf::from)
+/// The folder of the newest package that is installed for this user, of a family that matches `pattern`.
+pub fn package_folder(pattern: &str) -> Option<PathBuf> {
+    // Win32 finds packages only by a family's exact name, and WindowsApps can't be listed.
+    const PACKAGES: &str =
+        r"Software\Classes\Local Settings\Software\Microsoft\Windows\CurrentVersion\AppModel\Repository\Packages";
+    let pattern = WildMatch::new_case_insensitive(pattern);
+    let packages = windows_registry::CURRENT_USER.open(PACKAGES).ok()?;
+    let installed = packages.keys().ok()?.filter_map(|full_name| {
+        let (_, version) = family_and_version(&full_name).filter(|(family, _)| pattern.matches(family))?;
+        let folder = PathBuf::from(packages.open(&full_name).ok()?.get_string("PackageRootFolder").ok()?);
+        folder.is_dir().then_some((version, folder))
+    });
+    installed.max().map(|(_, folder)| folder)
 }
 
-fn is_wine() -> bool {
-    let system = libloading::os::windows::Library::open_already_loaded("ntdll.dll");
-    // SAFETY: the function is looked up, and never called.
-    system.is_ok_and(|system| unsafe { system.get::<unsafe extern "C" fn()>(b"wine_get_version\0") }.is_ok())
+/// A full name is `NAME_VERSION_ARCHITECTURE_RESOURCE_PUBLISHER`, and its family is `NAME_PUBLISHER`.
+fn family_and_version(full_name: &str) -> Option<(String, Vec<u32>)> {
+    let [name, version, _, _, publisher] = full_name.split('_').collect::<Vec<_>>()[..] else { return None };
+    let version = version.split('.').map(|part| part.parse().ok()).collect::<Option<_>>()?;
+    Some((format!("{name}_{publisher}"), version))
 }
 
 pub fn wide(text: &str) -> Vec<u16> {

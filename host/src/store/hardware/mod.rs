@@ -13,6 +13,9 @@ use wmk_plugin_api::Hardware;
 const DEVICE_TREE: &str = "WMK_DEVICE_TREE";
 
 /// This machine's ids in lower case, sorted, such as `pci:1022:17f0:10:118000`, `acpi:qcom0d0a` and `driver:amdxdna`.
+///
+/// An NPU's driver also gives one such as `driver-version:amdxdna:2.21`, since a compiled model may not survive an
+/// update. Other drivers give none, so that theirs cost no compile.
 pub fn scan() -> Vec<String> {
     let mut ids = match std::env::var_os(DEVICE_TREE).filter(|root| !root.is_empty()) {
         Some(root) => sysfs::scan(Path::new(&root)),

@@ -6,6 +6,7 @@
 //! bus/platform/devices/*/of_node/compatible                      texts that each end with NUL
 //! firmware/devicetree/base/compatible                            the same, for the board and its chip
 //! bus/*/devices/*/driver                                         a link, there only while a driver is bound
+//! class/accel/accel0/device/driver/module/version                2.21.0; absent if the driver is the kernel's own
 //! ```
 
 use std::fs::DirEntry;
@@ -28,9 +29,11 @@ pub fn scan(root: &Path) -> Vec<String> {
                 "acpi" => ids.extend(acpi(&device)),
                 _ => ids.extend(compatible(&device.join("of_node"))),
             }
-            ids.extend(driver(&device));
+            ids.extend(driver(&device).map(|name| format!("driver:{name}")));
         }
     }
+    let accelerators = root.join("class/accel").read_dir().into_iter().flatten().flatten();
+    ids.extend(accelerators.filter_map(|entry| driver_version(root, &entry.path().join("device"))));
     ids
 }
 
@@ -57,7 +60,13 @@ fn compatible(node: &Path) -> Vec<String> {
 }
 
 fn driver(device: &Path) -> Option<String> {
-    Some(format!("driver:{}", device.join("driver").read_link().ok()?.file_name()?.to_str()?))
+    Some(device.join("driver").read_link().ok()?.file_name()?.to_str()?.to_owned())
+}
+
+fn driver_version(root: &Path, device: &Path) -> Option<String> {
+    let kernel_release = || text(root.join("../proc/sys/kernel/osrelease"));
+    let version = text(device.join("driver/module/version")).or_else(kernel_release)?;
+    Some(format!("driver-version:{}:{version}", driver(device)?))
 }
 
 #[cfg(all(test, unix))]
@@ -93,5 +102,23 @@ mod tests {
              pci:1022:17f0:10:118000"
         );
         assert!(scan(&root.path().join("missing")).is_empty());
+    }
+
+    #[test]
+    fn an_accelerators_driver_has_its_modules_version_or_else_the_kernels() {
+        let machine = tempfile::tempdir().unwrap();
+        let root = machine.path().join("sys");
+        let device = root.join("class/accel/accel0/device");
+        let driver = root.join("bus/pci/drivers/amdxdna");
+        let kernel = machine.path().join("proc/sys/kernel");
+        for folder in [&device, &driver.join("module"), &kernel] {
+            std::fs::create_dir_all(folder).unwrap();
+        }
+        std::os::unix::fs::symlink(&driver, device.join("driver")).unwrap();
+
+        std::fs::write(kernel.join("osrelease"), "6.17.0-14-generic\n").unwrap();
+        assert_eq!(scan(&root), ["driver-version:amdxdna:6.17.0-14-generic"]);
+        std::fs::write(driver.join("module/version"), "2.21.0\n").unwrap();
+        assert_eq!(scan(&root), ["driver-version:amdxdna:2.21.0"]);
     }
 }

@@ -4,16 +4,39 @@
 //! PCI\VEN_1022&DEV_17F0&SUBSYS_17F01022&REV_10\4&2B1&0&0142    a device's instance id
 //! PCI\VEN_1022&DEV_17F0&CC_118000                              one of its hardware ids, with the class
 //! ACPI\QCOM0D0A\2&DABA3FF&0                                    an instance id
+//! {f01a9d53-3ff6-48d2-9f97-c8a7004be10c}\0000                  its driver's key, which starts with the setup class
 //! ```
 
 #[cfg(windows)]
 pub fn scan() -> Vec<String> {
     let mut ids = Vec::new();
     for instance in ["PCI", "ACPI"].into_iter().flat_map(manager::present) {
-        ids.extend(id(&instance, &manager::property(&instance, manager::HARDWARE_IDS)));
-        ids.extend(manager::property(&instance, manager::SERVICE).iter().map(|name| format!("driver:{name}")));
+        let device = id(&instance, &manager::property(&instance, manager::HARDWARE_IDS));
+        ids.extend(device.clone());
+        let Some(driver) = manager::property(&instance, manager::SERVICE).pop() else { continue };
+        ids.push(format!("driver:{driver}"));
+        let Some(driver_key) = manager::property(&instance, manager::DRIVER_KEY).pop() else { continue };
+        if may_be_npu(&device.unwrap_or_default(), &driver_key) {
+            ids.extend(driver_version(&driver_key).map(|version| format!("driver-version:{driver}:{version}")));
+        }
     }
     ids
+}
+
+#[cfg(windows)]
+fn driver_version(driver_key: &str) -> Option<String> {
+    let drivers = windows_registry::LOCAL_MACHINE.open(r"SYSTEM\CurrentControlSet\Control\Class").ok()?;
+    drivers.open(driver_key).ok()?.get_string("DriverVersion").ok()
+}
+
+/// A driver may file its NPU under another setup class, so the PCI class counts too.
+fn may_be_npu(id: &str, driver_key: &str) -> bool {
+    const COMPUTE_ACCELERATOR: &str = "{f01a9d53-3ff6-48d2-9f97-c8a7004be10c}";
+    const SIGNAL_PROCESSOR: &str = ":118000";
+    const PROCESSING_ACCELERATOR: &str = ":120000";
+    driver_key.to_ascii_lowercase().starts_with(COMPUTE_ACCELERATOR)
+        || id.ends_with(SIGNAL_PROCESSOR)
+        || id.ends_with(PROCESSING_ACCELERATOR)
 }
 
 fn id(instance: &str, hardware_ids: &[String]) -> Option<String> {
@@ -35,7 +58,7 @@ fn field<'a>(id: &'a str, prefix: &str) -> Option<&'a str> {
 #[allow(unsafe_code)]
 mod manager {
     pub use windows_sys::Win32::Devices::DeviceAndDriverInstallation::{
-        CM_DRP_HARDWAREID as HARDWARE_IDS, CM_DRP_SERVICE as SERVICE,
+        CM_DRP_DRIVER as DRIVER_KEY, CM_DRP_HARDWAREID as HARDWARE_IDS, CM_DRP_SERVICE as SERVICE,
     };
     use windows_sys::Win32::Devices::DeviceAndDriverInstallation::{
         CM_GETIDLIST_FILTER_ENUMERATOR, CM_GETIDLIST_FILTER_PRESENT, CM_Get_DevNode_Registry_PropertyW,
@@ -90,5 +113,13 @@ mod tests {
         assert_eq!(id(npu, &[]).unwrap(), "pci:1022:17F0:10:000000");
         assert_eq!(id(r"ACPI\QCOM0D0A\2&DABA3FF&0", &[]).unwrap(), "acpi:QCOM0D0A");
         assert_eq!(id(r"PCI\odd", &[]), None);
+    }
+
+    #[test]
+    fn an_npu_is_known_by_its_setup_class_or_its_pci_class() {
+        let system = r"{4d36e97d-e325-11ce-bfc1-08002be10318}\0042";
+        assert!(may_be_npu("acpi:QCOM0D0A", r"{F01A9D53-3FF6-48D2-9F97-C8A7004BE10C}\0000"));
+        assert!(may_be_npu("pci:1022:1502:00:118000", system));
+        assert!(!may_be_npu("pci:1022:14e8:00:060000", system));
     }
 }

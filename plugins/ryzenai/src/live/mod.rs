@@ -1,6 +1,7 @@
 //! Live runs on the NPU, through the VitisAI provider of AMD's SDK or of Windows ML.
 
 mod hardware;
+mod junction;
 mod placement;
 mod plan;
 mod sdk;
@@ -62,7 +63,7 @@ pub(crate) fn open(request: &Open) -> Result<(Box<dyn Session>, Opened)> {
     let nodes = wmk_onnx::read(&request.model).map(|model| model.graph.nodes).unwrap_or_default();
     let has_node = |op_type: &str| nodes.iter().any(|node| node.op_type == op_type);
     let (is_quantised, runtime_version) = (has_node("DequantizeLinear"), runtime.version());
-    let circumstances = Circumstances { npu: npu.unwrap_or(Npu::Other), sdk: sdk.root, runtime_version, is_quantised };
+    let circumstances = Circumstances { npu: npu.unwrap_or(Npu::Other), sdk: &sdk.root, runtime_version, is_quantised };
     let plan = Plan::new(request, circumstances)?;
     let mut planned = request.clone();
     planned.options.clone_from(&plan.options);

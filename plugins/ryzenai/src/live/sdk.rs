@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use wmk_ort_session::{Runtime, Setup, check_loads, find_library};
 use wmk_plugin_api::{DeviceKind, Error, Result, Runtimes, WorkerEnvironment};
 
+use super::junction;
 use super::plan::{REPORT_FILE, XRT_INI_FILE};
 use crate::PROVIDER;
 
@@ -19,7 +20,7 @@ const BF16_LIBRARIES: [&str; 2] = ["flexml/flexml_extras/lib", "flexmlrt/lib"];
 const XRT_PREFIX: &str = "/opt/xilinx/xrt";
 
 pub(super) struct Sdk<'a> {
-    pub root: &'a Path,
+    pub root: PathBuf,
     /// For a `root` that holds the provider alone, as Windows ML's package does.
     separate_runtime: Option<&'a Path>,
 }
@@ -29,12 +30,13 @@ impl<'a> Sdk<'a> {
         let root = runtimes.get("ryzen-ai").ok_or_else(|| {
             Error::unavailable("the Ryzen AI SDK was not found\nInstall it, and set RYZEN_AI_INSTALLATION_PATH.")
         })?;
+        let root = junction::without_spaces(root, &std::env::temp_dir(), junction::create);
         Ok(Self { root, separate_runtime: runtimes.get("onnxruntime").map(PathBuf::as_path) })
     }
 
     fn library(&self, stem: &str) -> Option<PathBuf> {
         let full_build = FULL_BUILDS.iter().find_map(|folder| find_library(&self.root.join(folder), stem));
-        full_build.or_else(|| find_library(self.root, stem))
+        full_build.or_else(|| find_library(&self.root, stem))
     }
 
     /// `variable` reads the user's environment.
@@ -49,7 +51,7 @@ impl<'a> Sdk<'a> {
         xrt.iter().for_each(|xrt| _ = set("XILINX_XRT", xrt.display().to_string()));
 
         // The SDK's environment is a conda environment on Windows, and the SDK's own folder on Linux.
-        let pythons = variable("CONDA_PREFIX").into_iter().chain([self.root.to_owned()]);
+        let pythons = variable("CONDA_PREFIX").into_iter().chain([self.root.clone()]);
         let bf16 =
             pythons.flat_map(|prefix| site_packages(&prefix)).flat_map(|it| BF16_LIBRARIES.map(|lib| it.join(lib)));
         let own =
@@ -63,7 +65,7 @@ impl<'a> Sdk<'a> {
     /// Loads ONNX Runtime, and finds the provider in it or beside it.
     pub fn load(&self) -> Result<(&'static Runtime, Setup)> {
         let own = self.library("onnxruntime");
-        let runtime = Runtime::load(own.as_deref().or(self.separate_runtime).unwrap_or(self.root))?;
+        let runtime = Runtime::load(own.as_deref().or(self.separate_runtime).unwrap_or(&self.root))?;
         if runtime.has_built_in(PROVIDER) {
             return Ok((runtime, Setup::built_in(PROVIDER)));
         }
