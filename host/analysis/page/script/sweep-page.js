@@ -100,6 +100,7 @@ function describeSetting(setting) {
       part("Why it failed", failure && h("p.lines", prose(failure))),
       part("Why it can't win", setting.broken && h("p", prose(setting.broken))),
       part("Figures", figures),
+      part("Machine", setting.machine?.host && machineFacts(setting.machine)),
       part("To run it alone", h("code.command", command)),
     ],
   };

@@ -76,9 +76,10 @@ fn session(side: Subject) -> Option<Settings> {
 }
 
 fn machine(side: Subject) -> Option<Settings> {
-    let machine = side.of.report.machine.as_ref()?;
+    let machine = side.of.report.machine_of(side.profile)?;
     Some(known([
         ("wmk", Some(side.of.report.wmk_version.clone())),
+        ("host", machine.host.clone()),
         ("system", Some(format!("{} {}", machine.os, machine.arch))),
         ("system version", machine.os_version.clone()),
         ("CPU", machine.cpu.clone()),

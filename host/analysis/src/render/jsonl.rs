@@ -54,6 +54,7 @@ fn write_profile(it: &Profile, report: &Report, view: &View, out: &mut dyn Write
         "estimate_basis": it.estimate_basis, "shares": it.shares, "verdict": it.verdict, "top": it.top,
         "figures": it.figures, "target": it.target, "compiled": it.compiled, "phase": it.phase, "component": it.component,
         "tokens_per_s": it.tokens_per_s, "precision": it.precision, "accuracy": it.accuracy, "caveats": it.caveats,
+        "machine": report.machine_of(it),
     });
     write_row("profile", of, &head, out)?;
     write_rows("metric", of, &it.metrics, out)?;

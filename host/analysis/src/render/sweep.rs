@@ -69,6 +69,7 @@ fn document(sweep: &Sweep) -> Document {
         document.banner("Interrupted: these are the rounds that had been measured.");
     }
     document.fact("Model", sweep.model.iter().map(|model| model.name.clone()));
+    document.fact("Machine", sweep.machine.as_ref().and_then(|machine| machine.host.clone()));
     let rounds = sweep.settings.iter().map(|setting| setting.rounds_ns.len()).max().filter(|&rounds| rounds > 1);
     document.fact("Rounds", rounds.map(|rounds| format!("{rounds}, interleaved")));
     document.table(table(sweep));

@@ -65,9 +65,10 @@ function captureFacts(profile) {
   ]);
 }
 
-export function machineFacts({ cpu, logical_cores, os, arch, power_source, power_profile }) {
+export function machineFacts({ host, cpu, logical_cores, os, arch, power_source, power_profile }) {
   const power = [power_source, power_profile].filter(Boolean).join(", ");
   return facts([
+    ["Host", host],
     ["CPU", cpu],
     ["Logical cores", logical_cores],
     ["System", `${os} ${arch}`],
@@ -76,7 +77,8 @@ export function machineFacts({ cpu, logical_cores, os, arch, power_source, power
 }
 
 export function setupView(report, profile) {
-  const [model, machine] = [profile.model ?? report.model, report.machine];
+  const model = profile.model ?? report.model;
+  const machine = profile.machine ?? report.machine;
   const parts = [
     part("Source", captureFacts(profile)),
     part("Session", profile.live && sessionFacts(profile)),

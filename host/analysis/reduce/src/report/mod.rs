@@ -94,6 +94,11 @@ impl Report {
     pub fn model_of<'a>(&'a self, profile: &'a Profile) -> Option<&'a Model> {
         profile.model.as_ref().or(self.model.as_ref())
     }
+
+    /// Reports of wmk 1.1 name only one machine for all their profiles.
+    pub fn machine_of<'a>(&'a self, profile: &'a Profile) -> Option<&'a Machine> {
+        profile.machine.as_ref().or(self.machine.as_ref())
+    }
 }
 
 /// The options that shaped the analysis.

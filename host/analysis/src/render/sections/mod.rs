@@ -56,6 +56,7 @@ pub fn report(report: &Report, view: &View) -> Document {
 fn profile(document: &mut Document, profile: &Profile, report: &Report, view: &View) {
     summary::head(document, profile, view);
     overview::own_model(document, profile, report);
+    overview::own_machine(document, profile, report);
     match report.settings.by {
         Grouping::Track => tree::tracks(document, profile, &report.settings),
         Grouping::Scope => tree::scopes(document, profile, &report.settings, view),

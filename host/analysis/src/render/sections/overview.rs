@@ -8,7 +8,7 @@ use crate::judge::llm::same_provider;
 use crate::prose::{clipped, word};
 use crate::render::View;
 use crate::render::document::{Column, Document, Table};
-use crate::report::{Input, Model, Profile, Report};
+use crate::report::{Input, Machine, Model, Profile, Report};
 use crate::units;
 
 const MOST_PROFILES: usize = 32;
@@ -22,15 +22,23 @@ pub fn model(document: &mut Document, report: &Report) {
         _ => {}
     }
     pipelines(document, report);
-    if let Some(machine) = &report.machine {
-        let cores = machine.logical_cores.map(|cores| units::plural(cores, "logical core"));
-        let power = machine.power_source.as_ref().map(|source| format!("on {source}"));
-        let system = Some(format!("{} {}", machine.os, machine.arch));
-        document.fact(
-            "Machine",
-            [machine.cpu.clone(), cores, system, power, machine.power_profile.clone()].into_iter().flatten(),
-        );
+    document.fact("Machine", report.machine.iter().flat_map(machine_phrases));
+}
+
+/// A profile's machine, where the report's profiles ran on several.
+pub fn own_machine(document: &mut Document, profile: &Profile, report: &Report) {
+    if report.machine.is_none() {
+        document.fact("Machine", profile.machine.iter().flat_map(machine_phrases));
     }
+}
+
+fn machine_phrases(machine: &Machine) -> impl Iterator<Item = String> {
+    let cores = machine.logical_cores.map(|cores| units::plural(cores, "logical core"));
+    let power = machine.power_source.as_ref().map(|source| format!("on {source}"));
+    let system = Some(format!("{} {}", machine.os, machine.arch));
+    [machine.host.clone(), machine.cpu.clone(), cores, system, power, machine.power_profile.clone()]
+        .into_iter()
+        .flatten()
 }
 
 /// A profile's model and shapes, where the report's profiles differ in those.
