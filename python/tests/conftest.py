@@ -17,6 +17,8 @@ def working_directory(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
     folder.mkdir()
     monkeypatch.chdir(folder)
     monkeypatch.setenv("WMK_ASSUME_QUIET", "1")
+    # Otherwise wmk would find its Windows build in the checkout's `dist`, and check Intel's chips too.
+    monkeypatch.setenv("WMK_RELEASES", str(folder))
     return folder
 
 

@@ -100,6 +100,8 @@ impl Sandbox {
         command.env("ORT_DISABLE_TELEMETRY", "1").env("HF_HUB_DISABLE_TELEMETRY", "1");
         // Tests run side by side, and would each find the machine busy.
         command.env("WMK_ASSUME_QUIET", "1");
+        // Otherwise wmk would find the other platforms' builds in the checkout's `dist`.
+        command.env("WMK_RELEASES", self.path("releases"));
         command.env_remove("WMK_PLUGIN_PATH").env_remove("CLICOLOR_FORCE");
         command
     }

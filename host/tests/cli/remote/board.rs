@@ -63,7 +63,6 @@ impl<'a> Board<'a> {
     pub fn command(&self, line: &str) -> Command {
         let mut command = self.sandbox.command(line.split_whitespace());
         command.env("WMK_SSH", format!("ssh -F '{}'", self.sandbox.path("ssh/client").display()));
-        command.env("WMK_RELEASES", self.sandbox.path("releases"));
         command
     }
 
