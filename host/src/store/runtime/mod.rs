@@ -67,7 +67,9 @@ pub fn ensure_all(manifest: &Manifest, home: &Home, limits: Limits) -> Result<Ru
     // Nothing is downloaded for a plugin that cannot run anyway.
     let obstacles = manifest.runtimes.iter().filter_map(|runtime| match state(runtime, home) {
         State::Missing(reason) => Some(reason),
-        State::Fetchable { size } if limits.offline => Some(not_offline(runtime, size)),
+        State::Fetchable { size } if limits.offline => {
+            Some(format!("{} {}", not_offline(runtime, size), other_ways(runtime)))
+        }
         _ => None,
     });
     let obstacles: Vec<String> = obstacles.collect();
@@ -194,7 +196,12 @@ fn fetch_pinned(
         Ok(file)
     };
     fill(home, &entry(&runtime.name, &wheel.sha256), get).map_err(|reason| {
-        Error::unavailable(format!("cannot fetch {}: {reason}", title(runtime))).advise(other_ways(runtime))
+        // The runtime's variable names only this platform's wheel.
+        let step = match runtime.wheels.get(&platform()) == Some(wheel) {
+            true => other_ways(runtime),
+            false => format!("Or set PIP_FIND_LINKS to a folder that holds {}, and PIP_NO_INDEX to 1.", wheel.file),
+        };
+        Error::unavailable(format!("cannot fetch {}: {reason}", title(runtime))).advise(step)
     })
 }
 
@@ -239,8 +246,8 @@ pub fn title(runtime: &Runtime) -> String {
 }
 
 fn not_offline(runtime: &Runtime, size: u64) -> String {
-    let (title, size, other_ways) = (title(runtime), units::bytes(size as f64), other_ways(runtime));
-    format!("{title} ({size}) has not been fetched, and --offline forbids that. Run once without it. {other_ways}")
+    let size = units::bytes(size as f64);
+    format!("{} ({size}) has not been fetched, and --offline forbids that. Run once without it.", title(runtime))
 }
 
 fn other_ways(runtime: &Runtime) -> String {
