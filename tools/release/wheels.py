@@ -1,31 +1,49 @@
-"""Builds the wheels: `wmk-profiler` with maturin, and one for each plugin that it doesn't hold."""
+"""Builds the wheels: `wmk-profiler` with maturin, one for each plugin that it doesn't hold, and the guests'."""
 
 import json
 import runpy
 import shutil
-import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
-from cargo import LICENSES, ROOT, Build, Plugin, output_of
+from archives import write_zip
+from cargo import LICENSES, Plugin, run_builder, version
+from guests import GUESTS, Guest
+from platforms import OLDEST_GLIBC
+from toolchain import PROGRAMS, ROOT, Toolchain
 
 # First-party plugins are packed by the script that `wmk plugin new` gives to partners.
 PACKER = runpy.run_path(str(ROOT / "host/scaffold/build_wheel.py"))
 
 
-def build_wheels(folder: Path, build: Build, plugins: list[Plugin]) -> list[Path]:
+def build_wheels(folder: Path, toolchain: Toolchain, plugins: list[Plugin]) -> list[Path]:
     """Returns the wheel of `wmk-profiler` first."""
     [baseline] = (plugin for plugin in plugins if plugin.manifest.get("provider", {}).get("baseline"))
     extras = [plugin for plugin in plugins if plugin is not baseline]
+    # maturin fails if the executable needs a later glibc than this.
+    manylinux = ["--compatibility", "manylinux_" + OLDEST_GLIBC.replace(".", "_"), "--auditwheel=check"]
+    flags = [] if toolchain.platform.is_windows else manylinux
     with tempfile.TemporaryDirectory() as scratch:
-        project, built = Path(scratch, "python"), Path(scratch, "built")
+        project = Path(scratch, "python")
+        built = Path(scratch, "built")
         stage(project, baseline, extras)
-        output_of(sys.executable, "-m", "maturin", "build", *build.flags(), "--out", built, cwd=project)
+        run_builder(toolchain, PROGRAMS / "maturin", "build", *flags, "--out", built, cwd=project)
         [wheel] = built.iterdir()
         main = Path(shutil.copy(wheel, folder))
-    # maturin has worked out the oldest system that this toolchain's output runs on.
     tag = main.stem.rsplit("-", 1)[1]
     return [main, *(PACKER["write_wheel"](folder, it.manifest, [it.library, *LICENSES], tag) for it in extras)]
+
+
+def executable_in(wheel: Path) -> bytes:
+    with zipfile.ZipFile(wheel) as archive:
+        [entry] = (name for name in archive.namelist() if ".data/scripts/" in name)
+        return archive.read(entry)
+
+
+def pip_version() -> str:
+    """A hyphen, as in `1.2.0-rc.1`, would split a wheel's name."""
+    return version().replace("-", "")
 
 
 def stage(project: Path, baseline: Plugin, extras: list[Plugin]) -> None:
@@ -38,9 +56,25 @@ def stage(project: Path, baseline: Plugin, extras: list[Plugin]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
 
-    pins = {it.manifest["name"]: [f"wmk-plugin-{it.manifest['name']}=={it.manifest['version']}"] for it in extras}
+    pins = {plugin.name: [f"wmk-plugin-{plugin.name}=={plugin.manifest['version']}"] for plugin in extras}
     pins["all"] = [pin for [pin] in pins.values()]
+    pins |= {guest.extra: [f"{guest.package}=={pip_version()}"] for guest in GUESTS}
     settings = (project / "pyproject.toml").read_text(encoding="utf-8")
     settings = settings.replace('"../host/Cargo.toml"', json.dumps(str(ROOT / "host/Cargo.toml")))
     settings += "".join(f"{extra} = {json.dumps(wheels)}\n" for extra, wheels in pins.items())
     (project / "pyproject.toml").write_text(settings, encoding="utf-8")
+
+
+def write_guest_wheel(folder: Path, guest: Guest, archives: list[Path]) -> Path:
+    """It holds only data, so it installs on any platform."""
+    stem = f"{guest.package.replace('-', '_')}-{pip_version()}"
+    metadata = f"Metadata-Version: 2.1\nName: {guest.package}\nVersion: {pip_version()}\nSummary: {guest.summary}\n"
+    files = {f"{stem}.data/data/share/wmk/releases/{archive.name}": archive.read_bytes() for archive in archives}
+    files[f"{stem}.dist-info/METADATA"] = metadata.encode()
+    files[f"{stem}.dist-info/WHEEL"] = b"Wheel-Version: 1.0\nGenerator: wmk\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    record = f"{stem}.dist-info/RECORD"
+    rows = [f"{path},sha256={PACKER['digest'](content)},{len(content)}\n" for path, content in files.items()]
+    files[record] = "".join([*rows, f"{record},,\n"]).encode()
+    wheel = folder / f"{stem}-py3-none-any.whl"
+    write_zip(wheel, files)
+    return wheel
