@@ -14,38 +14,14 @@ from pathlib import Path
 from typing import Any
 
 import npu_models
+from cross import HEAVY_NODE, LIVE, MANIFESTS, ROOT, fetch_wheels, require
 
-ROOT = Path(__file__).resolve().parent.parent
-MANIFESTS = {path.parent.name: json.loads(path.read_text()) for path in sorted(ROOT.glob("plugins/*/plugin.json"))}
-ORT_PIN = json.loads((ROOT / "plugins/support/manifest/ort-pin.json").read_text())
-LIVE = ["onnxruntime", "qnn", "openvino"]
-HEAVY_NODE = "/body/heavy/Conv"
 MODEL = "modèle un.onnx"
 COMPILER = "x86_64-w64-mingw32-gcc"
 
 
 def windows_path(path: Path) -> str:
     return "Z:" + str(path).replace("/", "\\")
-
-
-def require(holds: bool, what: str, evidence: object) -> None:
-    if not holds:
-        sys.exit(f"FAILED: {what}\n{evidence}")
-    print(f"ok: {what}", flush=True)
-
-
-def fetch_wheels(folder: Path) -> dict[str, str]:
-    """Wine has no pip, so this machine's gets the pinned Windows wheels. wmk checks their digests."""
-    variables = {}
-    runtimes = [runtime for name in LIVE for runtime in MANIFESTS[name]["runtimes"] if "$include" not in runtime]
-    for runtime in [ORT_PIN, *runtimes]:
-        wheel = folder / runtime["wheels"]["windows-x86_64"]["file"]
-        if not wheel.exists():
-            tags = ["--platform=win_amd64", "--python-version=3." + wheel.name.split("-")[-3].removeprefix("cp3")]
-            pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--only-binary=:all:", *tags]
-            subprocess.run([*pip, "-d", folder, f"{runtime['name']}=={runtime['version']}"], check=True)
-        variables[runtime["env"][0]] = windows_path(wheel)
-    return variables
 
 
 class Wmk:
@@ -105,6 +81,28 @@ def check_profiling(wmk: Wmk) -> None:
     without = wmk.env["WINEDLLOVERRIDES"] + ";msvcp140=d"
     message = wmk.run("perf", "-m", model, "--ep", "cpu", status=3, WINEDLLOVERRIDES=without).stderr
     require("Visual C++" in message, "a missing Visual C++ runtime is named", message)
+
+
+def check_windows_packages(wmk: Wmk) -> None:
+    """Entries in the registry and empty folders stand in for Windows ML's packages."""
+    repository = r"HKCU\Software\Classes\Local Settings\Software\Microsoft\Windows\CurrentVersion\AppModel\Repository"
+    name = "Microsoft.WinML.AMD.NPU.EP.Framework.2"
+    newest = f"{name}_1.8.80.0_x64__8wekyb3d8bbwe"
+    removed = f"{name}_1.8.90.0_x64__8wekyb3d8bbwe"
+    installed = [f"{name}_1.8.9.0_x64__8wekyb3d8bbwe", newest, f"{name}_9.0.0.0_x64__otherpublisher"]
+    for package in [*installed, removed]:
+        folder = wmk.folder / "WindowsApps" / package
+        if package in installed:
+            folder.mkdir(parents=True)
+        value = ["/v", "PackageRootFolder", "/d", windows_path(folder), "/f"]
+        add = ["wine64", "reg", "add", rf"{repository}\Packages\{package}", *value]
+        subprocess.run(add, capture_output=True, check=True)
+    try:
+        doctor = wmk.json("doctor", "--timeout", "300")
+    finally:
+        subprocess.run(["wine64", "reg", "delete", repository, "/f"], capture_output=True, check=True)
+    [ryzenai] = (plugin for plugin in doctor["plugins"] if plugin["name"] == "ryzenai")
+    require(newest in json.dumps(ryzenai["runtimes"]), "the newest of AMD's Windows ML packages is found", ryzenai)
 
 
 def codes(profile: dict[str, Any]) -> set[str]:
@@ -186,11 +184,13 @@ def check_conformance(wmk: Wmk) -> None:
 
 def main() -> None:
     built, cache = map(Path, sys.argv[1:])
-    variables = fetch_wheels(cache / "wheels")
+    wheels = fetch_wheels(cache / "wheels", "windows-x86_64")
+    variables = {variable: windows_path(wheel) for variable, wheel in wheels.items()}
     with tempfile.TemporaryDirectory(prefix="wmk für Windows ") as folder:
         wmk = Wmk(built, Path(folder), variables)
         check_installing(wmk)
         check_profiling(wmk)
+        check_windows_packages(wmk)
         npu_models.write_all(wmk.folder)
         check_npu_estimates(wmk)
         check_npu_refusals(wmk)

@@ -4,7 +4,6 @@
 import argparse
 import json
 import os
-import shlex
 import shutil
 import subprocess
 import sys
@@ -46,7 +45,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--models", nargs="+", choices=MACS, default=list(MACS))
     parser.add_argument("--providers", nargs="*", choices=PROVIDERS, default=list(PROVIDERS), help="for `wmk perf`")
     parser.add_argument("--targets", nargs="*", choices=TARGETS, default=list(TARGETS), help="for `wmk check`")
-    parser.add_argument("--windows-wmk", type=shlex.split, metavar="COMMAND", help="starts wmk.exe, for lunar-lake")
     parser.add_argument("--folder", type=Path, default=ROOT / "target/acceptance", help="for models and reports")
     parser.add_argument("--wmk", type=Path, help="the executable to test, in place of a release build of this checkout")
     parser.add_argument("--this-python", action="store_true", help="it has requirements.txt; make no environment")
@@ -191,10 +189,9 @@ def main() -> int:
             print(f"   {rows[-1][-1]}", file=sys.stderr, flush=True)
         for target in arguments.targets:
             print(f"== {name} for {target}", file=sys.stderr, flush=True)
-            command = arguments.windows_wmk if arguments.windows_wmk and target == "lunar-lake" else wmk
             expected = checks.Expected("npu", MACS[name], model_products)
             output = folder / "reports" / f"{name}-{target}" / "report.json"
-            compiled.append([name, target, *accept_check(command, model, target, expected, output)])
+            compiled.append([name, target, *accept_check(wmk, model, target, expected, output)])
             print(f"   {compiled[-1][-1]}", file=sys.stderr, flush=True)
     print_table(PERF_COLUMNS, rows)
     print_table(CHECK_COLUMNS, compiled)
