@@ -44,6 +44,7 @@ def main() -> None:
         intel, qualcomm = json.loads(done.stdout)["profiles"]
         systems = [(profile["target"], profile["machine"]["os"]) for profile in (intel, qualcomm)]
         require(systems == list(zip(TARGETS, ["windows", "linux"], strict=True)), "one report has both", systems)
+        require(intel["machine"]["os_version"] == "Wine", "it says that Wine stood in for Windows", intel["machine"])
         slowest = intel["operators"][0]
         require(HEAVY_NODE in slowest["source_nodes"], "Intel's estimate ranks the heavy node first", slowest)
 

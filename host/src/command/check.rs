@@ -83,12 +83,7 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     let environment = &arguments.limits.apply(environment).with_hosts(&arguments.on.hosts);
     let output = &arguments.output;
     if arguments.list_targets {
-        let machine = match &arguments.on.hosts[..] {
-            [] => &*environment.machine,
-            [host] => environment.machine_on(host)?,
-            _ => return Err(Error::usage("--list-targets lists one machine's compilers; give --on once")),
-        };
-        return print_targets(&targets::list(environment, machine), output.format());
+        return print_targets(&targets::list(environment), output.format());
     }
     let request = arguments.request()?;
     let guard = |files| output.check_paths(files);

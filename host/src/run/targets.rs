@@ -42,15 +42,11 @@ fn manifests(environment: &Environment) -> impl Iterator<Item = &Manifest> {
 }
 
 /// Every target. It downloads nothing.
-pub fn list(environment: &Environment, machine: &dyn Machine) -> Vec<Listed> {
-    manifests(environment).flat_map(|manifest| list_on(environment, machine, manifest)).collect()
+pub fn list(environment: &Environment) -> Vec<Listed> {
+    manifests(environment).flat_map(|manifest| list_of(environment, manifest)).collect()
 }
 
 pub fn list_of(environment: &Environment, manifest: &Manifest) -> Vec<Listed> {
-    list_on(environment, &*environment.machine, manifest)
-}
-
-fn list_on(environment: &Environment, machine: &dyn Machine, manifest: &Manifest) -> Vec<Listed> {
     let listed = |(target, compiler): (&Target, Result<Compiler>)| Listed {
         name: target.name.clone(),
         aliases: target.aliases.clone(),
@@ -60,7 +56,7 @@ fn list_on(environment: &Environment, machine: &dyn Machine, manifest: &Manifest
         available: compiler.is_ok(),
         missing: compiler.err().map(|error| error.to_string()),
     };
-    manifest.targets.iter().zip(compilers(environment, machine, manifest)).map(listed).collect()
+    manifest.targets.iter().zip(compilers(environment, &*environment.machine, manifest)).map(listed).collect()
 }
 
 /// Where a target's compiler runs.

@@ -49,8 +49,13 @@ pub trait Route: Send + Sync {
     /// Returns once the far wmk has greeted.
     fn open(&self, timeout: Duration) -> Result<(Peer, Build)>;
 
+    /// What plays the system there, where that isn't the real one.
+    fn stand_in(&self) -> Option<String> {
+        None
+    }
+
     fn name(&self) -> String {
-        self.host().unwrap_or_else(|| "Wine".to_owned())
+        self.host().or_else(|| self.stand_in()).unwrap_or_default()
     }
 }
 
@@ -67,6 +72,8 @@ pub struct Remote {
     /// It runs one task at a time, as a machine that is being timed must anyway.
     connection: Mutex<Connection>,
     facts: Facts,
+    /// For a report whose link has dropped since its last result.
+    first_description: report::Machine,
     home: Home,
     cache: Cache,
     limits: Limits,
@@ -75,9 +82,19 @@ pub struct Remote {
 impl Remote {
     pub fn connect(route: Box<dyn Route>, home: &Home, cache: &Cache, limits: Limits) -> Result<Self> {
         let _span = tracing::info_span!("connect").entered();
-        let connection = Connection::open(&*route, home, cache, limits).map_err(|error| error.during(route.name()))?;
+        let named = |error: Error| error.during(route.name());
+        let mut connection = Connection::open(&*route, home, cache, limits).map_err(named)?;
+        let first_description = connection.ask(&Question::Describe).map_err(named)?;
         let facts = Facts { host: route.host(), ..connection.facts.clone() };
-        Ok(Self { route, connection: Mutex::new(connection), facts, home: home.clone(), cache: cache.clone(), limits })
+        Ok(Self {
+            route,
+            connection: Mutex::new(connection),
+            facts,
+            first_description,
+            home: home.clone(),
+            cache: cache.clone(),
+            limits,
+        })
     }
 
     pub fn over_ssh(host: &str, home: &Home, cache: &Cache, limits: Limits) -> Result<Self> {
@@ -121,7 +138,10 @@ impl Machine for Remote {
     }
 
     fn describe(&self) -> report::Machine {
-        report::Machine { host: self.route.host(), ..self.ask(&Question::Describe).unwrap_or_default() }
+        let mut machine = self.ask(&Question::Describe).unwrap_or_else(|_| self.first_description.clone());
+        machine.host = self.route.host();
+        machine.os_version = self.route.stand_in().or(machine.os_version);
+        machine
     }
 
     fn memory_gb_per_s(&self) -> Option<f64> {

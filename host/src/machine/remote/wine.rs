@@ -44,6 +44,10 @@ impl Route for Wine {
         None
     }
 
+    fn stand_in(&self) -> Option<String> {
+        Some("Wine".to_owned())
+    }
+
     fn open(&self, timeout: Duration) -> Result<(Peer, Build)> {
         let wine = program().ok_or_else(|| Error::unavailable("`wine` is not on the PATH"))?;
         let executable = releases::executable(PLATFORM, &self.cache)?;

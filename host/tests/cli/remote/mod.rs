@@ -69,6 +69,17 @@ fn an_empty_board_gets_what_it_needs_once_and_every_command_works_there() {
     assert_eq!([&providers[0]["label"], &providers[1]["label"]], ["cpu on board", "cpu on other"]);
     assert_eq!(providers[1]["outputs"][0]["relative_error"], 0.0);
 
+    let saved = "analyze artifacts/profiling_report.json";
+    sandbox.run(saved).exits(0).prints("Machine    board · ").prints("Machine    other · ");
+    sandbox.run(&format!("{saved} --format jsonl")).exits(0).prints(r#""host":"other""#);
+
+    for (report, on) in [("here", ""), ("there", "--on board")] {
+        board.run(&format!("perf -m tokens.onnx {QUICK} {on} --output {report}.json")).exits(0);
+    }
+    let moved = sandbox.run("diff here.json there.json --format json").exits(0).json();
+    let setup = items(&moved["comparisons"][0]["setup"]);
+    assert!(setup.iter().any(|it| it["name"] == "host" && it["after"] == "board"), "{setup:?}");
+
     let diff = format!("diff tokens.onnx tokens.onnx {QUICK} --rounds 2 --accuracy --min-sqnr 90 --on board");
     board.run(&diff).exits(0);
     let sweep = board.run(&format!("sweep -m tokens.onnx {QUICK} --rounds 2 --vary on=board,other --format json"));
