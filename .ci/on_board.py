@@ -12,7 +12,7 @@ from typing import Any
 from cross import require
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
-# qemu is a few hundred times slower than a board.
+# A short sequence and few runs, since qemu is slow.
 PERF = ["perf", "--profile", "-m", MODEL, "--dim", "sequence_length=16", "--iterations", "3", "--warmup", "1"]
 ELF_MACHINE = slice(18, 20)
 ELF_ARM64 = b"\xb7\x00"

@@ -23,6 +23,7 @@ def main() -> None:
         # As a user has it: none of the Wine settings of the other steps, and only the runtimes from an earlier run.
         variables = {key: value for key, value in os.environ.items() if not key.startswith("WINE")}
         variables |= {"WMK_HOME": str(folder / "home"), "WMK_RELEASES": releases}
+        variables["PATH"] = variables["PATH"].removesuffix(":/usr/lib/wine")
         runtimes = Path(cache, "runtimes")
         runtimes.mkdir(exist_ok=True)
         (folder / "home").mkdir()

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use wmk_analysis::error::{Error, Result};
+use wmk_analysis::error::{Error, Result, Status};
 use wmk_analysis::units;
 
 use super::messages::{ARGUMENT, GREETING};
@@ -28,6 +28,7 @@ const ANY_GREETING: &str = "wmk-link ";
 const PROBE: &str = r#"umask 077; home=${WMK_HOME:-${XDG_DATA_HOME:-$HOME/.local/share}/wmk}; echo
 echo "wmk-system $(uname -s)"; echo "wmk-processor $(uname -m)"; echo "wmk-home $home"
 echo "wmk-libc $(getconf GNU_LIBC_VERSION 2>/dev/null)"; echo "wmk-installed $(wmk --version 2>/dev/null </dev/null)"
+for copy in "$home"/cache/entries/*/wmk; do echo "wmk-copy $copy"; done
 wmk __serve 2>/dev/null </dev/null | head -n 2; echo; echo wmk-probed"#;
 
 /// The shell reads this whole line before it runs any of it, and leaves through `exec` or `exit`. So it never takes
@@ -49,6 +50,11 @@ struct Probed(Vec<String>);
 impl Probed {
     fn fact(&self, name: &str) -> &str {
         self.0.iter().find_map(|line| line.strip_prefix("wmk-")?.strip_prefix(name)).unwrap_or_default().trim()
+    }
+
+    fn has_copy(&self, key: &Key) -> bool {
+        let ending = format!("/{}/wmk", key.name());
+        self.0.iter().any(|line| line.starts_with("wmk-copy ") && line.ends_with(&ending))
     }
 
     /// As wheels and plugins name it.
@@ -117,7 +123,7 @@ impl Ssh {
     /// Starts a copy of `executable` there, which is made unless an earlier one is still there.
     fn start_copy(&self, mut shell: Peer, probed: &Probed, executable: &Path, timeout: Duration) -> Result<Peer> {
         let unreadable = |error| Error::unreadable(executable, error);
-        let key = Key::new(Kind::Copy, "wmk", &self.cache.digest(executable).map_err(unreadable)?);
+        let key = self.key_of(executable).map_err(unreadable)?;
         let file = File::open(executable).map_err(unreadable)?;
         let size = file.metadata().map_err(unreadable)?.len();
         shell.say(&format!("size={size}; folder=$home/cache/entries/{}", key.name()));
@@ -136,10 +142,18 @@ impl Ssh {
         }
     }
 
-    /// The executables that may run on `platform`, the better one first.
-    fn builds_for(&self, platform: &str) -> impl Iterator<Item = Result<(Build, PathBuf)>> {
-        let own = std::env::current_exe().ok().filter(|_| platform == wmk_plugin_api::platform());
-        let release = std::iter::once_with(move || releases::executable(platform, &self.cache));
+    fn key_of(&self, executable: &Path) -> std::io::Result<Key> {
+        Ok(Key::new(Kind::Copy, "wmk", &self.cache.digest(executable)?))
+    }
+
+    /// The executables that may run there, the better one first.
+    fn builds_for(&self, probed: &Probed) -> impl Iterator<Item = Result<(Build, PathBuf)>> {
+        let release = || releases::executable(&probed.platform(), &self.cache);
+        let is_there = |executable: &Path| self.key_of(executable).is_ok_and(|key| probed.has_copy(&key));
+        let own = std::env::current_exe().ok().filter(|_| probed.platform() == wmk_plugin_api::platform());
+        // A device that has only the release's build has refused this one before.
+        let own = own.filter(|own| is_there(own) || !release().is_ok_and(|release| is_there(&release)));
+        let release = std::iter::once_with(release);
         own.map(|path| Ok((Build::Own, path))).into_iter().chain(release.map(|path| Ok((Build::Release, path?))))
     }
 }
@@ -163,7 +177,7 @@ impl Route for Ssh {
         let platform = probed.platform();
         let mut shell = Some(shell);
         let mut first_failure = None;
-        for build in self.builds_for(&platform) {
+        for build in self.builds_for(&probed) {
             let started = build.and_then(|(build, executable)| {
                 // A shell that has failed to start one build is gone.
                 let shell = shell.take().map_or_else(|| self.start("sh").map(with_probe), Ok)?;
@@ -171,6 +185,8 @@ impl Route for Ssh {
             });
             match started {
                 Ok(started) => return Ok(started),
+                // No other build helps with a full disk.
+                Err(error) if error.status == Status::Failed => return Err(error),
                 Err(error) => first_failure = first_failure.or(Some(error)),
             }
         }

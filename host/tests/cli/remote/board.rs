@@ -60,9 +60,14 @@ impl<'a> Board<'a> {
         Some(board)
     }
 
+    /// The command line that logs in to it.
+    pub fn ssh(&self) -> String {
+        format!("ssh -F '{}'", self.sandbox.path("ssh/client").display())
+    }
+
     pub fn command(&self, line: &str) -> Command {
         let mut command = self.sandbox.command(line.split_whitespace());
-        command.env("WMK_SSH", format!("ssh -F '{}'", self.sandbox.path("ssh/client").display()));
+        command.env("WMK_SSH", self.ssh());
         command
     }
 

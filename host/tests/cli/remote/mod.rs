@@ -136,6 +136,31 @@ fn nothing_is_left_running_when_wmk_is_stopped_or_the_link_drops() {
 }
 
 #[test]
+fn a_copy_that_fails_or_is_cut_off_leaves_nothing_and_is_made_again() {
+    let sandbox = with_models();
+    let Some(board) = Board::start(&sandbox, ". \"$WMK_HOME/../limits\"") else { return };
+    std::fs::create_dir_all(board.home()).unwrap();
+    sandbox.write("board/limits", "");
+    board.run(&format!("perf -m tokens.onnx {QUICK} --on board")).exits(0);
+    let perf = format!("perf -m conv.onnx {QUICK} --on board");
+
+    sandbox.write("board/limits", "ulimit -f 100");
+    board.run(&perf).exits(4).says("board: copying").says("Free some room");
+    wait_until("nothing is left", || board.processes("").is_empty() && board.leftovers().is_empty());
+    sandbox.write("board/limits", "");
+
+    // The link ends within the weights. `dd` counts single bytes, so that it holds none back.
+    let mut cut_off = board.command(&perf);
+    let ssh = format!("dd bs=1 count=100000 status=none | {} \"$@\"", board.ssh());
+    let script = sandbox.write("short-link", ssh);
+    cut_off.env("WMK_SSH", format!("sh '{}'", script.display()));
+    Outcome::of(&mut cut_off).exits(4).says("Copying it's $(weights).bin").says("the link to it dropped");
+    wait_until("nothing is left", || board.processes("").is_empty() && board.leftovers().is_empty());
+
+    board.run(&perf).exits(0).says("Copying it's $(weights).bin");
+}
+
+#[test]
 fn a_host_that_cannot_be_reached_fails_alone() {
     let sandbox = with_models();
     let Some(board) = Board::start(&sandbox, "") else { return };
@@ -169,4 +194,28 @@ fn what_keeps_wmk_off_a_board_is_named() {
     board.run(&perf).exits(3).says("linux-riscv64.tar.gz").says("WMK_RELEASES");
     install_program(&sandbox, "wmk", "[ $1 = --version ] && echo wmk 0.9.0");
     board.run(&perf).exits(3).says("wmk 0.9.0 that is installed there can't serve");
+}
+
+#[test]
+fn a_board_that_refuses_this_build_gets_the_releases_once() {
+    let sandbox = sandbox!();
+    let Some(board) = Board::start(&sandbox, "") else { return };
+    // A word at its end makes this build the release's, and `chmod` stands in for a loader that takes no other.
+    let refusal = "echo \"wmk: version \\`GLIBC_2.34' not found\" >&2; exit 1";
+    let loader = format!("tail -c 7 \"$2\" | grep -q release && exec /bin/chmod \"$@\"; {refusal}");
+    install_program(&sandbox, "chmod", &loader);
+    sandbox.write("releases/wmk/wmk", [&std::fs::read(sandbox.executable()).unwrap()[..], b"release"].concat());
+    let archive = format!("wmk-{}-{}.tar.gz", env!("CARGO_PKG_VERSION"), wmk_plugin_api::platform());
+    let mut tar = Command::new("tar");
+    assert!(
+        tar.args(["-I", "gzip -1", "-cf", &archive, "wmk"])
+            .current_dir(sandbox.path("releases"))
+            .status()
+            .unwrap()
+            .success()
+    );
+
+    let copies = || board.run("cache list --on board").exits(0).stderr.matches("Copying wmk").count();
+    assert_eq!(copies(), 2);
+    assert_eq!(copies(), 0);
 }
