@@ -32,7 +32,7 @@ def run(command: list[str], folder: str) -> Run:
     output = subprocess.check_output(command, cwd=folder)
     seconds = time.perf_counter() - started
     [profile] = json.loads(output)["profiles"]
-    return Run(seconds, profile["latency_ns"]["median"])
+    return Run(seconds, profile["latency_ns"]["p50"])
 
 
 def interval_of_median(values: list[float]) -> tuple[float, float]:
@@ -67,13 +67,14 @@ def main() -> int:
     here += ["--iterations", "40", "--warmup", "5", *(f"--ep-options={option}" for option in arguments.ep_options)]
     there = [*here, "--on", arguments.host]
 
-    local, remote = [], []
+    local: list[Run] = []
+    remote: list[Run] = []
     with tempfile.TemporaryDirectory() as folder:
         # These fetch and copy everything.
         run(here, folder)
         run(there, folder)
         for pair in range(arguments.pairs):
-            turns: list[tuple[list[Run], list[str]]] = [(local, here), (remote, there)]
+            turns = [(local, here), (remote, there)]
             for runs, command in turns if pair % 2 else reversed(turns):
                 runs.append(run(command, folder))
 
