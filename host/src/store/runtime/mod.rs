@@ -126,7 +126,7 @@ fn ensure(runtime: &Runtime, home: &Home, limits: Limits) -> Result<PathBuf> {
 pub fn pinned(runtime: &Runtime, platform: &str, home: &Home, limits: Limits) -> Result<PathBuf> {
     let wheel = wheel_for(runtime, platform)?;
     if limits.offline && !home.runtimes().join(entry(&runtime.name, &wheel.sha256)).is_dir() {
-        return Err(Error::unavailable(not_offline(runtime, wheel.size)));
+        return Err(Error::unavailable(not_offline(runtime, wheel.size)).advise(other_ways_to(runtime, wheel)));
     }
     fetch_pinned(runtime, wheel, home, |runtime, wheel, folder| pip::download(runtime, wheel, folder, limits.timeout))
 }
@@ -196,12 +196,7 @@ fn fetch_pinned(
         Ok(file)
     };
     fill(home, &entry(&runtime.name, &wheel.sha256), get).map_err(|reason| {
-        // The runtime's variable names only this platform's wheel.
-        let step = match runtime.wheels.get(&platform()) == Some(wheel) {
-            true => other_ways(runtime),
-            false => format!("Or set PIP_FIND_LINKS to a folder that holds {}, and PIP_NO_INDEX to 1.", wheel.file),
-        };
-        Error::unavailable(format!("cannot fetch {}: {reason}", title(runtime))).advise(step)
+        Error::unavailable(format!("cannot fetch {}: {reason}", title(runtime))).advise(other_ways_to(runtime, wheel))
     })
 }
 
@@ -248,6 +243,16 @@ pub fn title(runtime: &Runtime) -> String {
 fn not_offline(runtime: &Runtime, size: u64) -> String {
     let size = units::bytes(size as f64);
     format!("{} ({size}) has not been fetched, and --offline forbids that. Run once without it.", title(runtime))
+}
+
+/// The runtime's variable can name only this platform's wheel.
+fn other_ways_to(runtime: &Runtime, wheel: &Wheel) -> String {
+    match runtime.wheels.get(&platform()) == Some(wheel) {
+        true => other_ways(runtime),
+        false => {
+            format!("With no network, set PIP_NO_INDEX to 1 and PIP_FIND_LINKS to a folder that has {}.", wheel.file)
+        }
+    }
 }
 
 fn other_ways(runtime: &Runtime) -> String {

@@ -75,6 +75,16 @@ fn offline_says_what_is_missing_and_how_to_get_it() {
 }
 
 #[test]
+fn another_platforms_wheel_is_not_asked_for_by_this_ones_variable() {
+    let mut fixture = Fixture::new();
+    let mut wheel = fixture.runtime.wheels[&platform()].clone();
+    wheel.file = "acme-1.0-py3-none-linux_riscv64.whl".into();
+    fixture.runtime.wheels.insert("linux-riscv64".into(), wheel);
+    let message = pinned(&fixture.runtime, "linux-riscv64", &fixture.home, offline()).unwrap_err().to_string();
+    assert!(message.contains("linux_riscv64.whl") && !message.contains("WMK_TEST_ACME"), "{message}");
+}
+
+#[test]
 fn a_wheel_with_another_digest_is_not_unpacked() {
     let fixture = Fixture::new();
     File::options().append(true).open(fixture.wheel()).unwrap().write_all(b"more").unwrap();
