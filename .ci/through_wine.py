@@ -42,7 +42,9 @@ def main() -> None:
         both = [f"--target={target}" for target in TARGETS]
         done = check(*both, "--require-accelerator")
         require(done.returncode == 0, "the Linux wmk checks Intel's chip beside Qualcomm's", done.stderr)
-        intel, qualcomm = json.loads(done.stdout)["profiles"]
+        report = json.loads(done.stdout)
+        intel, qualcomm = report["profiles"]
+        require(report["machine"] is None, "neither system is given as the whole report's", report["machine"])
         systems = [(profile["target"], profile["machine"]["os"]) for profile in (intel, qualcomm)]
         require(systems == list(zip(TARGETS, ["windows", "linux"], strict=True)), "one report has both", systems)
         require(intel["machine"]["os_version"] == "Wine", "it says that Wine stood in for Windows", intel["machine"])

@@ -41,7 +41,8 @@ pub fn describe(environment: &Environment, variants: &[&Variant], report: &mut R
         profile.machine = Some(variant.place.machine.describe());
     }
     let first = report.profiles.first().and_then(|profile| profile.machine.clone());
-    report.machine = first.filter(|_| variants.iter().all(|it| it.place.hardware() == variants[0].place.hardware()));
+    let is_first_ones = |it: &&Variant| std::ptr::addr_eq(it.place.machine, variants[0].place.machine);
+    report.machine = first.filter(|_| variants.iter().all(is_first_ones));
     report.model = models.first().cloned().flatten();
     if models.iter().any(|model| *model != report.model) {
         report.profiles.iter_mut().zip(models).for_each(|(profile, model)| profile.model = model);
