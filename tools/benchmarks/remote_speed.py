@@ -29,9 +29,11 @@ class Run:
 
 def run(command: list[str], folder: str) -> Run:
     started = time.perf_counter()
-    output = subprocess.check_output(command, cwd=folder)
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     seconds = time.perf_counter() - started
-    [profile] = json.loads(output)["profiles"]
+    if done.returncode != 0:
+        sys.exit(done.stderr)
+    [profile] = json.loads(done.stdout)["profiles"]
     return Run(seconds, profile["latency_ns"]["p50"])
 
 
