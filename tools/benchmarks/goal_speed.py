@@ -94,13 +94,37 @@ def main() -> None:
             print(f"{tool}: {cost}, {figures}", flush=True)
 
         model = given.model
-        fix = [given.wmk, "fix", "-m", model, "--ep", "cpu", "--precision", "int8", "--min-sqnr", given.min_sqnr]
-        paths = ["--input-data", folder_of(files, work / "all"), "--save", results["wmk"], "-o", work / "fix.json"]
+        fix: Command = [
+            given.wmk,
+            "fix",
+            "-m",
+            model,
+            "--ep",
+            "cpu",
+            "--precision",
+            "int8",
+            "--min-sqnr",
+            given.min_sqnr,
+        ]
+        paths: Command = [
+            "--input-data",
+            folder_of(files, work / "all"),
+            "--save",
+            results["wmk"],
+            "-o",
+            work / "fix.json",
+        ]
         report("wmk", run([*fix, *paths]))
         [quantized] = json.loads((work / "fix.json").read_text())["fix"]["quantized"]
         calibration = folder_of(files[: quantized["calibration_samples"]], work / "calibration")
         validation = folder_of(files[-quantized["search_samples"] :], work / "validation")
-        peer = [sys.executable, Path(__file__).with_name("nncf_goal.py"), model, results["nncf"], given.min_sqnr]
+        peer: Command = [
+            sys.executable,
+            Path(__file__).with_name("nncf_goal.py"),
+            model,
+            results["nncf"],
+            given.min_sqnr,
+        ]
         report("nncf", run([*peer, calibration, validation]))
 
 
