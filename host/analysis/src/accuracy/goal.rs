@@ -50,6 +50,11 @@ impl Goal {
         }
     }
 
+    /// Whether `accuracy` has answers, but too few to show the goal.
+    pub fn needs_more(self, accuracy: &Accuracy) -> bool {
+        Agreement::of(accuracy).is_some_and(|agreement| agreement.answers < self.fewest_answers())
+    }
+
     /// `label` names where the outputs are from.
     pub fn gate(self, label: &str, accuracy: Option<&Accuracy>) -> (GateStatus, String) {
         match accuracy.map_or_else(|| Err(uncompared()), |accuracy| self.judge(accuracy)) {

@@ -89,7 +89,7 @@ fn noise_in_the_padding_alone_breaks_no_quantised_model_and_still_fails_the_gate
     let accuracy = Accuracy { outputs: outputs.errors(), quantized: true, ..Accuracy::default() };
     assert_eq!(accuracy.outputs[0].unpadded_sqnr_db.map(f64::round), Some(20.0));
     assert_eq!(judge::breakage(&accuracy), None);
-    assert_eq!(judge::gate("cpu", Some(&accuracy), 10.0).0, crate::report::GateStatus::Failed);
+    assert_eq!(Goal::Sqnr(10.0).gate("cpu", Some(&accuracy)).0, crate::report::GateStatus::Failed);
     assert!(judge::breakage(&Accuracy { quantized: false, ..accuracy }).is_some());
 }
 

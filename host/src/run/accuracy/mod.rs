@@ -30,6 +30,9 @@ use crate::store::cache::Kind;
 use crate::store::named::NamedModel;
 use crate::system::cleanup::Scratch;
 
+/// An emulator takes seconds for each sample, and a goal may have hundreds.
+const EMULATOR_PATIENCE: Duration = Duration::from_secs(300);
+
 /// How much of a model's results to hold against the CPU's.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Scrutiny {
@@ -39,6 +42,8 @@ pub enum Scrutiny {
     /// None of them: only where its nodes run is asked.
     Placement,
     Outputs,
+    /// The same, but an emulator gets only as many samples as it does in [`EMULATOR_PATIENCE`].
+    OutputsInTime,
     InnerTensors,
 }
 
@@ -108,7 +113,12 @@ pub fn assess(
     scrutiny: Scrutiny,
     profile: &Profile,
 ) -> (Option<Accuracy>, Vec<Finding>) {
-    let compared = Sides::new(environment, variants).and_then(|sides| Ok((outputs::compare(&sides)?, sides)));
+    let compared = Sides::new(environment, variants).and_then(|mut sides| {
+        if scrutiny == Scrutiny::OutputsInTime && variants[1].place.device == DeviceKind::Emulator {
+            sides.patience = EMULATOR_PATIENCE;
+        }
+        Ok((outputs::compare(&sides)?, sides))
+    });
     let ((mut accuracy, plain), sides) = match compared {
         Ok(compared) => compared,
         Err(error) => return (None, vec![findings::failed("outputs", &error)]),

@@ -24,9 +24,11 @@ pub fn compare(sides: &Sides) -> Result<(Accuracy, PlainOutputs)> {
     let reference = &sides.variants[0].workload;
     let mut outputs = tally_for(sides.environment, reference);
     let mut plain = PlainOutputs { tensors: Default::default(), folder: Scratch::new()? };
+    let mut compared = 0;
     sides.run(sides.variants.map(|variant| &*variant.workload.model.path), |sample, [expected, found]| {
         outputs.set_mask(samples::token_mask(&sides.samples[sample][0]));
         add_sample(&mut outputs, expected, found);
+        compared += 1;
         let is_expected = |name: &str| expected.iter().any(|it| it.name == name);
         for extra in found.iter().filter(|found| !is_expected(&found.name)) {
             outputs.refuse(&extra.name, "the reference has no such output".to_owned());
@@ -39,7 +41,7 @@ pub fn compare(sides: &Sides) -> Result<(Accuracy, PlainOutputs)> {
         if sample == 0 { plain.keep([expected, found]) } else { Ok(()) }
     })?;
     let accuracy = Accuracy {
-        samples: sides.samples.len() as u32,
+        samples: compared,
         on_calibration_samples: sides.samples.iter().any(|[sample, _]| samples::is_calibration(sides.variants, sample)),
         ..described(sides.variants, &outputs)
     };

@@ -5,7 +5,7 @@ use std::io::BufReader;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use wmk_analysis::accuracy::Values;
 use wmk_analysis::error::{Error, Result};
@@ -20,6 +20,8 @@ use crate::worker::{Running, Sample, Task, TensorsTask, Update};
 
 /// Once this much of the reference's tensors is on disk, the candidate catches up. It then holds as much again at most.
 const MOST_WAITING_BYTES: u64 = 1 << 30;
+/// However long they take.
+const FEWEST_IN_HASTE: usize = 4;
 const READ_BUFFER_BYTES: usize = 1 << 16;
 
 pub struct Sides<'a> {
@@ -31,6 +33,8 @@ pub struct Sides<'a> {
     pub timeout: Duration,
     /// Runs both graphs node for node as written.
     pub unoptimized: bool,
+    /// The candidate takes no more samples once it has run for this long.
+    pub patience: Duration,
     _inputs: Option<Scratch>,
 }
 
@@ -39,7 +43,15 @@ impl<'a> Sides<'a> {
         let scratch = Scratch::new()?;
         let samples = samples::all(environment, variants, &scratch)?;
         let timeout = environment.limits.timeout;
-        Ok(Self { environment, variants, samples, timeout, unoptimized: false, _inputs: Some(scratch) })
+        Ok(Self {
+            environment,
+            variants,
+            samples,
+            timeout,
+            unoptimized: false,
+            patience: Duration::MAX,
+            _inputs: Some(scratch),
+        })
     }
 
     pub fn on_timed_sample(
@@ -53,6 +65,7 @@ impl<'a> Sides<'a> {
             samples: samples::timed(variants)?,
             timeout,
             unoptimized: false,
+            patience: Duration::MAX,
             _inputs: None,
         })
     }
@@ -66,7 +79,9 @@ impl<'a> Sides<'a> {
             ..Sampler::new(self.environment, self.variants[side])
         });
         let mut done = 0;
-        while done < self.samples.len() {
+        let started = Instant::now();
+        let has_time = |done: usize| done < FEWEST_IN_HASTE || started.elapsed() < self.patience;
+        while done < self.samples.len() && has_time(done) {
             let left = |side: usize| Vec::from_iter(self.samples[done..].iter().map(|pair| &pair[side]));
             let (mut waiting, mut bytes) = (Vec::new(), 0);
             reference.run(&left(0), |given| {
@@ -79,7 +94,7 @@ impl<'a> Sides<'a> {
                 let expected = waiting.next().ok_or_else(|| Error::failed("the worker gave too many results"))?;
                 each(done, [&expected.tensors, &found.tensors])?;
                 done += 1;
-                Ok(ControlFlow::Continue(()))
+                Ok(if has_time(done) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
             })?;
         }
         Ok(())
