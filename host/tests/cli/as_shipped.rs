@@ -12,7 +12,7 @@ const CHECK: &str = "check -m model.onnx --target snapdragon-x-elite";
 fn a_fit_at_dimensions_that_wmk_chose_says_so_and_passes_no_gate() {
     let sandbox = with_case("check/dynamic-as-shipped");
     let shown = sandbox.run(CHECK).exits(0).prints("needs fixed shapes, such as batch=1");
-    shown.prints("make_dynamic_shape_fixed").prints("add_free_dimension_override_by_name");
+    shown.prints("`wmk fix`").prints("add_free_dimension_override_by_name");
     assert_eq!(warnings(&profile(&sandbox, CHECK)), ["needs_fixed_shapes"]);
     let on_emulator = "perf -m model.onnx --ep qnn:emulator --iterations 1 --warmup 0";
     for command in [CHECK, on_emulator] {

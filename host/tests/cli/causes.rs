@@ -31,7 +31,7 @@ fn shapes_at_which_the_model_runs_nowhere_are_blamed_and_no_operator() {
 #[test]
 fn weights_that_are_also_inputs_are_one_cause() {
     let cause = only_cause(&with_case("check/weights-as-inputs"), "weights_as_inputs");
-    assert_holds(&cause, "advice", "remove_initializer_from_input");
+    assert_holds(&cause, "advice", "`wmk fix`");
 }
 
 #[test]

@@ -142,7 +142,7 @@ fn input_data_past_a_limit_is_refused() {
         [b"\x93NUMPY\x01\0\x64\0", format!("{header:100}").as_bytes()].concat()
     };
     let cases = [
-        (array(u64::MAX), "take more than 4 GiB"),
+        (array(u64::MAX), "takes more than 4 GiB"),
         (array(GIB), "takes more than 4 GiB"),
         (b"\x93NUMPY\x02\0\xff\xff\xff\xff".to_vec(), "not a NumPy array"),
     ];

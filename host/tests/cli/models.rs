@@ -79,9 +79,9 @@ fn openvino_ir_runs_on_openvino_and_others_say_why_they_cannot() {
     sandbox.write("ir/net.xml", RELU_IR);
     sandbox.run("perf -m ir/net.xml").exits(2).says("net.bin");
     sandbox.write("ir/net.bin", "");
-    let report = sandbox.run(&format!("perf --profile -m ir --batch-size 3 {QUICK}")).exits(0).json();
+    let report = sandbox.run(&format!("perf --profile -m ir --batch-size 30000 {QUICK}")).exits(0).json();
     assert!(report["profiles"][0]["live"]["provider"].as_str().unwrap().starts_with("openvino"));
-    assert_eq!(report["model"]["inputs"][0]["shape"], serde_json::json!([3, 8]));
+    assert_eq!(report["model"]["inputs"][0]["shape"], serde_json::json!([30000, 8]));
     sandbox.run("perf -m ir/net.xml --ep cpu").exits(3).says("it is OpenVINO IR, which only openvino reads");
     let both = sandbox.run(&format!("perf -m ir/net.xml --ep cpu --ep openvino:cpu {QUICK}")).exits(3).json();
     assert_eq!((items(&both["profiles"]).len(), items(&both["failures"]).len()), (1, 1));

@@ -70,9 +70,15 @@ impl Workshop {
     pub fn ask(&self, plugin: &str, precision: &str, more: Value) -> Value {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../plugins/{plugin}/plugin.json"));
         let manifest: Manifest = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+        let plain = json!({
+            "output": "variant.onnx", "steps": [], "wide_tensors": [], "wide_nodes": [], "narrow_nodes": [], "float_nodes": [],
+        });
         let mut request = json!({
             "model": "net.onnx",
-            "output": "variant.onnx",
+            "job": {"plans": [plain], "checks": true},
+            "study": null,
+            "by_channel": true,
+            "fixed_dims": {},
             "precision": precision,
             "form": manifest.provider.unwrap().quantization,
             "samples": self.samples,
@@ -86,7 +92,7 @@ impl Workshop {
 
     pub fn make_with(&self, plugin: &str, precision: &str, more: Value) -> Model {
         let answer = self.ask(plugin, precision, more);
-        assert!(answer["done"]["has_attention"].is_boolean(), "{plugin} {precision}: {answer}");
+        assert!(answer["done"][0]["has_attention"].is_boolean(), "{plugin} {precision}: {answer}");
         wmk_onnx::read(self.sandbox.path("variant.onnx")).unwrap()
     }
 
@@ -95,7 +101,7 @@ impl Workshop {
     }
 
     pub fn notes(&self) -> String {
-        self.sandbox.json("answer.json")["done"]["notes"].to_string()
+        self.sandbox.json("answer.json")["done"][0]["notes"].to_string()
     }
 
     pub fn output(&self, model: &str, sample: &Value) -> Vec<f64> {

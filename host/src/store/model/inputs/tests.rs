@@ -131,7 +131,7 @@ fn arrays_that_do_not_fit_are_refused() {
         (("x", "|u1", "'shape': (1, 1)", &[200]), "holds 200, but the model takes i8"),
         (("x", "<f4", "'shape': (1, 1)", &half), "holds 0.5"),
         (("x", "|O", "'shape': (1, 1)", &[]), "not a plain number"),
-        (("x", "|u1", "'shape': (9999999999999, 9999999999999)", &[]), "the model takes"),
+        (("x", "|u1", "'shape': (9999999999999, 9999999999999)", &[]), "more than 4 GiB"),
         (("x", "|u1", "'shape': ((((((((1,),),),),),),),)", &[]), "gives no shape"),
     ] {
         let message = feed_npz(taking(Onnx::I8, dims!["batch", 1]), &[array]).unwrap_err().to_string();
