@@ -125,10 +125,17 @@ def calibrate(model: onnx.ModelProto, samples: list[list[Json]], layers: list[La
     return seen
 
 
+def session_options() -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    # Threads that spin between the many small nodes would take the cores from the one that works.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return options
+
+
 def probed_session(
     model: onnx.ModelProto, tensors: set[str], counts: dict[ChannelKey, int]
 ) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
+    options = session_options()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # In this order a tensor is probed, and freed, soon after it is made.
     options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED

@@ -5,7 +5,7 @@ All of it is one session of the float model, with a switch at each rounding, and
 
 import numpy as np
 import onnxruntime
-from calibration import Sample, read_sample
+from calibration import Sample, read_sample, session_options
 from exchange import Json, step
 from graphs import replace_input
 from masks import Ranges
@@ -14,7 +14,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 # The samples that suffer most are looked for among this many.
-MOST_SCREENED = 24
+MOST_SCREENED = 16
 # The roundings share about this many runs, and each gets at most this many samples.
 RUNS = 200
 MOST_SAMPLES = 3
@@ -31,7 +31,7 @@ def measure(model: onnx.ModelProto, groups: list[list[str]], ranges: Ranges, sam
         return []
     step("Ranking the layers")
     add_switches(model.graph, groups, ranges)
-    session = onnxruntime.InferenceSession(model.SerializeToString())
+    session = onnxruntime.InferenceSession(model.SerializeToString(), session_options())
 
     def run(sample: Sample, rounded: range) -> list[np.ndarray]:
         switches = {f"switch:{index}": np.array(index in rounded) for index in range(len(groups))}

@@ -19,6 +19,7 @@ use crate::run::fix::{self, Fixed, Fixer};
 use crate::run::import::Importer;
 use crate::run::models::ModelOptions;
 use crate::run::place::PlaceOptions;
+use crate::run::rounds::Counts;
 use crate::run::runner::{self, Orders};
 use crate::run::{Environment, Place, Request, Resolver, Variant, feed};
 use crate::store::artifacts::{Artifacts, DEFAULT_FIX_REPORT, RawFiles};
@@ -181,7 +182,9 @@ fn check_results<'a>(
         }
     }
     let scrutiny = if is_judged.contains(&true) { Scrutiny::OutputsInTime } else { Scrutiny::Usual };
-    let orders = Orders { run_folder: artifacts.run_folder(), scrutiny, ..Orders::default() };
+    // `wmk perf` is for timing. This only shows where the nodes run.
+    let counts = Counts { warmup: Some(1), iterations: Some(5), rounds: None };
+    let orders = Orders { counts, run_folder: artifacts.run_folder(), scrutiny };
     runner::run(fixer.environment, &variants, orders, importer, report)?;
     wmk_analysis::rebuild(report);
     Ok(variants)

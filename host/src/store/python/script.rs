@@ -86,6 +86,8 @@ impl Python<'_> {
         // Not even byte code is written into the user's environment, and wmk's own ignores the user's packages.
         command.args(if self.named.is_some() { ["-B"].as_slice() } else { &["-E", "-s"] });
         command.arg("-c").arg(format!("import exchange; exchange.serve('{}')", tool.name()));
+        // The quantiser multiplies no large matrices, and starting a thread for each core costs more than its work.
+        command.envs((tool == Tool::Precision).then_some(("OPENBLAS_NUM_THREADS", "1")));
         command.envs(VARIABLES).env_remove("PYTHONSAFEPATH");
         let ending = supervise(&mut command, folder, "Starting Python", self.timeout).map_err(|error| {
             Error::unavailable(format!("cannot start the Python {}: {error}", interpreter.display()))
