@@ -53,6 +53,10 @@ pub struct Operator {
     pub matmul: Option<MatMul>,
     /// Values of the profile's [`Metric`](crate::Metric)s, each the mean of a call.
     pub metrics: BTreeMap<String, f64>,
+    /// The most memory that the runtime had in use on its device during one of its calls, where the runtime says.
+    pub memory_bytes: Option<u64>,
+    /// The most that one of its calls added to the memory in use.
+    pub allocated_bytes: Option<u64>,
     /// Clues to the ONNX nodes that it stands for.
     pub origin: Origin,
 }

@@ -13,6 +13,7 @@ mod idle;
 mod interner;
 mod launches;
 mod lost;
+mod memory;
 mod modules;
 mod nesting;
 mod operators;

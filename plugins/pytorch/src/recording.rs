@@ -15,6 +15,7 @@ use wmk_plugin_api::{Class, NONE};
 use wmk_trace_event::{Event, Phase, Value};
 
 use crate::interner::Interner;
+use crate::memory::Level;
 use crate::modules::{MODULE_PREFIX, ModuleCall};
 use crate::steps::{self, STEP_PREFIX, Step};
 
@@ -94,6 +95,8 @@ pub struct Recording {
     pub details: Interner<[String; DETAILS.len()]>,
     /// The most bytes that PyTorch had allocated and reserved, by whether the device is the CPU, and by its id.
     pub memory: BTreeMap<(bool, u64), [u64; 2]>,
+    /// What it had allocated over time, by the same key.
+    pub memory_levels: BTreeMap<(bool, u64), Vec<Level>>,
     pub has_python_frames: bool,
     /// Events of a category that isn't known.
     pub unknown: u64,
@@ -223,6 +226,9 @@ impl Recording {
         for (most, key) in self.memory.entry(device).or_default().iter_mut().zip(["Total Allocated", "Total Reserved"])
         {
             *most = event.arg(key).count().unwrap_or(0).max(*most);
+        }
+        if let Some((time, bytes)) = event.start().zip(event.arg("Total Allocated").count()) {
+            self.memory_levels.entry(device).or_default().push(Level { time, bytes });
         }
     }
 }

@@ -15,6 +15,7 @@ use crate::collectives::{self, Collectives};
 use crate::compiling::{self, Compiles};
 use crate::launches::{self, Launch};
 use crate::lost::{self, Earlier, Unanswered};
+use crate::memory::Levels;
 use crate::nesting::Nesting;
 use crate::recording::{DETAILS, HostEvent, HostKind, Recording};
 use crate::steps::{self, Runs};
@@ -33,6 +34,7 @@ pub struct Timeline {
     pub unseen_work: Option<Range<i64>>,
     pub unanswered: Unanswered,
     pub cuts: Cuts,
+    pub memory: Levels,
 }
 
 /// Sends the events, and adds all that they refer to to `profile`.
@@ -72,7 +74,8 @@ impl Timeline {
         if let Some(((start, end), unseen)) = runs.periods.first_mut().zip(unseen_work.as_ref()) {
             *start = unseen.end.min(*end);
         }
-        Self { recording, nesting, launches, runs, compiles, earlier, unseen_work, unanswered, cuts }
+        let memory = Levels::of(&recording, recording.device.is_empty());
+        Self { recording, nesting, launches, runs, compiles, earlier, unseen_work, unanswered, cuts, memory }
     }
 
     pub fn is_on_cpu(&self) -> bool {
@@ -154,6 +157,7 @@ impl<'a> Sender<'a, '_> {
                     .entry(&signature.name)
                     .or_insert_with(|| self.profile.add_scope(Scope::new(&signature.name, ScopeKind::HostCall))),
             });
+            self.note_memory(subject, Some(event));
             let track = *tracks[event.thread as usize].get_or_insert_with(|| self.add_thread(event.thread));
             let run = runs.at(event.start);
             let parent = if place.parent == NONE {
@@ -170,6 +174,14 @@ impl<'a> Sender<'a, '_> {
             }
         }
         self.profile.collectives.extend(collectives.list);
+    }
+
+    /// Memory is allocated on the host's clock, so a kernel has that of the `call` that launched it.
+    fn note_memory(&mut self, subject: Subject, call: Option<&HostEvent>) {
+        let call = call.filter(|_| !self.timeline.memory.is_empty());
+        if let Some((call, operator)) = call.zip(self.profile.operator_mut(subject)) {
+            self.timeline.memory.note(call, operator);
+        }
     }
 
     /// On the CPU, a step holds the work of its own thread. Beside a GPU, a run's time is that of its kernels instead.
@@ -205,6 +217,7 @@ impl<'a> Sender<'a, '_> {
                     let operator = operators::on_gpu(&recording.kernels[event.kernel], launched_by, launch.is_main);
                     self.profile.add_operator(timeline.in_module(operator, launch.module))
                 });
+            self.note_memory(subject, recording.host.get(launch.operator as usize));
             let track = *tracks[event.stream as usize].get_or_insert_with(|| self.add_stream(event.stream));
             let run = runs.of_launch(recording, launch).unwrap_or_else(|| runs.at(event.start));
             let span = self.sink.span(Span::new(subject, track, event.start, event.duration).in_run(run));

@@ -3,6 +3,7 @@
 mod causes;
 mod cpu;
 mod gpu;
+mod memory;
 mod quirks;
 
 use wmk_plugin_api::{Capture, ErrorKind, Operator, Result, testing};

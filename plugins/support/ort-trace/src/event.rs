@@ -5,6 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use wmk_input::{Lenient, Number, Unit};
 
+use crate::memory::Allocator;
 use crate::webgpu;
 
 /// What an event is about.
@@ -107,6 +108,9 @@ struct Args<'a> {
     qnn_event_type: Option<IgnoredAny>,
     stream: Lenient,
     dropped_event_count: Lenient,
+    mem_bytes_in_use: Lenient,
+    mem_in_use_peak: Lenient,
+    mem_requested_in_use_delta: Lenient,
 }
 
 impl Event<'_> {
@@ -114,6 +118,15 @@ impl Event<'_> {
     pub fn times(&self) -> Option<(i64, i64)> {
         let nanos = |value: &Lenient| value.0?.nanos(Unit::Micros)?.try_into().ok();
         Some((nanos(&self.ts)?, nanos(&self.dur)?))
+    }
+
+    /// None for a runtime that is too old to say, or an allocator that keeps no count.
+    pub fn allocator(&self) -> Option<Allocator> {
+        let args = self.args.as_ref()?;
+        let bytes = |value: &Lenient| value.0.and_then(Number::to_u64);
+        let in_use = bytes(&args.mem_bytes_in_use).filter(|&bytes| bytes > 0)?;
+        let peak = bytes(&args.mem_in_use_peak).unwrap_or(0).max(in_use);
+        Some(Allocator { in_use, peak, added: bytes(&args.mem_requested_in_use_delta).unwrap_or(0) })
     }
 
     pub fn meaning(self) -> Meaning {

@@ -34,6 +34,7 @@ mod event;
 mod findings;
 mod kernels;
 mod lines;
+mod memory;
 mod naming;
 mod nesting;
 mod operators;

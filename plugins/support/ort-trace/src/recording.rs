@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use wmk_plugin_api::{MAX_DURATION, Span, Subject, TrackId};
 
 use crate::event::{Event, Label, Lane, Meaning, Shapes};
+use crate::memory::{FirstCall, FirstCalls};
 
 /// A node that ran with more sets of shapes than this, as in token-by-token decoding, is listed without any.
 pub(crate) const MAX_SHAPES_A_NODE: u32 = 256;
@@ -38,6 +39,7 @@ pub(crate) struct Recording {
     pub variants: Interned<(u32, Shapes)>,
     variant_counts: Vec<u32>,
     pub lanes: Interned<Lane>,
+    pub first_calls: FirstCalls,
     pub records: u64,
     pub unknown: u64,
     pub invalid: u64,
@@ -59,11 +61,15 @@ impl Recording {
     pub fn add(&mut self, event: Event) -> Option<Effect> {
         self.records += 1;
         let times = event.times();
+        let allocator = event.allocator();
         match event.meaning() {
             Meaning::Timed(texts, lane) => {
                 let (label, shapes) = *texts;
                 let label = self.labels.id(label);
                 let (subject, track) = (self.variant(label, shapes), TrackId(self.lanes.id(lane)));
+                if let Some((variant, allocator)) = subject.as_operator().zip(allocator) {
+                    self.first_calls.add(variant, FirstCall { position: self.spans.len(), allocator });
+                }
                 match times {
                     Some((start, duration)) => self.push(subject, track, start, duration),
                     None => self.invalid += 1,
@@ -111,6 +117,10 @@ impl Recording {
         let variants = later.variants.values.into_iter();
         let subjects: Vec<_> = variants.map(|(label, shapes)| self.variant(labels[label as usize], shapes)).collect();
         let tracks: Vec<_> = later.lanes.values.into_iter().map(|lane| TrackId(self.lanes.id(lane))).collect();
+        for (variant, call) in later.first_calls.in_order() {
+            let position = self.spans.len() + call.position;
+            self.first_calls.add(subjects[variant].as_operator().unwrap_or(0), FirstCall { position, ..call });
+        }
         self.spans.extend(later.spans.into_iter().map(|mut span| {
             span.subject = subjects[variant_of(&span)];
             span.track = tracks[span.track.0 as usize];

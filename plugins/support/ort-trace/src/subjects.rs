@@ -19,6 +19,8 @@ struct Subjects<'a> {
     recording: &'a Recording,
     variants: &'a Variants<'a>,
     kernels: &'a Kernels,
+    /// The profile began with the session, and not at some later run.
+    has_first_run: bool,
     /// The names of nodes that occur in more than one graph. The runtime numbers each graph's unnamed nodes from 0.
     ambiguous: FxHashSet<&'a str>,
     /// The operators of nodes that ran at too many shapes, by label and by the label of the node that holds them.
@@ -44,6 +46,7 @@ pub(crate) fn name(
         recording,
         variants,
         kernels,
+        has_first_run: variants.has(Category::Load),
         ambiguous: ambiguous_names(spans, variants),
         shapeless: <_>::default(),
         launched: <_>::default(),
@@ -114,7 +117,7 @@ impl<'a> Subjects<'a> {
     }
 
     fn node(&self, index: usize, has_kernels: bool) -> wmk_plugin_api::Operator {
-        let Variant { label, label_id, shapes, owner } = self.variants.all[index];
+        let Variant { label, label_id, shapes, owner, recorded } = self.variants.all[index];
         let mut node = operators::node(label, shapes, has_kernels);
         if self.recording.has_too_many_shapes(label_id) {
             // Calls past the limit were recorded with no shapes, and so with no element types.
@@ -124,6 +127,11 @@ impl<'a> Subjects<'a> {
             node.name = format!("{}/{}", self.variants.all[owner].label.name, node.name);
             // Under its plain name it would be taken for the node of the outer graph.
             node.origin.names.clear();
+        }
+        // A partition's provider has memory of its own, which the runtime doesn't see.
+        if self.has_first_run && !node.graph_level {
+            let shares_allocator = |other: usize| self.variants.all[other].label.provider == label.provider;
+            self.recording.first_calls.describe(recorded, &mut node, shares_allocator);
         }
         node
     }

@@ -12,6 +12,8 @@ pub(crate) struct Variant<'a> {
     pub shapes: &'a Shapes,
     /// The variant of the node that launched this kernel, or whose subgraph holds this node.
     pub owner: Option<usize>,
+    /// Its index among the recording's own variants, which have no owners.
+    pub recorded: usize,
 }
 
 pub(crate) struct Variants<'a> {
@@ -24,11 +26,11 @@ pub(crate) struct Variants<'a> {
 
 impl<'a> Variants<'a> {
     pub fn of(recording: &'a Recording) -> Self {
-        let variant = |(label_id, shapes): &'a (u32, Shapes)| {
+        let variant = |(recorded, (label_id, shapes)): (usize, &'a (u32, Shapes))| {
             let label = &recording.labels.values[*label_id as usize];
-            Variant { label, label_id: *label_id, shapes, owner: None }
+            Variant { label, label_id: *label_id, shapes, owner: None, recorded }
         };
-        let all: Vec<_> = recording.variants.values.iter().map(variant).collect();
+        let all: Vec<_> = recording.variants.values.iter().enumerate().map(variant).collect();
         Self { categories: all.iter().map(|variant| variant.label.category).collect(), all, owned: <_>::default() }
     }
 

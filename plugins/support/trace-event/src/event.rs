@@ -132,6 +132,11 @@ impl<'a> Event<'a> {
         self.members.args.iter().find(is_it).map(|member| self.value_of(member)).unwrap_or_default()
     }
 
+    /// Its `ts` in nanoseconds, for an event that has no duration.
+    pub fn start(&self) -> Option<i64> {
+        self.start.number()?.nanos(Unit::Micros).map(u64::cast_signed)
+    }
+
     /// Its start and its duration in nanoseconds. Where they are unusable, the event is counted as skipped.
     #[inline]
     pub fn times_or_skip(&self) -> Option<(i64, i64)> {

@@ -3,6 +3,7 @@
 mod damage;
 mod kernels;
 mod layouts;
+mod memory;
 mod names;
 mod runs;
 
