@@ -86,6 +86,9 @@ fn misbehave(request: &Value, host: &Host) -> bool {
             manifest["monitors"] = json!([{"name": "power"}]);
         }
         ("no-capabilities", "describe") => manifest["capabilities"] = json!([]),
+        ("sensor-outside-tree", "describe") => manifest["sensors"][0]["file"]["name"] = json!("../../etc/hostname"),
+        ("sensor-without-unit", "describe") => manifest["sensors"][0]["quantity"] = json!("horsepower"),
+        ("no-sensors", "describe") => manifest["sensors"] = json!([]),
         ("bad-name", "describe") => manifest["name"] = json!("../Faulty"),
         ("later-minor", "import") => {
             host.send(json!({"progress": 0.5}));

@@ -18,6 +18,7 @@ checks! {
     Handshake "handshake" "`describe` gives a manifest of the host's major protocol version",
     Manifest "manifest" "plugin.json says the same as `describe`",
     Declarations "declarations" "the manifest's name, formats, provider and pins are usable",
+    Sensors "sensors" "each declared sensor has a name, a unit and one source that a host can read",
     Messages "messages" "messages and batches are well formed, and one answer ends each call",
     Samples "samples" "`samples` writes at least one capture",
     Probe "probe" "each capture is claimed, in a declared format, and no file twice",

@@ -63,6 +63,7 @@ mod message;
 mod plugin;
 mod profile;
 mod quantization;
+mod sensor;
 #[doc(hidden)]
 pub mod serve;
 mod setup;
@@ -84,6 +85,7 @@ pub use message::*;
 pub use plugin::{Plugin, Session};
 pub use profile::*;
 pub use quantization::*;
+pub use sensor::*;
 pub use setup::*;
 pub use sink::{Sink, Transport};
 pub use validate::{Rule, Violation, validate};

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::{DeviceKind, Quantization, Severity};
+use crate::{DeviceKind, Quantization, Sensor, Severity};
 
 /// The version of the messages and records that this crate speaks.
 pub const PROTOCOL: Version = Version::new(1, 2, 0);
@@ -64,6 +64,9 @@ pub struct Manifest {
     /// Environment variables that turn the vendor's telemetry off. The host sets them in every worker.
     #[serde(default)]
     pub telemetry_off: BTreeMap<String, String>,
+    /// The vendor's own sensors. Needed with [`Capability::Sensors`].
+    #[serde(default)]
+    pub sensors: Vec<Sensor>,
 }
 
 impl Manifest {
@@ -109,6 +112,8 @@ pub enum Capability {
     DeviceTensors,
     /// `devices` and `open` honour [`Open::other_provider`](crate::Open::other_provider).
     OtherProviders,
+    /// The host reads the manifest's [`sensors`](Manifest::sensors).
+    Sensors,
     /// A capability of a later protocol.
     #[default]
     #[serde(other)]

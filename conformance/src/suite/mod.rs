@@ -5,6 +5,7 @@ mod captures;
 mod damage;
 mod identity;
 mod runtime;
+mod sensors;
 mod tolerance;
 
 use std::io;
@@ -19,6 +20,7 @@ use crate::check::Check;
 pub fn run(bench: &mut Bench, options: &Options) -> io::Result<Option<Manifest>> {
     let manifest = identity::check(bench, options);
     if let Some(manifest) = &manifest {
+        sensors::check(bench, manifest);
         let mut claims = Vec::new();
         if manifest.can(Capability::Import) {
             claims = captures::check(bench, manifest, &options.captures)?;
