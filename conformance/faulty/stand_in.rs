@@ -18,25 +18,29 @@ pub fn environment() -> WorkerEnvironment {
     environment
 }
 
+fn own_device() -> DeviceKind {
+    if fault("claims-npu") { DeviceKind::Npu } else { DeviceKind::Emulator }
+}
+
 pub fn devices() -> Result<DevicesFound> {
     std::env::var(VARIABLE).map_err(|_| Error::failed("the worker lacks the environment that was asked for"))?;
     let mut found = DevicesFound::default();
-    found.devices.push(Device::new(DeviceKind::Emulator, None));
-    if !fault("unexplained-device") {
+    found.devices.push(Device::new(own_device(), None));
+    if !fault("unexplained-device") && !fault("claims-npu") {
         found.missing.insert(DeviceKind::Npu, "there is only a stand-in".to_owned());
     }
     Ok(found)
 }
 
 pub fn open(request: &Open) -> Result<(Box<dyn Session>, Opened)> {
-    if request.device != DeviceKind::Emulator && !fault("falls-back") {
+    if request.device != own_device() && !fault("falls-back") {
         return Err(Error::unavailable("there is only a stand-in"));
     }
     if request.other_provider.is_some() && !fault("ignores-other-provider") {
         return Err(Error::unavailable("there is no other provider"));
     }
     let mut opened = Opened::default();
-    opened.device = Device::new(if fault("wrong-device") { DeviceKind::Cpu } else { DeviceKind::Emulator }, None);
+    opened.device = Device::new(if fault("wrong-device") { DeviceKind::Cpu } else { own_device() }, None);
     if let Some(compiled) = request.cache_dir.as_ref().map(|folder| folder.join("compiled")) {
         opened.compile_cached = compiled.exists() && !fault("never-reads-cache");
         write(&compiled, b"a stand-in")?;
@@ -86,12 +90,27 @@ struct StandIn {
     in_place: bool,
     /// The output has the shape of the latest input.
     follows_input: bool,
+    first_measured: Option<Instant>,
+    is_hot: bool,
+}
+
+impl StandIn {
+    /// A second into the measured runs it may slow down, and may show its heat in the file that `FAULTY_HEAT` names.
+    fn run_time(&mut self, request: &Run) -> Result<Duration> {
+        let is_late = !request.warmup && self.first_measured.get_or_insert_with(Instant::now).elapsed().as_secs() > 0;
+        if let Some(file) = std::env::var_os("FAULTY_HEAT").filter(|_| is_late && !self.is_hot) {
+            write(file.as_ref(), b"90000")?;
+        }
+        self.is_hot = is_late;
+        Ok(Duration::from_millis(if is_late && fault("slows-down") { 20 } else { 1 }))
+    }
 }
 
 impl Session for StandIn {
     fn run(&mut self, request: &Run) -> Result<Duration> {
+        let run_time = self.run_time(request)?;
         let started = Instant::now();
-        std::thread::sleep(Duration::from_millis(1));
+        std::thread::sleep(run_time);
         if request.on_device {
             return Ok(if fault("times-only-the-launch") { Duration::from_nanos(100) } else { started.elapsed() });
         }

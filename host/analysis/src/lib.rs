@@ -15,6 +15,7 @@ pub mod judge;
 pub mod mend;
 pub mod privacy;
 pub mod render;
+pub mod sustain;
 #[cfg(test)]
 mod tests;
 

@@ -29,11 +29,11 @@ pub struct Output {
     /// Show only the rows whose name or type matches, such as '*attention*'
     #[arg(long, value_name = "GLOB")]
     filter: Option<String>,
-    /// Rank by time_ns, cycles or one of the vendor's metrics
-    #[arg(long, value_name = "MEASURE")]
+    /// Rank by time_ns, cycles, memory_bytes, allocated_bytes or one of the vendor's metrics
+    #[arg(long, value_name = "MEASURE", value_parser = parse_column)]
     rank_by: Option<String>,
-    /// Add a column for one of the vendor's metrics; may be repeated
-    #[arg(long, value_name = "METRIC")]
+    /// Add a column for memory_bytes, allocated_bytes or one of the vendor's metrics; may be repeated
+    #[arg(long, value_name = "METRIC", value_parser = parse_column)]
     show: Vec<String>,
     /// With --by module, make one row of repeated layers
     #[arg(long)]
@@ -105,6 +105,10 @@ impl From<FormatName> for Format {
             FormatName::Markdown => Self::Markdown,
         }
     }
+}
+
+fn parse_column(name: &str) -> Result<String, std::convert::Infallible> {
+    Ok(if name == "memory" { wmk_analysis::report::MEMORY_BYTES } else { name }.to_owned())
 }
 
 fn parse_threshold(text: &str) -> Result<(String, f64), String> {
@@ -219,7 +223,8 @@ impl Output {
             let events: Vec<_> = events.collect();
             return print_as(self.format(), |out| render::write_events(&events, self.format(), out));
         }
-        let declared = || report.profiles.iter().flat_map(|profile| &profile.metrics).map(|metric| &*metric.name);
+        let columns: Vec<_> = report.profiles.iter().flat_map(|profile| profile.columns()).collect();
+        let declared = || columns.iter().map(|metric| &*metric.name);
         if let Some(unknown) = self.show.iter().find(|name| !declared().any(|known| known.eq_ignore_ascii_case(name))) {
             let known =
                 declared().collect::<std::collections::BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(", ");

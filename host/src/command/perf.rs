@@ -12,7 +12,7 @@ use crate::run::accuracy::Scrutiny;
 use crate::run::import::{self, Importer};
 use crate::run::models::ModelOptions;
 use crate::run::runner::{self, Orders};
-use crate::run::{Environment, Request, Resolver};
+use crate::run::{Environment, Request, Resolver, sustain};
 use crate::store::artifacts::{Artifacts, DEFAULT_REPORT, RawFiles};
 
 #[derive(Debug, clap::Args)]
@@ -74,6 +74,9 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
         scrutiny: if arguments.accuracy { Scrutiny::InnerTensors } else { Scrutiny::Usual },
     };
     runner::run(environment, &variants, orders, &mut importer, &mut report)?;
+    if let Some(duration) = arguments.run.duration {
+        sustain::add_to_report(environment, &variants, duration, &mut report);
+    }
 
     report.gates.extend(arguments.require_accelerator.then(|| require_accelerator(&report.profiles)));
     output.publish(&mut report, artifacts, &importer)?;

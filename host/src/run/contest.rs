@@ -1,7 +1,7 @@
 //! Two models on one provider, for `wmk diff`.
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use wmk_analysis::accuracy::findings::renew_advice;
 use wmk_analysis::codes;
@@ -15,7 +15,7 @@ use super::import;
 use super::profile::{self, Profiled};
 use super::rounds::{self, Counts, Series};
 use super::session::Pass;
-use super::{Environment, Place, Variant, quantise, reveal};
+use super::{Environment, Place, Variant, quantise, reveal, sustain};
 use crate::system::cleanup::Scratch;
 
 /// Each side is profiled this often, while this many seconds last.
@@ -29,6 +29,8 @@ pub struct Contest<'a> {
     /// What the user calls each side.
     pub names: &'a [String; 2],
     pub counts: Counts,
+    /// How long each side then runs, for its sustained speed and its energy.
+    pub duration: Option<Duration>,
     pub scrutiny: Scrutiny,
     /// Where the first side gives the reference outputs, if not on its own provider.
     pub judge: Option<&'a Place<'a>>,
@@ -66,8 +68,13 @@ impl Contest<'_> {
             failure = Some(codes::PROFILING_FAILED.raise(error.message, "`wmk perf --profile` shows more."));
             [None, None]
         });
+        let mut combined = [0, 1].map(|side| profile::combine(&self.sides[side], &plain[side], profiled[side].take()));
+        for (side, duration) in (0..2).filter_map(|side| Some((side, self.duration?))) {
+            sustain::add_to(self.environment, &self.sides[side], duration, &mut combined[side])
+                .map_err(|error| self.on(side, error))?;
+        }
         let [before, after] = [0, 1].map(|side| {
-            let profiles = vec![profile::combine(&self.sides[side], &plain[side], profiled[side].take())];
+            let profiles = vec![std::mem::take(&mut combined[side])];
             let mut report = Report { profiles, ..Report::new() };
             reveal::describe(self.environment, &[&self.sides[side]], &mut report);
             Named::new(self.names[side].clone(), report)

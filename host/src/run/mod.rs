@@ -26,6 +26,7 @@ pub mod runner;
 pub mod self_test;
 mod session;
 pub mod survey;
+pub mod sustain;
 pub mod sweep;
 pub mod targets;
 #[cfg(test)]

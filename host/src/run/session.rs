@@ -14,7 +14,7 @@ use crate::store::cache::Entry;
 use crate::store::run_note::RunNote;
 use crate::system::cleanup::Scratch;
 use crate::system::{console, staged};
-use crate::worker::{MeasureTask, Measured, Plan, Running, Task, Update};
+use crate::worker::{MeasureTask, Measured, Plan, Running, Sustain, Task, Update};
 
 /// What a session is to do.
 #[derive(Clone, Debug)]
@@ -26,6 +26,8 @@ pub struct Pass {
     pub outputs_dir: Option<PathBuf>,
     /// Runs the graph node for node as written.
     pub unoptimized: bool,
+    /// Goes on for a time, with the sensors read.
+    pub sustain: Option<Sustain>,
 }
 
 impl Pass {
@@ -40,7 +42,7 @@ impl Pass {
             watches_load: true,
             on_device: false,
         };
-        Self { plan, raw_dir: None, outputs_dir: None, unoptimized: false }
+        Self { plan, raw_dir: None, outputs_dir: None, unoptimized: false, sustain: None }
     }
 
     /// A try that shows how long a run takes, once the first has warmed the caches.
@@ -121,9 +123,14 @@ fn attempt(environment: &Environment, variant: &Variant, pass: &Pass) -> Result<
     cache.iter().for_each(Entry::withdraw);
     open.cache_dir = cache.as_ref().map(|entry| entry.path().to_owned());
 
-    let activity = if open.profile { "profiling" } else { "measuring latency" };
+    let activity = match pass.sustain {
+        Some(_) => "running for --duration",
+        None if open.profile => "profiling",
+        None => "measuring latency",
+    };
     tracing::info!("{label}: {activity}");
-    let task = Task::Measure(MeasureTask { open, plan: pass.plan, outputs_dir: pass.outputs_dir.clone() });
+    let Pass { plan, outputs_dir, sustain, .. } = pass.clone();
+    let task = Task::Measure(MeasureTask { open, plan, outputs_dir, sustain });
     let mut worker = place.machine.start(place.plugin, task, environment.limits)?;
     let (opened, measured) = follow(&mut *worker, variant, activity, cache)?;
     if let Some(raw_dir) = &pass.raw_dir {
@@ -137,7 +144,9 @@ fn attempt(environment: &Environment, variant: &Variant, pass: &Pass) -> Result<
     let disturbance =
         load.map(|load| live::assess(load.cores, load.other_cores, load.stolen_cores, &measured.samples_ns));
     let session = Session { opened, measured, disturbance };
-    tracing::info!("{label}: {} runs, median {}", session.measured.samples_ns.len(), units::time(session.median_ns()));
+    if let runs @ 1.. = session.measured.samples_ns.len() {
+        tracing::info!("{label}: {runs} runs, median {}", units::time(session.median_ns()));
+    }
     tracing::debug!("{label}: {:?}", session.disturbance);
     Ok(session)
 }

@@ -16,3 +16,4 @@ pub mod reports;
 pub mod run_note;
 pub mod runtime;
 pub mod saved;
+pub mod sensors;

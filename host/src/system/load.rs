@@ -24,6 +24,17 @@ pub struct Load {
     pub stolen_cores: Option<f64>,
 }
 
+impl Load {
+    pub fn taken_cores(&self) -> f64 {
+        self.other_cores.unwrap_or(0.0) + self.stolen_cores.unwrap_or(0.0)
+    }
+}
+
+/// Test suites run many wmk at once, and would each find the machine busy.
+pub fn is_assumed_quiet() -> bool {
+    std::env::var_os("WMK_ASSUME_QUIET").is_some_and(|value| !value.is_empty() && value != "0")
+}
+
 pub struct Window(Instant, Option<CpuTimes>);
 
 impl Window {
@@ -39,7 +50,7 @@ impl Window {
         self.load()
     }
 
-    fn load(&self) -> Load {
+    pub fn load(&self) -> Load {
         let (Some(start), Some(end)) = (self.1, cpu_times()) else { return Load::default() };
         let in_cores = |seconds: f64| (seconds / self.0.elapsed().as_secs_f64()).max(0.0).min(end.cores.into());
         Load {

@@ -2,6 +2,8 @@
 
 pub mod cleanup;
 pub mod console;
+#[cfg(any(windows, test))]
+pub mod counters;
 pub mod load;
 pub mod logging;
 pub mod os;

@@ -13,6 +13,7 @@ use wmk_analysis::error::{Error, Result};
 use wmk_plugin_api::LogLevel;
 
 use super::{ARGUMENT, Ending, JobFile, Launch, Line, Running, Task, Update, breach};
+use crate::store::hardware;
 use crate::system::cleanup::{Process, Scratch};
 use crate::system::threads::lock;
 use crate::system::{logging, resources};
@@ -210,6 +211,7 @@ fn spawn(
     let mut command = Command::new(std::env::current_exe()?);
     command.arg(ARGUMENT).arg(job_file).current_dir(work_dir);
     command.stdin(update_writer).stdout(output_writer.try_clone()?).stderr(output_writer);
+    command.envs(hardware::stand_in_tree().map(|tree| (hardware::DEVICE_TREE, tree)));
     adjust(&mut command);
     Ok((Process::spawn(&mut command)?, updates, output))
 }

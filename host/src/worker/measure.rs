@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use wmk_analysis::error::Result;
 use wmk_analysis::judge::live::is_busy;
+use wmk_analysis::sustain::Recording;
 use wmk_plugin_api::{Finish, Finished, Open, Ran, Request, Run, Tensor};
 
-use super::Update;
 use super::child::send;
 use super::loader::Loaded;
-use crate::system::load::{Load, Window};
+use super::{Sustain, Update, sustain};
+use crate::system::load::{Load, Window, is_assumed_quiet};
 use crate::system::os;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -24,6 +25,8 @@ pub struct MeasureTask {
     pub open: Open,
     pub plan: Plan,
     pub outputs_dir: Option<PathBuf>,
+    /// What to do after the planned runs.
+    pub sustain: Option<Sustain>,
 }
 
 /// How many runs to make. A count that isn't given follows from how long the model takes.
@@ -53,10 +56,12 @@ pub struct Measured {
     pub load: Option<Load>,
     pub peak_memory_bytes: Option<u64>,
     pub outputs: Vec<Tensor>,
+    pub recording: Option<Recording>,
 }
 
 pub(super) fn run(plugin: &Loaded, task: MeasureTask) -> Result<()> {
-    let MeasureTask { open, plan, outputs_dir } = task;
+    let MeasureTask { open, plan, outputs_dir, sustain } = task;
+    let device = open.device;
     send(Update::Opened(tracing::info_span!("load and compile").in_scope(|| plugin.ask(Request::Open(open)))?));
     let warmup = Phase {
         is_warmup: true,
@@ -77,19 +82,28 @@ pub(super) fn run(plugin: &Loaded, task: MeasureTask) -> Result<()> {
     let started = Instant::now();
     let samples_ns = tracing::info_span!("measured runs").in_scope(|| measured.run(plugin))?;
     let wall_ns = started.elapsed().as_nanos() as u64;
-    let is_busy = |it: &Load| is_busy(it.cores, it.other_cores.unwrap_or(0.0) + it.stolen_cores.unwrap_or(0.0));
-    // Test suites run many wmk at once, and would each find the machine busy.
-    let is_assumed_quiet = std::env::var_os("WMK_ASSUME_QUIET").is_some_and(|value| !value.is_empty() && value != "0");
-    let load = (plan.watches_load && !is_assumed_quiet).then(|| window.close(is_busy));
+    let is_busy = |it: &Load| is_busy(it.cores, it.taken_cores());
+    let load = (plan.watches_load && !is_assumed_quiet()).then(|| window.close(is_busy));
     let peak_memory_bytes = os::peak_memory_bytes();
 
     let on_device = plan.on_device.then(|| on_device(plugin, warmup_ns.len(), samples_ns.len())).transpose();
     let on_device_ns = on_device.inspect_err(|error| tracing::warn!("{error}")).ok().flatten().unwrap_or_default();
 
+    let recording = sustain.map(|task| sustain::run(plugin, &task, device)).transpose()?;
+
     let mut finish = Finish::default();
     finish.outputs_dir = outputs_dir;
     let Finished { outputs, .. } = tracing::info_span!("finish").in_scope(|| plugin.ask(Request::Finish(finish)))?;
-    send(Update::Measured(Measured { warmup_ns, samples_ns, on_device_ns, wall_ns, load, peak_memory_bytes, outputs }));
+    send(Update::Measured(Measured {
+        warmup_ns,
+        samples_ns,
+        on_device_ns,
+        wall_ns,
+        load,
+        peak_memory_bytes,
+        outputs,
+        recording,
+    }));
     Ok(())
 }
 

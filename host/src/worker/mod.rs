@@ -13,6 +13,8 @@ mod launch;
 mod line;
 mod loader;
 mod measure;
+mod sampler;
+mod sustain;
 mod task;
 mod tensors;
 
@@ -27,6 +29,7 @@ pub use launch::Launch;
 pub use measure::{MeasureTask, Measured, Plan};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+pub use sustain::Sustain;
 pub use task::{Role, Task};
 pub use tensors::{Sample, TensorsTask};
 use wmk_analysis::error::{Error, Result};

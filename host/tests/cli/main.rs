@@ -25,6 +25,7 @@ mod housekeeping;
 mod judge;
 mod limits;
 mod llm;
+mod memory;
 mod models;
 mod onnxruntime;
 mod openvino;
@@ -43,6 +44,7 @@ mod sdk;
 mod source_nodes;
 #[cfg(target_arch = "x86_64")]
 mod steps;
+mod sustained;
 mod sweep;
 mod verdicts;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]

@@ -63,6 +63,12 @@ codes! {
     WARMUP_LEFT_OUT "warmup_left_out" Info "The first run was left out as warm-up.",
     WARMUP_KEPT "warmup_kept" Warning "The warm-up that was asked for couldn't be left out.",
 
+    // Sustained runs
+    THROTTLED "throttled" Warning "Runs slowed for good during `--duration`, and a temperature, a clock or a throttle counter bears that out.",
+    UNEXPLAINED_SLOWDOWN "unexplained_slowdown" Warning "Runs slowed for good during `--duration`, and neither a sensor nor other work shows why.",
+    IDLE_NPU "idle_npu" Warning "By its driver, the NPU stayed idle through a run that claims it.",
+    ENERGY_UNMEASURED "energy_unmeasured" Info "No sensor gave a figure for energy, or none that covers all that is compared. Nothing is estimated.",
+
     // The capture
     FAILED_SESSION "failed_session" Error "The profiled session failed part of the way.",
     TRUNCATED "truncated" Warning "The capture is cut off, or lists only some operators.",

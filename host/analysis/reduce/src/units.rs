@@ -16,6 +16,14 @@ pub fn bytes(value: f64) -> String {
     scaled(value, 1000.0, &[" B", " kB", " MB", " GB", " TB"])
 }
 
+pub fn joules(value: f64) -> String {
+    if value == 0.0 { "0 J".to_owned() } else { scaled(value * 1e9, 1000.0, &[" nJ", " µJ", " mJ", " J", " kJ"]) }
+}
+
+pub fn watts(value: f64) -> String {
+    format!("{} W", significant(value))
+}
+
 pub fn cost(value: f64, measure: Measure) -> String {
     match measure {
         Measure::TimeNs => time(value),

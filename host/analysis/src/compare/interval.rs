@@ -57,7 +57,12 @@ impl Estimate {
         if before == after && runs_before == runs_after {
             return Self::exact(before, after);
         }
-        let [first, second] = [runs_before, runs_after].map(|runs| deviation(runs).max(ASSUMED_DRIFT));
+        Self::apart([(before, deviation(runs_before)), (after, deviation(runs_after))])
+    }
+
+    /// From two figures that were measured at different times, each with its deviation as a share of it.
+    pub fn apart([(before, first), (after, second)]: [(f64, f64); 2]) -> Self {
+        let [first, second] = [first, second].map(|deviation| deviation.max(ASSUMED_DRIFT));
         Self { before, after, margin: NORMAL_975 * first.hypot(second), is_assumed: first.max(second) == ASSUMED_DRIFT }
     }
 

@@ -2,6 +2,7 @@
 
 mod align;
 mod caveats;
+pub(crate) mod energy;
 mod gates;
 mod headline;
 mod interval;
@@ -75,6 +76,7 @@ pub fn compare(sides: [Subject; 2], rounds_ns: Vec<[f64; 2]>, suffixes: &Quantiz
         fallbacks: moves::fallbacks_by_type(profiles[index]),
         binary_bytes: profiles[index].compiled.as_ref().and_then(|compiled| compiled.binary_bytes),
         batch_size: sides[index].model().and_then(|model| model.batch_size()),
+        sustained_ns: profiles[index].sustained.as_ref().and_then(|sustained| sustained.sustained_ns),
     });
     let setup = setup::differences(sides);
     let mut comparison = Comparison {
@@ -83,6 +85,7 @@ pub fn compare(sides: [Subject; 2], rounds_ns: Vec<[f64; 2]>, suffixes: &Quantiz
         verdict,
         change,
         rounds_ns,
+        energy: energy::changes(profiles),
         setup,
         operators_in: measure,
         operators: rows,
@@ -90,6 +93,7 @@ pub fn compare(sides: [Subject; 2], rounds_ns: Vec<[f64; 2]>, suffixes: &Quantiz
     };
     comparison.findings =
         [caveats::of(&comparison, profiles, &mismatched), moves::findings(&comparison, profiles)].concat();
+    comparison.findings.extend(energy::findings(&comparison, profiles));
     codes::put_gravest_first(&mut comparison.findings);
     comparison
 }

@@ -33,7 +33,9 @@ pub fn rebuild(all: &[Profile], earlier: SideBySide) -> Option<SideBySide> {
     layers.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
     let contender = |((profile, competes), outputs): ((&&Profile, bool), _)| {
         let wins = layers.iter().filter(|layer| layer.winner.as_ref() == Some(&profile.label)).count() as u64;
-        Contender { label: profile.label.clone(), wins: competes.then_some(wins), outputs }
+        let is_first = profile.label == profiles[0].label;
+        let energy = if is_first { Vec::new() } else { super::energy::changes([profiles[0], profile]) };
+        Contender { label: profile.label.clone(), wins: competes.then_some(wins), outputs, energy }
     };
     let providers: Vec<_> = profiles.iter().zip(competes).zip(outputs).map(contender).collect();
     (providers.len() > 1).then_some(SideBySide { providers, reference: earlier.reference, layers })

@@ -95,6 +95,16 @@ pub fn conclude(sweep: &mut Sweep) {
             .filter(|(index, estimate)| !sweep.settings[*index].stopped_early && !is_behind(estimate, margin(*index)));
         level.map(|(index, _)| index).collect()
     });
+    super::energy::conclude(sweep);
+}
+
+/// Orders the settings by a figure of which less is better. Those that lack it, or break the outputs, come last.
+pub fn rank(sweep: &mut Sweep, figure: fn(&Setting) -> Option<f64>) {
+    let key =
+        |&index: &usize| Some(&sweep.settings[index]).filter(|it| competes(it)).and_then(figure).unwrap_or(f64::MAX);
+    let mut order: Vec<usize> = (0..sweep.settings.len()).collect();
+    order.sort_by(|a, b| key(a).total_cmp(&key(b)));
+    sweep.ranking = order;
 }
 
 /// It passes if some setting meets every goal, since a sweep is a search for one. None without goals.

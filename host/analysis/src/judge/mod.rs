@@ -22,6 +22,7 @@ use crate::report::{Model, Overall, Profile, Thresholds};
 
 pub(crate) fn profile(profile: &mut Profile, model: Option<&Model>, thresholds: &Thresholds) {
     standing::fill_causes(profile);
+    profile.sustained.iter_mut().for_each(|it| crate::sustain::judge(it, &profile.device));
     profile.precision = precision::of(profile, model);
     profile.advice = advice::of(profile, model);
     let judgement = verdict::of_profile(profile, thresholds);

@@ -21,7 +21,8 @@ pub fn fill_causes(profile: &mut Profile) {
 pub fn findings(profile: &Profile) -> Vec<Finding> {
     let busy = profile.live.as_ref().and_then(|it| live::busy_machine(it.disturbance.as_ref()?));
     let all = [busy, emulated(profile), simulated(profile), refused(profile), cpu_fallback(profile)];
-    all.into_iter().flatten().filter(|finding| !profile.findings.has_measured(&finding.code)).collect()
+    let all = all.into_iter().flatten().chain(crate::sustain::findings(profile));
+    all.filter(|finding| !profile.findings.has_measured(&finding.code)).collect()
 }
 
 /// How much of the model the accelerator took. None without one, or where nothing says what ran on it.

@@ -9,10 +9,13 @@ use super::rows::{self, Entry};
 use super::{Event, View};
 use crate::prose::{harmless, word};
 use crate::rank::Filter;
-use crate::report::{Grouping, Measure, Profile, Report};
+use crate::report::{ALLOCATED_BYTES, Grouping, MEMORY_BYTES, Measure, Profile, Report};
 
 /// A row's cells by column. The first row's columns make the header.
 pub type Record = Vec<(String, Value)>;
+
+/// Columns that are newer than those which end every row, and so follow them.
+const LATER_COLUMNS: [&str; 2] = [MEMORY_BYTES, ALLOCATED_BYTES];
 
 macro_rules! record {
     ($($name:literal: $value:expr),* $(,)?) => {
@@ -41,7 +44,10 @@ pub fn write(report: &Report, view: &View, out: &mut dyn Write) -> io::Result<()
         let head: Record = record!["profile": profile.label, "emulated": profile.device.emulated];
         // These come last, so that the columns before them keep their places.
         let tail: Record = record!["simulated": profile.device.simulated, "busy_machine": profile.is_disturbed()];
-        records.into_iter().map(move |record| [head.clone(), record, tail.clone()].concat())
+        records.into_iter().map(move |record| {
+            let (later, earlier) = record.into_iter().partition(|(name, _)| LATER_COLUMNS.contains(&&**name));
+            [head.clone(), earlier, tail.clone(), later].concat()
+        })
     });
     write_records(records, out)
 }
@@ -121,6 +127,7 @@ fn ranked_row(row: Entry, rank: usize, metrics: &BTreeSet<&str>) -> Record {
     });
     record.extend(metrics.iter().map(|&name| (name.to_owned(), row.metrics().get(name).copied().into())));
     record.extend(row.operator().into_iter().flat_map(|it| record!["module": it.module, "precision": it.precision]));
+    record.extend(LATER_COLUMNS.map(|name| (name.to_owned(), row.column(name).map(|bytes| bytes as u64).into())));
     record
 }
 

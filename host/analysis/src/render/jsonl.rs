@@ -55,8 +55,20 @@ fn write_profile(it: &Profile, report: &Report, view: &View, out: &mut dyn Write
         "figures": it.figures, "target": it.target, "compiled": it.compiled, "phase": it.phase, "component": it.component,
         "tokens_per_s": it.tokens_per_s, "precision": it.precision, "accuracy": it.accuracy, "caveats": it.caveats,
         "machine": report.machine_of(it),
+        "memory_peak": it.memory_peak,
     });
     write_row("profile", of, &head, out)?;
+    if let Some(sustained) = &it.sustained {
+        let mut summary = json!(sustained);
+        summary.as_object_mut().map(|fields| [fields.remove("windows"), fields.remove("sensors")]);
+        write_row("sustained", of, &summary, out)?;
+        let mut of_pass = of.clone();
+        of_pass["stand_in"] = json!(sustained.stand_in);
+        write_rows("window", of, &sustained.windows, out)?;
+        write_rows("sensor", &of_pass, &sustained.sensors, out)?;
+        write_rows("accelerator_use", &of_pass, &it.accelerator_use, out)?;
+    }
+    write_rows("energy", of, &it.energy, out)?;
     write_rows("metric", of, &it.metrics, out)?;
     let most = if view.all_rows { usize::MAX } else { report.settings.top };
     for row in rows::matching(it, &report.settings).into_iter().take(most) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use wmk_plugin_api::Class;
 
-use crate::rank::Filter;
+use crate::rank::{Filter, Ranked};
 use crate::report::{Cost, Group, Grouping, Measure, Operator, Profile, Settings};
 
 #[derive(Clone, Copy)]
@@ -55,6 +55,14 @@ impl<'a> Entry<'a> {
 
     pub fn metrics(self) -> &'a BTreeMap<String, f64> {
         field!(self, metrics)
+    }
+
+    /// Its value in one of [`Profile::columns`].
+    pub fn column(self, name: &str) -> Option<f64> {
+        match self {
+            Self::Operator(operator) => operator.column(name),
+            Self::Group(group) => group.column(name),
+        }
     }
 
     pub fn cost_in(self, measure: Measure) -> Option<&'a Cost> {

@@ -15,18 +15,25 @@ pub fn write(sweep: &Sweep, format: Format, out: &mut dyn Write) -> io::Result<(
         Format::Text => text::write(&document(sweep), out),
         Format::Markdown => markdown::write(&document(sweep), out),
         Format::Json => write_json(sweep, out),
-        Format::Csv => csv::write_records((0..sweep.settings.len()).map(|index| record(sweep, index)), out),
-        Format::Jsonl => sweep.settings.iter().try_for_each(|setting| {
+        Format::Csv => csv::write_records(in_order(sweep).map(|(index, _)| record(sweep, index)), out),
+        Format::Jsonl => in_order(sweep).try_for_each(|(index, setting)| {
             let model_name = sweep.model.as_ref().map(|model| &model.name);
             let run = json!({
                 "run_id": sweep.run_id, "created": sweep.created, "tags": sweep.tags, "model_name": model_name,
                 "provider": setting.provider,
+                "energy_channel": sweep.energy_channel, "frontier": sweep.frontier.contains(&index),
             });
             let mut row = json!(setting);
             row.as_object_mut().map(|fields| fields.remove("provider"));
             jsonl::write_row("setting", &run, &row, out)
         }),
     }
+}
+
+/// Each setting with its index, as `--rank-by` orders them.
+fn in_order(sweep: &Sweep) -> impl Iterator<Item = (usize, &Setting)> {
+    let place = |index: usize| sweep.ranking.get(index).copied().unwrap_or(index);
+    (0..sweep.settings.len()).map(place).map(|index| (index, &sweep.settings[index]))
 }
 
 fn record(sweep: &Sweep, index: usize) -> csv::Record {
@@ -50,12 +57,18 @@ fn record(sweep: &Sweep, index: usize) -> csv::Record {
         ("command", json!(it.command)),
         ("broken", json!(it.broken)),
         ("agreement", json!(it.agreement)),
+        ("sustained_ns", json!(it.sustained.as_ref().and_then(|it| it.sustained_ns))),
+        ("joules_per_sample", json!(it.joules_per_sample)),
+        ("energy_channel", json!(sweep.energy_channel)),
+        ("stand_in_sensors", json!(it.sustained.as_ref().map(|it| it.stand_in))),
+        ("best_energy", json!(sweep.best_energy.contains(&index))),
+        ("frontier", json!(sweep.frontier.contains(&index))),
     ];
     let values = sweep.varied.iter().map(|key| (key.clone(), json!(it.values.get(key))));
     values.chain(figures.map(|(name, value)| (name.to_owned(), value))).collect()
 }
 
-fn label(sweep: &Sweep, setting: &Setting) -> String {
+pub fn label(sweep: &Sweep, setting: &Setting) -> String {
     let values = sweep.varied.iter().filter_map(|key| Some(format!("{key}={}", setting.values.get(key)?)));
     values.collect::<Vec<_>>().join(" ")
 }
@@ -68,12 +81,23 @@ fn document(sweep: &Sweep) -> Document {
     if sweep.interrupted {
         document.banner("Interrupted: these are the rounds that had been measured.");
     }
+    if sweep.settings.iter().flat_map(|setting| &setting.sustained).any(|it| it.stand_in) {
+        document.banner(super::sections::STAND_IN);
+    }
     document.fact("Model", sweep.model.iter().map(|model| model.name.clone()));
     document.fact("Machine", sweep.machine.as_ref().and_then(|machine| machine.host.clone()));
     let rounds = sweep.settings.iter().map(|setting| setting.rounds_ns.len()).max().filter(|&rounds| rounds > 1);
     document.fact("Rounds", rounds.map(|rounds| format!("{rounds}, interleaved")));
+    let mut channels = sweep.settings.iter().flat_map(|setting| &setting.energy);
+    let channel = channels.find(|it| Some(&it.channel) == sweep.energy_channel.as_ref());
+    document.fact("Energy", channel.map(|it| format!("of a sample, by {}, which covers {}", it.channel, it.covers)));
     document.table(table(sweep));
-    for (what, best) in [("Lowest latency", &sweep.best), ("Highest throughput", &sweep.best_throughput)] {
+    let winners = [
+        ("Lowest latency", &sweep.best),
+        ("Highest throughput", &sweep.best_throughput),
+        ("Least energy", &sweep.best_energy),
+    ];
+    for (what, best) in winners {
         let mut labels = best.iter().map(|&index| label(sweep, &sweep.settings[index]));
         let Some(first) = labels.next() else { continue };
         let tied: Vec<_> = labels.collect();
@@ -82,6 +106,10 @@ fn document(sweep: &Sweep) -> Document {
             _ => format!("{what}: a tie. {first} can't be told from {}", crate::prose::list(&tied)),
         });
         document.command(&sweep.settings[best[0]].command);
+    }
+    if !sweep.frontier.is_empty() {
+        document.heading("Unbeaten on time, energy and accuracy together");
+        sweep.frontier.iter().for_each(|&index| document.note(label(sweep, &sweep.settings[index])));
     }
     for setting in &sweep.settings {
         if let Some(failure) = &setting.failure {
@@ -107,10 +135,11 @@ fn document(sweep: &Sweep) -> Document {
 
 fn table(sweep: &Sweep) -> Table {
     let numbers =
-        ["Latency", "95% interval", "Samples/s", "Memory", "Compile", "On CPU", "SQNR", "Same"].map(Column::number);
+        ["Latency", "95% interval", "Samples/s", "Sustained", "Energy", "Memory", "Compile", "On CPU", "SQNR", "Same"]
+            .map(Column::number);
     let mut table =
         Table::new(sweep.varied.iter().map(|key| Column::name(key)).chain(numbers).chain([Column::text("")]));
-    for (index, it) in sweep.settings.iter().enumerate() {
+    for (index, it) in in_order(sweep) {
         let latency = it.latency_ns.as_ref();
         let interval = latency.and_then(|it| Some(format!("±{}", units::percent((it.high? - it.low?) / 2.0 / it.p50))));
         let remark = match (sweep.best.contains(&index), sweep.best_throughput.contains(&index)) {
@@ -128,6 +157,8 @@ fn table(sweep: &Sweep) -> Table {
                 .map(|latency| format!("{}{}", if it.device.simulated { "~" } else { "" }, units::time(latency.p50))),
             interval,
             it.samples_per_s.map(units::significant),
+            it.sustained.as_ref().and_then(|it| it.sustained_ns).filter(|_| !it.device.emulated).map(units::time),
+            it.joules_per_sample.map(units::joules),
             it.peak_memory_bytes.map(|bytes| units::bytes(bytes as f64)),
             it.compile_ns
                 .map(|ns| format!("{}{}", units::time(ns as f64), if it.compile_cached { " cached" } else { "" })),

@@ -36,6 +36,9 @@ pub struct RunArguments {
     /// How many runs to make first and leave out [default: 1 to 10]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=10_000_000))]
     pub warmup: Option<u32>,
+    /// Then run for this long, and report sustained speed, energy and the accelerator's use
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    pub duration: Option<Duration>,
 }
 
 impl RunArguments {

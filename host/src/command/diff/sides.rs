@@ -164,7 +164,9 @@ impl<'a> Sides<'a> {
         let Self { environment, suffixes, .. } = &*self;
         let judge = self.arguments.against_cpu.then(|| providers::require_baseline(environment)).transpose()?;
         let judge = judge.as_ref();
-        let contest = |pair: (_, _)| Contest { environment, sides: pair.into(), names, counts, scrutiny, judge };
+        let duration = self.arguments.run.duration;
+        let contest =
+            |pair: (_, _)| Contest { environment, sides: pair.into(), names, counts, duration, scrutiny, judge };
         let contests = before.into_iter().zip(after).map(contest).collect();
         for outcome in threads::map_in_lanes(contests, |it| it.sides[0].place.hardware(), |it| it.run(suffixes)) {
             let (comparison, profile, findings) = outcome?;
@@ -202,6 +204,9 @@ impl<'a> Sides<'a> {
         let mut importer = Importer::new(self.environment, import::Options::default())?;
         let mut report = Report::new();
         runner::run(self.environment, &variants, orders, &mut importer, &mut report)?;
+        if let Some(duration) = self.arguments.run.duration {
+            crate::run::sustain::add_to_report(self.environment, &variants, duration, &mut report);
+        }
         failure_of(&report.failures).map_or(Ok(report), |error| Err(error.during(&models.opened[0].name)))
     }
 }

@@ -18,7 +18,7 @@ use super::destinations;
 use super::output::{self, FormatName};
 use crate::run::models::ModelOptions;
 use crate::run::sweep::{self, Candidate};
-use crate::run::{Environment, Request, Resolver, Variant};
+use crate::run::{Environment, Request, Resolver, Variant, sustain};
 use crate::store::model::inputs;
 use crate::store::reports;
 use crate::system::{cleanup, shell, staged};
@@ -39,11 +39,14 @@ pub struct Arguments {
     #[arg(long, value_name = "KEY=A,B,...", value_parser = grid::parse_axis, required = true)]
     vary: Vec<Axis>,
     /// Sweep a compiler's estimates for this chip, in place of measuring; may be repeated
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["providers", "device", "iterations", "warmup", "rounds"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["providers", "device", "iterations", "warmup", "rounds", "duration"])]
     target: Vec<String>,
     /// How many interleaved rounds to run [default: 6 to 30, until the ranking is clear]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=10_000))]
     rounds: Option<u32>,
+    /// Order the settings by this; sustained and energy need --duration [default: as they were given]
+    #[arg(long, value_enum, value_name = "FIGURE", ignore_case = true)]
+    rank_by: Option<Figure>,
     #[command(flatten)]
     goals: GoalArguments,
     #[command(flatten)]
@@ -67,7 +70,33 @@ pub struct Arguments {
     tags: TagArguments,
 }
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Figure {
+    Latency,
+    Throughput,
+    /// The latency at the end of --duration
+    Sustained,
+    /// The joules of a sample
+    Energy,
+}
+
+impl Figure {
+    /// Less is better.
+    fn of_setting(self) -> fn(&Setting) -> Option<f64> {
+        match self {
+            Self::Latency => |it| Some(it.latency_ns.as_ref()?.p50),
+            Self::Throughput => |it| Some(-it.samples_per_s?),
+            Self::Sustained => |it| it.sustained.as_ref()?.sustained_ns,
+            Self::Energy => |it| it.joules_per_sample,
+        }
+    }
+}
+
 pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
+    if matches!(arguments.rank_by, Some(Figure::Sustained | Figure::Energy)) && arguments.run.duration.is_none() {
+        return Err(Error::usage("--rank-by names a figure that only a long pass gives")
+            .advise("add --duration SECONDS, such as --duration 10"));
+    }
     let varied_hosts = arguments.vary.iter().filter(|axis| axis.key == "on").flat_map(|axis| &axis.values);
     let hosts = &arguments.run.on.hosts;
     let environment = &arguments.limits.apply(environment).with_hosts(varied_hosts.chain(hosts));
@@ -101,8 +130,14 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
         true => sweep::estimate(environment, &candidates, &mut sweep)?,
         false => sweep::measure(environment, &candidates, arguments.run.counts(arguments.rounds), &mut sweep)?,
     }
+    if let Some(duration) = arguments.run.duration {
+        sustain::add_to_sweep(environment, &candidates, duration, &mut sweep);
+    }
     sweep.interrupted = cleanup::is_interrupted();
     compare::sweep::conclude(&mut sweep);
+    if let Some(figure) = arguments.rank_by {
+        compare::sweep::rank(&mut sweep, figure.of_setting());
+    }
     sweep.gates.extend(compare::sweep::gate(&sweep.settings, &goals));
     reports::home_folder().scrub(&mut sweep);
     deliver(arguments, &sweep)?;

@@ -4,25 +4,30 @@ mod sysfs;
 #[cfg(any(windows, test))]
 mod windows;
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use wildmatch::WildMatch;
 use wmk_plugin_api::Hardware;
 
 /// Names a folder shaped like `/sys` to read instead of the machine, on any platform.
-const DEVICE_TREE: &str = "WMK_DEVICE_TREE";
+pub const DEVICE_TREE: &str = "WMK_DEVICE_TREE";
+
+/// That folder, as a path that holds in a worker's folder too.
+pub fn stand_in_tree() -> Option<PathBuf> {
+    std::path::absolute(std::env::var_os(DEVICE_TREE)?).ok()
+}
 
 /// This machine's ids in lower case, sorted, such as `pci:1022:17f0:10:118000`, `acpi:qcom0d0a` and `driver:amdxdna`.
 ///
 /// An NPU's driver also gives one such as `driver-version:amdxdna:2.21`, since a compiled model may not survive an
 /// update. Other drivers give none, so that theirs cost no compile.
 pub fn scan() -> Vec<String> {
-    let mut ids = match std::env::var_os(DEVICE_TREE).filter(|root| !root.is_empty()) {
-        Some(root) => sysfs::scan(Path::new(&root)),
+    let mut ids = match stand_in_tree() {
+        Some(root) => sysfs::scan(&root),
         #[cfg(windows)]
         None => windows::scan(),
         #[cfg(not(windows))]
-        None => sysfs::scan(Path::new("/sys")),
+        None => sysfs::scan("/sys".as_ref()),
     };
     ids.iter_mut().for_each(|id| id.make_ascii_lowercase());
     ids.sort_unstable();

@@ -219,3 +219,15 @@ fn a_board_that_refuses_this_build_gets_the_releases_once() {
     assert_eq!(copies(), 2);
     assert_eq!(copies(), 0);
 }
+
+#[test]
+fn the_sensors_are_the_boards() {
+    let sandbox = with_models();
+    let login = format!("export WMK_DEVICE_TREE={}", sandbox.path("sys").display());
+    let Some(board) = Board::start(&sandbox, &login) else { return };
+    sandbox.write("sys/bus/pci/drivers/intel_vpu/npu/npu_memory_utilization", "4096\n");
+    let perf = format!("perf -m conv.onnx {QUICK} --duration 2 --on board --format json");
+    let report = crate::sustained::while_counting(&sandbox, || board.run(&perf)).exits(0).json();
+    crate::sustained::assert_draws(&report["profiles"][0]["energy"][0]);
+    assert_eq!(report["profiles"][0]["accelerator_use"][0]["memory_bytes"], 4096);
+}

@@ -24,6 +24,9 @@ const FAULTS: &[(&str, &str, &str)] = &[
     ("no-capabilities", "manifest", "/capabilities/0"),
     ("no-capabilities", "profile", "no profile"),
     ("bad-name", "declarations", "../Faulty"),
+    ("sensor-outside-tree", "sensors", "leaves its folder"),
+    ("sensor-without-unit", "sensors", "`quantity`"),
+    ("no-sensors", "sensors", "declared together"),
     ("malformed-message", "messages", "malformed"),
     ("malformed-batch", "messages", "records of 3"),
     ("no-reply", "messages", "no reply"),
@@ -145,6 +148,23 @@ fn each_fault_of_a_runtime_fails_its_check() {
 #[test]
 fn sending_samples_and_no_spans_is_no_fault() {
     run(&with_faulty(), "samples-only", "conformance plugins/faulty").exits(0).prints("pass  sample-answers");
+}
+
+#[test]
+fn a_slowdown_is_throttled_only_with_heat_and_the_plugins_own_sensor_shows_its_idle_npu() {
+    let sandbox = with_faulty();
+    wmk_onnx::samples::conv_net().save(sandbox.path("conv.onnx")).unwrap();
+    sandbox.write("sys/class/faulty/npu0/busy_ms", "500\n");
+    for (heats, code) in [(true, "throttled"), (false, "unexplained_slowdown")] {
+        let zone = sandbox.write("sys/class/thermal/thermal_zone0/temp", "45000");
+        let perf = "perf -m conv.onnx --ep faulty:npu --iterations 2 --duration 3 --format json --plugin-dir plugins";
+        let mut command = sandbox.command(perf.split(' '));
+        command.env("WMK_FAULT", "claims-npu+slows-down").env("WMK_DEVICE_TREE", "sys");
+        let report = Outcome::of(command.envs(heats.then_some(("FAULTY_HEAT", zone)))).exits(0).json();
+        let profile = &report["profiles"][0];
+        assert!(finding(profile, code).is_some() && finding(profile, "idle_npu").is_some(), "{profile:#}");
+        assert_eq!(finding(profile, "throttled").is_some(), heats);
+    }
 }
 
 fn assert_caught(faults: &[(&str, &str, &str)], flags: &str) {

@@ -86,6 +86,8 @@ fn group(profile: &Profile, name: &str, rows: &[&Operator]) -> Option<Group> {
         cycles: cost(Measure::Cycles),
         busiest_pipe: busiest_pipe(&profile.metrics, &metrics),
         metrics,
+        memory_bytes: rows.iter().filter_map(|row| row.memory_bytes).max(),
+        allocated_bytes: rows.iter().filter_map(|row| row.allocated_bytes).max(),
         ..Group::default()
     })
 }

@@ -6,15 +6,16 @@ mod ranking;
 
 pub use groups::{busiest_pipe, by_shape, mean_metrics, shape_name, type_name};
 pub use modules::{common_module, group_of, module_in_name};
-pub use ranking::order;
+pub use ranking::{Ranked, order};
 use wildmatch::WildMatch;
 
 use crate::error::Result;
-use crate::report::{Group, Grouping, Operator, Profile, Remainder, Report, Settings, Top};
+use crate::report::{Group, Grouping, MemoryPeak, Operator, Profile, Remainder, Report, Settings, Top};
 
 /// Ranks a profile by its own measure, whatever view it was saved with, and sums it by type.
 pub fn natural(profile: &mut Profile) {
     profile.operators.iter_mut().for_each(modules::fill);
+    profile.memory_peak = MemoryPeak::of(&profile.operators);
     arrange(profile, &Settings::default());
 }
 

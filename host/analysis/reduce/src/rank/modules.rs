@@ -42,6 +42,8 @@ pub fn by_module(profile: &Profile, settings: &Settings) -> Vec<Group> {
         class: row.class,
         measure: row.measure,
         metrics: row.metrics.clone(),
+        memory_bytes: row.memory_bytes,
+        allocated_bytes: row.allocated_bytes,
         ..Operator::default()
     };
     let parts = profile.operators.iter().flat_map(|row| row.module_costs.iter().map(|part| part_of(row, part)));

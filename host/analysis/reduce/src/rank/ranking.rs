@@ -4,17 +4,25 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::{Error, Result};
-use crate::report::{Cost, Group, Measure, Operator, Profile};
+use crate::report::{ALLOCATED_BYTES, Cost, Group, MEMORY_BYTES, Measure, Operator, Profile};
 use crate::stats::ratio;
 
 /// An operator, or a group of them.
 pub trait Ranked {
     fn cost(&self, measure: Measure) -> Option<&Cost>;
     fn metrics(&self) -> &BTreeMap<String, f64>;
+    /// The memory in use, and what it allocated.
+    fn memory(&self) -> [Option<u64>; 2];
     fn calls(&self) -> u64;
     /// Orders rows of equal cost.
     fn label(&self) -> (&str, u32);
     fn place(&mut self, measure: Option<Measure>, share: f64);
+
+    /// Its value in one of [`Profile::columns`].
+    fn column(&self, name: &str) -> Option<f64> {
+        let of_memory = [MEMORY_BYTES, ALLOCATED_BYTES].into_iter().zip(self.memory()).find(|(own, _)| *own == name);
+        self.metrics().get(name).copied().or_else(|| Some(of_memory?.1? as f64))
+    }
 }
 
 /// How one profile's rows are ranked.
@@ -67,6 +75,7 @@ fn keys(profile: &Profile) -> BTreeSet<&str> {
         let measures = [Measure::TimeNs, Measure::Cycles].into_iter().filter(|&measure| row.cost_in(measure).is_some());
         keys.extend(measures.map(|measure| -> &str { measure.name() }));
         keys.extend(row.metrics.keys().map(String::as_str));
+        keys.extend([MEMORY_BYTES, ALLOCATED_BYTES].into_iter().filter(|name| row.column(name).is_some()));
     }
     keys
 }
@@ -131,7 +140,7 @@ impl Ranking {
     /// Over all calls where calls can be added, else the mean of a call.
     fn metric_value(&self, row: &impl Ranked) -> Option<f64> {
         let metric = self.metric.as_ref()?;
-        let mean = *row.metrics().get(&metric.name)?;
+        let mean = row.column(&metric.name)?;
         Some(if metric.is_additive { mean * row.calls().max(1) as f64 } else { mean })
     }
 }
@@ -143,6 +152,10 @@ impl Ranked for Operator {
 
     fn metrics(&self) -> &BTreeMap<String, f64> {
         &self.metrics
+    }
+
+    fn memory(&self) -> [Option<u64>; 2] {
+        [self.memory_bytes, self.allocated_bytes]
     }
 
     fn calls(&self) -> u64 {
@@ -170,6 +183,10 @@ impl Ranked for Group {
 
     fn metrics(&self) -> &BTreeMap<String, f64> {
         &self.metrics
+    }
+
+    fn memory(&self) -> [Option<u64>; 2] {
+        [self.memory_bytes, self.allocated_bytes]
     }
 
     fn calls(&self) -> u64 {

@@ -54,6 +54,8 @@ fn row(view: &View, costs: &Costs, id: usize) -> Operator {
         inputs: source.inputs.clone(),
         outputs: source.outputs.clone(),
         metrics: metrics(view, costs, members),
+        memory_bytes: members.iter().filter_map(|&member| view.profile.operators[member].memory_bytes).max(),
+        allocated_bytes: members.iter().filter_map(|&member| view.profile.operators[member].allocated_bytes).max(),
         origin: source.origin.clone(),
         precision: source.precision.clone().map(Into::into),
         module: common_module(members.iter().map(|&member| module_of(view, member))),

@@ -54,6 +54,8 @@ fn group(view: &View, costs: &Costs, members: &[usize]) -> Group {
         inputs: first.inputs.clone(),
         busiest_pipe: busiest_pipe(&view.profile.metrics, &metrics),
         metrics,
+        memory_bytes: members.iter().filter_map(|&member| view.profile.operators[member].memory_bytes).max(),
+        allocated_bytes: members.iter().filter_map(|&member| view.profile.operators[member].allocated_bytes).max(),
         matmul: first.matmul.clone(),
         gflops: rate.filter(|_| !view.profile.device.emulated),
         ..Group::default()

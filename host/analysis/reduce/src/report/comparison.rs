@@ -112,6 +112,8 @@ pub struct Comparison {
     pub change: Option<Change>,
     /// The median latency of both sides in each interleaved round. Empty for stored sides.
     pub rounds_ns: Vec<[f64; 2]>,
+    /// Each channel that measured both sides during `--duration`, the widest first.
+    pub energy: Vec<super::EnergyChange>,
     /// What limits this comparison.
     pub findings: Vec<Finding>,
     /// The versions, options, shapes and precision that differ.
@@ -145,6 +147,8 @@ pub struct Side {
     pub binary_bytes: Option<u64>,
     /// The samples in one run.
     pub batch_size: Option<u64>,
+    /// The latency at the end of its `--duration` pass.
+    pub sustained_ns: Option<f64>,
 }
 
 /// The change in the figure that decides the verdict.
@@ -269,6 +273,8 @@ pub struct Contender {
     pub wins: Option<u64>,
     /// Empty for the reference itself.
     pub outputs: Vec<OutputDistance>,
+    /// Against the first provider, on each channel that measured both during `--duration`.
+    pub energy: Vec<super::EnergyChange>,
 }
 
 /// One piece of the model, on every provider.

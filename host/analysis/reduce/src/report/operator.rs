@@ -45,6 +45,11 @@ pub struct Operator {
     pub owned_products: Vec<String>,
     /// Multiply-accumulates of its convolutions and matrix products in one run.
     pub macs: Option<u64>,
+    /// The most memory that the runtime had in use on its device during one of its calls, where the runtime says.
+    pub memory_bytes: Option<u64>,
+    /// The most that one of its calls added to the memory in use.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allocated_bytes: Option<u64>,
     /// Its place in the order of first execution.
     pub order: u32,
     #[serde(skip_serializing_if = "is_default")]
@@ -297,6 +302,12 @@ pub struct Group {
     /// The vendor's metrics, each the mean of a call.
     #[serde(skip_serializing_if = "is_default")]
     pub metrics: BTreeMap<String, f64>,
+    /// The highest of its operators'.
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory_bytes: Option<u64>,
+    /// The highest of its operators'.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allocated_bytes: Option<u64>,
     /// The name of the metric with the highest pipe ratio.
     #[serde(skip_serializing_if = "is_default")]
     pub busiest_pipe: Option<String>,

@@ -48,6 +48,12 @@ pub struct Profile {
     pub latency_ns: Option<Latency>,
     /// Null for a capture.
     pub live: Option<Live>,
+    /// Null without `--duration`.
+    pub sustained: Option<super::Sustained>,
+    /// During that pass, for each energy or power sensor that the machine has. The widest come first.
+    pub energy: Vec<super::Energy>,
+    /// During that pass, for each accelerator whose driver says.
+    pub accelerator_use: Vec<super::AcceleratorUse>,
     /// What the compiler said. Null unless `wmk check` made the profile.
     pub compiled: Option<Compilation>,
     /// Why the fit doesn't hold for the file as it is, or its results there are wrong. Each has a finding too.
@@ -79,6 +85,8 @@ pub struct Profile {
     /// Null where runs have no time of their own.
     pub budget: Option<Budget>,
     pub placement: Option<Placement>,
+    /// Null where the runtime doesn't record memory by operator.
+    pub memory_peak: Option<super::MemoryPeak>,
     /// Null without the model.
     pub source_coverage: Option<super::SourceCoverage>,
     /// The share of the operators that a cut-off list leaves out.

@@ -32,6 +32,14 @@ pub struct Sweep {
     pub best: Vec<usize>,
     /// Like `best`, for the most samples a second.
     pub best_throughput: Vec<usize>,
+    /// With `--duration`, the widest channel that sees the work of every setting. Null if there is none.
+    pub energy_channel: Option<String>,
+    /// Like `best`, for the fewest joules a sample on that channel.
+    pub best_energy: Vec<usize>,
+    /// The settings that no other beats on latency, energy and accuracy together. Empty without that channel.
+    pub frontier: Vec<usize>,
+    /// Every setting, in the order of `--rank-by`. Empty without that flag.
+    pub ranking: Vec<usize>,
     pub findings: Vec<Finding>,
     /// Of `--min-sqnr` and `--min-agreement`.
     pub gates: Vec<GateResult>,
@@ -63,6 +71,15 @@ pub struct Setting {
     /// Whether it left the rounds early as a clear loser.
     pub stopped_early: bool,
     pub peak_memory_bytes: Option<u64>,
+    /// The samples in one run.
+    pub batch_size: Option<u64>,
+    /// Null without `--duration`.
+    pub sustained: Option<super::Sustained>,
+    /// During that pass, for each sensor.
+    pub energy: Vec<super::Energy>,
+    pub accelerator_use: Vec<super::AcceleratorUse>,
+    /// On the sweep's `energy_channel`, the idle draw included.
+    pub joules_per_sample: Option<f64>,
     /// The time to compile it in its first round.
     pub compile_ns: Option<u64>,
     /// Whether that was only the time to load it from wmk's cache.

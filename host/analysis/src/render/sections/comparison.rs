@@ -87,6 +87,9 @@ fn comparison(document: &mut Document, comparison: &Comparison, top: usize) {
         let certainty = if after.device.simulated { vec!["simulated".to_owned()] } else { vec![interval, method] };
         document.fact(label, [format!("{from} → {to}"), by].into_iter().chain(certainty).chain(remark));
     }
+    let sustained = before.sustained_ns.zip(after.sustained_ns);
+    document.fact("Sustained", sustained.map(|(from, to)| format!("{} → {}", units::time(from), units::time(to))));
+    super::sustained::energy_changes(document, None, &comparison.energy);
     operators(document, comparison, top);
     comparison.accuracy.iter().for_each(|it| super::accuracy::section(document, it, &View::default()));
     if !comparison.setup.is_empty() {
@@ -199,7 +202,7 @@ fn signed(value: f64, show: impl Fn(f64) -> String) -> String {
     format!("{}{}", if value < 0.0 { "-" } else { "+" }, show(value.abs()))
 }
 
-fn signed_percent(percent: f64) -> String {
+pub(super) fn signed_percent(percent: f64) -> String {
     signed(percent, |percent| format!("{percent:.1}%"))
 }
 
@@ -235,6 +238,10 @@ pub fn providers(document: &mut Document, report: &Report) {
         None => format!("{} none, having no times", it.label),
     });
     document.fact("Wins", wins);
+    for provider in providers {
+        let whose = format!("{} → {}", providers[0].label, provider.label);
+        super::sustained::energy_changes(document, Some(whose), &provider.energy);
+    }
     for (provider, reference) in providers.iter().filter_map(|provider| Some((provider, reference.as_ref()?))) {
         let gravity = |it: &OutputDistance| it.relative_error.filter(|_| it.non_finite == 0).unwrap_or(f64::INFINITY);
         let furthest = provider.outputs.iter().max_by(|a, b| gravity(a).total_cmp(&gravity(b)));

@@ -12,6 +12,7 @@ mod overview;
 mod placement;
 mod ranking;
 mod summary;
+mod sustained;
 mod tree;
 
 pub use comparison::diff;
@@ -19,6 +20,7 @@ pub use event::events;
 pub use tree::scope_table;
 
 pub(super) use self::placement::gates;
+pub(super) use self::sustained::STAND_IN;
 use super::View;
 use super::document::Document;
 use crate::report::{Grouping, Profile, Report, Verdict};
@@ -68,6 +70,7 @@ fn profile(document: &mut Document, profile: &Profile, report: &Report, view: &V
     if view.explain {
         explain::sections(document, profile);
     }
+    sustained::section(document, profile);
     profile.accuracy.iter().for_each(|it| accuracy::section(document, it, view));
     findings::of_profile(document, profile, view);
 }

@@ -22,8 +22,8 @@ pub fn tables(document: &mut Document, profile: &Profile, settings: &Settings, v
     }
     let wholes = rows::wholes(profile);
     let ranked_by = profile.ranked_by.iter().chain(view.metrics);
-    let mut metrics: Vec<&Metric> =
-        ranked_by.filter_map(|name| profile.metrics.iter().find(|it| it.name == *name)).collect();
+    let columns = profile.columns();
+    let mut metrics: Vec<&Metric> = ranked_by.filter_map(|name| columns.iter().find(|it| it.name == *name)).collect();
     metrics.dedup_by_key(|metric| &metric.name);
     for &whole in &wholes {
         let of_whole: Vec<Entry> =
@@ -149,9 +149,7 @@ impl Ranking<'_> {
             cell(row.cost_in(Measure::TimeNs), |cost| time(cost.per_run)),
             cell(row.gflops(), units::significant),
         ];
-        cells.extend(
-            self.metrics.iter().map(|it| cell(row.metrics().get(&it.name), |value| metric_value(*value, it.unit))),
-        );
+        cells.extend(self.metrics.iter().map(|it| cell(row.column(&it.name), |value| metric_value(value, it.unit))));
         cells.push(units::percent(row.share()));
         cells
     }

@@ -7,8 +7,10 @@ use super::time;
 use crate::rank::type_name;
 use crate::render::View;
 use crate::render::document::Document;
-use crate::report::{Budget, BudgetKind, Compilation, DeviceUse, Grouping, Latency, Live, Measure, Profile, Settings};
-use crate::{codes, units};
+use crate::report::{
+    Budget, BudgetKind, Compilation, DeviceUse, Grouping, Latency, Live, Measure, Operator, Profile, Settings,
+};
+use crate::{codes, prose, units};
 
 const MOST_TYPES: usize = 6;
 
@@ -114,11 +116,27 @@ pub fn totals(document: &mut Document, profile: &Profile, settings: &Settings) {
         );
     }
     document.fact("Budget", profile.budget.iter().flat_map(|budget| budget_phrases(budget, profile)));
+    document.fact("Memory", memory_phrases(profile));
     let figures = profile
         .metrics
         .iter()
         .filter_map(|it| Some(format!("{} {}", it.name, metric_value(*profile.figures.get(&it.name)?, it.unit))));
     document.fact("Figures", figures);
+}
+
+fn memory_phrases(profile: &Profile) -> Vec<String> {
+    let Some(peak) = &profile.memory_peak else { return Vec::new() };
+    let operator = |id: u32| profile.operators.iter().find(|row| row.id == id);
+    let name = |row: &Operator| prose::short_name(row.shown_name());
+    let at_peak = operator(peak.operator).map(|row| {
+        let elsewhere = row.device.filter(|_| row.device != profile.device.kind);
+        let device = super::cell(elsewhere, |kind| format!(" on the {}", prose::device(kind)));
+        format!("{} in use{device} at the peak, in {}", units::bytes(peak.bytes as f64), name(row))
+    });
+    let largest = peak.largest_allocator.and_then(operator).and_then(|row| {
+        Some(format!("{} allocates the most, {}", name(row), units::bytes(row.allocated_bytes? as f64)))
+    });
+    at_peak.into_iter().chain(largest).collect()
 }
 
 fn type_phrases(profile: &Profile) -> Vec<String> {
