@@ -5,6 +5,7 @@ mod answers;
 mod figures;
 mod looks;
 mod reach;
+mod sustained;
 
 use std::path::Path;
 

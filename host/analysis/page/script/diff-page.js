@@ -9,6 +9,7 @@ import { bannerView } from "./views/banner.js";
 import { changesView, defineChangeDetails } from "./views/changes.js";
 import { comparisonsView, differencesView, roundsView } from "./views/comparison.js";
 import { findingsView, gatesView } from "./views/findings.js";
+import { energyChangesView } from "./views/sustained.js";
 
 export function showDiff(diff) {
   const { comparisons } = diff;
@@ -17,6 +18,7 @@ export function showDiff(diff) {
   defineAccuracyDetails(comparisons);
   const viewsOf = (comparison) => [
     changesView(comparison),
+    energyChangesView(comparison.energy),
     accuracyView(comparison),
     pair(roundsView(comparison), differencesView(comparison)),
     findingsView([...diff.findings, ...comparison.findings]),

@@ -24,6 +24,8 @@ export const time = known((ns) => scaled(ns, [" ns", " µs", " ms", " s"]));
 export const cycles = known((value) => scaled(value, [" cyc", "k cyc", "M cyc", "G cyc", "T cyc"]));
 export const count = known((value) => scaled(value, ["", " k", " M", " G", " T", " P"]));
 export const bytes = known((value) => scaled(value, [" B", " kB", " MB", " GB", " TB"]));
+export const joules = known((value) => (value ? scaled(value * 1e9, [" nJ", " µJ", " mJ", " J", " kJ"]) : "0 J"));
+export const watts = known((value) => `${significant(value)} W`);
 export const decimal = known(significant);
 export const exact = known((value) => grouped.format(value));
 export const percent = known((share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`));

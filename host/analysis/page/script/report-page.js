@@ -15,12 +15,14 @@ import { fixViews } from "./views/fix.js";
 import { icicleView } from "./views/icicle.js";
 import { latencyViews } from "./views/latency.js";
 import { llmView } from "./views/llm.js";
+import { memoryView } from "./views/memory.js";
 import { isCluster, overview, ownSummary } from "./views/overview.js";
 import { defineCauseDetails, placementView } from "./views/placement.js";
 import { defineLayerDetails, providersView } from "./views/providers.js";
 import { ranksView } from "./views/ranks.js";
 import { fileName, setupView } from "./views/setup.js";
 import { stripView } from "./views/strip.js";
+import { providersEnergyView, sustainedViews } from "./views/sustained.js";
 import { operatorTable } from "./views/table.js";
 import { timelineView } from "./views/timeline.js";
 import { topViews } from "./views/top.js";
@@ -43,6 +45,8 @@ function profileViews(report, profile) {
     queuesView(profile),
     communicationView(profile),
     latencyViews(profile),
+    sustainedViews(profile),
+    memoryView(profile),
     efficiencyView(profile),
     findingsView(findings, profile),
     setupView(report, profile),
@@ -111,6 +115,7 @@ export function showReport(report) {
     overview(report, showInDepth),
     topAdvice(report),
     providersView(report, showInDepth),
+    providersEnergyView(report),
     ranksView(report, showInDepth),
   ];
   showPage(titleOf(report), writtenBy(report), summary, depth.element);

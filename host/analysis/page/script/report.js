@@ -23,16 +23,23 @@ export function timesAre({ device }, row) {
   return row.time_basis ?? (row.measure && "measured");
 }
 
-/** The vendor's metric that `--rank-by` named, if it did. */
-export const rankingMetric = (profile) => profile.metrics.find(({ name }) => name === profile.ranked_by);
+const MEMORY_METRICS = ["memory_bytes", "allocated_bytes"].map((name) => ({ name, unit: "bytes", isHighest: true }));
+
+/** The vendor's metric or the figure of memory that `--rank-by` named, if it did. */
+export const rankingMetric = (profile) =>
+  [...profile.metrics, ...MEMORY_METRICS].find(({ name }) => name === profile.ranked_by);
 
 /** Whether rows are ranked by a metric's sum over calls. Their shares are then shares of that metric. */
-const isRankedBySum = (profile) => ["ns", "cycles", "bytes", "count"].includes(rankingMetric(profile)?.unit);
+const isRankedBySum = (profile) =>
+  ["ns", "cycles", "bytes", "count"].includes(rankingMetric(profile)?.unit) && !rankingMetric(profile).isHighest;
 
-export const rankingTitle = (profile) => `${profile.ranked_by}, ${isRankedBySum(profile) ? "all calls" : "mean call"}`;
+export function rankingTitle(profile) {
+  const ofOneCall = rankingMetric(profile)?.isHighest ? "highest call" : "mean call";
+  return `${profile.ranked_by}, ${isRankedBySum(profile) ? "all calls" : ofOneCall}`;
+}
 
 export function rankedValue(profile, row) {
-  const mean = row.metrics?.[profile.ranked_by];
+  const mean = (rankingMetric(profile)?.isHighest ? row : row.metrics)?.[profile.ranked_by];
   return mean == null ? null : mean * (isRankedBySum(profile) ? Math.max(row.calls, 1) : 1);
 }
 

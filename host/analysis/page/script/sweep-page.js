@@ -2,7 +2,7 @@
 
 import { followAddress } from "./address.js";
 import { h, label } from "./dom.js";
-import { UNKNOWN, bytes, decibels, decimal, exact, percent, plural, time, words } from "./format.js";
+import { UNKNOWN, bytes, decibels, decimal, exact, joules, percent, plural, time, words } from "./format.js";
 import { showPage, writtenBy } from "./frame.js";
 import { defineDetail, openDetail, syncDetail } from "./panel.js";
 import { deviceText } from "./report.js";
@@ -10,6 +10,7 @@ import { facts, figure, part, section, simpleTable } from "./widgets.js";
 import { bannerView } from "./views/banner.js";
 import { findingsView, gatesView, prose } from "./views/findings.js";
 import { fileName, machineFacts, modelFacts } from "./views/setup.js";
+import { STAND_IN } from "./views/sustained.js";
 import { sweepCharts } from "./views/sweep-chart.js";
 
 const SETTINGS_SHOWN = 64;
@@ -17,6 +18,7 @@ const SETTINGS_SHOWN = 64;
 const showSetting = (setting) => openDetail("setting", setting.index, "");
 const latencyText = ({ latency_ns, device }) => (latency_ns && device.simulated ? "≈ " : "") + time(latency_ns?.p50);
 const intervalText = ({ latency_ns: it }) => (it?.low == null ? null : `${time(it.low)} to ${time(it.high)}`);
+const energyText = (setting) => joules(setting.joules_per_sample);
 const compileText = ({ compile_ns, compile_cached }) => time(compile_ns) + (compile_cached ? " (cached)" : "");
 
 function winnerRow(caption, winners, valueOf) {
@@ -28,12 +30,14 @@ function winnerRow(caption, winners, valueOf) {
   return h("div.summary.winner", figure("best", caption, valueOf(first), tie), h("div", h("h3", names), command));
 }
 
-function settingsView({ settings, varied, best, best_throughput }) {
+function settingsView({ settings, varied, best, best_throughput, best_energy, frontier, ranking, energy_channel }) {
   const won = (indices, title, { index }) => indices.includes(index) && (indices.length > 1 ? `tied: ${title}` : title);
   const remarks = (it) =>
     [
       won(best, "lowest latency", it),
       won(best_throughput, "most samples/s", it),
+      won(best_energy, "least energy", it),
+      frontier.includes(it.index) && "unbeaten",
       it.failure && "failed",
       it.broken && "breaks the outputs",
       it.stopped_early && "stopped early",
@@ -55,6 +59,12 @@ function settingsView({ settings, varied, best, best_throughput }) {
       (it) => it.samples_per_s,
       (it) => decimal(it.samples_per_s),
     ),
+    figures(
+      "Sustained",
+      (it) => it.sustained,
+      (it) => time(it.sustained?.sustained_ns),
+    ),
+    figures("Energy", (it) => it.joules_per_sample, energyText),
     figures(
       "Peak memory",
       (it) => it.peak_memory_bytes,
@@ -82,7 +92,15 @@ function settingsView({ settings, varied, best, best_throughput }) {
       (it) => percent(it.agreement),
     ),
   ];
-  return section("settings", "Settings", null, simpleTable(columns.filter(Boolean), settings, SETTINGS_SHOWN));
+  const covers = settings.flatMap((it) => it.energy).find((it) => it.channel === energy_channel)?.covers;
+  const notes = [
+    covers && `Energy is of a sample, by ${energy_channel}, which covers ${covers}`,
+    frontier.length > 0 && "Unbeaten: no other is better on time, energy and accuracy together",
+    settings.some((it) => it.sustained?.stand_in) && STAND_IN,
+  ];
+  const rows = ranking.length > 0 ? ranking.map((index) => settings[index]) : settings;
+  const table = simpleTable(columns.filter(Boolean), rows, SETTINGS_SHOWN);
+  return section("settings", "Settings", notes.filter(Boolean).join(" · "), table);
 }
 
 function describeSetting(setting) {
@@ -116,6 +134,7 @@ export function showSweep(sweep) {
   const rows = [
     winnerRow("Lowest latency", winners(sweep.best), latencyText),
     winnerRow("Most samples a second", winners(sweep.best_throughput), (it) => decimal(it.samples_per_s)),
+    winnerRow("Least energy", winners(sweep.best_energy), energyText),
   ];
   const setup = [part("Model", model && modelFacts(model)), part("Machine", machine && machineFacts(machine))];
   const views = [

@@ -79,7 +79,7 @@ export function metricFacts(profile, values) {
   return facts(Object.entries(values ?? {}).map(described));
 }
 
-function work({ macs, efficiency = {} }) {
+function work({ macs, memory_bytes, allocated_bytes, efficiency = {} }) {
   const given = (value, format) => value != null && format(value);
   return facts([
     ["Multiply-accumulates", given(macs, count)],
@@ -87,6 +87,8 @@ function work({ macs, efficiency = {} }) {
     ["Intensity", given(efficiency.intensity, (value) => `${decimal(value)} FLOP/B`)],
     ["Rate", given(efficiency.gflops, (value) => `${decimal(value)} GFLOP/s`)],
     ["Of the best in this run", given(efficiency.share_of_best, percent)],
+    ["Memory in use", given(memory_bytes, bytes)],
+    ["Allocates", given(allocated_bytes, bytes)],
   ]);
 }
 

@@ -36,6 +36,7 @@ const SCRIPTS: &[&str] = sources!["script":
     "views/timeline-layout.js", "views/timeline-paint.js", "views/timeline.js", "views/latency.js",
     "views/efficiency.js", "views/device.js", "views/ranks.js", "views/setup.js", "views/providers.js",
     "views/accuracy.js", "views/fix.js", "views/changes.js", "views/comparison.js", "views/sweep-chart.js",
+    "views/sustained.js", "views/memory.js",
     "report-page.js", "diff-page.js", "sweep-page.js", "main.js",
 ];
 
