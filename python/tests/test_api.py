@@ -35,6 +35,22 @@ def test_perf_gives_operators_as_a_frame_and_leaves_no_files(model: Path, workin
     assert not folder.exists() and not list(working_directory.iterdir())
 
 
+def test_a_duration_gives_windows_and_energy_from_stand_in_sensors(
+    model: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monitor = tmp_path / "sys/class/hwmon/hwmon0"
+    monitor.mkdir(parents=True)
+    (monitor / "name").write_text("board\n")
+    (monitor / "power1_input").write_text("4000000\n")
+    monkeypatch.setenv("WMK_DEVICE_TREE", str(tmp_path / "sys"))
+    [profile] = wmk.perf(model, profile=True, ep="cpu", iterations=2, duration=2).profiles
+    windows = profile.windows()
+    assert profile.sustained and windows["runs"].sum() == profile.sustained["runs"]
+    assert set(windows["power.hwmon:board:power1"].dropna()) == {4} and windows["stand_in"].all()
+    assert [(energy["watts"], energy["idle_watts"]) for energy in profile.energy] == [(4, 4)]
+    assert profile.memory_peak and profile.operators()["memory_bytes"].max() == profile.memory_peak["bytes"]
+
+
 def test_arrays_are_the_models_inputs_whatever_their_layout(model: Path) -> None:
     transposed = numpy.ones((32, 32, 16, 3), numpy.float32).T
     report = wmk.perf(model, ep="cpu", iterations=2, inputs={"file": transposed})

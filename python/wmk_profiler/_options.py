@@ -62,6 +62,8 @@ class RunOptions(ModelOptions, total=False):
     device: Literal["npu", "gpu", "cpu", "emulator"]
     iterations: int
     warmup: int
+    duration: float
+    """Seconds to run for afterwards, for sustained speed and energy."""
 
 
 class ViewOptions(TypedDict, total=False):
@@ -124,6 +126,7 @@ class DiffOptions(RunOptions, GoalOptions, total=False):
 class SweepOptions(RunOptions, GoalOptions, total=False):
     target: str | Sequence[str]
     rounds: int
+    rank_by: Literal["latency", "throughput", "sustained", "energy"]
 
 
 def text(value: object) -> str:

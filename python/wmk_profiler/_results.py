@@ -104,6 +104,22 @@ class Profile:
         self.findings: list[Finding] = data.get("findings", [])
         self.advice: list[Json] = data.get("advice", [])
         self.placement: Json | None = data.get("placement")
+        self.sustained: Json | None = data.get("sustained")
+        """With `duration`: the first and the sustained latency, and how the speed held up."""
+        self.energy: list[Json] = data.get("energy", [])
+        """With `duration`: watts and joules for each sensor. Channels may overlap, so don't add them."""
+        self.accelerator_use: list[Json] = data.get("accelerator_use", [])
+        self.memory_peak: Json | None = data.get("memory_peak")
+
+    def windows(self) -> pandas.DataFrame:
+        """A row for each stretch of the `duration`, with its latency and a column such as `power.rapl:package-0`."""
+        sustained = self.sustained or {"windows": [], "sensors": []}
+        return _frame(
+            window
+            | {"emulated": self.emulated, "stand_in": sustained["stand_in"]}
+            | {f"{it['quantity']}.{it['channel']}": it["values"][index] for it in sustained["sensors"]}
+            for index, window in enumerate(sustained["windows"])
+        )
 
     def operators(self) -> pandas.DataFrame:
         """A row for each operator, the costliest first."""
@@ -182,7 +198,20 @@ class Sweep(Result):
     @property
     def best(self) -> list[dict[str, str]]:
         """The values of each setting that can't be told from the fastest."""
-        return [self.data["settings"][index]["values"] for index in self.data["best"]]
+        return self._values("best")
+
+    @property
+    def best_energy(self) -> list[dict[str, str]]:
+        """With `duration`, the values of each setting that can't be told from the most frugal."""
+        return self._values("best_energy")
+
+    @property
+    def frontier(self) -> list[dict[str, str]]:
+        """With `duration`, the values of each setting that no other beats on time, energy and accuracy together."""
+        return self._values("frontier")
+
+    def _values(self, key: str) -> list[dict[str, str]]:
+        return [self.data["settings"][index]["values"] for index in self.data.get(key, [])]
 
     def settings(self) -> pandas.DataFrame:
         """A row for each setting, with columns such as `values.batch` and `latency_ns.p50`."""
