@@ -66,6 +66,9 @@ pub fn add_to(environment: &Environment, variant: &Variant, duration: Duration, 
     let step = workload.options.step.filter(|_| workload.phase.is_some());
     profile.sustained = Some(recording.sustained());
     profile.energy = recording.energy(step.map(|step| step.new_tokens.saturating_mul(batch)));
+    for energy in profile.energy.iter_mut().filter(|_| profile.device.emulated) {
+        energy.problem.get_or_insert_with(|| "software played the device, so this is the emulator's energy".to_owned());
+    }
     profile.accelerator_use = recording.accelerator_use();
     Ok(())
 }

@@ -64,7 +64,7 @@ fn fused_decoder() -> Vec<u8> {
     net.to_bytes()
 }
 
-fn with_decoders() -> Sandbox {
+pub fn with_decoders() -> Sandbox {
     let sandbox = sandbox!();
     let config = json!({
         "model": {"context_length": 64, "decoder": {"head_size": HEAD}},

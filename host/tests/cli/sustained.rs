@@ -94,9 +94,23 @@ fn diff_and_sweep_compare_energy() {
     let [change] = items(&diff["comparisons"][0]["energy"]) else { panic!("{diff}") };
     assert!(change["channel"] == "rapl:package-0" && change["low_percent"].as_f64() < change["percent"].as_f64());
     let sweep = sweep.exits(0).json();
+    assert!(!sweep["settings"][0]["command"].as_str().unwrap().contains("--rank-by"));
     assert_draws(&sweep["settings"][0]["energy"][0]);
     assert_eq!(
         serde_json::json!([sweep["ranking"], sweep["best_energy"], sweep["frontier"]]).to_string(),
         "[[1,0],[1],[1]]"
     );
+}
+
+#[test]
+fn a_language_models_phases_have_joules_for_a_token() {
+    let sandbox = crate::llm::with_decoders();
+    sandbox.write("sys/class/hwmon/hwmon0/power1_input", "4000000\n");
+    let perf = "perf -m plain --llm --prompt-tokens 8 --ep cpu --iterations 2 --duration 1.5 --format json";
+    let report = run_in_tree(&sandbox, perf).exits(0).json();
+    let tokens = |profile: &Value| {
+        let [run, token] = ["joules_per_run", "joules_per_token"].map(|key| profile["energy"][0][key].as_f64());
+        (run.unwrap() / token.unwrap()).round()
+    };
+    assert_eq!(Vec::from_iter(items(&report["profiles"]).iter().map(tokens)), [8.0, 1.0]);
 }

@@ -16,6 +16,8 @@ const LINKS = {
   hierarchy: "Hierarchy",
   timeline: "Timeline",
   latency: "Latency",
+  sustained: "Sustained",
+  memory: "Memory",
   settings: "Settings",
   efficiency: "Efficiency",
   findings: "Findings",

@@ -98,11 +98,11 @@ impl Recording {
         }
     }
 
-    /// The widest channels come first.
+    /// The widest channels come first, and those without a figure last.
     pub fn energy(&self, tokens_per_run: Option<u64>) -> Vec<Energy> {
         let sensors = self.sensors.iter().filter(|sensor| sensor.channel.is_of_energy());
         let mut all: Vec<Energy> = sensors.map(|sensor| energy::of(sensor, self, tokens_per_run)).collect();
-        all.sort_by_key(|energy| energy.scope);
+        all.sort_by_key(|energy| (energy.watts.is_none(), energy.scope));
         all
     }
 

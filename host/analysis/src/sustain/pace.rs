@@ -13,9 +13,9 @@ const FEWEST_WINDOWS: usize = 6;
 const START_NS: [u64; 2] = [750_000_000, 2_000_000_000];
 /// A slowdown is at least this, and this many times the usual change from one window to the next.
 const SLOWDOWN: f64 = 0.1;
-const TIMES_THE_NOISE: f64 = 3.0;
-/// It lasts if this share of the late windows have at least half of it.
-const LASTING: f64 = 0.8;
+const TIMES_THE_NOISE: f64 = 2.0;
+/// It lasts if this share of the late windows have at least half of it. A throttled chip may recover between spells.
+const LASTING: f64 = 2.0 / 3.0;
 /// Any chip warms up at work. It is hot from this temperature, or this near to where its system throttles.
 const HOT_CELSIUS: f64 = 70.0;
 const NEAR_LIMIT_CELSIUS: f64 = 3.0;
@@ -28,12 +28,14 @@ pub fn judge(sustained: &mut Sustained, device: &Device) {
     let pass = Pass::of(sustained);
     let (first_ns, sustained_ns) = (pass.early(&pass.latencies), pass.late(&pass.latencies));
     let can_tell = sustained.windows.len() >= FEWEST_WINDOWS && !device.emulated;
-    let pace = can_tell.then(|| match pass.has_slowed() {
-        false => Pace::Steady,
-        true if !pass.signs_of_throttling(device.kind).is_empty() => Pace::Throttled,
-        true if pass.late_load().is_some() => Pace::BusyMachine,
-        true => Pace::Unexplained,
-    });
+    let pace = match () {
+        () if !can_tell => None,
+        () if pass.factor() < 1.0 + SLOWDOWN => Some(Pace::Steady),
+        () if !pass.has_slowed() => None,
+        () if !pass.signs_of_throttling(device.kind).is_empty() => Some(Pace::Throttled),
+        () if pass.late_load().is_some() => Some(Pace::BusyMachine),
+        () => Some(Pace::Unexplained),
+    };
     let is_disturbed = pass.mean_load().is_some() || pace == Some(Pace::BusyMachine);
     *sustained = Sustained { first_ns, sustained_ns, pace, is_disturbed, ..std::mem::take(sustained) };
 }

@@ -211,7 +211,8 @@ fn other_programs_are_blamed_unless_only_heat_can_be_seen() {
 
 #[test]
 fn a_spell_that_passes_a_short_pass_and_an_emulator_show_no_slowdown() {
-    assert_eq!(pass(20.0, |time| if (12.0..17.5).contains(&time) { 2e7 } else { 1e7 }).pace(), Some(Pace::Steady));
+    assert_eq!(pass(20.0, |time| if (12.0..17.5).contains(&time) { 2e7 } else { 1e7 }).pace(), None);
+    assert_eq!(pass(20.0, |time| if (9.0..15.0).contains(&time) { 2e7 } else { 1e7 }).pace(), Some(Pace::Steady));
     assert_eq!(pass(1.0, |time| 1e7 * (1.0 + time)).pace(), None);
     assert_eq!(slowing().on(DeviceKind::Emulator).sustained.unwrap().pace, None);
 }

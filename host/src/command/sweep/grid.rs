@@ -13,7 +13,7 @@ use crate::run::Request;
 /// More than this takes hours, and is better split into sweeps of its own.
 const MOST_SETTINGS: usize = 100;
 /// The flags that concern the sweep itself, and not its settings.
-const OWN_FLAGS: [&str; 8] = ["vary", "rounds", "target", "format", "output", "html", "tag", "verbose"];
+const OWN_FLAGS: [&str; 9] = ["vary", "rounds", "rank-by", "target", "format", "output", "html", "tag", "verbose"];
 /// The keys that stand for a flag of their own. Any other is a dimension or a provider option.
 const FLAGS: [(&str, &str); 7] = [
     ("on", "--on"),

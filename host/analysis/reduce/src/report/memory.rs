@@ -16,7 +16,7 @@ pub const ALLOCATED_BYTES: &str = "allocated_bytes";
 pub struct MemoryPeak {
     /// The highest `memory_bytes` of any operator.
     pub bytes: u64,
-    /// The `id` of the operator that first reaches it.
+    /// The `id` of the operator that reaches it. Of several, it is the one that allocates most.
     pub operator: u32,
     /// The `id` of the operator with the highest `allocated_bytes`.
     pub largest_allocator: Option<u32>,
@@ -26,7 +26,7 @@ impl MemoryPeak {
     pub fn of(operators: &[Operator]) -> Option<Self> {
         let highest = |figure: fn(&Operator) -> Option<u64>| {
             let with_figure = operators.iter().filter(|row| figure(row) > Some(0));
-            with_figure.max_by_key(|row| (figure(row), std::cmp::Reverse(row.order)))
+            with_figure.max_by_key(|row| (figure(row), row.allocated_bytes, std::cmp::Reverse(row.order)))
         };
         let peak = highest(|row| row.memory_bytes)?;
         let largest_allocator = highest(|row| row.allocated_bytes).map(|row| row.id);

@@ -50,7 +50,7 @@ pub struct Profile {
     pub live: Option<Live>,
     /// Null without `--duration`.
     pub sustained: Option<super::Sustained>,
-    /// During that pass, for each energy or power sensor that the machine has. The widest come first.
+    /// During that pass, for each energy or power sensor that the machine has. The widest with a figure is first.
     pub energy: Vec<super::Energy>,
     /// During that pass, for each accelerator whose driver says.
     pub accelerator_use: Vec<super::AcceleratorUse>,

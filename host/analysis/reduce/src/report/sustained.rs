@@ -17,7 +17,7 @@ pub struct Sustained {
     pub first_ns: Option<f64>,
     /// The median latency in its last third.
     pub sustained_ns: Option<f64>,
-    /// Whether it slowed down for good, and why. Null if it has too few windows to tell, or was emulated.
+    /// Whether it slowed down for good, and why. Null if it was too short or too uneven to tell, or was emulated.
     pub pace: Option<Pace>,
     /// Whether other programs took enough of the CPU to change its times and its energy.
     pub is_disturbed: bool,
@@ -37,7 +37,7 @@ pub struct Sustained {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Pace {
-    /// No lasting slowdown stands out from the noise.
+    /// It ended less than 10% slower than it began.
     Steady,
     /// It slowed down, and a temperature, a clock or a throttle counter bears that out.
     Throttled,

@@ -18,18 +18,19 @@ pub fn section(document: &mut Document, profile: &Profile) {
     if sustained.stand_in {
         document.banner(STAND_IN);
     }
-    document.fact("Latency", speed_phrases(sustained));
+    document.fact("Latency", speed_phrases(sustained, profile.device.emulated));
     document.fact("Over time", over_time(sustained));
     document.fact("Hottest", hottest(sustained));
     profile.accelerator_use.iter().for_each(|it| document.fact("In use", use_phrases(it)));
     energy_table(document, &profile.energy);
 }
 
-fn speed_phrases(sustained: &Sustained) -> Vec<String> {
+fn speed_phrases(sustained: &Sustained, is_emulated: bool) -> Vec<String> {
     let pace = match sustained.pace {
         Some(Pace::Unexplained) => "an unexplained slowdown".to_owned(),
         Some(pace) => word(&pace).replace('_', " "),
-        None => "not judged".to_owned(),
+        None if is_emulated => "emulated".to_owned(),
+        None => "too short or uneven to judge".to_owned(),
     };
     let figures = [(sustained.first_ns, "at first"), (sustained.sustained_ns, "sustained")];
     let figures = figures.into_iter().filter_map(|(ns, when)| Some(format!("{} {when}", time(ns?))));
