@@ -18,7 +18,6 @@ checks! {
     Handshake "handshake" "`describe` gives a manifest of the host's major protocol version",
     Manifest "manifest" "plugin.json says the same as `describe`",
     Declarations "declarations" "the manifest's name, formats, provider and pins are usable",
-    Sensors "sensors" "each declared sensor has a name, a unit and one source that a host can read",
     Messages "messages" "messages and batches are well formed, and one answer ends each call",
     Samples "samples" "`samples` writes at least one capture",
     Probe "probe" "each capture is claimed, in a declared format, and no file twice",
@@ -60,4 +59,5 @@ checks! {
     LiveSharedBuffers "live-shared-buffers" "an output that shares an input's buffer is written in place",
     LiveDeviceTensors "live-device-tensors" "a run with its tensors on the device is timed, and spoils no output",
     LiveOtherProviders "live-other-providers" "another provider that isn't there is refused",
+    Sensors "sensors" "each declared sensor has a name, a unit and one source that a host can read",
 }

@@ -28,6 +28,7 @@ pub const FILES: &[(&str, &str)] = files![
     "src/profile/scope.rs",
     "src/profile/track.rs",
     "src/quantization.rs",
+    "src/sensor.rs",
     "src/serve/boundary.rs",
     "src/serve/json.rs",
     "src/serve/log.rs",

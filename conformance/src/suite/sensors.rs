@@ -8,7 +8,7 @@ use crate::check::Check;
 pub fn check(bench: &mut Bench, manifest: &Manifest) {
     match manifest.can(Capability::Sensors) || !manifest.sensors.is_empty() {
         true => drop(bench.record(Check::Sensors, declarations(manifest))),
-        false => bench.skip_one(Check::Sensors, "`sensors` is not declared"),
+        false => bench.skip_one(Check::Sensors, "the plugin doesn't declare `sensors`"),
     }
 }
 
