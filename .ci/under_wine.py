@@ -151,6 +151,17 @@ def check_npu_refusals(wmk: Wmk) -> None:
     require("no-such-pass" in message, "a bad option is named from the compiler's log, and is no refusal", message)
 
 
+def check_duration(wmk: Wmk) -> None:
+    perf = ["perf", "-m", MODEL, "--ep", "cpu", "--iterations", "2", "--duration", "2", "--format", "json"]
+    [profile] = json.loads(wmk.run(*perf).stdout)["profiles"]
+    require(profile["sustained"]["runs"] > 0 and not profile["energy"], "Wine has no energy counter", profile)
+    monitor = wmk.folder / "sys/class/hwmon/hwmon0"
+    monitor.mkdir(parents=True)
+    (monitor / "power1_input").write_text("4000000\n")
+    [profile] = json.loads(wmk.run(*perf, WMK_DEVICE_TREE="sys").stdout)["profiles"]
+    require([it["watts"] for it in profile["energy"]] == [4], "a stand-in sensor is read", profile["energy"])
+
+
 def check_faults(wmk: Wmk) -> None:
     (wmk.folder / "run.log").write_text("faulty log\nconv relu\nend\n")
     analyze = ["analyze", "run.log", "--plugin-dir", windows_path(wmk.built / "examples"), "--plugin", "faulty"]
@@ -191,6 +202,7 @@ def main() -> None:
         check_installing(wmk)
         check_profiling(wmk)
         check_windows_packages(wmk)
+        check_duration(wmk)
         npu_models.write_all(wmk.folder)
         check_npu_estimates(wmk)
         check_npu_refusals(wmk)
