@@ -190,8 +190,7 @@ fn write_samples(model: &Model, own: &[Inputs], pools: &[Pool], folder: &Path) -
         for tokens in tensors.iter_mut().filter(takes_one).filter(|tokens| pool.contains_key(&tokens.name)) {
             inputs::crop(tokens, &[tokens.shape[0], 1])?;
         }
-        for input in
-            graph.inputs.iter().filter(|input| !own.get(index).is_some_and(|it| !it.seeded.contains(&input.name)))
+        for input in graph.inputs.iter().filter(|input| own.get(index).is_none_or(|it| it.seeded.contains(&input.name)))
         {
             if let Some(mut made) = sources_of(&input.name).iter().find_map(|name| pool.get(name)).cloned() {
                 made.name.clone_from(&input.name);

@@ -107,9 +107,11 @@ pub struct Derivation<'a> {
     scratch: Scratch,
 }
 
+type Sieve<'a> = dyn Fn(&[Inputs]) -> Vec<Inputs> + 'a;
+
 pub struct Tools<'a> {
     /// Picks the samples that the model can take. It is asked only if something has to be made.
-    pub usable: Box<dyn Fn(&[Inputs]) -> Vec<Inputs> + 'a>,
+    pub usable: Box<Sieve<'a>>,
     pub python: Python<'a>,
     pub cache: &'a Cache,
 }
