@@ -114,6 +114,7 @@ def make_variant(model: onnx.ModelProto, study: Study, plan: Json, request: Json
         try:
             run(plan["output"], read_sample(request["samples"][0]))
         except Exception as error:
+            Path(plan["output"]).unlink()
             refuse_if_it_never_ran(request)
             advice = "The model itself runs. Try another --precision, or convert it with other tools."
             raise Refusal(f"ONNX Runtime can't run what its own tools made of the model: {error}", advice) from error
