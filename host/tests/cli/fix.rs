@@ -1,8 +1,8 @@
 //! `wmk fix`, with Qualcomm's real compiler and emulator.
 
 use serde_json::Value;
-use wmk_onnx::samples::{UNSUPPORTED_NODE, split_net, token_net};
-use wmk_onnx::{Builder, ElementType, dims};
+use wmk_onnx::samples::{UNSUPPORTED_NODE, conv_net, split_net, token_net};
+use wmk_onnx::{Builder, Edit, ElementType, dims};
 use wmk_testkit::{Sandbox, items, sandbox};
 
 use crate::faults::{profile, with_case};
@@ -131,4 +131,22 @@ fn without_a_remedy_the_best_is_saved_and_what_is_left_is_said() {
     let report = fix(&sandbox, "out.onnx", 1);
     assert!(report["fix"]["reached"] == false && sandbox.path("out.onnx").is_file());
     assert!(report["fix"]["left"][0].as_str().unwrap().contains("Det"), "{}", report["fix"]);
+}
+
+#[test]
+fn a_copy_over_the_limit_keeps_its_weights_beside_it_and_needs_nothing_of_its_source() {
+    let sandbox = sandbox!();
+    let source = sandbox.write("source/model.onnx", "");
+    conv_net().save_with_external_data(&source, "weights.bin").unwrap();
+    conv_net().save(sandbox.path("inline.onnx")).unwrap();
+    for (from, to, most_bytes) in
+        [(&source, "a.onnx", 1000), (&source, "b.onnx", u64::MAX), (&sandbox.path("inline.onnx"), "c.onnx", 1000)]
+    {
+        wmk_onnx::save(from, &Edit::default(), &sandbox.path(to), most_bytes).unwrap();
+        assert_eq!(sandbox.path(format!("{to}.data")).exists(), most_bytes == 1000);
+    }
+    std::fs::remove_dir_all(sandbox.path("source")).unwrap();
+    for copy in ["a.onnx", "b.onnx", "c.onnx"] {
+        sandbox.run(&format!("diff inline.onnx {copy} --ep cpu --iterations 1 --rounds 2 --min-sqnr 150")).exits(0);
+    }
 }
