@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use wmk_analysis::error::Result;
 use wmk_analysis::graph::{self, Lineage, Topology};
-use wmk_analysis::report::{CostSource, Profile, Report};
+use wmk_analysis::report::{CostSource, Operator, Profile, Report};
 use wmk_plugin_api::DeviceKind;
 
 use super::Fixer;
@@ -56,18 +56,23 @@ pub fn of(
     Ok(if measured.is_empty() { (weights, CostSource::Macs) } else { (Weights { costs: measured, ..weights }, source) })
 }
 
-/// Each operator's nodes, and its share of the cost.
+/// Each operator's nodes, and its cost in proportion to the others.
 type Shares = Vec<(Vec<String>, f64)>;
 
+/// Other work only ever adds to a time, so an operator's quickest call says most.
 fn shares_of(profile: &Profile) -> Shares {
-    profile.operators.iter().filter(|it| it.has_cost()).map(|it| (it.source_nodes.clone(), it.share)).collect()
+    let with_cost = || profile.operators.iter().filter(|operator| operator.has_cost());
+    let least_ns = |operator: &Operator| Some(operator.time_ns.as_ref()?.min? as f64 * operator.calls as f64);
+    let has_calls = with_cost().all(|operator| least_ns(operator).is_some());
+    let cost = |operator: &Operator| least_ns(operator).filter(|_| has_calls).unwrap_or(operator.share);
+    with_cost().map(|operator| (operator.source_nodes.clone(), cost(operator))).collect()
 }
 
 /// Empty if the provider gives no profile.
 fn profile(fixer: &Fixer, quantiser: &Quantiser, place: &Place, checked: &Checked) -> Result<Shares> {
     let workload = Arc::new(Workload::of(NamedModel::of(&checked.shipped)?, &quantiser.original.options)?);
     let scratch = Scratch::new()?;
-    let counts = Counts { warmup: Some(1), iterations: Some(5), rounds: None };
+    let counts = Counts { warmup: Some(1), iterations: Some(9), rounds: None };
     let orders = Orders { counts, run_folder: Some(scratch.path()), ..Orders::default() };
     let mut importer = Importer::new(fixer.environment, import::Options::default())?;
     let mut report = Report::new();
