@@ -6,6 +6,8 @@ Request: `kind`; `samples`, each with a `name` and its `content`, which is a lin
 
 Answer: a sentence on what was done, with anything that was assumed.
 
+With the `kind` "tokens", each sample is a list of tokens, and the answer has their texts.
+
 The classes come from the installed library alone, so no code of the model's runs.
 """
 
@@ -28,9 +30,11 @@ NAME_ONE = "Name the repository or the folder that has it with --preprocessor."
 USUAL_SAMPLING_RATE = 16_000
 
 
-def work(request: Json) -> str:
+def work(request: Json) -> str | list[str]:
     os.environ.update(USE_TORCH="0", USE_TF="0", USE_FLAX="0", TRANSFORMERS_VERBOSITY="error")
     step("Loading the preprocessor")
+    if request["kind"] == "tokens":
+        return list(load_tokenizer(request).batch_decode(request["samples"], clean_up_tokenization_spaces=False))
     recipes = {"images": for_images, "sound": for_sound, "text": for_text}
     convert, how = recipes[request["kind"]](request)
     samples = request["samples"]
@@ -112,7 +116,19 @@ def for_text(request: Json) -> Recipe:
 
 def load_tokenizer(request: Json) -> Any:
     has_class = read_settings(request, "tokenizer_config.json") or read_settings(request, "config.json")
-    return load(request, "AutoTokenizer" if has_class else "PreTrainedTokenizerFast", "tokenizer")
+    try:
+        return load(request, "AutoTokenizer" if has_class else "PreTrainedTokenizerFast", "tokenizer")
+    except Refusal:
+        # Transformers 5, which onnxruntime-genai's builder uses, writes settings that version 4 can't read.
+        whole = Path(request["preprocessor"], "tokenizer.json")
+        if not whole.is_file():
+            raise
+        import transformers
+
+        try:
+            return transformers.PreTrainedTokenizerFast(tokenizer_file=str(whole))
+        except Exception as error:
+            raise Refusal(f"the model's tokenizer.json can't be read: {str(error)[:300]}", NAME_ONE) from error
 
 
 def for_sound(request: Json) -> Recipe:

@@ -58,11 +58,14 @@ impl AsRef<[u8]> for Message {
 }
 
 pub fn model(model: &Model) -> Vec<u8> {
-    let opset = |opset: &crate::Opset| Message::default().bytes(1, &opset.domain).int(2, opset.version);
-    let opsets: Vec<Message> = model.opsets.iter().map(opset).collect();
+    let opsets: Vec<Message> = model.opsets.iter().map(|it| opset(&it.domain, it.version)).collect();
     let functions = model.functions.iter().map(|defined| function(defined).each(9, &opsets));
     let header = Message::default().int(1, model.ir_version).bytes(2, &model.producer);
     header.bytes(7, graph(&model.graph)).each(8, &opsets).each(25, functions).0
+}
+
+pub fn opset(domain: &str, version: i64) -> Message {
+    Message::default().bytes(1, domain).int(2, version)
 }
 
 fn function(function: &Function) -> Message {

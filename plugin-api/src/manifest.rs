@@ -144,6 +144,22 @@ pub struct Provider {
     pub quantization: Quantization,
     /// Replaces the default of `--timeout`, which is for each step, where a compile may take longer than that.
     pub compile_timeout_s: Option<u64>,
+    /// The operators that its accelerator takes only when an option says so.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub operator_options: Vec<OperatorOption>,
+}
+
+/// A provider option that names a file, without which an operator stays on the CPU.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct OperatorOption {
+    /// The operator's ONNX type.
+    pub op_type: String,
+    /// The option. The provider's reason for leaving such a node on the CPU mentions it.
+    pub key: String,
+    /// The text of the file.
+    pub content: String,
 }
 
 /// A vendor's own model format.

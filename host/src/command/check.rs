@@ -119,7 +119,7 @@ pub fn judged_at_each(goal: Goal, profiles: &[Profile], variants: &[Variant]) ->
         true => goal.gate(label, accuracy.as_ref()),
         false => (GateStatus::NotJudged, format!("{label} has no emulator")),
     };
-    profiles.iter().map(judged).collect()
+    profiles.iter().filter(|profile| !profile.is_judged_elsewhere()).map(judged).collect()
 }
 
 fn print_targets(targets: &[Listed], format: Format) -> Result<()> {

@@ -11,11 +11,11 @@ use wmk_analysis::inputs::{DataOrigin, Decoder, InputOptions, Variety, size_of_e
 use wmk_plugin_api::Tensor;
 
 use super::accuracy::Sampler;
-use super::{Environment, Request, Variant, Workload, models, providers};
+use super::{Environment, Request, Variant, Workload, llm, models, providers};
 use crate::store::cache::{Key, Kind};
 use crate::store::model::Model;
 use crate::store::model::inputs::data::{self, Data};
-use crate::store::model::inputs::{self, Inputs, config, preprocess, samples};
+use crate::store::model::inputs::{self, Inputs, config, preprocess, prompts, samples};
 use crate::store::named::NamedModel;
 use crate::system::cleanup::Scratch;
 use crate::system::resources;
@@ -25,7 +25,10 @@ pub type Pool = HashMap<String, Tensor>;
 
 /// The options for each of `models`, whose data are arrays.
 pub fn options_of(environment: &Environment, request: &Request, models: &[Arc<Model>]) -> Result<Vec<InputOptions>> {
-    let options = preprocessed(environment, request, models)?;
+    let mut options = preprocessed(environment, request, models)?;
+    if let Some((data, first)) = options.data.as_deref().zip(llm::taker_of_prompts(models, &options)) {
+        options.prompts = prompts::read(data, &first.onnx.graph.inputs)?.into();
+    }
     let each: Vec<_> = models.iter().map(|model| inputs::for_component(model, models, &options)).collect();
     // A language model's phases have inputs of their own.
     match options.data.is_some() && options.llm.is_none() {
@@ -54,9 +57,11 @@ pub fn preprocessed(environment: &Environment, request: &Request, models: &[Arc<
     let mut search = models::search(environment, &request.source, &[]);
     search.revision = search.revision.filter(|_| preprocessing.source.is_none());
     let preprocessor = search.preprocessor(preprocessing.source.as_ref().unwrap_or(&request.model))?;
-    let own = InputOptions { data: options.data.clone(), ..inputs::for_component(&models[0], models, options) };
-    let folder = preprocess::run(&search, &models[0], &own, &data, Some(&preprocessor))?;
-    Ok(InputOptions { data: Some(folder), preprocessing: Default::default(), ..options.clone() })
+    let first = llm::taker_of_prompts(models, options).unwrap_or(&models[0]);
+    let own = InputOptions { data: options.data.clone(), ..inputs::for_component(first, models, options) };
+    let folder = preprocess::run(&search, first, &own, &data, Some(&preprocessor))?;
+    let tokenizer = Some(preprocessor).filter(|_| data.kind == data::Kind::Text);
+    Ok(InputOptions { data: Some(folder), tokenizer, preprocessing: Default::default(), ..options.clone() })
 }
 
 /// Gives each later part the inputs that the earlier ones make from the first one's samples.

@@ -12,7 +12,7 @@ pub mod feed;
 pub mod fix;
 pub mod import;
 mod key;
-mod llm;
+pub mod llm;
 pub mod models;
 mod other_providers;
 pub mod place;
@@ -61,6 +61,7 @@ impl<'a> Variant<'a> {
         let manifest = &self.place.plugin.manifest;
         profile.label.clone_from(&self.label);
         profile.phase = self.workload.phase;
+        profile.stage = llm::stage_of(self);
         profile.component.clone_from(&self.workload.model.component);
         profile.plugin.clone_from(&manifest.name);
         profile.plugin_version = manifest.version.to_string();

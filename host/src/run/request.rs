@@ -78,7 +78,7 @@ impl<'a> Resolver<'a> {
                     &*made.push_mut((form, workloads))
                 }
             };
-            variants.extend(workloads.iter().map(|workload| Variant::new(workload, place)));
+            variants.extend(workloads.iter().filter_map(|workload| llm::variant(self.environment, workload, place)));
         }
         Ok((variants, chosen))
     }
@@ -160,7 +160,7 @@ impl<'a> Resolver<'a> {
     ) -> Result<Vec<Arc<Workload>>> {
         let derive = |(model, options)| variants::derive(self.environment, model, &request.source, options, demands);
         let derived = models.iter().zip(inputs).map(derive).collect::<Result<Vec<_>>>()?;
-        llm::workloads(&derived, inputs, &place.plugin.manifest)
+        llm::workloads(&derived, inputs, &request.source, &place.plugin.manifest)
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::graph::{self, Observed, Provenance, Shapes, Topology};
+use wmk_analysis::judge::as_shipped;
 use wmk_analysis::mend::{self, Subject};
 use wmk_analysis::report::{self, Operator, Profile, Report};
 use wmk_onnx::Data;
@@ -39,6 +40,9 @@ pub fn describe(environment: &Environment, variants: &[&Variant], report: &mut R
     llm::describe(variants, report);
     for (variant, profile) in variants.iter().zip(&mut report.profiles) {
         profile.machine = Some(variant.place.machine.describe());
+        for option in variant.place.provider().iter().flat_map(|provider| &provider.operator_options) {
+            as_shipped::blame_missing_option(profile, option);
+        }
     }
     let first = report.profiles.first().and_then(|profile| profile.machine.clone());
     let is_first_ones = |it: &&Variant| std::ptr::addr_eq(it.place.machine, variants[0].place.machine);

@@ -14,7 +14,7 @@ use wmk_plugin_api::{Device, FallbackCause, Finding};
 use super::import;
 use super::rounds::{self, Counts, Series};
 use super::session::{Pass, Session};
-use super::{Environment, Variant, Workload, accuracy, check, providers};
+use super::{Environment, Variant, Workload, accuracy, check, llm, providers};
 use crate::system::cleanup::{self, Scratch};
 
 /// What plugins call an option that their runtime ignores.
@@ -26,6 +26,8 @@ pub struct Candidate<'a> {
     pub variant: Variant<'a>,
     /// It can be the best only if it meets these.
     pub goals: Vec<Goal>,
+    /// A language model's setting has a candidate for each stage of each phase. The last describes it, and is judged.
+    pub is_main: bool,
 }
 
 pub fn measure(environment: &Environment, candidates: &[Candidate], counts: Counts, sweep: &mut Sweep) -> Result<()> {
@@ -38,7 +40,7 @@ pub fn measure(environment: &Environment, candidates: &[Candidate], counts: Coun
         let setting = &mut sweep.settings[candidate.index];
         setting.provider = Some(candidate.variant.place.label.clone());
         setting.machine = Some(candidate.variant.place.machine.describe());
-        setting.failure = series.failure.as_ref().map(Error::to_string);
+        setting.failure = setting.failure.take().or(series.failure.as_ref().map(Error::to_string));
         if let Some(session) = series.sessions.first() {
             describe(setting, session);
             warn_of_open_shapes(sweep, &candidate.variant, &session.opened.device);
@@ -50,7 +52,8 @@ pub fn measure(environment: &Environment, candidates: &[Candidate], counts: Coun
         }
     }
     variants.iter().take(1).try_for_each(|variant| refuse_ignored_keys(sweep, &variant.workload))?;
-    for (candidate, _) in candidates.iter().zip(&tried).filter(|(_, series)| !series.sessions.is_empty()) {
+    for (candidate, _) in candidates.iter().zip(&tried).filter(|(it, series)| it.is_main && !series.sessions.is_empty())
+    {
         judge_outputs(environment, &candidate.variant, &candidate.goals, &mut sweep.settings[candidate.index]);
     }
 
@@ -151,6 +154,7 @@ fn record(candidates: &[Candidate], all: &[Series], sweep: &mut Sweep) {
         setting.sample_rounds_ns = series.sessions.iter().map(|session| interval(session) / batch).collect();
         setting.failure = setting.failure.take().or(series.failure.as_ref().map(Error::to_string));
     }
+    llm::sweep::add_up(candidates, &Vec::from_iter(all.iter().map(Series::medians_ns)), sweep);
 }
 
 /// Says once that an NPU takes the model only at sizes that wmk chose.
@@ -174,10 +178,12 @@ fn add_findings(sweep: &mut Sweep, findings: Vec<Finding>) {
 pub fn estimate(environment: &Environment, candidates: &[Candidate], sweep: &mut Sweep) -> Result<()> {
     let scratch = Scratch::new()?;
     let read = import::plain_reader(environment);
-    for Candidate { index, variant, goals } in candidates.iter().take_while(|_| !cleanup::is_interrupted()) {
+    let mut estimates = vec![Vec::new(); candidates.len()];
+    for (position, candidate) in candidates.iter().enumerate().take_while(|_| !cleanup::is_interrupted()) {
+        let Candidate { index, variant, goals, is_main } = candidate;
         let setting = &mut sweep.settings[*index];
         setting.provider = Some(variant.place.label.clone());
-        let profile = match check::profile(environment, variant, &scratch.folder(&index.to_string())?, &read) {
+        let profile = match check::profile(environment, variant, &scratch.folder(&position.to_string())?, &read) {
             Ok(profile) => profile,
             Err(error) => {
                 setting.failure = Some(error.to_string()).filter(|_| !cleanup::is_interrupted());
@@ -187,13 +193,15 @@ pub fn estimate(environment: &Environment, candidates: &[Candidate], sweep: &mut
         let compiled = profile.compiled.clone().unwrap_or_default();
         let batch = variant.workload.describe().batch_size().unwrap_or(1).max(1);
         setting.device = profile.device.clone();
-        setting.fit = Some(compiled.fit);
-        setting.failure = compiled.refusal;
+        setting.fit = setting.fit.max(Some(compiled.fit));
+        setting.failure = setting.failure.take().or(compiled.refusal);
         setting.compile_ns = compiled.compile_ns;
         setting.compile_cached = compiled.cached;
-        setting.fallbacks = (compiled.fit != Fit::Refused).then(|| profile.unplanned_fallbacks().len() as u64);
-        setting.rounds_ns.extend(profile.typical_latency_ns());
-        setting.sample_rounds_ns.extend(profile.typical_latency_ns().map(|ns| ns / batch as f64));
+        let fallbacks = (compiled.fit != Fit::Refused).then(|| profile.unplanned_fallbacks().len() as u64);
+        setting.fallbacks = setting.fallbacks.max(fallbacks);
+        estimates[position].extend(profile.typical_latency_ns());
+        setting.rounds_ns.clone_from(&estimates[position]);
+        setting.sample_rounds_ns = setting.rounds_ns.iter().map(|ns| ns / batch as f64).collect();
         let mut report = Report { profiles: vec![profile], ..Report::new() };
         wmk_analysis::rebuild(&mut report);
         add_findings(
@@ -211,9 +219,12 @@ pub fn estimate(environment: &Environment, candidates: &[Candidate], sweep: &mut
         }
         refuse_ignored_keys(sweep, &variant.workload)?;
         // No simulator computes anything, so the variant is judged on the CPU.
-        if let Some(cpu) = providers::baseline(environment).filter(|_| variant.workload.model.derived_from.is_some()) {
+        if let Some(cpu) =
+            providers::baseline(environment).filter(|_| *is_main && variant.workload.model.derived_from.is_some())
+        {
             judge_outputs(environment, &Variant::new(&variant.workload, &cpu), goals, &mut sweep.settings[*index]);
         }
     }
+    llm::sweep::add_up(candidates, &estimates, sweep);
     Ok(())
 }

@@ -11,6 +11,7 @@ use wmk_analysis::prose::word;
 use wmk_analysis::report::{self, Phase};
 use wmk_plugin_api::{Finding, Tensor};
 
+use super::llm::Part;
 use crate::store::model::Model;
 use crate::store::model::inputs::{self, Inputs};
 use crate::store::named::NamedModel;
@@ -24,6 +25,8 @@ pub struct Workload {
     pub options: InputOptions,
     pub inputs: Inputs,
     pub phase: Option<Phase>,
+    /// With `phase`, the language model that it is a stage of.
+    pub part: Option<Part>,
     /// Outputs to write in place, each with the input whose buffer it shares.
     pub shared_buffers: BTreeMap<String, String>,
     /// What the user should know of how it was put together. They go into each of its profiles.
@@ -57,6 +60,7 @@ impl Workload {
             options: options.clone(),
             inputs,
             phase: None,
+            part: None,
             shared_buffers: BTreeMap::new(),
             findings: named.model.findings.clone(),
             named,
@@ -69,6 +73,12 @@ impl Workload {
         Ok(Self { phase: self.phase, shared_buffers: self.shared_buffers.clone(), ..Self::of(named, &self.options)? })
     }
 
+    /// The same for `original`, the model that its own was made from.
+    pub fn with_original(&self, original: &Arc<Model>) -> Result<Self> {
+        let part = self.part.as_ref().map(Part::of_originals).transpose()?;
+        Ok(Self { part, ..self.with_model(NamedModel::of(original)?)? })
+    }
+
     pub fn warn_of_inputs(&self) {
         // The user has no say in what one part of a pipeline passes to the next.
         if self.options.origin == DataOrigin::User {
@@ -78,7 +88,9 @@ impl Workload {
 
     /// The label of its profile on a provider or target: that name, then its component and its phase.
     pub fn label(&self, place: &str) -> String {
-        let parts = [Some(place.to_owned()), self.model.component.clone(), self.phase.as_ref().map(word)];
+        let phase = self.phase.as_ref().map(word);
+        let component = self.model.component.clone().filter(|name| Some(name) != phase.as_ref());
+        let parts = [Some(place.to_owned()), component, phase];
         parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
 
@@ -105,6 +117,10 @@ impl Workload {
     /// Says where the profile's fit holds only for the shapes that wmk fixed.
     pub fn note_fixed_shapes(&self, profile: &mut report::Profile) {
         as_shipped::note_fixed_shapes(profile, &self.inputs.dimensions, &self.options);
+        let grows = Decoder::find(&self.model.onnx.graph).is_some_and(|decoder| decoder.grows());
+        if let Some(step) = self.options.step.filter(|_| grows && self.phase == Some(Phase::Decode)) {
+            as_shipped::note_growing_cache(profile, step);
+        }
     }
 
     /// What the user should know of any time that it takes.

@@ -14,7 +14,7 @@ use std::path::Path;
 use crate::encode::Message;
 use crate::wire::Reader;
 use crate::{Data, Error, Node, Tensor, Value, encode};
-use tree::{Kind, Payload, Tree, VALUE_NAME, entry, graph, model, tensor};
+use tree::{Kind, OPSET_DOMAIN, Payload, Tree, VALUE_NAME, entry, graph, model, tensor};
 
 /// Changes to a model. The default changes nothing: write `Edit { name_nodes: true, ..Edit::default() }`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -83,6 +83,7 @@ fn edited(mut source: impl Read + Seek, edit: &Edit) -> Result<Tree, Error> {
     let mut tree = Tree::read(&mut Reader::new(BufReader::new(&mut source)), Kind::Model, length)?;
 
     edit_graph(tree.children_mut(model::GRAPH).last().ok_or(Error::NoGraph)?, edit)?;
+    import_domains(&mut tree, &edit.extra_nodes)?;
     if edit.name_nodes {
         // Calls are named first, because the nodes that replace a call are named after it.
         naming::name_nodes(&mut tree);
@@ -97,6 +98,16 @@ fn edited(mut source: impl Read + Seek, edit: &Edit) -> Result<Tree, Error> {
         allow_unlisted_constants(&mut tree);
     }
     Ok(tree)
+}
+
+/// A new node may be the first of its domain. Those beside ONNX's own are all at version 1.
+fn import_domains(tree: &mut Tree, nodes: &[Node]) -> Result<(), Error> {
+    for domain in nodes.iter().map(|node| &node.domain).filter(|domain| !["", "ai.onnx"].contains(&domain.as_str())) {
+        if tree.children(model::OPSET).all(|opset| opset.text(OPSET_DOMAIN) != *domain) {
+            tree.add(model::OPSET, [Tree::of(Kind::Named, encode::opset(domain, 1))?]);
+        }
+    }
+    Ok(())
 }
 
 /// Before IR version 4, every constant had to be listed as an input.

@@ -55,6 +55,16 @@ function settingsView({ settings, varied, best, best_throughput, best_energy, fr
     figures("Latency", (it) => it.latency_ns, latencyText),
     figures("95% interval", intervalText, (it) => intervalText(it) ?? UNKNOWN),
     figures(
+      "First token",
+      (it) => it.time_to_first_token_ns,
+      (it) => time(it.time_to_first_token_ns),
+    ),
+    figures(
+      "Tokens/s",
+      (it) => it.tokens_per_s,
+      (it) => decimal(it.tokens_per_s),
+    ),
+    figures(
       "Samples/s",
       (it) => it.samples_per_s,
       (it) => decimal(it.samples_per_s),

@@ -126,6 +126,8 @@ codes! {
     UNKNOWN_SHAPES "unknown_shapes" Info "The model's inner shapes are unknown, so efficiency figures are missing.",
     KV_CACHE "kv_cache" Info "The model has a KV cache, and was measured at shapes that may be neither prefill nor decode.",
     SEPARATE_CACHE_BUFFERS "separate_cache_buffers" Warning "The model's config asks for a KV cache that is updated in place, and the provider copied it.",
+    GROWING_CACHE "growing_cache" Warning "The decode step returns a longer KV cache than it takes, so what an NPU compiled can't take the next token.",
+    CONFIG_APPLIED "config_applied" Info "The model's folder asks for a provider option, or leaves a stage on the CPU, and wmk followed that.",
     WORK_DEPENDS_ON_VALUES "work_depends_on_values" Warning "How much work the model does depends on its inputs' values, and those were generated.",
     POOR_VARIANT "poor_variant" Warning "The outputs of the model that `--precision` made are broken, even on the CPU.",
     ADAPTED_VARIANT "adapted_variant" Info "The model that `--precision` made has more bits in places than were asked for, or another opset.",

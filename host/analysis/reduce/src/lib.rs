@@ -3,6 +3,7 @@
 //!
 //! **This crate is internal to wmk, and outside its compatibility promise.** Use it through `wmk-analysis`.
 
+pub mod blocks;
 pub mod codes;
 pub mod error;
 pub mod onnx_ops;

@@ -13,6 +13,7 @@ pub mod findings;
 pub mod goal;
 mod inner;
 pub mod judge;
+pub mod next_tokens;
 mod outputs;
 mod pairs;
 mod parts;

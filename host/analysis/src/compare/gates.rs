@@ -64,7 +64,11 @@ impl Gates {
         }));
         results.extend(self.require_accelerator.then(|| of_placement(require_accelerator(after))));
         for goal in &self.goals {
-            results.push(over_all(goal.flag(), &|it| goal.gate(&it.after.label, it.accuracy.as_ref())));
+            let is_stage = |label: &str| after.iter().any(|it| it.label == label && it.is_judged_elsewhere());
+            let judged = diff.comparisons.iter().filter(|it| !is_stage(&it.after.label));
+            let judged = judged.map(|it| goal.gate(&it.after.label, it.accuracy.as_ref()));
+            let unpaired = missing.iter().map(|message| (NotJudged, message.clone()));
+            results.push(GateResult::of_all(goal.flag(), judged.chain(unpaired)));
         }
         results.extend(is_set(FailOn::Inconclusive).then(|| inconclusive(&results, diff)));
         diff.gates = results;

@@ -8,7 +8,14 @@
 //! {"size": {"shortest_edge": 256}, "do_center_crop": true, "crop_size": {"height": 224, "width": 224}}
 //! ```
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
+
+use super::pipeline::{self, StageConfig};
+
+/// What onnxruntime-genai adds to a sliding window's rows on a CPU, so that they needn't move at every step.
+const WINDOW_SLACK: u64 = 16;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ModelConfig {
@@ -35,6 +42,15 @@ pub struct ModelConfig {
     pub sampling_rate: Option<u64>,
     /// Each `present` output is to be written into its `past` input's buffer.
     pub shares_buffers: bool,
+    /// See [`window_slack`](Self::window_slack).
+    pub cache_slack: Option<u64>,
+    /// A prompt goes through in runs of at most this many tokens.
+    pub chunk: Option<u64>,
+    /// Or of exactly this many, with the last one padded.
+    pub padded_chunk: Option<u64>,
+    /// Empty unless the decoder is a pipeline.
+    pub stages: Vec<StageConfig>,
+    pub provider_options: BTreeMap<String, String>,
 }
 
 impl ModelConfig {
@@ -50,6 +66,8 @@ impl ModelConfig {
         let image_size = preprocessed_size(preprocessor)
             .or_else(|| Some([whole(timm.get(1)?)?, whole(timm.get(2)?)?]))
             .or_else(|| vision.iter().find_map(|part| sides(&part["image_size"])));
+        let decoder = &genai["model"]["decoder"];
+        let window = &decoder["sliding_window"];
         Self {
             head_size: size(&text, &["head_size", "head_dim", "d_kv"]).or_else(|| Some(width? / heads?)),
             cache_heads: size(&text, &["num_key_value_heads"]).or(heads),
@@ -68,7 +86,17 @@ impl ModelConfig {
             audio_frames: size(&[preprocessor], &["nb_max_frames"]),
             sampling_rate: size(&[preprocessor], &["sampling_rate"]),
             shares_buffers: genai["search"]["past_present_share_buffer"] == true,
+            cache_slack: size(&[window], &["cache_slack"]),
+            chunk: size(&[&genai["search"]], &["chunk_size"]),
+            padded_chunk: size(&[window], &["window_size"]).filter(|_| window["slide_inputs"] != false),
+            stages: pipeline::stages(decoder),
+            provider_options: pipeline::provider_options(decoder),
         }
+    }
+
+    /// The rows that a sliding window's cache has beyond the window.
+    pub fn window_slack(&self) -> u64 {
+        self.cache_slack.unwrap_or(WINDOW_SLACK).max(self.chunk.unwrap_or(0).saturating_sub(1))
     }
 }
 

@@ -4,27 +4,19 @@
 //! input_ids                [batch, new tokens]
 //! attention_mask           [batch, past + new tokens]
 //! past_key_values.0.key    [batch, heads, past tokens, head size]    comes back as present.0.key
+//! past_conv.0              [batch, channels, width]                  a hybrid's state, whose size never changes
+//! past_seq_len             [1, 1]                                    in place of the mask, in a pipeline's stages
 //! use_cache_branch         [1]                                       only in Optimum's merged decoders
 //! ```
 
 use std::collections::BTreeMap;
 
-use wmk_onnx::{Dim, Graph, Value};
+use wmk_onnx::{Dim, Graph, Node, Value};
 
-use super::ModelConfig;
 use super::dims::axes;
-use crate::error::{Error, Result};
-use crate::report::Phase;
 
-/// The prompt's length unless `--prompt-tokens` gives one. It is the length that other sequences default to.
-const PROMPT_TOKENS: u64 = super::defaults::SEQUENCE;
-
-/// `--prompt-tokens` and `--context`.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Lengths {
-    pub prompt_tokens: Option<u64>,
-    pub context: Option<u64>,
-}
+/// The names of an input that tells attention how many of the cache's rows are in use.
+pub(super) const LAST_POSITION: [&str; 2] = ["seqlens_k", "past_seq_len"];
 
 /// One run of a decoder.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,13 +24,18 @@ pub struct Step {
     pub new_tokens: u64,
     /// Those in the cache before the run.
     pub past_tokens: u64,
-    /// The cache's buffers have room for the new tokens too, so that they can be updated in place.
-    pub in_place: bool,
+    /// The rows of the cache's buffers, where new tokens are written into them. None for a cache that grows.
+    pub capacity: Option<u64>,
 }
 
 impl Step {
     pub fn total_tokens(self) -> u64 {
         self.past_tokens.saturating_add(self.new_tokens)
+    }
+
+    /// The length of the mask, and of the cache after the run.
+    pub fn span(self) -> u64 {
+        self.capacity.unwrap_or(self.total_tokens())
     }
 }
 
@@ -49,6 +46,8 @@ pub struct Decoder<'g> {
     pub mask: Option<&'g Value>,
     /// The keys and values of earlier tokens. Never empty.
     pub cache: Vec<&'g Value>,
+    /// What a hybrid's convolutions and recurrent layers carry from one run to the next.
+    pub states: Vec<&'g Value>,
     /// The keys and values of an encoder's output, which don't grow.
     pub encoder_cache: Vec<&'g Value>,
     /// A merged decoder holds a graph for the prompt and one for later steps. This input chooses.
@@ -66,32 +65,57 @@ pub fn length_axis(cache: &Value) -> usize {
     axes(cache).iter().rposition(counts_tokens).unwrap_or(axes(cache).len().saturating_sub(2))
 }
 
+fn is_state(input: &&Value) -> bool {
+    ["conv", "recurrent", "ssm", "state"].iter().any(|word| input.name.contains(word))
+}
+
 pub(super) fn tokens(graph: &Graph) -> Option<&Value> {
     let names = ["decoder_input_ids", "input_ids", "inputs_embeds"];
     names.into_iter().find_map(|name| graph.inputs.iter().find(|input| input.name == name))
 }
 
-fn fixed(input: &Value, axis: usize) -> Option<u64> {
+/// What a pipeline's later stages take in place of tokens: [batch, tokens, width].
+pub(super) fn hidden_states(graph: &Graph) -> impl Iterator<Item = &Value> {
+    let is_hidden = |input: &&Value| axes(input).len() == 3 && !is_cache(&input.name, 3);
+    graph.inputs.iter().filter(is_hidden).filter(|input| !input.name.contains("mask"))
+}
+
+fn attention(graph: &Graph) -> impl Iterator<Item = &Node> {
+    graph.nodes.iter().filter(|node| node.op_type == "GroupQueryAttention")
+}
+
+fn takes_last_position(graph: &Graph) -> bool {
+    graph.inputs.iter().any(|input| LAST_POSITION.contains(&input.name.as_str()))
+}
+
+pub(super) fn fixed(input: &Value, axis: usize) -> Option<u64> {
     if let Some(Dim::Fixed(size)) = axes(input).get(axis) { Some(*size) } else { None }
 }
 
 impl<'g> Decoder<'g> {
     pub fn find(graph: &'g Graph) -> Option<Self> {
         let named = |name: &str| graph.inputs.iter().find(|input| input.name == name);
-        let tokens = tokens(graph)?;
+        let is_stage = || takes_last_position(graph) || attention(graph).next().is_some();
+        let tokens = tokens(graph).or_else(|| hidden_states(graph).next().filter(|_| is_stage()))?;
         let of_encoder = |input: &&Value| input.name.contains("encoder") || input.name.contains("cross");
-        let (encoder_cache, cache): (Vec<_>, Vec<_>) =
+        let (encoder_cache, own): (Vec<_>, Vec<_>) =
             graph.inputs.iter().filter(|input| is_cache(&input.name, axes(input).len())).partition(of_encoder);
+        let (states, cache) = own.into_iter().partition(is_state);
         let covers_encoder =
             |mask: &&Value| matches!(axes(mask).last(), Some(Dim::Named(name)) if name.contains("encoder"));
         let mask = named("decoder_attention_mask").or(named("attention_mask").filter(|mask| !covers_encoder(mask)));
-        let decoder = Self { graph, tokens, mask, cache, encoder_cache, switch: named("use_cache_branch") };
+        let decoder = Self { graph, tokens, mask, cache, states, encoder_cache, switch: named("use_cache_branch") };
         (axes(tokens).len() >= 2 && !decoder.cache.is_empty()).then_some(decoder)
+    }
+
+    /// The number of new tokens, if it was exported for just that many.
+    pub fn fixed_tokens(&self) -> Option<u64> {
+        fixed(self.tokens, 1)
     }
 
     /// Whether it can't take a prompt, as Optimum's `decoder_with_past_model.onnx` can't.
     pub fn only_decodes(&self) -> bool {
-        fixed(self.tokens, 1) == Some(1) || (!self.encoder_cache.is_empty() && self.switch.is_none())
+        self.fixed_tokens() == Some(1) || (!self.encoder_cache.is_empty() && self.switch.is_none())
     }
 
     /// Whether a graph makes a cache and takes none, as Optimum's `decoder_model.onnx` does.
@@ -100,65 +124,83 @@ impl<'g> Decoder<'g> {
         makes_cache && tokens(graph).is_some() && Decoder::find(graph).is_none()
     }
 
-    /// Each `present` output with the `past` input that it can overwrite. Empty unless GroupQueryAttention, which
-    /// takes the count of valid tokens apart from the buffer's size, updates the whole cache.
-    pub fn buffers_to_share(&self) -> BTreeMap<String, String> {
-        let attention = self.graph.nodes.iter().filter(|node| node.op_type == "GroupQueryAttention");
+    /// The GroupQueryAttention that updates a part of the cache, and the name of its result.
+    fn updater(&self, past: &Value) -> Option<(&'g Node, &'g String)> {
         // Its inputs 3 and 4 are the past key and value, and its outputs 1 and 2 the present ones.
-        let pairs = attention.flat_map(|node| node.outputs.iter().skip(1).zip(node.inputs.iter().skip(3)).take(2));
-        let is_output = |name: &String| self.graph.outputs.iter().any(|output| output.name == *name);
-        let pairs = pairs.filter(|(present, past)| is_output(present) && self.cache.iter().any(|it| it.name == **past));
-        let pairs: BTreeMap<_, _> = pairs.map(|(present, past)| (present.clone(), past.clone())).collect();
-        if pairs.len() == self.cache.len() { pairs } else { BTreeMap::new() }
+        attention(self.graph).find_map(|node| {
+            let position = node.inputs.iter().skip(3).take(2).position(|name| *name == past.name)?;
+            Some((node, node.outputs.get(1 + position)?))
+        })
     }
 
-    /// The prefill and the decode step, each with buffers of its own. A model exported for a fixed number
-    /// of new tokens does only one of them, and `has_prefill_model` says whether another file does the prefill.
-    pub fn steps(
-        &self,
-        config: &ModelConfig,
-        Lengths { prompt_tokens, context }: Lengths,
-        has_prefill_model: bool,
-    ) -> Result<Vec<(Phase, Step)>> {
-        let fixed_prompt = fixed(self.tokens, 1).filter(|&count| count > 1);
-        let capacity = fixed(self.cache[0], length_axis(self.cache[0]));
-        // With a fixed mask too, every step attends to the whole cache.
-        let fixed_context =
-            capacity.filter(|_| self.mask.is_none_or(|mask| fixed(mask, axes(mask).len().max(1) - 1).is_some()));
-        let limit = [config.max_tokens, capacity.filter(|_| fixed_context.is_none())].into_iter().flatten().min();
-        let limit = limit.unwrap_or(u64::MAX);
+    /// The output that a part of the cache, or a state, comes back as.
+    pub fn present(&self, past: &Value) -> Option<&'g Value> {
+        let by_name = [("past_key_values", "present"), ("past", "present"), ("_in", "_out")];
+        let by_name = by_name.into_iter().map(|(old, new)| past.name.replacen(old, new, 1));
+        let mut names = self.updater(past).map(|(_, name)| name.clone()).into_iter().chain(by_name);
+        names.find_map(|name| self.graph.outputs.iter().find(|output| output.name == name))
+    }
 
-        let prompt = agree("--prompt-tokens", prompt_tokens, fixed_prompt)?.unwrap_or(PROMPT_TOKENS.min(limit));
-        let context = agree("--context", context, fixed_context)?.unwrap_or(prompt.min(limit.saturating_sub(1)));
-        let too_long = |flag: &str, asked: u64, most: u64| {
-            Error::usage(format!("{flag} {asked} is too long: the model has positions for {limit} tokens"))
-                .advise(format!("Use {flag} {most} or less."))
+    /// How many tokens a part of the cache keeps, if its attention evicts the earlier ones.
+    pub fn window(&self, past: &Value) -> Option<u64> {
+        let (node, _) = self.updater(past).filter(|(node, _)| node.int("sliding_window_cache") == Some(1))?;
+        node.int("local_window_size")?.try_into().ok()
+    }
+
+    /// A part of the cache that keeps every token, if any does.
+    fn widest(&self) -> &'g Value {
+        self.cache.iter().find(|past| self.window(past).is_none()).unwrap_or(&self.cache[0])
+    }
+
+    /// The rows of the cache, where the file fixes them.
+    pub fn fixed_rows(&self) -> Option<u64> {
+        let widest = Some(self.widest()).filter(|past| self.window(past).is_none())?;
+        fixed(widest, length_axis(widest))
+    }
+
+    fn fixed_present_rows(&self) -> Option<u64> {
+        fixed(self.present(self.widest())?, length_axis(self.widest()))
+    }
+
+    /// Whether its attention is told how many rows are in use, and writes the new ones after those.
+    pub fn counts_rows(&self) -> bool {
+        let is_outgrown =
+            self.fixed_rows().zip(self.fixed_present_rows()).is_some_and(|(past, present)| present > past);
+        let is_fused = self.cache.iter().all(|past| self.updater(past).is_some());
+        (is_fused || takes_last_position(self.graph)) && !is_outgrown
+    }
+
+    /// Whether the cache's length is a capacity, and not the count of past tokens.
+    pub fn has_room(&self) -> bool {
+        self.counts_rows() || self.fixed_rows().is_some_and(|rows| self.fixed_present_rows() == Some(rows))
+    }
+
+    /// Whether a step returns a longer cache than it takes. Some return only the new rows.
+    pub fn grows(&self) -> bool {
+        let (past, axis) = (self.widest(), length_axis(self.widest()));
+        let is_longer = |present: &Value| match (axes(past).get(axis), axes(present).get(axis)) {
+            (Some(Dim::Fixed(before)), Some(Dim::Fixed(after))) => after > before,
+            (_, Some(Dim::Fixed(_))) => false,
+            (Some(before @ Dim::Named(_)), Some(after)) => before != after && axes(self.tokens).get(1) != Some(after),
+            _ => true,
         };
-        if prompt > limit {
-            return Err(too_long("--prompt-tokens", prompt, limit));
-        }
-        if context >= limit && fixed_context.is_none() {
-            return Err(too_long("--context", context, limit.saturating_sub(1)));
-        }
-        let prefill = (Phase::Prefill, Step { new_tokens: prompt, past_tokens: 0, in_place: false });
-        let decode = (Phase::Decode, Step { new_tokens: 1, past_tokens: context, in_place: false });
-        let prefill = (has_prefill_model || !self.only_decodes()).then_some(prefill);
-        Ok(prefill.into_iter().chain(fixed_prompt.is_none().then_some(decode)).collect())
+        !self.has_room() && self.present(past).is_some_and(is_longer)
     }
 
-    /// The step that inputs of these shapes make, where a cache's length is its count of tokens.
+    /// Each `present` output with the `past` input that it can overwrite. Empty unless it [counts](Self::counts_rows).
+    pub fn buffers_to_share(&self) -> BTreeMap<String, String> {
+        let pair = |past: &&Value| Some((self.present(past)?.name.clone(), past.name.clone()));
+        self.cache.iter().map(pair).collect::<Option<_>>().filter(|_| self.counts_rows()).unwrap_or_default()
+    }
+
+    /// The step that inputs of these shapes make. A cache's length is its count of tokens, or else it ends up full.
     pub(super) fn step_at<'s>(&self, shape_of: impl Fn(&Value) -> Option<&'s [u64]>) -> Option<Step> {
-        let past_tokens = *shape_of(self.cache[0])?.get(length_axis(self.cache[0]))?;
-        Some(Step { new_tokens: *shape_of(self.tokens)?.get(1)?, past_tokens, in_place: false })
-    }
-}
-
-fn agree(flag: &str, asked: Option<u64>, fixed: Option<u64>) -> Result<Option<u64>> {
-    match (asked, fixed) {
-        (Some(asked), Some(fixed)) if asked != fixed => {
-            Err(Error::usage(format!("{flag} {asked} cannot apply: the model was exported for exactly {fixed} tokens"))
-                .advise(format!("Leave out {flag}, or export the model with dynamic lengths.")))
-        }
-        _ => Ok(asked.or(fixed)),
+        let rows = *shape_of(self.widest())?.get(length_axis(self.widest()))?;
+        let new_tokens = *shape_of(self.tokens)?.get(1)?;
+        let is_capacity = self.has_room() && rows >= new_tokens && (self.mask.is_none() || self.fixed_rows().is_some());
+        Some(match is_capacity {
+            true => Step { new_tokens, past_tokens: rows - new_tokens, capacity: Some(rows) },
+            false => Step { new_tokens, past_tokens: rows, capacity: None },
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use wmk_onnx::{Dim, Graph, Value};
 
-use super::decoder::{Decoder, Step, is_cache, length_axis, tokens};
+use super::decoder::{Decoder, Step, hidden_states, is_cache, length_axis, tokens};
 use super::{InputOptions, ModelConfig, defaults};
 use crate::error::{Error, Result};
 use crate::prose::listed;
@@ -124,7 +124,7 @@ pub fn chosen(graph: &Graph, config: &ModelConfig, options: &InputOptions) -> Re
         }
     }
     if let Some(step) = options.step {
-        set_step(&mut dimensions, graph, step)?;
+        set_step(&mut dimensions, graph, config, step)?;
     }
     if let Some(size) = options.batch_size {
         set_batch(&mut dimensions, inputs, size)?;
@@ -206,14 +206,18 @@ fn dynamic(input: &Value, axis: usize, config: &ModelConfig) -> Option<Dimension
     })
 }
 
-fn set_step(dimensions: &mut [Dimension], graph: &Graph, step: Step) -> Result<()> {
+fn set_step(dimensions: &mut [Dimension], graph: &Graph, config: &ModelConfig, step: Step) -> Result<()> {
     let decoder = Decoder::find(graph);
-    let capacity = if step.in_place { step.total_tokens() } else { step.past_tokens };
+    let rows = |decoder: &Decoder, cache: &Value| match decoder.window(cache) {
+        Some(window) => window.saturating_add(config.window_slack()),
+        None => step.capacity.unwrap_or(step.past_tokens),
+    };
     let positions = graph.inputs.iter().filter(|input| matches!(&*input.name, "position_ids" | "cache_position"));
-    let new =
-        positions.map(last_axis).chain(tokens(graph).map(|tokens| (tokens, 1))).map(|axis| (axis, step.new_tokens));
-    let cache = decoder.iter().flat_map(|it| &it.cache).map(|&cache| ((cache, length_axis(cache)), capacity));
-    let mask = decoder.as_ref().and_then(|it| it.mask).map(|mask| (last_axis(mask), step.total_tokens()));
+    let tokens = tokens(graph).map_or_else(|| hidden_states(graph).collect(), |tokens| vec![tokens]);
+    let new = positions.map(last_axis).chain(tokens.into_iter().map(|it| (it, 1))).map(|axis| (axis, step.new_tokens));
+    let cache =
+        decoder.iter().flat_map(|it| it.cache.iter().map(|&cache| ((cache, length_axis(cache)), rows(it, cache))));
+    let mask = decoder.as_ref().and_then(|it| it.mask).map(|mask| (last_axis(mask), step.span()));
     for ((input, axis), value) in new.chain(cache).chain(mask) {
         at(dimensions, input, axis).map_or(Ok(()), |dimension| dimension.set(value, DimensionSource::Llm))?;
     }

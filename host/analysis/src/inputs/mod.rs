@@ -8,16 +8,21 @@ mod defaults;
 pub mod dims;
 mod elements;
 mod indices;
+mod pipeline;
+mod schedule;
 pub mod values;
 mod variety;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub use axes::Axis;
 pub use config::ModelConfig;
-pub use decoder::{Decoder, Lengths, Step, is_cache};
+pub use decoder::{Decoder, Step, is_cache, length_axis};
 pub use dims::{Dimension, DimensionSource, dimension_name};
 pub use elements::{element_of, onnx_element, size_of_element};
+pub use pipeline::StageConfig;
+pub use schedule::{Lengths, Schedule};
 pub use variety::Variety;
 
 /// What the user said about the inputs.
@@ -39,8 +44,24 @@ pub struct InputOptions {
     pub llm: Option<Lengths>,
     /// With `--llm`, the run of the decoder that the inputs are for.
     pub step: Option<Step>,
+    /// With `--llm`, the samples of `data`, if they hold nothing but tokens.
+    pub prompts: Arc<[Prompt]>,
+    /// The folder of the tokenizer that made those.
+    pub tokenizer: Option<PathBuf>,
+    /// The tokens of `step`, which are repeated if they are too few. With none, they are seeded.
+    pub tokens: Vec<u64>,
+    /// The inputs that the caller feeds. They get a shape, and no file.
+    pub fed: Vec<String>,
     /// Which of the seeded samples to make.
     pub variety: Variety,
+}
+
+/// One of the user's texts. It has at least one token.
+#[derive(Clone, Debug)]
+pub struct Prompt {
+    pub tokens: Vec<u64>,
+    /// The sample that it came from.
+    pub file: PathBuf,
 }
 
 /// Who made the arrays in [`InputOptions::data`].
@@ -66,6 +87,6 @@ pub struct Preprocessing {
 impl InputOptions {
     /// Whether no value comes from the user's samples.
     pub fn is_seeded(&self) -> bool {
-        self.data.is_none() || self.origin == DataOrigin::EarlierParts { is_seeded: true }
+        (self.data.is_none() && self.prompts.is_empty()) || self.origin == DataOrigin::EarlierParts { is_seeded: true }
     }
 }

@@ -4,6 +4,7 @@ use half::{bf16, f16};
 use wmk_onnx::{Graph, Value};
 use wmk_plugin_api::{ElementType, Tensor};
 
+use super::decoder::LAST_POSITION;
 use super::dims::{Dimension, has_given_past};
 use super::indices::indexed_lengths;
 use super::variety::Spread;
@@ -145,6 +146,7 @@ pub struct Generator<'a> {
     step: Option<Step>,
     takes_cached_branch: bool,
     variety: &'a Variety,
+    tokens: &'a [u64],
 }
 
 impl<'a> Generator<'a> {
@@ -160,7 +162,7 @@ impl<'a> Generator<'a> {
         let has_past = decoder.as_ref().is_some_and(|decoder| has_given_past(decoder, dimensions));
         let takes_cached_branch = step.map_or(has_past, |step| step.past_tokens > 0);
         let step = decoder.and_then(|decoder| step.or_else(|| decoder.step_at(shape_of)));
-        Self { graph, config, shapes, step, takes_cached_branch, variety: &options.variety }
+        Self { graph, config, shapes, step, takes_cached_branch, variety: &options.variety, tokens: &options.tokens }
     }
 
     pub fn elements(&self, tensor: &Tensor, position: u64) -> impl Iterator<Item = Number> + use<> {
@@ -169,7 +171,9 @@ impl<'a> Generator<'a> {
         let bounds = self.variety.bounds.get(&tensor.name).filter(|_| self.variety.number > 0);
         let (least, greatest) = bounds.copied().unwrap_or((f64::MIN, f64::MAX));
         let row = tensor.shape.last().copied().unwrap_or(1);
+        let tokens = if tensor.name == "input_ids" { self.tokens.to_vec() } else { Vec::new() };
         (0..tensor.shape.iter().product()).map(move |index: u64| match fill {
+            _ if !tokens.is_empty() => Number::Integer(tokens[(index % row) as usize % tokens.len()].into()),
             Fill::Constant(value) => Number::Integer(value.into()),
             Fill::Positions { first, bound } => Number::Integer((first.saturating_add(index % row) % bound).into()),
             Fill::Below(bound) => Number::Integer(random.u64(..bound).into()),
@@ -183,6 +187,9 @@ impl<'a> Generator<'a> {
         let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
         if has(&["mask"]) {
             // A decoder finds its place in the cache by counting its mask's ones.
+            if let Some(step) = self.step.filter(|step| step.capacity.is_some() && !has(&["encoder"])) {
+                return Fill::Mask(step.total_tokens());
+            }
             let may_pad = tensor.shape.len() > 1 && self.step.is_none();
             let length = tensor.shape.last().filter(|_| may_pad);
             return length.map_or(Fill::Constant(1), |&length| Fill::Mask(self.variety.unmasked(length)));
@@ -204,11 +211,9 @@ impl<'a> Generator<'a> {
             // Zero is the one index that an axis of any length has.
             _ if lengths.contains(&None) && !name.ends_with("input_ids") => Fill::Constant(0),
             (Some(rows), _) => Fill::Below(rows),
-            (_, Some(step)) if has(&["total_seq"]) => Fill::Constant(step.total_tokens()),
+            (_, Some(step)) if has(&["total_seq"]) => Fill::Constant(step.span()),
             // GroupQueryAttention takes the position of the last token.
-            (_, Some(step)) if has(&["seqlens_k", "past_seq_len"]) => {
-                Fill::Constant(step.total_tokens().saturating_sub(1))
-            }
+            (_, Some(step)) if has(&LAST_POSITION) => Fill::Constant(step.total_tokens().saturating_sub(1)),
             (_, Some(step)) if has(&["past_sequence_length"]) => Fill::Constant(step.past_tokens),
             _ if has(&["length", "_len"]) => {
                 Fill::Constant(self.shapes.iter().find_map(|shape| shape.get(1).copied()).unwrap_or(1))

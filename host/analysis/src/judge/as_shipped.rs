@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use wmk_onnx::Model;
-use wmk_plugin_api::{DeviceKind, Finding, Severity};
+use wmk_plugin_api::{DeviceKind, Finding, OperatorOption, Severity};
 
 use crate::codes;
 use crate::graph::{Topology, work_deciders};
-use crate::inputs::{Dimension, DimensionSource, InputOptions};
+use crate::inputs::{Dimension, DimensionSource, InputOptions, Step};
 use crate::prose::list;
-use crate::report::{Caveat, Fit, Profile};
+use crate::report::{CauseCode, Caveat, Fit, Profile, Remedy};
 
 /// Says that an NPU took the model only because wmk fixed its dynamic `dimensions`.
 pub fn note_fixed_shapes(profile: &mut Profile, dimensions: &[Dimension], options: &InputOptions) {
@@ -42,6 +42,43 @@ pub fn note_fixed_shapes(profile: &mut Profile, dimensions: &[Dimension], option
     profile.findings.push(codes::NEEDS_FIXED_SHAPES.raise(message, advice));
     let summary = format!("needs fixed shapes, such as {}", list(&chosen));
     profile.caveats.push(Caveat { code: codes::NEEDS_FIXED_SHAPES.name.to_owned(), summary });
+}
+
+/// Says that an NPU can't generate with a decode `step` whose cache grows. Such a model isn't whole.
+pub fn note_growing_cache(profile: &mut Profile, step: Step) {
+    if profile.device.stands_for() != Some(DeviceKind::Npu) || super::fit(profile) == Some(Fit::Refused) {
+        return;
+    }
+    let (before, after) = (step.past_tokens, step.total_tokens());
+    let message = format!(
+        "This decode step is compiled for a cache of {before} tokens and returns one of {after}, so it can't take the \
+         next token."
+    );
+    let advice = "An NPU needs a cache of fixed capacity. `wmk fix --llm` makes one, from the model's checkpoint or from \
+                  the folder of onnxruntime-genai's builder.";
+    profile.findings.push(codes::GROWING_CACHE.raise(message, advice));
+    let summary = format!("can't generate: its cache grows from {before} to {after}");
+    profile.caveats.insert(0, Caveat { code: codes::GROWING_CACHE.name.to_owned(), summary });
+    profile.compiled.iter_mut().for_each(|compiled| compiled.fit = Fit::Split);
+}
+
+/// Gives the nodes that are on the CPU only for want of `option` that as their cause.
+pub fn blame_missing_option(profile: &mut Profile, option: &OperatorOption) {
+    let OperatorOption { op_type, key, content, .. } = option;
+    let Some(placement) = &mut profile.placement else { return };
+    let mut reasons = placement.fallbacks.iter().filter(|it| it.op_type == *op_type).flat_map(|it| &it.reason);
+    if !reasons.any(|reason| reason.contains(key)) {
+        return;
+    }
+    let causes = placement.causes.iter_mut().filter(|cause| cause.code == CauseCode::UnsupportedOperator);
+    for cause in causes.filter(|cause| cause.op_types.contains(op_type)) {
+        cause.code = CauseCode::NeedsOption;
+        cause.message = format!(
+            "The provider leaves {op_type} on the CPU unless its option {key} says otherwise: {}.",
+            list(&cause.roots)
+        );
+        cause.remedy = Remedy::SetOption { key: key.clone(), content: content.clone() };
+    }
 }
 
 fn ways_out(dimensions: &[Dimension]) -> String {

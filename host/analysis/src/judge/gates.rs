@@ -28,7 +28,7 @@ fn on_accelerator(profile: &Profile) -> (GateStatus, String) {
     let fallen: BTreeSet<&str> = placed.chain(ran.map(|operator| &*operator.name)).collect();
     let (label, count) = (&profile.label, plural(fallen.len() as u64, "node"));
     let caveat = |code: Code| profile.caveats.iter().find(|caveat| caveat.code == code.name);
-    let failing = caveat(codes::OUT_OF_RANGE).or(caveat(codes::NEEDS_FIXED_SHAPES));
+    let failing = caveat(codes::OUT_OF_RANGE).or(caveat(codes::GROWING_CACHE)).or(caveat(codes::NEEDS_FIXED_SHAPES));
     let but = |caveat: &Caveat| format!("on {label}, no node is on the CPU, but: {}", caveat.summary);
     match fit(profile) {
         Some(Fit::Refused) => (GateStatus::Failed, format!("{label} refuses the model")),

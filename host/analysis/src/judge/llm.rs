@@ -11,40 +11,61 @@ const NEAR_MEMORY_SPEED: f64 = 0.5;
 /// The last-level cache of a laptop's CPU holds about this much.
 pub const CPU_CACHE_BYTES: u64 = 16 << 20;
 
-/// Gives each phase its rate, and fills in the headline from the first provider that has times.
+/// Gives each phase its rate and each stage its share, and fills in the headline from the first provider with times.
 pub fn summarize(llm: &mut Llm, profiles: &mut [Profile]) {
-    for profile in profiles.iter_mut().filter(|profile| is_timed_phase(profile)) {
+    let totals: Vec<Option<f64>> = profiles.iter().map(|profile| phase_ns(profile, profiles)).collect();
+    for (profile, total) in profiles.iter_mut().zip(totals) {
         let tokens = if profile.phase == Some(Phase::Prefill) { llm.prompt_tokens } else { 1 };
         let batch = profile.model.as_ref().and_then(|model| model.batch_size()).unwrap_or(1);
-        profile.tokens_per_s =
-            profile.typical_latency_ns().and_then(|ns| ratio(tokens as f64 * batch as f64 * 1e9, ns));
+        profile.tokens_per_s = total.and_then(|ns| ratio(tokens as f64 * batch as f64 * 1e9, ns));
+        let share = own_ns(profile).zip(total).and_then(|(own, total)| ratio(own, total));
+        profile.stage.iter_mut().for_each(|stage| stage.share = share);
     }
     let Some(first) = headline_profile(profiles) else { return };
-    let phase = |phase| profiles.iter().find(|it| it.phase == Some(phase) && same_provider(first, it));
-    llm.time_to_first_token_ns = phase(Phase::Prefill).and_then(Profile::typical_latency_ns);
+    let phase = |phase| profiles.iter().find(|it| it.phase == Some(phase) && leads(it) && same_provider(first, it));
+    llm.time_to_first_token_ns = phase(Phase::Prefill).and_then(|prefill| phase_ns(prefill, profiles));
     llm.tokens_per_s = phase(Phase::Decode).and_then(|decode| decode.tokens_per_s);
-    let (is_bound, evidence) = phase(Phase::Decode).and_then(|decode| limit(llm, decode)).unzip();
+    let limit = phase(Phase::Decode).and_then(|decode| limit(llm, decode, phase_ns(decode, profiles)?));
+    let (is_bound, evidence) = limit.unzip();
     llm.decode_is_memory_bound = is_bound.flatten();
     llm.decode_limit = evidence;
 }
 
 /// A phase on the provider or target that the headline speaks of.
 pub fn headline_profile(profiles: &[Profile]) -> Option<&Profile> {
-    profiles.iter().find(|profile| is_timed_phase(profile))
+    profiles.iter().find(|profile| leads(profile) && own_ns(profile).is_some())
 }
 
 pub fn same_provider(a: &Profile, b: &Profile) -> bool {
-    (&a.plugin, a.device.kind, &a.target) == (&b.plugin, b.device.kind, &b.target)
+    match (&a.stage, &b.stage) {
+        (Some(a), Some(b)) => a.place == b.place,
+        _ => (&a.plugin, a.device.kind, &a.target) == (&b.plugin, b.device.kind, &b.target),
+    }
 }
 
-fn is_timed_phase(profile: &Profile) -> bool {
-    profile.phase.is_some() && !profile.device.emulated && profile.typical_latency_ns().is_some()
+/// Whether it ran where the user asked, and so can speak for its phase.
+fn leads(profile: &Profile) -> bool {
+    profile.stage.as_ref().is_none_or(|stage| !stage.is_for_cpu)
+}
+
+/// The time of all its runs in its phase.
+pub fn own_ns(profile: &Profile) -> Option<f64> {
+    let latency = profile.typical_latency_ns().filter(|_| profile.phase.is_some() && !profile.device.emulated)?;
+    Some(latency * profile.stage.as_ref().map_or(1, |stage| stage.runs) as f64)
+}
+
+/// The time of the whole phase that `profile` is a part of. None if a stage has none.
+fn phase_ns(profile: &Profile, all: &[Profile]) -> Option<f64> {
+    let Some(stage) = &profile.stage else { return own_ns(profile) };
+    let stages = all.iter().filter(|it| it.phase == profile.phase && same_provider(profile, it));
+    let times: Vec<f64> = stages.filter_map(own_ns).collect();
+    (times.len() as u64 == stage.count).then(|| times.iter().sum())
 }
 
 /// Whether memory traffic holds the step back, if that can be told, and the evidence.
-fn limit(llm: &Llm, decode: &Profile) -> Option<(Option<bool>, String)> {
+fn limit(llm: &Llm, decode: &Profile, step_ns: f64) -> Option<(Option<bool>, String)> {
     let moved = llm.step_bytes?;
-    let speed = ratio(moved as f64, decode.typical_latency_ns()?)?;
+    let speed = ratio(moved as f64, step_ns)?;
     let traffic = format!("A decode step moves about {}", bytes(moved as f64));
     let rate = format!("{traffic}, at {} GB/s", significant(speed));
     let (is_bound, evidence) = match llm.memory_gb_per_s {

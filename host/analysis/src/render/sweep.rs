@@ -63,6 +63,8 @@ fn record(sweep: &Sweep, index: usize) -> csv::Record {
         ("stand_in_sensors", json!(it.sustained.as_ref().map(|it| it.stand_in))),
         ("best_energy", json!(sweep.best_energy.contains(&index))),
         ("frontier", json!(sweep.frontier.contains(&index))),
+        ("time_to_first_token_ns", json!(it.time_to_first_token_ns)),
+        ("tokens_per_s", json!(it.tokens_per_s)),
     ];
     let values = sweep.varied.iter().map(|key| (key.clone(), json!(it.values.get(key))));
     values.chain(figures.map(|(name, value)| (name.to_owned(), value))).collect()
@@ -92,6 +94,7 @@ fn document(sweep: &Sweep) -> Document {
     let channel = channels.find(|it| Some(&it.channel) == sweep.energy_channel.as_ref());
     document.fact("Energy", channel.map(|it| format!("of a sample, by {}, which covers {}", it.channel, it.covers)));
     document.table(table(sweep));
+    generation(&mut document, sweep);
     let winners = [
         ("Lowest latency", &sweep.best),
         ("Highest throughput", &sweep.best_throughput),
@@ -173,4 +176,20 @@ fn table(sweep: &Sweep) -> Table {
         );
     }
     table
+}
+
+/// Both phases of a language model, of which the main table ranks one.
+fn generation(document: &mut Document, sweep: &Sweep) {
+    let has_figures = |it: &&Setting| it.time_to_first_token_ns.is_some() || it.tokens_per_s.is_some();
+    if !sweep.settings.iter().any(|it| has_figures(&it)) {
+        return;
+    }
+    let mut table = Table::new([Column::name("Setting"), Column::number("First token"), Column::number("Tokens/s")]);
+    for it in sweep.settings.iter().filter(has_figures) {
+        let about = |figure: String| format!("{}{figure}", if it.device.simulated { "~" } else { "" });
+        let figures = [it.time_to_first_token_ns.map(units::time), it.tokens_per_s.map(units::significant)];
+        table.row([label(sweep, it)].into_iter().chain(figures.map(|it| it.map(about).unwrap_or_default())));
+    }
+    document.heading("Generating text");
+    document.table(table);
 }

@@ -144,19 +144,19 @@ impl<'a> Sides<'a> {
         self.resolver.places(&sides[0].request.places)?.require_all()?;
         let mut requests = [sides[0].against(sides[1]), sides[1].against(sides[0])];
         // Both sides get the same samples, from the first one's preprocessor.
-        let InputOptions { data, preprocessing, .. } =
+        let InputOptions { data, preprocessing, tokenizer, .. } =
             feed::preprocessed(self.environment, &requests[0], &sides[0].opened)?;
         for request in &mut requests {
             request.inputs.data.clone_from(&data);
+            request.inputs.tokenizer.clone_from(&tokenizer);
             request.inputs.preprocessing.clone_from(&preprocessing);
         }
         let mut variants_of =
             |side: usize| self.resolver.resolve_all(&requests[side]).map_err(|error| error.during(&names[side]));
         let [before, after] = [variants_of(0)?, variants_of(1)?];
         if before.len() != after.len() {
-            return Err(
-                Error::usage("the sides hold different numbers of models").advise("name one model's file on each side")
-            );
+            return Err(Error::usage("the sides hold different numbers of models")
+                .advise("name one model's file on each side, or two pipelines with the same stages"));
         }
         let counts = self.arguments.run.counts(self.arguments.rounds);
         let scrutiny = if self.arguments.accuracy { Scrutiny::InnerTensors } else { Scrutiny::Outputs };

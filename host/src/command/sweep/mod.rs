@@ -177,8 +177,13 @@ fn candidates<'a>(
     let mut candidates = Vec::new();
     for (index, (setting, values)) in sweep.settings.iter_mut().zip(grid.combinations()).enumerate() {
         let variants = grid.request(shared, &values).and_then(|request| resolver.resolve_all(&request));
-        match variants.and_then(|variants| the_one(variants, grid)) {
-            Ok(variant) => candidates.push(Candidate { index, variant, goals: goals.to_vec() }),
+        match variants.and_then(|variants| with_main_last(variants, grid)) {
+            Ok(variants) => {
+                let last = variants.len() - 1;
+                let candidate =
+                    |(at, variant)| Candidate { index, variant, goals: goals.to_vec(), is_main: at == last };
+                candidates.extend(variants.into_iter().enumerate().map(candidate));
+            }
             // As for `check`, a chip that was named and can't be checked fails the command.
             Err(error) if error.status == Status::Unavailable && grid.varies("target") => return Err(error),
             Err(error) => setting.failure = Some(error.to_string()),
@@ -187,15 +192,16 @@ fn candidates<'a>(
     Ok(candidates)
 }
 
-/// A setting is one thing to run. Of a language model's phases that is decode, unless the prompt's length varies.
-fn the_one<'a>(mut all: Vec<Variant<'a>>, grid: &Grid) -> Result<Variant<'a>> {
+/// A setting is ranked by one thing. Of a language model's phases that is decode, unless the prompt's length varies.
+fn with_main_last<'a>(mut all: Vec<Variant<'a>>, grid: &Grid) -> Result<Vec<Variant<'a>>> {
     let phase = if grid.varies("prompt-tokens") { Phase::Prefill } else { Phase::Decode };
-    all.retain(|variant| variant.workload.phase.is_none_or(|own| own == phase));
-    let error = || {
-        Error::usage("a setting must be one model on one provider")
-            .advise("name one model's file, and give several providers as --vary ep=A,B")
-    };
-    all.pop().filter(|_| all.is_empty()).ok_or_else(error)
+    let is_main = |it: &Variant| it.workload.part.as_ref().is_none_or(|part| part.phase == phase && part.leads());
+    if all.iter().filter(|variant| is_main(variant)).count() != 1 {
+        return Err(Error::usage("a setting must be one model on one provider")
+            .advise("name one model's file, and give several providers as --vary ep=A,B"));
+    }
+    all.sort_by_key(is_main);
+    Ok(all)
 }
 
 fn deliver(arguments: &Arguments, sweep: &Sweep) -> Result<()> {

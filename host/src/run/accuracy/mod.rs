@@ -8,26 +8,26 @@ mod samples;
 mod saturation;
 mod scorer;
 mod sessions;
+mod text;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use wmk_analysis::accuracy::{self, findings};
 use wmk_analysis::codes;
-use wmk_analysis::error::Result;
+use wmk_analysis::error::{Error, Result};
 use wmk_analysis::report::{Accuracy, Contender, Profile, Report, SideBySide};
 use wmk_plugin_api::{DeviceKind, Finding, Tensor};
 
 pub use self::outputs::add_sample;
 pub use self::samples::usable_samples;
 pub use self::scorer::Scorer;
-pub use self::sessions::Sampler;
 use self::sessions::Sides;
+pub use self::sessions::{Sampler, next_tensors, takes_any_shape};
 use super::key::key_of_run;
 use super::session::{self, Pass};
-use super::{Environment, Place, Variant, Workload, providers, reveal};
+use super::{Environment, Place, Variant, Workload, llm, providers, reveal};
 use crate::store::cache::Kind;
-use crate::store::named::NamedModel;
 use crate::system::cleanup::Scratch;
 
 /// An emulator takes seconds for each sample, and a goal may have hundreds.
@@ -85,7 +85,8 @@ pub fn compare_providers(environment: &Environment, all: &[Measured], scrutiny: 
 
 /// The outputs alone, on every sample.
 pub fn compare_outputs(environment: &Environment, reference: &Variant, candidate: &Variant) -> Result<Accuracy> {
-    Ok(outputs::compare(&Sides::new(environment, [reference, candidate])?)?.0)
+    let of_text = llm::compare_text(environment, [reference, candidate]);
+    of_text.unwrap_or_else(|| Ok(outputs::compare(&Sides::new(environment, [reference, candidate])?)?.0))
 }
 
 /// As [`compare_outputs`], node for node, so that no difference comes from what a runtime fuses on one side.
@@ -113,19 +114,20 @@ pub fn assess(
     scrutiny: Scrutiny,
     profile: &Profile,
 ) -> (Option<Accuracy>, Vec<Finding>) {
-    let compared = Sides::new(environment, variants).and_then(|mut sides| {
-        if scrutiny == Scrutiny::OutputsInTime && variants[1].place.device == DeviceKind::Emulator {
-            sides.patience = EMULATOR_PATIENCE;
-        }
-        Ok((outputs::compare(&sides)?, sides))
-    });
-    let ((mut accuracy, plain), sides) = match compared {
+    if variants[0].workload.part.as_ref().is_some_and(|part| part.whole.can_be_followed)
+        && profile.is_judged_elsewhere()
+    {
+        return (None, Vec::new());
+    }
+    let compared = llm::compare_text(environment, variants).map_or_else(
+        || by_samples(environment, variants, scrutiny),
+        |accuracy| text::with_inner_tensors(environment, variants, scrutiny, accuracy?),
+    );
+    let (mut accuracy, sides, failure) = match compared {
         Ok(compared) => compared,
         Err(error) => return (None, vec![findings::failed("outputs", &error)]),
     };
     accuracy.reference = reference;
-    let failure =
-        (scrutiny == Scrutiny::InnerTensors).then(|| inner::compare(&sides, &plain, &mut accuracy).err()).flatten();
     let overflow = ranges::hidden_overflow(&sides);
     if let Ok(Some(overflow)) = &overflow {
         accuracy.hidden_overflow = Some(overflow.node.clone());
@@ -146,6 +148,24 @@ pub fn assess(
     (Some(accuracy), findings)
 }
 
+/// The figures, the samples behind them, and why some inner tensors are missing.
+type Compared<'a> = (Accuracy, Sides<'a>, Option<Error>);
+
+fn by_samples<'a>(
+    environment: &'a Environment,
+    variants: [&'a Variant; 2],
+    scrutiny: Scrutiny,
+) -> Result<Compared<'a>> {
+    let mut sides = Sides::new(environment, variants)?;
+    if scrutiny == Scrutiny::OutputsInTime && variants[1].place.device == DeviceKind::Emulator {
+        sides.patience = EMULATOR_PATIENCE;
+    }
+    let (mut accuracy, plain) = outputs::compare(&sides)?;
+    let failure =
+        (scrutiny == Scrutiny::InnerTensors).then(|| inner::compare(&sides, &plain, &mut accuracy).err()).flatten();
+    Ok((accuracy, sides, failure))
+}
+
 /// What a variant is held against, and its name. None for the reference itself.
 pub fn reference_for<'a>(environment: &'a Environment, variant: &Variant<'a>) -> Result<Option<(String, Variant<'a>)>> {
     let baseline = match variant.workload.model.format {
@@ -156,10 +176,9 @@ pub fn reference_for<'a>(environment: &'a Environment, variant: &Variant<'a>) ->
     let is_baseline = variant.place.label == baseline.label && variant.place.hardware() == baseline.hardware();
     let model = &variant.workload.model;
     let (name, workload) = match model.derived_from.as_ref().filter(|_| !model.is_own_reference) {
-        Some(original) => (
-            format!("the original model on {}", baseline.label),
-            Arc::new(variant.workload.with_model(NamedModel::of(original)?)?),
-        ),
+        Some(original) => {
+            (format!("the original model on {}", baseline.label), Arc::new(variant.workload.with_original(original)?))
+        }
         None if is_baseline && variant.place.options.is_empty() => return Ok(None),
         None => (baseline.label.clone(), variant.workload.clone()),
     };

@@ -188,6 +188,7 @@ impl<'a> Sampler<'a> {
         let sample = |(inputs, folder): (&&Inputs, &PathBuf)| Sample {
             inputs: inputs.tensors.clone(),
             outputs_dir: folder.clone(),
+            ..Sample::default()
         };
         let samples = samples.iter().zip(folders).map(sample).collect();
         let place = &self.variant.place;
@@ -202,7 +203,7 @@ pub fn takes_any_shape(Variant { place, workload, .. }: &Variant) -> bool {
     is_able && workload.shared_buffers.is_empty()
 }
 
-fn next_tensors(worker: &mut dyn Running) -> Result<Vec<Tensor>> {
+pub fn next_tensors(worker: &mut dyn Running) -> Result<Vec<Tensor>> {
     loop {
         match worker.next()? {
             Some(Update::Tensors(tensors)) => return Ok(tensors),

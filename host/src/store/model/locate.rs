@@ -8,7 +8,7 @@ use wmk_plugin_api::ModelFormat;
 
 use super::export::{self, Checkpoint, Export};
 use super::hub::{self, Hub, HubSpec};
-use super::inputs::preprocess;
+use super::inputs::{config, preprocess};
 use super::{Model, choice};
 use crate::store::cache::Cache;
 use crate::store::home::Home;
@@ -95,7 +95,7 @@ impl<'a> Search<'a> {
         let (files, place) = (choice::files_in(folder), folder.display().to_string());
         let models = choice::models_among(&files, self.formats);
         if !models.is_empty() {
-            let files = choice::choose(&models, &place)?;
+            let files = stages_among(&models, folder)?.map_or_else(|| choice::choose(&models, &place), Ok)?;
             return Ok(Found { folder: folder.to_owned(), files, origin: None, revision: None });
         }
         let checkpoint = export::checkpoint_among(&files).ok_or_else(|| {
@@ -111,6 +111,26 @@ impl<'a> Search<'a> {
         let origin = dunce::canonicalize(folder).ok().map(|folder| file_name(&folder));
         Ok(Found { files: export.models(&exported, None)?, folder: exported, origin, revision: None })
     }
+}
+
+/// The files of the pipeline that the folder's config lists, if it lists one.
+fn stages_among(models: &[String], folder: &Path) -> Result<Option<Vec<String>>> {
+    let mut files = Vec::new();
+    for stage in config::of_genai(folder, config::GENAI).stages {
+        let file = stage.file.trim_start_matches("./").to_owned();
+        if !models.contains(&file) {
+            return Err(Error::usage(format!(
+                "{} lists the stage `{file}`, which {} lacks",
+                config::GENAI,
+                folder.display()
+            ))
+            .advise("Copy the whole folder, or name one model's file."));
+        }
+        if !files.contains(&file) {
+            files.push(file);
+        }
+    }
+    Ok(Some(files).filter(|files| !files.is_empty()))
 }
 
 fn file_name(path: &Path) -> String {

@@ -36,6 +36,7 @@ pub const KNOWN_OPTIONS: KnownOptions = KnownOptions {
         ("htp_performance_mode", Values::Any),
         ("json_qnn_graph_dir", Values::Any),
         ("offload_graph_io_quantization", Values::SWITCH),
+        ("op_affinity", Values::Any),
         ("op_packages", Values::Any),
         ("profiling_level", Values::Any),
         (

@@ -138,6 +138,13 @@ pub(crate) fn append_provider(runtime: &Runtime, mut builder: SessionBuilder, se
 /// Tells a model that no provider could load from a provider's failure to compile it.
 fn failure(runtime: &Runtime, request: &Open, error: &ort::Error) -> Error {
     let (model, cause) = (request.model.display(), cause(error));
+    if cause.contains("com.ryzenai") {
+        return Error::unavailable(format!(
+            "{model} has AMD's own operators, of the domain com.ryzenai, which this provider lacks\nIt needs \
+             RyzenAILightExecutionProvider and that provider's library of operators, from AMD's Ryzen AI Software. Run \
+             it with AMD's build of onnxruntime-genai, or give wmk the model that it was converted from."
+        ));
+    }
     let is_unreadable = matches!(
         error.code(),
         ErrorCode::InvalidProtobuf | ErrorCode::InvalidGraph | ErrorCode::NoSuchFile | ErrorCode::NoModel

@@ -114,6 +114,19 @@ function outputTable({ outputs }) {
   return simpleTable(columns.filter(Boolean), outputs, 5);
 }
 
+function nextTokens({ count, agreement, kl_divergence, texts }) {
+  const columns = [
+    ["Prompt", (it) => it.prompt, "remarks"],
+    ["The reference goes on", (it) => it.reference, "remarks"],
+    ["This side's pick at each token", (it) => it.candidate, "remarks"],
+  ];
+  const figures = facts([
+    ["Same next token", `${percent(agreement)} of ${exact(count)}`],
+    ["KL divergence", kl_divergence != null && `${kl_divergence.toPrecision(3)} nats`],
+  ]);
+  return h("div", figures, texts.length > 0 && simpleTable(columns, texts, 4));
+}
+
 export function accuracyView(holder) {
   const { accuracy } = holder;
   if (!accuracy) return null;
@@ -125,6 +138,7 @@ export function accuracyView(holder) {
     "Accuracy",
     `Against ${accuracy.reference}, on ${inputs}${skipped ? `; ${plural(skipped, "tensor")} couldn't be compared` : ""}`,
     outputTable(accuracy),
+    accuracy.next_tokens && nextTokens(accuracy.next_tokens),
     tensors.length > 0 && sqnrChart(holder, tensors),
     culpritTable(holder),
   );

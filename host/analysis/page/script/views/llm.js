@@ -3,11 +3,25 @@
 import { h, label } from "../dom.js";
 import { bytes, decimal, exact, percent, plural, time, words } from "../format.js";
 import { rankText, shownName, wholeName } from "../report.js";
-import { figure, meter, section } from "../widgets.js";
+import { figure, meter, section, simpleTable } from "../widgets.js";
 import { showOperator } from "./detail.js";
 import { prose } from "./findings.js";
 
 const OPERATORS_A_PHASE = 5;
+
+const stageName = (profile) => profile.component ?? profile.label;
+
+function stageTable(profiles) {
+  const columns = [
+    ["Phase", (it) => words(it.phase), "text"],
+    ["Stage", (it) => label(stageName(it)), "wide"],
+    ["Runs", (it) => exact(it.stage.runs), "number"],
+    ["Each", (it) => time(it.latency_ns.p50 ?? it.latency_ns.mean), "number"],
+    ["Of its phase", (it) => percent(it.stage.share), "number"],
+  ];
+  const stages = profiles.filter((profile) => profile.stage?.share != null);
+  return stages.length > 0 && simpleTable(columns, stages);
+}
 
 function phaseOperators(profile) {
   const rows = profile.operators.slice(0, OPERATORS_A_PHASE);
@@ -16,7 +30,8 @@ function phaseOperators(profile) {
     const onclick = () => showOperator(profile, row);
     return h("li", h("button.bar", { onclick }, label(shownName(row)), meter(row.share / rows[0].share), figures));
   };
-  const heading = h("h3.caption", `${words(profile.phase)}: top operators, with their share of ${wholeName(profile)}`);
+  const name = words(profile.phase) + (profile.stage ? `, ${stageName(profile)}` : "");
+  const heading = h("h3.caption", `${name}: top operators, with their share of ${wholeName(profile)}`);
   return h("div", heading, h("ol.bars", rows.map(bar)));
 }
 
@@ -24,7 +39,7 @@ export function llmView({ llm, profiles }) {
   if (!llm) return null;
   // The report's headline is that of the first provider with times.
   const first = profiles.find((profile) => profile.tokens_per_s != null) ?? profiles[0];
-  const providerOf = (profile) => profile.target ?? profile.live?.provider;
+  const providerOf = (profile) => profile.stage?.place ?? profile.target ?? profile.live?.provider;
   const phases = profiles.filter((it) => it.phase && providerOf(it) === providerOf(first) && it.operators.length > 0);
   const about = first?.device.simulated ? "≈ " : "";
   const { time_to_first_token_ns: firstToken, tokens_per_s: rate } = llm;
@@ -50,6 +65,7 @@ export function llmView({ llm, profiles }) {
     "Generating text",
     first && providerOf(first) && `On ${providerOf(first)}`,
     h("div.figures", figures),
+    stageTable(profiles.filter((it) => providerOf(it) === providerOf(first))),
     llm.decode_limit && h("p.limit", prose(llm.decode_limit)),
     phases.length > 0 && h("div.pair.inner.even", phases.map(phaseOperators)),
   );

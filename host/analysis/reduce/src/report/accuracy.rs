@@ -32,6 +32,33 @@ pub struct Accuracy {
     pub hidden_overflow: Option<String>,
     /// The SQNR of the outputs with inner tensors exposed, against those of a plain run. Exposing can undo fusions.
     pub exposed_sqnr_db: Option<f64>,
+    /// For a phase of a language model, whose `outputs` are then its logits.
+    pub next_tokens: Option<NextTokens>,
+}
+
+/// What two language models predict, when both are fed the reference's tokens and each keeps its own cache.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct NextTokens {
+    /// How many predictions were compared.
+    pub count: u64,
+    /// The share of those with the same likeliest token, from 0 to 1.
+    pub agreement: f64,
+    /// The mean Kullback-Leibler divergence from the reference's distribution, in nats. Null if a logit isn't finite.
+    pub kl_divergence: Option<f64>,
+    /// In the decode phase, one for each prompt. Empty without a tokenizer.
+    pub texts: Vec<Continuation>,
+}
+
+/// How both sides go on from one prompt.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Continuation {
+    pub prompt: String,
+    /// The reference's likeliest tokens.
+    pub reference: String,
+    /// The other side's likeliest token at each of those places, given the reference's tokens before it.
+    pub candidate: String,
 }
 
 /// How far one tensor is from the reference's, over all samples.

@@ -116,6 +116,10 @@ pub enum StepCode {
     EvenChannels,
     TrimRanges,
     RaiseLayers,
+    FixCache,
+    FloatProducts,
+    RescaleResiduals,
+    SetOption,
     /// A remedy of a later version.
     #[serde(untagged)]
     Other(String),

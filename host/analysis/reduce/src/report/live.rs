@@ -150,6 +150,24 @@ pub enum Phase {
     Other,
 }
 
+/// A profile's part in its phase, where that takes several runs: of a pipeline's stages, or of a prompt's chunks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Stage {
+    /// The provider or target that was asked for. Profiles with the same `place` and phase add up to that phase.
+    pub place: String,
+    /// How many those are, if none failed.
+    pub count: u64,
+    /// How often it runs in its phase.
+    pub runs: u64,
+    /// Its share of the phase's time, from 0 to 1. Null unless every stage has a time.
+    pub share: Option<f64>,
+    /// The model's config leaves it on the CPU, whatever runs the others.
+    pub is_for_cpu: bool,
+    /// Another stage's `accuracy` is that of the whole phase, this one included.
+    pub is_judged_elsewhere: bool,
+}
+
 /// How a language model generates text.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -158,7 +176,13 @@ pub struct Llm {
     pub prompt_tokens: u64,
     /// The tokens in the cache during the decode step.
     pub context: u64,
-    /// The prefill's latency. Null where there is no time, as on the emulator.
+    /// How many runs the prompt takes, where it goes through in chunks.
+    pub prompt_chunks: Option<u64>,
+    /// The most tokens that the cache holds, where the model's file fixes that.
+    pub capacity: Option<u64>,
+    /// Whether the decode step can take the next token at the same shapes, as an NPU needs. Null without that phase.
+    pub can_generate: Option<bool>,
+    /// The time of the whole prompt, over all its chunks and stages. Null where there is no time, as on the emulator.
     pub time_to_first_token_ns: Option<f64>,
     /// The decode step's rate.
     pub tokens_per_s: Option<f64>,

@@ -80,6 +80,7 @@ pub enum CauseCode {
     WeightsAsInputs,
     SignedActivations,
     CpuForm,
+    NeedsOption,
     #[default]
     UnsupportedOperator,
     CompilerError,
@@ -135,7 +136,7 @@ pub struct Compilation {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Caveat {
-    /// That of its finding: `needs_fixed_shapes`, `out_of_range` or `range_risk`.
+    /// That of its finding: `needs_fixed_shapes`, `growing_cache`, `out_of_range` or `range_risk`.
     pub code: String,
     /// A few words for a headline.
     pub summary: String,
@@ -147,7 +148,7 @@ pub struct Caveat {
 pub enum Fit {
     /// Every node runs on it.
     Whole,
-    /// Some nodes stay on the CPU.
+    /// Some nodes stay on the CPU, or the cache of a decode step outgrows the shapes that were compiled.
     Split,
     /// It takes no node.
     #[default]

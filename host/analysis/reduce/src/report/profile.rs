@@ -27,7 +27,9 @@ pub struct Profile {
     pub target: Option<String>,
     /// With `--llm`, the part of generating text that it measures.
     pub phase: Option<Phase>,
-    /// With `phase`, the tokens that it takes in or gives out a second.
+    /// With `phase`, its part in that, unless one run of one model is the whole phase.
+    pub stage: Option<super::Stage>,
+    /// With `phase`, the tokens that the whole phase takes in or gives out a second.
     pub tokens_per_s: Option<f64>,
     /// For one model of a pipeline, the stem of its file's name.
     pub component: Option<String>,
@@ -141,6 +143,11 @@ impl Profile {
     /// The root causes that keep nodes off the accelerator, the largest first.
     pub fn causes(&self) -> &[Cause] {
         self.placement.as_ref().map_or(&[], |placement| &placement.causes)
+    }
+
+    /// Whether another profile's `accuracy` speaks for it.
+    pub fn is_judged_elsewhere(&self) -> bool {
+        self.stage.as_ref().is_some_and(|stage| stage.is_judged_elsewhere)
     }
 
     /// Whether other work on the machine spoiled its times.

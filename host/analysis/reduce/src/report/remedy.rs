@@ -37,6 +37,11 @@ pub enum Remedy {
     Rewrite(String),
     ReadCompilerLog,
     TurnConvolutions,
+    /// A provider option, which names a file with this content.
+    SetOption {
+        key: String,
+        content: String,
+    },
 
     // Accuracy
     ScaleDown,
@@ -132,6 +137,10 @@ impl fmt::Display for Remedy {
             Self::TurnConvolutions => {
                 "Long 1-D convolutions can exhaust a compiler's memory. Write them as 2-D ones, with the length as height."
             }
+            Self::SetOption { key, content } => &format!(
+                "Write {content} into a file, and add `--ep-options {key}=FILE`. Your application must set that option \
+                 too. `wmk fix --llm` saves a folder that has it."
+            ),
             Self::ScaleDown => {
                 "Scale its values down in the model, or keep this node and those that read it in float32. In each \
                  normalisation, divide the input by a power of two that brings it under 128, and epsilon by the square \

@@ -64,6 +64,10 @@ pub struct Setting {
     pub device: Device,
     pub latency_ns: Option<LatencyInterval>,
     pub samples_per_s: Option<f64>,
+    /// With `--llm`, the time of the whole prompt, over all its chunks and stages.
+    pub time_to_first_token_ns: Option<f64>,
+    /// With `--llm`, the rate of the decode step.
+    pub tokens_per_s: Option<f64>,
     /// The median latency in each round that it took part in.
     pub rounds_ns: Vec<f64>,
     /// The time for each sample in those rounds.

@@ -5,10 +5,11 @@ use crate::accuracy::judge::{self, Standing};
 use crate::accuracy::{self, FAULTY_NOISE};
 use crate::render::View;
 use crate::render::document::{Column, Document, Table};
-use crate::report::{Accuracy, Culprit, IDENTICAL_DB, TensorError};
+use crate::report::{Accuracy, Culprit, IDENTICAL_DB, NextTokens, TensorError};
 use crate::units;
 
 const MOST_OUTPUTS: usize = 5;
+const MOST_TEXTS: usize = 2;
 const MOST_CULPRITS: usize = 5;
 
 /// With `--explain`, every output, culprit and inner tensor is listed.
@@ -16,6 +17,10 @@ pub fn section(document: &mut Document, accuracy: &Accuracy, view: &View) {
     let samples = units::plural(accuracy.samples.into(), if accuracy.seeded { "seeded sample" } else { "sample" });
     document.heading(format!("Accuracy against {}, on {samples}", accuracy.reference));
     outputs(document, &accuracy.outputs, if view.explain { usize::MAX } else { MOST_OUTPUTS });
+    accuracy
+        .next_tokens
+        .iter()
+        .for_each(|it| next_tokens(document, it, if view.explain { usize::MAX } else { MOST_TEXTS }));
     if accuracy.tensors.is_empty() {
         return;
     }
@@ -24,6 +29,19 @@ pub fn section(document: &mut Document, accuracy: &Accuracy, view: &View) {
     if view.explain {
         document.heading("Inner tensors, in graph order");
         document.table(error_table("Tensor", &accuracy.tensors));
+    }
+}
+
+fn next_tokens(document: &mut Document, tokens: &NextTokens, most_texts: usize) {
+    let agreement =
+        format!("{} of {} agree", units::percent(tokens.agreement), units::plural(tokens.count, "next token"));
+    let divergence = tokens.kl_divergence.map(|nats| format!("KL divergence {} nats", accuracy::number(nats)));
+    document.fact("Tokens", [agreement].into_iter().chain(divergence));
+    for text in tokens.texts.iter().take(most_texts) {
+        for (title, words) in [("Prompt", &text.prompt), ("Reference", &text.reference), ("This side", &text.candidate)]
+        {
+            document.fact(title, [format!("{words:?}")]);
+        }
     }
 }
 

@@ -11,8 +11,11 @@ use crate::system::text;
 const MAX_BYTES: u64 = 16 << 20;
 
 pub const PREPROCESSOR: &str = "preprocessor_config.json";
+pub const GENAI: &str = "genai_config.json";
+/// What `wmk fix --llm` saves for an accelerator, and an application lays over [`GENAI`].
+pub const OVERLAY: &str = "genai_overlay.json";
 /// The files beside a model that give its dimensions and its session's options.
-pub const NAMES: [&str; 3] = ["genai_config.json", "config.json", PREPROCESSOR];
+pub const NAMES: [&str; 3] = [GENAI, "config.json", PREPROCESSOR];
 
 /// The configs of the model at this path, each with its name.
 pub fn files(model: &Path) -> impl Iterator<Item = (&'static str, PathBuf)> {
@@ -34,6 +37,11 @@ pub fn read(model: &Path) -> (ModelConfig, Vec<String>) {
         })
     });
     (ModelConfig::new(&genai, &transformers, &preprocessor), notes)
+}
+
+/// What the file of this name in `folder` says, as a config of onnxruntime-genai's. That is nothing if there is none.
+pub fn of_genai(folder: &Path, name: &str) -> ModelConfig {
+    ModelConfig::new(&json(&folder.join(name)).unwrap_or_default(), &Value::Null, &Value::Null)
 }
 
 pub fn json(path: &Path) -> Result<Value, Box<dyn std::error::Error>> {

@@ -88,6 +88,10 @@ impl<'a> Maker<'a> {
         for (index, input) in graph.inputs.iter().enumerate() {
             let path = folder.join(format!("input-{index}.bin"));
             let tensor = Tensor::new(&input.name, types[index], shapes[index].clone(), path);
+            if options.fed.contains(&input.name) {
+                inputs.tensors.push(tensor);
+                continue;
+            }
             let text = typed.get(input.name.as_str());
             let bytes = match (text, sample.filter(|_| given[index].is_some())) {
                 (Some(text), _) => values::encode(tensor.element_type, values::parse(text, &tensor)?),

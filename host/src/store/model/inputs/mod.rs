@@ -6,6 +6,7 @@ pub mod data;
 mod fitting;
 mod maker;
 pub mod preprocess;
+pub mod prompts;
 pub mod samples;
 mod stored;
 #[cfg(test)]

@@ -11,10 +11,10 @@ use wmk_plugin_api::ElementType;
 
 use super::data::{Data, Kind as DataKind};
 use super::maker::Maker;
-use crate::store::cache::{Key, Kind};
+use crate::store::cache::{Cache, Key, Kind};
 use crate::store::fetch;
 use crate::store::model::{Model, Search};
-use crate::store::python::{self, Tool};
+use crate::store::python::{self, Python, Tool};
 use crate::system::{console, text};
 
 /// What Transformers reads to make a tokenizer or a preprocessor. None of them is code.
@@ -73,7 +73,7 @@ pub fn run(
     let inputs = model.onnx.graph.inputs.iter().zip(&axes).map(|(input, axes)| Input {
         name: &input.name,
         element_type: wmk_analysis::inputs::element_of(input.element),
-        asked: axes.iter().map(|axis| axis.size).collect(),
+        asked: axes.iter().map(|axis| axis.size.filter(|_| options.llm.is_none())).collect(),
         usual: axes.iter().map(|axis| axis.usual_size).collect(),
     });
     let job = Job {
@@ -96,6 +96,12 @@ pub fn run(
     let (folder, how) = search.cache.files(key, make).map_err(|error| error.during("--input-data"))?;
     console::note_once(&format!("--input-data: {how}"));
     Ok(folder)
+}
+
+/// The text of each list of tokens, by the tokenizer in `folder`.
+pub fn detokenize(python: Python, cache: &Cache, folder: &Path, tokens: &[Vec<u64>]) -> Result<Vec<String>> {
+    let request = serde_json::json!({"kind": "tokens", "samples": tokens, "preprocessor": folder.to_string_lossy()});
+    python.run(Tool::Preprocess, &request, cache.scratch()?.path())
 }
 
 /// These files are many and small, so that reading them costs less than an entry in the cache for each.

@@ -220,8 +220,8 @@ fn with_a_past_given_a_merged_decoder_takes_one_step_on_its_cached_branch() {
 
 #[test]
 fn a_cache_that_is_updated_in_place_has_room_for_the_new_tokens() {
-    for (in_place, capacity) in [(false, 0), (true, 5)] {
-        let step = Some(Step { new_tokens: 5, past_tokens: 0, in_place });
+    for (room, capacity) in [(None, 0), (Some(5), 5)] {
+        let step = Some(Step { new_tokens: 5, past_tokens: 0, capacity: room });
         let (inputs, bytes) = feed(merged_decoder(), &InputOptions { step, ..InputOptions::default() }).unwrap();
         assert_eq!((shapes(&inputs)[2], shapes(&inputs)[3][2]), (&[1, 5][..], capacity));
         assert_eq!((integers(&bytes[1]), &*inputs.values["use_cache_branch"]), (vec![0, 1, 2, 3, 4], "false"));
