@@ -28,8 +28,8 @@ class CommonOptions(TypedDict, total=False):
     batch_size: int
     dim: Mapping[str, int]
     export: bool
-    precision: Literal["fp16", "int8", "w8a16"]
-    keep: Mapping[str, Literal["fp32", "fp16", "w8a16", "int8"]]
+    precision: Literal["fp16", "int8", "w8a16", "int4"]
+    keep: Mapping[str, Literal["fp32", "fp16", "w8a16", "int8", "int4"]]
     """By a node's or a module's name, which may have a `*`."""
     revision: str
     python: StrPath

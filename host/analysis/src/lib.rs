@@ -19,7 +19,7 @@ pub mod sustain;
 #[cfg(test)]
 mod tests;
 
-pub use wmk_reduce::{codes, error, onnx_ops, prose, rank, reduce, report, stats, units};
+pub use wmk_reduce::{blocks, codes, error, onnx_ops, prose, rank, reduce, report, stats, units};
 
 use crate::report::Report;
 

@@ -12,7 +12,7 @@ use super::models::ModelOptions;
 use super::quantise::{Folds, Quantiser};
 use super::{Environment, Place, Variant, Workload, accuracy, providers};
 use crate::store::model::derivation::{Form, Outcome, Recipe};
-use crate::store::model::{Model, Precision, inputs, precision};
+use crate::store::model::{Model, Precision, inputs, precision, weights_only};
 use crate::store::named::NamedModel;
 use crate::system::console;
 
@@ -44,6 +44,10 @@ pub fn derive(
     demands: &Demands,
 ) -> Result<Arc<Model>> {
     let precision = source.precision;
+    if precision.weight_bits(options.llm.is_some()).is_some() {
+        let recipe = weights_only::Recipe { precision, keep: &source.keep, is_for_npu: demands.needs_fixed_shapes };
+        return weights_only::derive(model, &recipe, &environment.cache);
+    }
     if !precision::needs_conversion(model, precision)? {
         source
             .keep

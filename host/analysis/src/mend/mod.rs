@@ -13,6 +13,7 @@ mod ranges;
 mod ranks;
 mod site;
 mod subject;
+pub mod weights;
 
 use wmk_onnx::Edit;
 

@@ -12,7 +12,7 @@ pub struct ModelArguments {
     /// Export a Transformers or timm checkpoint that has no ONNX file, without asking first
     #[arg(long)]
     export: bool,
-    /// Convert the fp32 model first: fp16, int8 or w8a16. Quantisation is calibrated on --input-data
+    /// Convert the fp32 model first: fp16, int8, w8a16, or int4 for weights only. Activations are calibrated on --input-data
     #[arg(long, value_name = "PRECISION")]
     precision: Option<Precision>,
     /// With --precision, give the nodes or modules that GLOB names this one: fp32, w8a16 or int8; may be repeated

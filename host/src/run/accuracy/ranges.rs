@@ -42,6 +42,7 @@ pub fn on_all_samples(environment: &Environment, workload: &Arc<Workload>) -> Re
 /// A statically quantised model has scales in place of a range.
 fn has_ranges(Workload { model, .. }: &Workload) -> bool {
     let is_static = model.describe().precision.is_some_and(|it| it.has(Precision::Int(8)) || it.has(Precision::W8a16));
+    let is_static = is_static && model.onnx.graph.nodes.iter().all(|node| node.op_type != "MatMulNBits");
     !(model.onnx.graph.nodes.is_empty() || is_static || graph::is_precompiled(&Topology::new(&model.onnx)))
 }
 

@@ -93,6 +93,10 @@ impl<'a> Fixer<'a> {
             return Err(Error::usage(format!("{} has no ONNX nodes to edit: it is compiled or converted", model.name))
                 .advise("Give the ONNX model that it was made from."));
         }
+        if self.source.precision == crate::store::model::Precision::Int4 {
+            return Err(Error::usage("`wmk fix` makes int4 only of a language model")
+                .advise("Add --llm. `wmk check --precision int4` prints the path of any other model's file."));
+        }
         let demands = |place| Demands::of(place, self.source.precision);
         if let Some(other) = self.places.iter().find(|place| demands(place) != demands(&self.places[0])) {
             let first = &self.places[0].label;

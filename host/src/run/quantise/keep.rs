@@ -31,6 +31,11 @@ pub fn plan(derivation: &Derivation, all: &[Keep]) -> Result<Plan> {
             let chosen = match precision {
                 Precision::Int8 => narrow_nodes,
                 Precision::W8a16 => wide_nodes,
+                Precision::Int4 => {
+                    return Err(Error::usage(format!("--keep {glob}=int4: only weights can have 4 bits")).advise(
+                        "Make the whole model int4 with --precision, and keep more bits where it needs them.",
+                    ));
+                }
                 Precision::Fp16 if !is_quantized => continue,
                 Precision::Fp16 | Precision::Original => float_nodes,
             };

@@ -284,7 +284,7 @@ enum Check {
 }
 
 /// Done each time, so that the variant follows an edit to the source's configuration.
-fn copy_configuration(source: &Model, folder: &Path) {
+pub(super) fn copy_configuration(source: &Model, folder: &Path) {
     let present: BTreeMap<_, _> = config::files(&source.path).collect();
     for name in config::NAMES {
         match present.get(name).and_then(|path| fs::read(path).ok()) {

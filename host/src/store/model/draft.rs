@@ -13,7 +13,7 @@ use crate::store::fetch;
 use crate::system::resources;
 
 /// Protobuf's limit is 2 GiB, and a runtime adds to a model before it saves a copy.
-const MOST_BYTES_IN_ONE_FILE: u64 = 2_000_000_000;
+pub(super) const MOST_BYTES_IN_ONE_FILE: u64 = 2_000_000_000;
 
 impl Model {
     /// A copy in a file of this name, which lasts until its last clone is dropped. It has the same original.

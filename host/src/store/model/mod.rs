@@ -10,6 +10,7 @@ mod locate;
 pub mod precision;
 #[cfg(test)]
 mod tests;
+pub mod weights_only;
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};

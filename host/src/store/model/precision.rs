@@ -22,11 +22,23 @@ pub enum Precision {
     Int8,
     /// 8-bit weights and 16-bit activations.
     W8a16,
+    /// 4-bit weights, and activations in float.
+    Int4,
 }
 
 impl Precision {
+    /// Whether its activations are, too.
     pub fn is_quantized(self) -> bool {
         matches!(self, Self::Int8 | Self::W8a16)
+    }
+
+    /// The width of the weights, where only they are quantised. A language model's activations don't survive 8 bits.
+    pub fn weight_bits(self, is_llm: bool) -> Option<u8> {
+        match self {
+            Self::Int4 => Some(4),
+            Self::Int8 if is_llm => Some(8),
+            _ => None,
+        }
     }
 }
 
@@ -38,8 +50,11 @@ impl FromStr for Precision {
             "original" | "fp32" => Ok(Self::Original),
             "fp16" => Ok(Self::Fp16),
             "int8" => Ok(Self::Int8),
+            "int4" => Ok(Self::Int4),
             "w8a16" => Ok(Self::W8a16),
-            _ => Err(format!("`{text}` is not a precision; give fp16, int8, w8a16, or fp32 for the model as it is")),
+            _ => Err(format!(
+                "`{text}` is not a precision; give fp16, int8, w8a16, int4, or fp32 for the model as it is"
+            )),
         }
     }
 }
@@ -69,6 +84,10 @@ impl FromStr for Keep {
 
 /// Whether `model` has to be converted to be at `precision`. An error says why it can't be.
 pub fn needs_conversion(model: &Model, precision: Precision) -> Result<bool> {
+    needs_conversion_within(model, precision, MAX_MODEL_BYTES)
+}
+
+pub(super) fn needs_conversion_within(model: &Model, precision: Precision, most_bytes: u64) -> Result<bool> {
     if precision == Precision::Original {
         return Ok(false);
     }
@@ -88,9 +107,9 @@ pub fn needs_conversion(model: &Model, precision: Precision) -> Result<bool> {
         _ if model.onnx.graph.nodes.iter().any(|node| node.op_type == "EPContext") => {
             Err(refusal("it is compiled already".to_owned()).advise(start_from_float))
         }
-        _ if size > MAX_MODEL_BYTES => {
+        _ if size > most_bytes => {
             Err(refusal(format!("it takes {}, and the limit is 2 GB", units::bytes(size as f64)))
-                .advise("Convert it with ONNX Runtime's tools yourself, or an LLM with onnxruntime-genai's builder."))
+                .advise("Convert it with ONNX Runtime's tools yourself. `--precision int4` has no such limit."))
         }
         _ => Ok(true),
     }
