@@ -1,5 +1,7 @@
 //! `wmk fix`.
 
+mod llm;
+
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
@@ -70,14 +72,8 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    fn request(&self) -> Result<Request> {
+    fn request(&self) -> Request {
         let inputs = self.inputs.options();
-        if inputs.llm.is_some() {
-            return Err(Error::usage(
-                "`wmk fix` doesn't take --llm: it can't give a decoder a cache of fixed capacity",
-            )
-            .advise("Leave it out to fix one phase, at the sizes that you give with --dim."));
-        }
         let places = PlaceOptions {
             providers: Vec::from_iter(self.provider.clone()),
             chips: self.provider.is_none().then(|| self.target.clone()),
@@ -85,15 +81,15 @@ impl Arguments {
             options: self.options.clone(),
             ..PlaceOptions::default()
         };
-        let source = ModelOptions { is_judged: true, ..self.source.options() };
-        Ok(Request { model: self.model.clone(), source, inputs, places })
+        let source = ModelOptions { is_judged: true, wants_genai: inputs.llm.is_some(), ..self.source.options() };
+        Request { model: self.model.clone(), source, inputs, places }
     }
 }
 
 pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     let environment = &arguments.limits.apply(environment).with_hosts(&arguments.on.hosts);
     let output = &arguments.output;
-    let request = arguments.request()?;
+    let request = arguments.request();
     let report_path = output.output.as_deref().unwrap_or(Path::new(DEFAULT_FIX_REPORT));
     let mut destination = Destination::new(&arguments.save)?;
     let read = RefCell::new(Vec::new());
@@ -112,6 +108,9 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     models.iter().try_for_each(|model| destination.check(destination.stem_for(model) + ".onnx").map(drop))?;
     let goals = &arguments.goals.all();
     let fixer = Fixer { environment, places: &chosen.places, source: &request.source, goals, pad_to: arguments.pad_to };
+    if request.inputs.llm.is_some() {
+        return llm::run(arguments, &fixer, &request, &models, destination, chosen.left_out.clone());
+    }
     fixer.accept(&models)?;
     let mut report = arguments.tags.new_report();
     report.overall.findings.extend(chosen.left_out.clone());

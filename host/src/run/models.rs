@@ -19,6 +19,8 @@ use crate::store::python::Python;
 pub struct ModelOptions {
     /// Export a checkpoint without asking.
     pub export: bool,
+    /// Export it with onnxruntime-genai's builder.
+    pub wants_genai: bool,
     pub precision: Precision,
     pub keep: Vec<Keep>,
     /// The variant's accuracy will be judged, so some samples are kept out of its calibration.
@@ -89,6 +91,7 @@ pub(super) fn search<'a>(
         formats,
         revision: options.revision.as_deref(),
         export: options.export,
+        wants_genai: options.wants_genai,
         python: options.python.as_deref(),
         offline: environment.limits.offline,
         timeout: environment.limits.timeout,

@@ -6,11 +6,13 @@
 mod casts;
 pub mod constants;
 mod convolutions;
+pub mod decoder;
 pub mod ladder;
 mod operators;
 pub mod parts;
 mod ranges;
 mod ranks;
+pub mod residuals;
 mod site;
 mod subject;
 pub mod weights;

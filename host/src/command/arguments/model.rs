@@ -31,6 +31,7 @@ impl ModelArguments {
         let from_variable = || std::env::var_os("WMK_PYTHON").filter(|path| !path.is_empty()).map(PathBuf::from);
         ModelOptions {
             export: self.export,
+            wants_genai: false,
             precision: self.precision.unwrap_or_default(),
             keep: self.keep.clone(),
             is_judged: false,

@@ -4,6 +4,7 @@ mod costs;
 mod cut;
 mod drafts;
 mod joint;
+pub mod llm;
 mod search;
 mod standing;
 mod tuning;

@@ -21,7 +21,7 @@ use wmk_plugin_api::{Capability, DeviceKind, Finding, Manifest};
 
 pub use self::headline::describe;
 pub use self::layout::{LanguageModel, Stage};
-pub use self::text::compare as compare_text;
+pub use self::text::{DECODE_STEPS, compare as compare_text};
 use super::models::ModelOptions;
 use super::{Environment, Place, Variant, Workload, providers};
 use crate::store::model::Model;

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::units;
 
-use super::inputs::config::PREPROCESSOR;
+use super::inputs::config::{GENAI, PREPROCESSOR};
+use super::inputs::preprocess;
 use super::{Search, choice, listed};
 use crate::store::cache::{Cache, Key, Kind};
 use crate::store::python::{self, Tool};
@@ -30,6 +31,19 @@ pub fn checkpoint_among(files: &[String]) -> Option<Vec<String>> {
     })?;
     let settings: Vec<String> = files.iter().filter(|file| SETTINGS.contains(&file.as_str())).cloned().collect();
     settings.iter().any(|file| file == SETTINGS[0]).then(|| [settings.clone(), weights].concat())
+}
+
+/// Those that onnxruntime-genai's builder needs, if `files` hold a checkpoint and no folder of its making.
+pub fn for_builder(files: &[String]) -> Option<Vec<String>> {
+    let mut needed = checkpoint_among(files).filter(|_| files.iter().all(|file| file != GENAI))?;
+    let more = tokenizer_files().filter(|name| files.iter().any(|file| file == name));
+    needed.extend(more.map(str::to_owned));
+    Some(needed)
+}
+
+/// What onnxruntime-genai reads to tokenise a text or a chat.
+pub fn tokenizer_files() -> impl Iterator<Item = &'static str> {
+    preprocess::FILES.into_iter().filter(|name| !SETTINGS.contains(name)).chain(["chat_template.jinja"])
 }
 
 pub fn nothing_to_export(place: &str) -> Error {
@@ -72,11 +86,15 @@ pub struct Export<'a> {
 }
 
 impl Export<'_> {
+    fn tool(&self) -> Tool {
+        if self.search.wants_genai { Tool::Builder } else { Tool::Export }
+    }
+
     /// Goes on with `--export`, or with the user's word at a terminal. Python is set up now, so that a missing one is
     /// found before the checkpoint is downloaded.
     pub fn ask(&self, download_bytes: impl FnOnce() -> Option<u64>) -> Result<()> {
         let (name, python) = (self.name, self.search.python());
-        let tools = (!python.is_ready(Tool::Export)).then(|| Tool::Export.download().to_owned());
+        let tools = (!python.is_ready(self.tool())).then(|| self.tool().download().to_owned());
         let is_at_terminal = io::stdin().is_terminal() && io::stderr().is_terminal();
         let agrees = || {
             let size = download_bytes().filter(|&bytes| bytes > 0).map(|bytes| units::bytes(bytes as f64));
@@ -88,7 +106,7 @@ impl Export<'_> {
             io::stdin().read_line(&mut reply).is_ok() && matches!(&*reply.trim().to_lowercase(), "y" | "yes")
         };
         if self.search.export || (is_at_terminal && agrees()) {
-            return python.interpreter(Tool::Export).map(drop);
+            return python.interpreter(self.tool()).map(drop);
         }
         let cost = tools.map(|tools| format!(" The first time, that installs {tools} in its data folder."));
         Err(Error::usage(format!("{name} has no ONNX file, only a PyTorch checkpoint"))
@@ -107,7 +125,7 @@ impl Export<'_> {
     }
 
     fn key(&self, checkpoint: &Checkpoint) -> Key {
-        Key::new(Kind::Export, self.name, &ExportKey { checkpoint, scripts: python::fingerprint(Tool::Export) })
+        Key::new(Kind::Export, self.name, &ExportKey { checkpoint, scripts: python::fingerprint(self.tool()) })
     }
 
     fn make(&self, checkpoint: &Path, destination: &Path) -> Result<()> {
@@ -121,9 +139,9 @@ impl Export<'_> {
         let output = scratch.folder("onnx")?;
         let request =
             serde_json::json!({"checkpoint": checkpoint.to_string_lossy(), "output": output.to_string_lossy()});
-        let Answer { task } = self.search.python().run(Tool::Export, &request, scratch.path())?;
+        let Answer { task } = self.search.python().run(self.tool(), &request, scratch.path())?;
         if choice::models_among(&choice::files_in(&output), &[]).is_empty() {
-            return Err(Error::failed("Optimum wrote no ONNX file"));
+            return Err(Error::failed("the exporter wrote no ONNX file"));
         }
         let unwritable = |error| resources::unwritable(destination, &error);
         fs::remove_dir(destination).and_then(|()| fs::rename(&output, destination)).map_err(unwritable)?;

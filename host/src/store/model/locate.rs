@@ -25,6 +25,8 @@ pub struct Search<'a> {
     pub revision: Option<&'a str>,
     /// `--export`
     pub export: bool,
+    /// A checkpoint goes through onnxruntime-genai's builder, even if other ONNX files lie beside it.
+    pub wants_genai: bool,
     /// `--python`
     pub python: Option<&'a Path>,
     pub offline: bool,
@@ -94,11 +96,12 @@ impl<'a> Search<'a> {
     fn in_folder(&self, folder: &Path) -> Result<Found> {
         let (files, place) = (choice::files_in(folder), folder.display().to_string());
         let models = choice::models_among(&files, self.formats);
-        if !models.is_empty() {
+        let for_builder = export::for_builder(&files).filter(|_| self.wants_genai);
+        if !models.is_empty() && for_builder.is_none() {
             let files = stages_among(&models, folder)?.map_or_else(|| choice::choose(&models, &place), Ok)?;
             return Ok(Found { folder: folder.to_owned(), files, origin: None, revision: None });
         }
-        let checkpoint = export::checkpoint_among(&files).ok_or_else(|| {
+        let checkpoint = for_builder.or_else(|| export::checkpoint_among(&files)).ok_or_else(|| {
             Error::usage(format!("the folder {place} holds no .onnx file"))
                 .advise("Name a model, or a folder with a checkpoint (config.json and its weights) for --export.")
         })?;

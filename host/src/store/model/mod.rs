@@ -21,6 +21,7 @@ use wmk_analysis::prose::listed;
 use wmk_analysis::{graph, report};
 use wmk_plugin_api::{Finding, ModelFormat};
 
+pub use self::export::tokenizer_files;
 use self::locate::Found;
 pub use self::locate::Search;
 pub use self::precision::Precision;

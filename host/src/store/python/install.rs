@@ -45,7 +45,9 @@ pub fn install(tool: Tool, destination: &Path, timeout: Duration) -> Result<()> 
     }
     console::note(&format!("Installing {} in {}", tool.download(), destination.display()));
     let tries_cpu_torch = USUAL_TORCH_HAS_CUDA && std::env::var_os("WMK_CPU_TORCH").is_none_or(|on| on != "0");
-    if let Some(Err(error)) = (tool == Tool::Export && tries_cpu_torch).then(|| installer.cpu_torch(has_uv)) {
+    if let Some(Err(error)) =
+        (matches!(tool, Tool::Builder | Tool::Export) && tries_cpu_torch).then(|| installer.cpu_torch(has_uv))
+    {
         tracing::debug!("{error}");
         console::note("PyTorch's CPU-only build can't be had, so its usual build is installed (4 GB)");
     }

@@ -13,6 +13,7 @@ pub use self::script::fingerprint;
 use crate::store::fetch;
 use crate::store::home::Home;
 
+const BUILDER_PINS: &str = include_str!("../../../python/builder.txt");
 const PRECISION_PINS: &str = include_str!("../../../python/precision.txt");
 const EXPORT_PINS: &str = include_str!("../../../python/export.txt");
 const PREPROCESS_PINS: &str = include_str!("../../../python/preprocess.txt");
@@ -20,6 +21,8 @@ const PREPROCESS_PINS: &str = include_str!("../../../python/preprocess.txt");
 /// A script, and the packages that it needs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tool {
+    /// onnxruntime-genai's, which needs a later Transformers than Optimum allows.
+    Builder,
     Export,
     Precision,
     Preprocess,
@@ -29,6 +32,7 @@ impl Tool {
     /// Also the name of its script.
     fn name(self) -> &'static str {
         match self {
+            Self::Builder => "builder",
             Self::Export => "export",
             Self::Precision => "precision",
             Self::Preprocess => "preprocess",
@@ -37,11 +41,16 @@ impl Tool {
 
     /// The option that needs it.
     fn flag(self) -> &'static str {
-        if self == Self::Preprocess { "input-data" } else { self.name() }
+        match self {
+            Self::Builder => "export",
+            Self::Preprocess => "input-data",
+            _ => self.name(),
+        }
     }
 
     fn requirements(self) -> Vec<&'static str> {
         let lists: &[&str] = match self {
+            Self::Builder => &[BUILDER_PINS],
             Self::Export => &[PRECISION_PINS, EXPORT_PINS],
             Self::Precision => &[PRECISION_PINS],
             Self::Preprocess => &[PREPROCESS_PINS],
@@ -54,6 +63,7 @@ impl Tool {
         match self {
             Self::Precision => "ONNX Runtime's Python tools (about 50 MB)",
             Self::Preprocess => "Transformers' preprocessors (about 50 MB)",
+            Self::Builder => "PyTorch and onnxruntime-genai (about 350 MB, or 4 GB if PyTorch comes with CUDA)",
             Self::Export if install::USUAL_TORCH_HAS_CUDA => {
                 "PyTorch and Optimum (about 300 MB, or 4 GB if PyTorch's CPU-only build can't be had)"
             }

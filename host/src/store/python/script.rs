@@ -12,7 +12,8 @@ use super::supervise::supervise;
 use super::{Python, Tool};
 use crate::store::fetch;
 
-const SCRIPTS: [(&str, &str); 26] = [
+const SCRIPTS: [(&str, &str); 27] = [
+    ("builder.py", include_str!("../../../python/builder.py")),
     ("calibration.py", include_str!("../../../python/calibration.py")),
     ("copies.py", include_str!("../../../python/copies.py")),
     ("evening.py", include_str!("../../../python/evening.py")),
@@ -67,6 +68,7 @@ fn fingerprint_of(scripts: &[(&str, &str)], tool: Tool) -> String {
     // An export takes minutes, so a change to the quantiser's scripts leaves it alone.
     let is_used = |name: &str| match name {
         "exchange.py" => true,
+        "builder.py" => tool == Tool::Builder,
         "export.py" => tool == Tool::Export,
         "preprocess.py" => tool == Tool::Preprocess,
         _ => tool == Tool::Precision,

@@ -29,6 +29,7 @@ fn rewritten<'s>(site: &'s Site<'s>) -> Results<'s> {
         "LayerNormalization" => return norms::layer_norm(site),
         "LpNormalization" => norms::lp_norm(site),
         "RMSNormalization" | "SimplifiedLayerNormalization" => norms::rms_norm(site),
+        "SkipLayerNormalization" | "SkipSimplifiedLayerNormalization" => return norms::skip_norm(site),
         "AveragePool" => pools::average(site),
         "GlobalLpPool" | "LpPool" => pools::lp(site),
         "MaxPool" => pools::max(site),

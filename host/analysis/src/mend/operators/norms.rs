@@ -40,6 +40,20 @@ pub fn rms_norm<'s>(site: &'s Site<'s>) -> Option<Term<'s>> {
     Some(site.same(&as_rows(site)?, &[("axis", (-1).into())])?[0].reshape(site.result_dims(0)?))
 }
 
+/// ONNX Runtime's fusion of a residual sum with the normalisation after it, as those two.
+pub fn skip_norm<'s>(site: &'s Site<'s>) -> Results<'s> {
+    if site.node.onnx.outputs.iter().skip(1).take(2).any(|statistic| !statistic.is_empty()) {
+        return None;
+    }
+    let op_type = site.node.op_type().strip_prefix("Skip")?;
+    let bias_at = if op_type == "LayerNormalization" { 4 } else { 3 };
+    let sum = site.input(0)? + site.input(1)?;
+    let sum = site.input(bias_at).map_or(sum, |bias| sum + bias);
+    let inputs = Vec::from_iter([sum].into_iter().chain((2..bias_at).filter_map(|position| site.input(position))));
+    let epsilon = site.float("epsilon", 1e-12) as f32;
+    Some(vec![site.op(op_type, &inputs, &[("epsilon", epsilon.into()), ("axis", (-1).into())]), sum])
+}
+
 pub fn lp_norm<'s>(site: &'s Site<'s>) -> Option<Term<'s>> {
     let x = site.input(0)?;
     let axis = [site.axis(site.int("axis", -1))?];

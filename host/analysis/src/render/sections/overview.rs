@@ -78,7 +78,8 @@ fn input_phrases(inputs: &[Input]) -> Vec<String> {
 
 /// For each provider, the time of one run of every component. How often each really runs is the application's affair.
 fn pipelines(document: &mut Document, report: &Report) {
-    let mut rest: Vec<&Profile> = report.profiles.iter().filter(|it| it.component.is_some() && it.stage.is_none()).collect();
+    let mut rest: Vec<&Profile> =
+        report.profiles.iter().filter(|it| it.component.is_some() && it.stage.is_none()).collect();
     while let Some(&first) = rest.first() {
         let parts: Vec<&Profile> = rest.extract_if(.., |it| same_provider(first, it)).collect();
         let times: Option<Vec<f64>> = parts.iter().map(|it| it.typical_latency_ns()).collect();

@@ -86,6 +86,7 @@ impl MockHub {
             formats: &[serde_json::from_value(format).unwrap()],
             revision: None,
             export: self.exporter.is_some(),
+            wants_genai: false,
             python: self.exporter.as_deref(),
             offline: hub.offline.is_some(),
             timeout: hub.timeout,

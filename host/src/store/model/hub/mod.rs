@@ -26,6 +26,7 @@ pub use self::settings::Hub;
 pub use self::spec::HubSpec;
 use super::choice::{self, USUAL_FILES};
 use super::export::{self, Checkpoint, Export};
+use super::inputs::config::GENAI;
 use super::inputs::preprocess;
 use super::{Found, Search, listed};
 
@@ -89,6 +90,10 @@ impl Lookup<'_> {
         self.spec.file.clone().map_or_else(|| USUAL_FILES.map(str::to_owned).to_vec(), |file| vec![file])
     }
 
+    fn may_build(&self) -> bool {
+        self.search.wants_genai && self.spec.file.is_none()
+    }
+
     /// What the name stood for last time, or else what there is of `commit`.
     fn cached(&self, commit: Option<&str>) -> Result<Option<Found>> {
         let recalled = match self.cache.recall() {
@@ -101,7 +106,8 @@ impl Lookup<'_> {
             _ => None,
         };
         let guessed = || self.first_guesses().into_iter().find_map(|file| self.cache.holding(commit, &[file]));
-        match (recalled.or_else(guessed), commit) {
+        let suits = |found: &Found| !self.may_build() || found.folder.join(GENAI).is_file();
+        match (recalled.or_else(guessed).filter(suits), commit) {
             (None, Some(commit)) => self.exported(&self.at_commit(commit), Some(commit)),
             (found, _) => Ok(found),
         }
@@ -133,6 +139,11 @@ impl Lookup<'_> {
     /// The usual files are asked for before the listing, which saves a request and works with any mirror.
     fn online(&self, fetcher: &mut Fetcher) -> Result<Found> {
         let repository = &self.spec.repository;
+        if self.may_build()
+            && let Some(checkpoint) = export::for_builder(&fetcher.remote.files()?)
+        {
+            return self.download_and_export(fetcher, &checkpoint);
+        }
         for file in self.first_guesses() {
             if let Some(answer) = fetcher.remote.open(&file)? {
                 return self.remembered(fetcher.models(&[file], Some(answer))?);
