@@ -101,6 +101,16 @@ fn each_provider_runs_a_prefill_and_a_decode_step() {
 }
 
 #[test]
+fn a_cache_that_grows_is_carried_through_each_step() {
+    let sandbox = with_decoders();
+    sandbox.write("plain/config.json", json!({"vocab_size": VOCABULARY}).to_string());
+    let report = perf(&sandbox, "-m plain --llm --prompt-tokens 4 --ep cpu --precision int8 --accuracy");
+    let decode = &report["profiles"][1]["accuracy"];
+    assert_eq!(decode["next_tokens"]["count"], 16);
+    assert!((30.0..60.0).contains(&decode["outputs"][0]["sqnr_db"].as_f64().unwrap()), "{decode}");
+}
+
+#[test]
 fn a_genai_folder_gives_the_caches_width_and_shares_its_buffers() {
     let sandbox = with_decoders();
     let report = perf(&sandbox, "-m fused --llm --prompt-tokens 8 --context 20 --profile --ep cpu");
@@ -159,9 +169,14 @@ fn an_error_from_a_run_lists_the_guessed_dimensions() {
 
 #[test]
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
-fn check_compiles_both_phases() {
+fn check_compiles_both_phases_and_a_cache_that_grows_is_not_whole() {
     let report = with_decoders().run("check -m plain --llm --target snapdragon-x-elite --format json").exits(0).json();
     let phases: Vec<_> = items(&report["profiles"]).iter().map(|profile| &profile["phase"]).collect();
     assert_eq!(phases, ["prefill", "decode"]);
     assert_eq!((&report["llm"]["context"], &report["llm"]["tokens_per_s"]), (&json!(128), &Value::Null));
+    let fits: Vec<_> = items(&report["profiles"]).iter().map(|profile| &profile["compiled"]["fit"]).collect();
+    assert_eq!(fits, ["whole", "split"]);
+    assert_eq!(report["llm"]["can_generate"], false);
+    let message = finding(&report["profiles"][1], "growing_cache").unwrap()["message"].as_str().unwrap();
+    assert!(message.contains("a cache of 128 tokens and returns one of 129"), "{message}");
 }

@@ -26,6 +26,7 @@ mod judge;
 mod limits;
 mod llm;
 mod memory;
+mod llm_layouts;
 mod models;
 mod onnxruntime;
 mod openvino;
