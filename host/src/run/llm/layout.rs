@@ -76,7 +76,11 @@ impl LanguageModel {
         can_share_buffers: bool,
     ) -> Result<Self> {
         let with_cache = models.iter().find(|model| Decoder::find(&model.onnx.graph).is_some());
-        let (config, _) = config::read(&with_cache.ok_or_else(|| no_cache(models))?.path);
+        let (config, notes) = config::read(&with_cache.ok_or_else(|| no_cache(models))?.path);
+        if let Some(note) = notes.iter().find(|note| note.starts_with(config::GENAI) && models.len() > 1) {
+            return Err(Error::usage(format!("--llm: {note}"))
+                .advise("Mend that file. It says which of these models are the stages of each phase."));
+        }
         let stage = |(index, config): (usize, StageConfig)| {
             let mut options = options[index].clone();
             // Prompts take the place of the samples that they were read from.

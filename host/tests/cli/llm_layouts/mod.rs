@@ -96,6 +96,8 @@ fn a_pipelines_stages_and_chunks_add_up_to_its_phases() {
     sandbox.run("perf -m staged/decode.onnx --ep cpu --iterations 1").exits(0);
     std::fs::remove_file(sandbox.path("staged/decode.onnx")).unwrap();
     sandbox.run("perf --llm -m staged --ep cpu").exits(2).says("lists the stage `decode.onnx`");
+    sandbox.write("staged/genai_config.json", "{,}");
+    sandbox.run("perf --llm -m staged --ep cpu").exits(2).says("Mend that file");
 }
 
 #[test]
