@@ -29,7 +29,9 @@ pub fn add_to_report(environment: &Environment, variants: &[Variant], duration: 
 
 /// Runs each setting that has run its rounds, in turn, until the user interrupts.
 pub fn add_to_sweep(environment: &Environment, candidates: &[Candidate], duration: Duration, sweep: &mut Sweep) {
-    for Candidate { index, variant, .. } in candidates.iter().take_while(|_| !cleanup::is_interrupted()) {
+    for Candidate { index, variant, .. } in
+        candidates.iter().filter(|it| it.is_main).take_while(|_| !cleanup::is_interrupted())
+    {
         let label = render::sweep::label(sweep, &sweep.settings[*index]);
         let setting = &mut sweep.settings[*index];
         if setting.failure.is_some() || setting.device.emulated {
