@@ -1,4 +1,7 @@
 //! Past each limit of `docs/limits.md` there is a refusal, in little memory. The huge files are sparse.
+//!
+//! The limits that take minutes or gigabytes to reach are left out: the counts of files, profiles and events, and the
+//! sizes of a message, an ONNX graph and an exec graph.
 #![cfg(target_os = "linux")]
 
 use std::io::{Cursor, Write};

@@ -33,7 +33,7 @@ use wmk_reduce::tallies::{channels, masks, quantizer, scores, sqnr_db, tally, to
 use crate::report::{Accuracy, Culprit, IDENTICAL_DB, LossCause, Profile, Remedy, TensorError};
 use crate::units;
 
-/// From this much added noise, a node is at fault. docs/accuracy.md has the figures of sound and broken layers.
+/// From this much added noise, a node is at fault. docs/performance.md has the figures of sound and broken layers.
 pub const FAULTY_NOISE: f64 = 0.2;
 
 /// The tensor that is furthest off. One that couldn't be compared is the worst of all.
