@@ -1,4 +1,5 @@
 //! A trace's events, kept small. The file lists them by category, so nothing can be joined until all are read.
+//! An operator or a call takes about 90 bytes, a kernel 64, and a flow or another Python frame nothing.
 //!
 //! ```text
 //! cat               name                     pid, tid        args
