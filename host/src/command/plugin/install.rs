@@ -19,7 +19,7 @@ const EXAMPLES: &str = "\
 Examples:
   wmk plugin install --detected
   wmk plugin install qnn rocm
-  wmk plugin install wmk-plugin-qnn-1.1.0-linux-x86_64.tar.gz
+  wmk plugin install wmk-plugin-qnn-1.2.0-linux-x86_64.tar.gz
   wmk plugin install ./my-plugin";
 
 #[derive(Debug, clap::Args)]
