@@ -5,13 +5,11 @@ mod llm;
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
-use wmk_analysis::accuracy::goal::Agreement;
 use wmk_analysis::accuracy::{Goal, judge};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::InputOptions;
 use wmk_analysis::prose::listed;
-use wmk_analysis::report::{Fit, Fix, GateResult, GateStatus, Profile, Report, write_json};
-use wmk_analysis::units::percent;
+use wmk_analysis::report::{Fit, Fix, GateResult, GateStatus, Report, write_json};
 
 use super::arguments::{GoalArguments, HostArguments, InputArguments, LimitArguments, ModelArguments, TagArguments};
 use super::check;
@@ -162,9 +160,12 @@ fn check_results<'a>(
 ) -> Result<Vec<Variant<'a>>> {
     let mut variants = Vec::new();
     let mut is_judged = Vec::new();
-    let for_goals = fixer.goals.iter().map(|goal| goal.fewest_answers() as usize).max().unwrap_or(0);
+    let mut fewest = 0;
     for file in all.iter().flat_map(|(fixed, _)| &fixed.files) {
         let Some(inputs) = &file.inputs else { continue };
+        let on_cpu = file.tuned.as_ref().and_then(|it| it.report.held_out.as_ref());
+        let for_goals = fixer.goals.iter().map(|goal| goal.fewest_samples(on_cpu)).max().unwrap_or(0);
+        fewest = fewest.max(for_goals);
         let mut judged_on = file
             .tuned
             .as_ref()
@@ -180,7 +181,7 @@ fn check_results<'a>(
             variants.push(variant);
         }
     }
-    let scrutiny = if is_judged.contains(&true) { Scrutiny::OutputsInTime } else { Scrutiny::Usual };
+    let scrutiny = if is_judged.contains(&true) { Scrutiny::OutputsInTime { fewest } } else { Scrutiny::Usual };
     // `wmk perf` is for timing. This only shows where the nodes run.
     let counts = Counts { warmup: Some(1), iterations: Some(5), rounds: None };
     let orders = Orders { counts, run_folder: artifacts.run_folder(), scrutiny };
@@ -230,28 +231,13 @@ fn conclude(goals: &[Goal], all: &[(Fixed, String)], variants: &[Variant], repor
     report.gates.push(GateResult::new("wmk fix", status, message));
     for &goal in goals {
         let on_cpu = held_out().map(|accuracy| goal.gate("cpu", Some(accuracy)));
-        let at_each = check::judged_at_each(goal, &report.profiles, variants).into_iter().zip(&report.profiles);
-        let has_cpu_figure = held_out().next().is_some();
-        let results = on_cpu.chain(
-            at_each.map(|(result, profile)| cut_short(goal, profile).filter(|_| has_cpu_figure).unwrap_or(result)),
-        );
+        let results = on_cpu.chain(check::judged_at_each(goal, &report.profiles, variants));
         report.gates.push(GateResult::of_all(goal.flag(), results));
     }
     let unmet = report.gates[1..].iter().filter(|gate| gate.status == GateStatus::Failed);
     fix.left.extend(unmet.map(|gate| format!("{}: {}", gate.name, gate.message)));
     fix.reached = fix.left.is_empty() && report.failures.is_empty();
     fix
-}
-
-/// An emulator that had time for too few samples can't show an agreement, either way.
-fn cut_short(goal: Goal, profile: &Profile) -> Option<(GateStatus, String)> {
-    let Agreement { share, answers, .. } = Agreement::of(profile.accuracy.as_ref().filter(|it| goal.needs_more(it))?)?;
-    let message = format!(
-        "it is met on the CPU, but the emulator of {} had time for only {answers} answers, and kept {} of them. `wmk diff --against-cpu` judges on any number",
-        profile.label,
-        percent(share)
-    );
-    Some((GateStatus::NotJudged, message))
 }
 
 fn stage(all: &[(Fixed, String)], destination: &mut Destination) -> Result<()> {

@@ -50,9 +50,10 @@ impl Goal {
         }
     }
 
-    /// Whether `accuracy` has answers, but too few to show the goal.
-    pub fn needs_more(self, accuracy: &Accuracy) -> bool {
-        Agreement::of(accuracy).is_some_and(|agreement| agreement.answers < self.fewest_answers())
+    /// The samples that give that many answers, if each gives as many as in `like`, or else one.
+    pub fn fewest_samples(self, like: Option<&Accuracy>) -> usize {
+        let in_each = like.and_then(|it| Some(Agreement::of(it)?.answers as f64 / f64::from(it.samples)));
+        (self.fewest_answers() as f64 / in_each.unwrap_or(1.0).max(1.0)).ceil() as usize
     }
 
     /// `label` names where the outputs are from.
@@ -121,6 +122,13 @@ mod tests {
         assert_eq!([is_met(1, 100), is_met(3, 300), is_met(0, 100)], [true; 3]);
         assert_eq!([is_met(2, 100), is_met(4, 300), is_met(0, 99)], [false; 3]);
         assert_eq!([0.9, 0.99, 0.999, 1.0].map(|share| Goal::Agreement(share).fewest_answers()), [10, 100, 1000, 1]);
+    }
+
+    #[test]
+    fn samples_with_many_answers_show_an_agreement_sooner() {
+        let tagger = Accuracy { samples: 5, ..classifier(0, 40) };
+        let fewest = |like| Goal::Agreement(0.99).fewest_samples(like);
+        assert_eq!([fewest(None), fewest(Some(&tagger))], [100, 13]);
     }
 
     #[test]

@@ -36,10 +36,11 @@ pub struct InputArguments {
     /// Run a decoder with a KV cache as it is used: a prefill of the prompt, and one decode step
     #[arg(long)]
     llm: bool,
-    /// The length of the prompt [default: 128]
+    /// The length of the prompt [default: 128]; for `fix`, of each chunk of it [default: 64]
     #[arg(long, value_name = "N", requires = "llm", value_parser = clap::value_parser!(u64).range(1..))]
     prompt_tokens: Option<u64>,
-    /// The tokens in the cache during the decode step [default: as many as the prompt has]
+    /// The tokens in the cache during the decode step [default: as many as the prompt has]; for `fix`, the
+    /// most that it holds [default: 1024]
     #[arg(long, value_name = "N", requires = "llm", value_parser = clap::value_parser!(u64).range(1..))]
     context: Option<u64>,
 }

@@ -22,7 +22,7 @@ use wmk_plugin_api::{DeviceKind, Finding, Tensor};
 pub use self::outputs::add_sample;
 pub use self::samples::usable_samples;
 pub use self::scorer::Scorer;
-use self::sessions::Sides;
+use self::sessions::{Patience, Sides};
 pub use self::sessions::{Sampler, next_tensors, takes_any_shape};
 use super::key::key_of_run;
 use super::session::{self, Pass};
@@ -42,8 +42,10 @@ pub enum Scrutiny {
     /// None of them: only where its nodes run is asked.
     Placement,
     Outputs,
-    /// The same, but an emulator gets only as many samples as it does in [`EMULATOR_PATIENCE`].
-    OutputsInTime,
+    /// The same, but an emulator stops after [`EMULATOR_PATIENCE`] once it has done the `fewest` samples.
+    OutputsInTime {
+        fewest: usize,
+    },
     InnerTensors,
 }
 
@@ -157,8 +159,8 @@ fn by_samples<'a>(
     scrutiny: Scrutiny,
 ) -> Result<Compared<'a>> {
     let mut sides = Sides::new(environment, variants)?;
-    if scrutiny == Scrutiny::OutputsInTime && variants[1].place.device == DeviceKind::Emulator {
-        sides.patience = EMULATOR_PATIENCE;
+    if let (Scrutiny::OutputsInTime { fewest }, DeviceKind::Emulator) = (scrutiny, variants[1].place.device) {
+        sides.patience = Some(Patience { time: EMULATOR_PATIENCE, fewest });
     }
     let (mut accuracy, plain) = outputs::compare(&sides)?;
     let failure =

@@ -24,6 +24,13 @@ const MOST_WAITING_BYTES: u64 = 1 << 30;
 const FEWEST_IN_HASTE: usize = 4;
 const READ_BUFFER_BYTES: usize = 1 << 16;
 
+/// The candidate takes no more samples once it has run for this long, and has done this many.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    pub time: Duration,
+    pub fewest: usize,
+}
+
 pub struct Sides<'a> {
     pub environment: &'a Environment,
     /// The reference, then the candidate, as in every pair here.
@@ -33,8 +40,8 @@ pub struct Sides<'a> {
     pub timeout: Duration,
     /// Runs both graphs node for node as written.
     pub unoptimized: bool,
-    /// The candidate takes no more samples once it has run for this long.
-    pub patience: Duration,
+    /// Without it, the candidate takes every sample.
+    pub patience: Option<Patience>,
     _inputs: Option<Scratch>,
 }
 
@@ -43,15 +50,7 @@ impl<'a> Sides<'a> {
         let scratch = Scratch::new()?;
         let samples = samples::all(environment, variants, &scratch)?;
         let timeout = environment.limits.timeout;
-        Ok(Self {
-            environment,
-            variants,
-            samples,
-            timeout,
-            unoptimized: false,
-            patience: Duration::MAX,
-            _inputs: Some(scratch),
-        })
+        Ok(Self { environment, variants, samples, timeout, unoptimized: false, patience: None, _inputs: Some(scratch) })
     }
 
     pub fn on_timed_sample(
@@ -65,7 +64,7 @@ impl<'a> Sides<'a> {
             samples: samples::timed(variants)?,
             timeout,
             unoptimized: false,
-            patience: Duration::MAX,
+            patience: None,
             _inputs: None,
         })
     }
@@ -80,7 +79,9 @@ impl<'a> Sides<'a> {
         });
         let mut done = 0;
         let started = Instant::now();
-        let has_time = |done: usize| done < FEWEST_IN_HASTE || started.elapsed() < self.patience;
+        let has_time = |done: usize| {
+            self.patience.is_none_or(|it| done < it.fewest.max(FEWEST_IN_HASTE) || started.elapsed() < it.time)
+        };
         while done < self.samples.len() && has_time(done) {
             let left = |side: usize| Vec::from_iter(self.samples[done..].iter().map(|pair| &pair[side]));
             let (mut waiting, mut bytes) = (Vec::new(), 0);

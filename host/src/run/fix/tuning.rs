@@ -73,12 +73,7 @@ pub fn try_again(fixer: &Fixer, file: &mut File, judgements: &[&Accuracy]) -> Re
         return Ok(false);
     };
     let pairs = || judgements.iter().flat_map(|accuracy| fixer.goals.iter().map(move |goal| (goal, accuracy)));
-    let Some(miss) = pairs()
-        .filter(|(goal, accuracy)| !goal.needs_more(accuracy))
-        .find_map(|(goal, accuracy)| goal.judge(accuracy).err())
-    else {
-        return Ok(false);
-    };
+    let Some(miss) = pairs().find_map(|(goal, accuracy)| goal.judge(accuracy).err()) else { return Ok(false) };
     console::note(&format!("On held-out samples, {miss}. A finer result will be judged on others."));
     let lack = |(goal, accuracy): (&Goal, &&Accuracy)| match (goal, worst(&accuracy.outputs).and_then(|it| it.sqnr_db))
     {
