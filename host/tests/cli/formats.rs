@@ -29,6 +29,24 @@ fn each_view_reads_as_it_should() {
 }
 
 #[test]
+fn repeated_layers_are_added_up_unless_one_stands_out() {
+    let sandbox = sandbox!();
+    let layers = [
+        ("intermediate/dense/MatMul/MatMulAddFusion", "Gemm", 1000),
+        ("output/dense/MatMul/MatMulAddFusion", "Gemm", 800),
+        ("attention/output/LayerNorm/LayerNormalization/SkipLayerNormFusion", "SkipLayerNormalization", 200),
+    ];
+    let name = |block, layer| format!("/encoder/layer.{block}/{layer}");
+    let mut nodes = Vec::from_iter((0..6).flat_map(|block| layers.map(|it| (name(block, it.0), it.1, it.2))));
+    nodes[5].2 = 2200;
+    nodes.push(("/pooler/Tanh".to_owned(), "Tanh", 1000));
+    let nodes = Vec::from_iter(nodes.iter().map(|(name, op_type, micros)| (&**name, *op_type, *micros)));
+    sandbox.write("profile.json", ort_profile(4, &nodes));
+    let shown = ["", " --top 4"].map(|view| sandbox.run(&format!("analyze profile.json{view}")).exits(0).stdout);
+    insta::assert_snapshot!(shown.join("\n"));
+}
+
+#[test]
 fn hostile_names_stay_harmless_text() {
     let sandbox = sandbox!();
     let long = "/very/long".repeat(40);

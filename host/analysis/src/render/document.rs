@@ -122,6 +122,8 @@ impl Column {
 #[derive(Debug, Default)]
 pub struct Row {
     pub cells: Vec<String>,
+    /// Stands for the first name, where that is too long to show whole.
+    pub other_name: Option<String>,
     /// A bar after the cells, from 0 to 1.
     pub bar: Option<f64>,
     /// The level of the first name, in a tree.

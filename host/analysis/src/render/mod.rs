@@ -34,7 +34,7 @@ pub struct View<'a> {
     pub explain: bool,
     /// The metrics that get a column.
     pub metrics: &'a [String],
-    /// Whether formats for programs list every row, and not the top N.
+    /// Whether the user gave no `--top`. Formats for programs then list every row, and the others add up repeated layers.
     pub all_rows: bool,
 }
 

@@ -1,6 +1,6 @@
 //! The rows of the main table, whether they are operators or groups.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use wmk_plugin_api::Class;
 
@@ -98,6 +98,26 @@ pub fn matching<'a>(profile: &'a Profile, settings: &Settings) -> Vec<Entry<'a>>
     }
     let filter = Filter::new(settings.filter.as_deref());
     profile.operators.iter().filter(|row| filter.passes_operator(row)).map(Entry::Operator).collect()
+}
+
+/// `rows` with the operators of each group in `repeats` as one, if the first `top` of them are mostly repeats.
+pub fn with_repeats_added_up<'a>(rows: &[Entry<'a>], repeats: &'a [Group], top: usize) -> Option<Vec<Entry<'a>>> {
+    let members =
+        repeats.iter().enumerate().flat_map(|(index, group)| group.members.iter().map(move |&id| (id, index)));
+    let group_of: BTreeMap<u32, usize> = members.collect();
+    let mut seen = BTreeSet::new();
+    let mut add_up = |row: &Entry<'a>| match group_of.get(&row.operator()?.id) {
+        Some(&index) => seen.insert(index).then(|| Entry::Group(&repeats[index])),
+        None => Some(*row),
+    };
+    let (first, rest) = rows.split_at_checked(top).filter(|(_, rest)| !rest.is_empty())?;
+    let mut added = Vec::from_iter(first.iter().filter_map(&mut add_up));
+    if 2 * added.len() > top {
+        return None;
+    }
+    added.extend(rest.iter().filter_map(add_up));
+    added.sort_by(|a, b| b.share().total_cmp(&a.share()));
+    Some(added)
 }
 
 /// The measures that have shares of their own, in rank order. Under a metric, all rows share one whole: `None`.

@@ -72,7 +72,7 @@ fn without_common_parts(name: &str, width: usize, uses: &HashMap<&str, usize>) -
     const MOST_PARTS: usize = 64;
     let mut parts: Vec<&str> = name.trim_start_matches('/').splitn(MOST_PARTS, '/').collect();
     let mut order: Vec<usize> = (0..parts.len() - 1).collect();
-    let has_number = |part: &str| part.contains(|c: char| c.is_ascii_digit());
+    let has_number = |part: &str| part.contains(|c: char| c.is_ascii_digit() || c == '*');
     order.sort_by_key(|&index| (has_number(parts[index]), std::cmp::Reverse(uses.get(parts[index]).copied())));
     let mut short = name.to_owned();
     for index in order {

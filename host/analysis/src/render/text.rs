@@ -15,7 +15,9 @@ const LABEL_WIDTH: usize = 11;
 const BAR_WIDTH: usize = 8;
 const GUTTER: usize = 2;
 const LEAST_NAME_WIDTH: usize = 12;
-const READABLE_NAME_WIDTH: usize = 32;
+const READABLE_NAME_WIDTH: usize = 40;
+/// That of `SkipSimplifiedLayerNormalization`.
+const LONG_TYPE_WIDTH: usize = 32;
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -157,6 +159,9 @@ pub fn write_table(table: &Table, out: &mut dyn Write) -> io::Result<()> {
                 *cell = " ".repeat(indent) + &shorten_all(std::slice::from_ref(cell), room)[0];
             }
         } else {
+            if Some(index) == tree_column {
+                use_other_names(table, cells, widths[index]);
+            }
             *cells = shorten_all(cells, widths[index]);
         }
         widths[index] = cells.iter().map(|cell| cell.width()).fold(titles[index].width(), usize::max);
@@ -184,14 +189,27 @@ pub fn write_table(table: &Table, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-/// Takes room from the widest names until the line fits. The first column of names gets three times the others' room.
+fn use_other_names(table: &Table, names: &mut [String], width: usize) {
+    for (name, row) in names.iter_mut().zip(&table.rows).filter(|(name, _)| name.width() > width) {
+        if let Some(other) = &row.other_name {
+            *name = harmless(other).into_owned();
+        }
+    }
+}
+
+/// Takes room from the widest names until the line fits. Beside the first column of names, another keeps
+/// room for a long type, and beyond that gets a third as much.
 fn narrow(table: &Table, widths: &mut [usize], room: usize) {
     let names: Vec<usize> =
         (0..widths.len()).filter(|&index| matches!(table.columns[index], Column::Name(_))).collect();
     names.iter().for_each(|&index| widths[index] = widths[index].min(WIDTH));
     while widths.iter().map(|width| width + GUTTER).sum::<usize>() > room {
         let can_give = |index: &&usize| widths[**index] > LEAST_NAME_WIDTH.max(table.columns[**index].title().width());
-        let claim = |index: &&usize| widths[**index] * if **index == names[0] || table.has_equal_names { 1 } else { 3 };
+        let claim = |index: &&usize| match widths[**index] {
+            width if **index == names[0] || table.has_equal_names => width,
+            width if width <= LONG_TYPE_WIDTH => width,
+            width => 3 * width,
+        };
         let Some(&widest) = names.iter().filter(can_give).max_by_key(claim) else { return };
         widths[widest] -= 1;
     }

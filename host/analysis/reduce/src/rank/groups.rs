@@ -59,7 +59,7 @@ pub fn by_name<'a>(
     groups
 }
 
-fn group(profile: &Profile, name: &str, rows: &[&Operator]) -> Option<Group> {
+pub(super) fn group(profile: &Profile, name: &str, rows: &[&Operator]) -> Option<Group> {
     let costed = || rows.iter().filter(|row| row.measure.is_some());
     // A sum over only some of the operators would pass for the group's.
     let cost = |measure: Measure| {

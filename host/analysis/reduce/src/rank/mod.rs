@@ -3,10 +3,12 @@
 mod groups;
 mod modules;
 mod ranking;
+mod repeats;
 
 pub use groups::{busiest_pipe, by_shape, mean_metrics, shape_name, type_name};
-pub use modules::{common_module, group_of, module_in_name};
+pub use modules::{common_module, folded, group_of, module_in_name};
 pub use ranking::{Ranked, order};
+pub use repeats::{Blocks, repeated_blocks, repeated_layers};
 use wildmatch::WildMatch;
 
 use crate::error::Result;

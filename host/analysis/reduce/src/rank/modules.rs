@@ -74,7 +74,7 @@ fn path(levels: &[&str], &Settings { depth, fold, .. }: &Settings) -> String {
 }
 
 /// `layer.3` as `layer.*`, and `block_3` as `block_*`. A number that is part of a word, as in `fc1`, stays.
-fn folded(level: &str) -> String {
+pub fn folded(level: &str) -> String {
     let fold = |piece: &str| {
         let word = piece.trim_end_matches(['.', '_']);
         let is_number = !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit());

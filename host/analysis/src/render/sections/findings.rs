@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use wmk_plugin_api::{Finding, Severity};
 
-use crate::codes;
+use crate::codes::{self, Code};
 use crate::judge::{PLACEMENT_CODES, TRUST_CODES};
 use crate::render::View;
 use crate::render::document::Document;
@@ -12,12 +12,20 @@ use crate::report::{Profile, Report};
 
 const MOST_ADVICE: usize = 3;
 const MOST_OF_A_CODE: usize = 3;
+/// Notes that ask nothing of the reader, or only repeat a line above them.
+const ROUTINE: [Code; 5] = [
+    codes::EMULATED,
+    codes::SIMULATED,
+    codes::WARMUP_LEFT_OUT,
+    codes::UNKNOWN_RECORDS,
+    codes::EXPOSURE_CHANGED_OUTPUTS,
+];
 
 pub fn of_profile(document: &mut Document, profile: &Profile, view: &View) {
     let has_causes = !profile.causes().is_empty();
     let is_elsewhere = |code: &str| {
-        let in_banner = codes::is_any(&[codes::EMULATED, codes::SIMULATED], code) && !view.explain;
-        in_banner
+        let is_routine = codes::is_any(&ROUTINE, code) && !view.explain;
+        is_routine
             || codes::is_any(&[codes::BUSY_MACHINE, codes::OUTSIDE_OPERATORS], code)
             || has_causes && codes::is_any(&PLACEMENT_CODES, code)
     };

@@ -1,6 +1,7 @@
 //! What the text and Markdown forms of a report say, and in which order.
 
 mod accuracy;
+mod answer;
 mod comparison;
 mod detail;
 mod event;
@@ -35,6 +36,7 @@ pub fn report(report: &Report, view: &View) -> Document {
         let busy = profile.findings.iter().filter(|finding| crate::codes::BUSY_MACHINE.is(finding));
         busy.for_each(|it| document.banner(format!("{}{whose}. {} {}", it.code, it.message, it.advice)));
     }
+    answer::lead(&mut document, report);
     placement::targets(&mut document, report);
     report.fix.iter().for_each(|it| fix::steps(&mut document, it));
     llm::headline(&mut document, report);
@@ -64,7 +66,7 @@ fn profile(document: &mut Document, profile: &Profile, report: &Report, view: &V
         Grouping::Scope => tree::scopes(document, profile, &report.settings, view),
         _ => ranking::tables(document, profile, &report.settings, view),
     }
-    summary::totals(document, profile, &report.settings);
+    summary::totals(document, profile, &report.settings, view);
     placement::causes(document, profile, view);
     detail::verdict(document, profile, &report.settings, view);
     if view.explain {

@@ -7,7 +7,7 @@ use crate::render::View;
 use crate::render::document::{Column, Document, Table};
 use crate::render::rows::{self, Entry};
 use crate::report::{Grouping, Measure, Operator, Profile, Settings};
-use crate::units;
+use crate::{rank, units};
 
 pub fn tables(document: &mut Document, profile: &Profile, settings: &Settings, view: &View) {
     if profile.operators.is_empty() {
@@ -25,6 +25,9 @@ pub fn tables(document: &mut Document, profile: &Profile, settings: &Settings, v
     let columns = profile.columns();
     let mut metrics: Vec<&Metric> = ranked_by.filter_map(|name| columns.iter().find(|it| it.name == *name)).collect();
     metrics.dedup_by_key(|metric| &metric.name);
+    let is_plain_view =
+        view.all_rows && !view.explain && settings.by == Grouping::Operator && settings.filter.is_none();
+    let repeats = if is_plain_view && wholes != [None] { rank::repeated_layers(profile) } else { Vec::new() };
     for &whole in &wholes {
         let of_whole: Vec<Entry> =
             matching.iter().copied().filter(|row| whole.is_none() || row.measure() == whole).collect();
@@ -35,7 +38,13 @@ pub fn tables(document: &mut Document, profile: &Profile, settings: &Settings, v
             });
         }
         let ranking = Ranking { profile, settings, whole, metrics: &metrics };
-        ranking.add_to(document, of_whole);
+        match rows::with_repeats_added_up(&of_whole, &repeats, settings.top) {
+            Some(added_up) => {
+                ranking.add_to(document, added_up);
+                document.note("A row with * adds up the same layer of several blocks; --top N lists single operators.");
+            }
+            None => ranking.add_to(document, of_whole),
+        }
     }
     let untimed = profile.operators.iter().filter(|operator| operator.measure.is_none()).count() as u64;
     if untimed > 0 && profile.device.simulated {
@@ -76,7 +85,9 @@ impl Ranking<'_> {
 
         let mut table = Table::new(self.columns());
         for (index, row) in shown.iter().enumerate() {
-            table.row(self.cells(*row, index + 1)).bar = Some(row.share() / largest.max(f64::MIN_POSITIVE));
+            let line = table.row(self.cells(*row, index + 1));
+            line.bar = Some(row.share() / largest.max(f64::MIN_POSITIVE));
+            line.other_name = telling_module(*row, &shown);
         }
         let (count, share) = rows::remainder(self.profile, self.whole, &[&shown[..], &apart].concat());
         let sum = |rows: &[Entry]| rows.iter().map(|row| row.share()).sum::<f64>();
@@ -112,13 +123,22 @@ impl Ranking<'_> {
         let (cycles, time) =
             if self.profile.runs.measured.is_some() { ("Cycles/run", "Time/run") } else { ("Cycles", "Time") };
         let texts = [Column::number("#"), Column::name(name), Column::name("Type"), Column::text("On")];
-        let numbers = ["Operators", "Calls", "Mean", cycles, time, "GFLOP/s"].into_iter();
+        let members = if self.settings.by == Grouping::Operator { "Count" } else { "Operators" };
+        let numbers = [members, "Calls", "Mean", cycles, time, "GFLOP/s"].into_iter();
         let numbers = numbers.chain(self.metrics.iter().map(|metric| &*metric.name)).chain(["Share"]);
         texts.into_iter().chain(numbers.map(Column::number)).collect()
     }
 
+    /// Among operators, a group is a repeated layer, and any member has its type and device.
+    fn one_of_repeats(&self, row: Entry) -> Option<&Operator> {
+        let Entry::Group(group) = row else { return None };
+        let id = group.members.first().filter(|_| self.settings.by == Grouping::Operator)?;
+        self.profile.operators.iter().find(|operator| operator.id == *id)
+    }
+
     fn cells(&self, row: Entry, rank: usize) -> Vec<String> {
         let operator = row.operator();
+        let sample = operator.or_else(|| self.one_of_repeats(row));
         let is_estimate = |basis: &Option<TimeBasis>| *basis == Some(TimeBasis::Estimated);
         let is_estimated = match operator {
             Some(operator) => is_estimate(&operator.time_basis),
@@ -140,8 +160,8 @@ impl Ranking<'_> {
         let mut cells = vec![
             rank.to_string(),
             row.label().to_owned(),
-            cell(operator.filter(|it| type_says_more(it)), |it| it.op_type.clone()),
-            cell(operator.and_then(|it| it.device).filter(|_| is_mixed), |device| device.to_string()),
+            cell(sample.filter(|it| type_says_more(it)), |it| it.op_type.clone()),
+            cell(sample.and_then(|it| it.device).filter(|_| is_mixed), |device| device.to_string()),
             cell(operator.is_none().then(|| row.size()), units::exact),
             cell(repeats.then(|| row.calls()), units::exact),
             mean.filter(|_| repeats).unwrap_or_default(),
@@ -153,6 +173,17 @@ impl Ranking<'_> {
         cells.push(units::percent(row.share()));
         cells
     }
+}
+
+/// The module that the row's name begins with, if that and its type tell it from the others.
+fn telling_module(row: Entry, shown: &[Entry]) -> Option<String> {
+    let operator = row.operator().filter(|it| type_says_more(it))?;
+    let is_like = |other: &&Operator| other.module == operator.module && other.op_type == operator.op_type;
+    let like = shown.iter().filter_map(|other| other.operator()).filter(is_like);
+    operator
+        .module
+        .clone()
+        .filter(|module| row.label().trim_start_matches('/').starts_with(module) && like.count() == 1)
 }
 
 /// Where a GPU kernel's type is only its long name again, the name has better use for the room.

@@ -61,8 +61,9 @@ fn latency_phrases(latency: &Latency, profile: &Profile) -> Vec<String> {
     if profile.device.simulated {
         return Vec::from_iter(profile.typical_latency_ns().map(|ns| format!("{} estimated", units::time(ns))));
     }
-    let samples =
-        live.and_then(|live| live.samples_per_s).map(|rate| format!("{} samples/s", units::significant(rate)));
+    // In a batch of one, samples are runs.
+    let samples = live.and_then(|live| live.samples_per_s.filter(|&rate| Some(rate) != live.throughput_per_s));
+    let samples = samples.map(|rate| format!("{} samples/s", units::significant(rate)));
     let in_flight = live.and_then(|live| live.requests_in_flight).map(|count| format!("{count} requests in flight"));
     let middle = latency.p50.map(|p50| (p50, "median")).or(latency.mean.map(|mean| (mean, "mean")));
     let spread = [("min", latency.min), ("p90", latency.p90), ("p99", latency.p99), ("max", latency.max)];
@@ -99,14 +100,14 @@ fn compile_phrases(it: &Compilation) -> Vec<String> {
     it.compile_ns.map(|ns| format!("{} {when}", time(ns))).into_iter().chain(sizes).collect()
 }
 
-pub fn totals(document: &mut Document, profile: &Profile, settings: &Settings) {
+pub fn totals(document: &mut Document, profile: &Profile, settings: &Settings, view: &View) {
     let is_typed =
         profile.op_types.len() < profile.operators.len() && profile.op_types.iter().any(|it| !it.op_type.is_empty());
     if settings.by == Grouping::Operator && is_typed {
         document.fact("Types", type_phrases(profile));
     }
     if let Some(placement) = &profile.placement {
-        let is_plain = profile.device.kind == Some(DeviceKind::Cpu) && profile.live.is_none();
+        let is_plain = profile.device.kind == Some(DeviceKind::Cpu) && (profile.live.is_none() || !view.explain);
         let devices = placement.devices.iter().filter(|_| !is_plain).map(|used| device_phrase(used, profile));
         let summary = super::placement::summary(profile);
         let is_whole = summary.is_some() && profile.unplanned_fallbacks().is_empty();
