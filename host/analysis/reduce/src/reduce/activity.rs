@@ -3,13 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use wmk_plugin_api::{NONE, ScopeKind, Span, SpanId, Timebase, TrackId, TrackKind};
+use wmk_plugin_api::{Class, NONE, ScopeKind, Span, SpanId, Timebase, TrackId, TrackKind};
 
 use super::costs::Costs;
 use super::exposure::{Exposure, Hidden};
 use super::run_edges::RunEdges;
+use super::train::Train;
 use super::union::Union;
-use super::view::{CYCLES, TIME, View, measure_of};
+use super::view::{CYCLES, Placed, TIME, View, measure_of};
 use crate::report::{Measure, Queue, Shares, Track};
 use crate::stats;
 
@@ -69,6 +70,9 @@ pub struct Activity {
     edges: RunEdges,
     /// The longest in nanoseconds, longest first.
     pub holes: Vec<Hole>,
+    pauses: Pauses,
+    /// The id of the span that reaches furthest in nanoseconds.
+    last_to_end: usize,
 }
 
 impl Lane {
@@ -90,68 +94,51 @@ impl Lane {
         gap
     }
 
+    fn extend(&mut self, train: &Train) {
+        self.dispatches += train.spans as u64;
+        self.gaps += train.gaps;
+        self.idle += train.idle;
+        self.longest_gap = self.longest_gap.max(train.longest_gap);
+        self.busy.extend(train);
+    }
+
     pub fn span(&self) -> u64 {
         self.busy.length + self.idle
     }
 }
 
+impl Pauses {
+    /// Whether no stretch after `span` is one, for as long as its run's operators follow it.
+    fn are_over_after(self, span: &Span) -> bool {
+        if span.run == NONE { !self.is_live } else { self.loaded <= span.end() }
+    }
+}
+
+impl TrackUse {
+    #[inline(always)]
+    fn add_event(&mut self, span: &Span) {
+        self.events += 1;
+        self.busy.add(span.start, span.end());
+    }
+
+    /// Takes a gap of the queue that began at `from`.
+    #[inline(always)]
+    fn add_gap(&mut self, from: i64, gap: u64) {
+        if let Some(until) = self.submitted_until.filter(|&until| until > from) {
+            self.idle_in_submissions += gap.min(until.abs_diff(from));
+        }
+    }
+}
+
 impl Activity {
     pub fn new(view: &View, is_live: bool) -> Self {
-        let mut activity = Self::idle(view);
-        let mut pauses = Pauses { is_live: is_live && view.runs.are_marked(), loaded: i64::MIN };
-        let has_several_devices = activity.devices.len() > 1;
-        let (mut last_to_end, mut last_parent) = (0, (SpanId::NONE, None));
-        for placed in view.spans() {
-            let span = placed.span;
-            let track = &mut activity.tracks[span.track.0 as usize];
-            track.events += 1;
-            track.busy.add(span.start, span.end());
-            match view.scope_kind(span.subject).filter(|_| view.measure(span.track) == Measure::TimeNs) {
-                Some(ScopeKind::Run) if view.counts(span) => activity.edges.add_run(span),
-                Some(ScopeKind::Load) => pauses.loaded = pauses.loaded.max(span.end()),
-                _ => {}
-            }
-            let (Some(device), Some(operator)) = (track.device, view.operator(span.subject)) else { continue };
-            if !view.counts(span) {
-                continue;
-            }
-
-            let reach = track.queue.busy.reach;
-            let gap = track.queue.add(span, pauses);
-            if let Some(until) = track.submitted_until.filter(|&until| until > reach) {
-                track.idle_in_submissions += gap.min(until.abs_diff(reach));
-            }
-            if last_parent.0 != span.parent {
-                last_parent = (span.parent, submission_end(view, span.parent));
-            }
-            track.submitted_until = track.submitted_until.max(last_parent.1);
-
-            let (_, measure, lane) = &mut activity.devices[device];
-            if has_several_devices {
-                lane.add(span, pauses);
-            }
-            let measure = *measure as usize;
-            activity.exposure[measure].add(span, operator.class);
-            let Lane { busy: Union { reach, .. }, run, dispatches, .. } = activity.overall[measure];
-            let length = activity.overall[measure].add(span, pauses);
-            if measure != TIME {
-                continue;
-            }
-            if length == 0 && span.start > reach {
-                let ended = if dispatches > 0 && run != span.run { run } else { NONE };
-                activity.edges.add_pause(reach..span.start, ended, span.run);
-            }
-            if span.run != NONE {
-                activity.hidden.add(span, operator.class, view.nesting.own(placed.position, span));
-            }
-            activity.keep_if_long(Hole { length, before: last_to_end, after: placed.id });
-            last_to_end = if span.end() > reach { placed.id } else { last_to_end };
+        let mut activity = Self::idle(view, is_live);
+        let mut id = 0;
+        while id < view.order.len() {
+            id += 1 + activity.add(view, view.span(id));
         }
         if let Lane { busy, run, dispatches: 1.., .. } = activity.overall[TIME] {
             activity.edges.add_pause(busy.reach..i64::MAX, run, NONE);
-        }
-        if let [(_, measure, lane)] = &mut activity.devices[..] {
-            *lane = activity.overall[*measure as usize];
         }
         for sample in &view.events.counters {
             let track = &mut activity.tracks[sample.track.0 as usize];
@@ -161,7 +148,81 @@ impl Activity {
         activity
     }
 
-    fn idle(view: &View) -> Self {
+    /// Adds a span and the train behind it, and returns how many spans that has.
+    #[inline(always)]
+    fn add(&mut self, view: &View, placed: Placed) -> usize {
+        let span = placed.span;
+        let track = &mut self.tracks[span.track.0 as usize];
+        track.add_event(span);
+        match view.scope_kind(span.subject).filter(|_| view.measure(span.track) == Measure::TimeNs) {
+            Some(ScopeKind::Run) if view.counts(span) => self.edges.add_run(span),
+            Some(ScopeKind::Load) => self.pauses.loaded = self.pauses.loaded.max(span.end()),
+            _ => {}
+        }
+        let (Some(device), Some(class)) = (track.device, view.class(span.subject)) else { return 0 };
+        if !view.counts(span) {
+            return 0;
+        }
+
+        let queue_reach = track.queue.busy.reach;
+        let gap = track.queue.add(span, self.pauses);
+        track.add_gap(queue_reach, gap);
+        track.submitted_until = track.submitted_until.max(submission_end(view, span.parent));
+
+        let (_, measure, lane) = &mut self.devices[device];
+        lane.add(span, self.pauses);
+        let measure = *measure as usize;
+        self.exposure[measure].add(span, class);
+        let Lane { busy: Union { reach, .. }, run, dispatches, .. } = self.overall[measure];
+        let length = self.overall[measure].add(span, self.pauses);
+        let reaches_furthest = span.end() > reach;
+        if measure == TIME {
+            if length == 0 && span.start > reach {
+                let ended = if dispatches > 0 && run != span.run { run } else { NONE };
+                self.edges.add_pause(reach..span.start, ended, span.run);
+            }
+            if span.run != NONE {
+                self.hidden.add(span, class, view.nesting.own(placed.position, span));
+            }
+            keep_if_long(&mut self.holes, Hole { length, before: self.last_to_end, after: placed.id });
+            self.last_to_end = if reaches_furthest { placed.id } else { self.last_to_end };
+        }
+        if reaches_furthest && self.pauses.are_over_after(span) {
+            self.add_train(view, placed, device, class)
+        } else {
+            0
+        }
+    }
+
+    #[inline(always)]
+    fn add_train(&mut self, view: &View, leader: Placed, device: usize, class: Class) -> usize {
+        let (_, measure, lane) = &mut self.devices[device];
+        let measure = *measure as usize;
+        let track = &mut self.tracks[leader.span.track.0 as usize];
+        let train = Train::behind(view, leader, |Placed { id, span, .. }, gap| {
+            track.add_event(span);
+            track.add_gap(span.start.saturating_sub_unsigned(gap), gap);
+            if measure == TIME {
+                keep_if_long(&mut self.holes, Hole { length: gap, before: id - 1, after: id });
+            }
+        });
+        if train.spans == 0 {
+            return 0;
+        }
+        for lane in [&mut track.queue, lane, &mut self.overall[measure]] {
+            lane.extend(&train);
+        }
+        self.exposure[measure].extend(&train, class);
+        if measure == TIME {
+            self.last_to_end = leader.id + train.spans;
+            if leader.span.run != NONE {
+                self.hidden.extend(&train, class);
+            }
+        }
+        train.spans
+    }
+
+    fn idle(view: &View, is_live: bool) -> Self {
         let tracks = &view.profile.tracks;
         let device_of = |track: &wmk_plugin_api::Track| {
             let name = track.device.as_ref().or(view.profile.device.name.as_ref());
@@ -179,14 +240,8 @@ impl Activity {
             hidden: Hidden::default(),
             edges: RunEdges::default(),
             holes: Vec::new(),
-        }
-    }
-
-    #[inline(always)]
-    fn keep_if_long(&mut self, hole: Hole) {
-        if hole.length > self.holes.get(LONGEST_GAPS - 1).map_or(0, |last| last.length) {
-            self.holes.insert(self.holes.partition_point(|other| other.length >= hole.length), hole);
-            self.holes.truncate(LONGEST_GAPS);
+            pauses: Pauses { is_live: is_live && view.runs.are_marked(), loaded: i64::MIN },
+            last_to_end: 0,
         }
     }
 
@@ -261,6 +316,14 @@ impl Activity {
                 busy: (track.kind != TrackKind::Counter).then_some(used.busy.length),
             })
             .collect()
+    }
+}
+
+#[inline(always)]
+fn keep_if_long(holes: &mut Vec<Hole>, hole: Hole) {
+    if hole.length > holes.get(LONGEST_GAPS - 1).map_or(0, |last| last.length) {
+        holes.insert(holes.partition_point(|other| other.length >= hole.length), hole);
+        holes.truncate(LONGEST_GAPS);
     }
 }
 

@@ -1,7 +1,5 @@
 //! The pass that sums each operator's self cost.
 
-use std::ops::Range;
-
 use wmk_plugin_api::{NONE, Sample, ScopeKind, Span, Subject, TimeBasis};
 
 use super::view::{CYCLES, MEASURES, TIME, View, add_to, costs_of};
@@ -49,7 +47,7 @@ pub struct Costs {
 impl Costs {
     pub fn new(view: &View) -> Self {
         let rows = view.numbering.rows.len();
-        Self {
+        let mut costs = Self {
             tallies: vec![Tally::default(); view.profile.operators.len()],
             samples: vec![Default::default(); rows],
             spreads: Vec::new(),
@@ -59,11 +57,13 @@ impl Costs {
             run_times: Vec::new(),
             calls: 0,
             in_spans: [0; 2],
-        }
+        };
+        costs.add_spans(view);
+        costs.finish(view)
     }
 
-    pub fn add_spans(&mut self, view: &View, ids: Range<usize>) {
-        for placed in view.spans_in(ids) {
+    fn add_spans(&mut self, view: &View) {
+        for placed in view.spans() {
             if placed.span.is_echo() {
                 continue;
             }
@@ -84,7 +84,7 @@ impl Costs {
     }
 
     /// Adds the calls that have no timestamps, and summarises each row.
-    pub fn finish(mut self, view: &View) -> Self {
+    fn finish(mut self, view: &View) -> Self {
         self.in_spans = [TIME, CYCLES].map(|measure| self.in_events(measure));
         // A sample ran when the nearest scope around it that has timestamps did, such as its partition.
         for (index, scope) in view.profile.scopes.iter().enumerate() {

@@ -4,6 +4,7 @@
 
 use wmk_plugin_api::{Class, Span};
 
+use super::train::Train;
 use super::union::Union;
 
 /// Takes spans in order of start.
@@ -19,12 +20,21 @@ pub struct Exposure {
 impl Exposure {
     #[inline(always)]
     pub fn add(&mut self, span: &Span, class: Class) {
-        self.busy.add(span.start, span.end());
+        self.for_each_union_of(class, |union| union.add(span.start, span.end()));
+    }
+
+    pub fn extend(&mut self, train: &Train, class: Class) {
+        self.for_each_union_of(class, |union| union.extend(train));
+    }
+
+    #[inline(always)]
+    fn for_each_union_of(&mut self, class: Class, change: impl Fn(&mut Union)) {
+        change(&mut self.busy);
         if class != Class::Communication {
-            self.computing.add(span.start, span.end());
+            change(&mut self.computing);
         }
         if !matches!(class, Class::Communication | Class::Transfer) {
-            self.working.add(span.start, span.end());
+            change(&mut self.working);
         }
     }
 
@@ -59,6 +69,16 @@ impl Hidden {
     #[inline(always)]
     pub fn add(&mut self, span: &Span, class: Class, self_time: u64) {
         self.exposure.add(span, class);
+        self.add_self_time(class, self_time);
+    }
+
+    pub fn extend(&mut self, train: &Train, class: Class) {
+        self.exposure.extend(train, class);
+        self.add_self_time(class, train.own);
+    }
+
+    #[inline(always)]
+    fn add_self_time(&mut self, class: Class, self_time: u64) {
         let sum = match class {
             Class::Transfer => &mut self.copies,
             Class::Communication => &mut self.communication,

@@ -1,7 +1,7 @@
 //! Turns a capture, with all its events, into the bounded profile of a report. It runs in the worker.
 //!
-//! The events are first put in one order that doesn't depend on the file's ([`view`]). Three passes then read them:
-//! [`costs`] for operators, [`tree`] for scopes and the budget, and [`activity`] for queues and idle time.
+//! The events are first put in one order that doesn't depend on the file's ([`view`]). Three passes then read them,
+//! side by side: [`costs`] for operators, [`tree`] for scopes and the budget, and [`activity`] for queues and idle time.
 
 mod activity;
 mod budget;
@@ -22,6 +22,7 @@ mod runs;
 mod scopes;
 mod shapes;
 mod timeline;
+mod train;
 mod tree;
 mod union;
 mod view;
@@ -39,7 +40,6 @@ use crate::report::{EventDetail, Profile};
 
 /// With fewer spans, a second thread costs more than it saves.
 const PARALLEL_SPANS: usize = 50_000;
-const BLOCK_SPANS: usize = 512;
 
 /// What to keep of a capture.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -80,8 +80,10 @@ pub fn reduce(capture: Capture, options: &Options) -> Reduced {
         let activity = Activity::new(&view, options.live);
         (host::detail(&view, &activity), activity)
     };
-    let ((host, activity), (costs, tree)) = tracing::debug_span!("sum events")
-        .in_scope(|| side_by_side(view.order.len(), activity_and_host, || costs_and_tree(&view)));
+    let spans = view.order.len();
+    let with_tree = || side_by_side(spans, activity_and_host, || Tree::new(&view));
+    let (((host, activity), tree), costs) =
+        tracing::debug_span!("sum events").in_scope(|| side_by_side(spans, with_tree, || Costs::new(&view)));
 
     let source = view.profile;
     let (warmup_steps, steps) = view.runs.split_steps(&source.steps);
@@ -117,17 +119,6 @@ pub fn reduce(capture: Capture, options: &Options) -> Reduced {
     profile.explain = explain::explain(&view, &costs, &activity, &profile.operators);
     profile.findings = findings::findings(&view, &activity, &profile).into();
     Reduced { profile, event: options.event.and_then(|id| event::detail(&view, id)) }
-}
-
-/// Reading the spans takes longer than either pass's own work, so both read each block while it is in the cache.
-fn costs_and_tree(view: &View) -> (Costs, Tree) {
-    let (mut costs, mut tree) = (Costs::new(view), tree::Builder::new(view));
-    for first in (0..view.order.len()).step_by(BLOCK_SPANS) {
-        let block = first..view.order.len().min(first + BLOCK_SPANS);
-        costs.add_spans(view, block.clone());
-        tree.add_spans(block);
-    }
-    (costs.finish(view), tree.finish())
 }
 
 /// Runs two passes over this many spans, on two threads if that pays.

@@ -1,7 +1,5 @@
 //! The pass that merges calls with the same ancestry into a tree.
 
-use std::ops::Range;
-
 use rustc_hash::FxHashMap;
 use wmk_plugin_api::{NONE, ScopeKind, Subject, Totals};
 
@@ -33,7 +31,7 @@ pub struct Tree {
     pub nodes: Vec<Node>,
 }
 
-pub struct Builder<'a> {
+struct Builder<'a> {
     view: &'a View<'a>,
     nodes: Vec<Node>,
     by_parent_and_key: FxHashMap<(Option<usize>, usize), usize>,
@@ -60,24 +58,23 @@ impl Node {
     }
 }
 
-impl<'a> Builder<'a> {
-    pub fn new(view: &'a View) -> Self {
-        Self {
+impl Tree {
+    pub fn new(view: &View) -> Self {
+        let mut builder = Builder {
             view,
             nodes: Vec::new(),
             by_parent_and_key: FxHashMap::default(),
             recent: vec![None; view.numbering.keys()],
             of_parents: vec![None; view.nesting.parents()],
-        }
+        };
+        builder.add_spans();
+        builder.add_samples_and_totals();
+        builder.roll_up();
+        Self { nodes: builder.nodes }
     }
+}
 
-    /// Adds the costs that have no timestamps.
-    pub fn finish(mut self) -> Tree {
-        self.add_samples_and_totals();
-        self.roll_up();
-        Tree { nodes: self.nodes }
-    }
-
+impl Builder<'_> {
     #[inline(always)]
     fn node(&mut self, parent: Option<usize>, subject: Subject) -> usize {
         let key = self.view.numbering.key(subject);
@@ -138,10 +135,10 @@ impl<'a> Builder<'a> {
         node
     }
 
-    pub fn add_spans(&mut self, ids: Range<usize>) {
+    fn add_spans(&mut self) {
         let view = self.view;
         let mut recent_parent = None;
-        for placed in view.spans_in(ids) {
+        for placed in view.spans() {
             let span = placed.span;
             if span.is_echo() {
                 continue;

@@ -1,5 +1,7 @@
 //! The length of a union of intervals.
 
+use super::train::Train;
+
 /// Takes intervals in order of start.
 #[derive(Clone, Copy, Debug)]
 pub struct Union {
@@ -15,6 +17,13 @@ impl Default for Union {
 }
 
 impl Union {
+    /// Takes a train whose leader was the last to be added, and reached furthest.
+    #[inline]
+    pub fn extend(&mut self, train: &Train) {
+        self.length += train.busy;
+        self.reach = train.end;
+    }
+
     #[inline]
     pub fn add(&mut self, start: i64, end: i64) {
         if end > self.reach && end >= start {

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use wmk_plugin_api::{
-    Capture, CounterSample, Events, Operator, Profile, Sample, ScopeKind, Span, Subject, Timebase, Track, TrackId,
+    Capture, Class, CounterSample, Events, Operator, Profile, Sample, ScopeKind, Span, Subject, Timebase, Track,
+    TrackId,
 };
 
 use super::nesting::Nesting;
@@ -27,6 +28,8 @@ pub struct View<'a> {
     pub runs: RunPlan,
     /// The first timestamp in each measure.
     origins: [i64; 2],
+    /// Each operator's, packed so that a pass over millions of spans stays in the cache.
+    classes: Vec<Class>,
 }
 
 /// A span, with its id and its position in the capture.
@@ -47,7 +50,8 @@ impl<'a> View<'a> {
             side_by_side(count, || Nesting::new(capture, 0..count), || order::by_start(&events.spans, &numbering));
         let in_order = || Nesting::new(capture, order.iter().map(|&position| position as usize));
         let (nesting, runs) = (nesting.or_else(in_order).unwrap_or_default(), RunPlan::new(capture, options.warmup));
-        let mut view = Self { profile, events, numbering, order, nesting, runs, origins: [0; 2] };
+        let classes = profile.operators.iter().map(|operator| operator.class).collect();
+        let mut view = Self { profile, events, numbering, order, nesting, runs, origins: [0; 2], classes };
         view.origins = MEASURES.map(|measure| view.first_timestamp(measure).unwrap_or(0));
         view
     }
@@ -114,6 +118,11 @@ impl<'a> View<'a> {
     #[inline]
     pub fn operator(&self, subject: Subject) -> Option<&'a Operator> {
         subject.as_operator().map(|index| &self.profile.operators[index])
+    }
+
+    #[inline]
+    pub fn class(&self, subject: Subject) -> Option<Class> {
+        subject.as_operator().map(|index| self.classes[index])
     }
 
     #[inline]

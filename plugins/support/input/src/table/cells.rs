@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use wide::u8x16;
 
-use crate::masks::mark;
+use crate::masks::{between_pairs, mark};
 
 #[derive(Clone, Copy)]
 pub(super) struct Dialect {
@@ -17,24 +17,35 @@ pub(super) struct Dialect {
 }
 
 /// Where a cell's text lies, inside its quotes if it has any.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Cell {
-    pub start: usize,
-    pub end: usize,
-    pub quoted: bool,
+    // A block is never near 4 GiB, and small cells are quicker to store.
+    start: u32,
+    end: u32,
+    quoted: bool,
 }
 
 impl Cell {
+    #[inline]
+    fn new(inner: Range<usize>, quoted: bool) -> Self {
+        Self { start: inner.start as u32, end: inner.end as u32, quoted }
+    }
+
+    #[inline]
+    pub fn inner(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
     /// Where it lies with its quotes.
     #[inline]
     pub fn outer(self) -> Range<usize> {
-        self.start - usize::from(self.quoted)..self.end + usize::from(self.quoted)
+        self.inner().start - usize::from(self.quoted)..self.inner().end + usize::from(self.quoted)
     }
 
     /// The text without the white space around it; quotes inside are still doubled.
     #[inline(always)]
     pub fn raw(self, text: &str) -> &str {
-        let cell = &text[self.start..self.end];
+        let cell = &text[self.inner()];
         match cell.as_bytes() {
             [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => cell,
             _ => trim(cell),
@@ -66,18 +77,26 @@ pub(super) enum Split {
 pub(super) const IS_LAST: bool = true;
 
 /// Splits the row that starts at `at`, keeping at most `most` cells.
+#[inline]
 pub(super) fn split(
     text: &[u8],
-    mut at: usize,
+    at: usize,
     dialect: Dialect,
     is_last: bool,
     most: usize,
     cells: &mut Vec<Cell>,
 ) -> Split {
     cells.clear();
+    match split_regular(text, at, dialect, most, cells) {
+        Some(end) => Split::Row { end, inner_lines: 0 },
+        None => split_any(text, at, dialect, is_last, most, cells),
+    }
+}
+
+fn split_any(text: &[u8], mut at: usize, dialect: Dialect, is_last: bool, most: usize, cells: &mut Vec<Cell>) -> Split {
+    cells.clear();
     let mut inner_lines = 0;
     loop {
-        at = plain_cells(text, at, dialect.delimiter, most, cells);
         let mut cell = None;
         if dialect.quoting && matches!(text.get(at), Some(b'"' | b' ')) {
             match quoted(text, at, dialect.delimiter) {
@@ -91,7 +110,7 @@ pub(super) fn split(
         }
         let (cell, end) = cell.unwrap_or_else(|| {
             let end = memchr::memchr2(dialect.delimiter, b'\n', &text[at..]).map_or(text.len(), |found| at + found);
-            (Cell { start: at, end, quoted: false }, end)
+            (Cell::new(at..end, false), end)
         });
         if cells.len() < most {
             cells.push(cell);
@@ -111,7 +130,7 @@ pub(super) fn rejoin(text: &str, column: usize, width: usize, cells: &mut Vec<Ce
     let Some((first, last)) = cells.get(column).zip(cells.get(column.saturating_add(extra))) else { return };
     let (start, end) = (first.outer().start, last.outer().end);
     if (extra > 0 || !first.quoted) && matches!(text.as_bytes()[start..end], [b'"', .., b'"']) {
-        cells.splice(column..=column + extra, [Cell { start: start + 1, end: end - 1, quoted: false }]);
+        cells.splice(column..=column + extra, [Cell::new(start + 1..end - 1, false)]);
     }
 }
 
@@ -147,7 +166,7 @@ fn quoted(text: &[u8], at: usize, delimiter: u8) -> Quoted {
             [b'\n', ..] => (from, lines) = (at + 1, lines + 1),
             [_, b'"', ..] => from = at + 2,
             _ => {
-                let (inside, end) = (Cell { start: opening + 1, end: at, quoted: true }, skip_blanks(at + 1));
+                let (inside, end) = (Cell::new(opening + 1..at, true), skip_blanks(at + 1));
                 let ends_cell = text.get(end).is_none_or(|&byte| byte == delimiter || byte == b'\n');
                 return if ends_cell { Quoted::Closed { inside, end, lines } } else { Quoted::No };
             }
@@ -155,34 +174,74 @@ fn quoted(text: &[u8], at: usize, delimiter: u8) -> Quoted {
     }
 }
 
-/// Takes the cells that end before the next quote or line end, and returns where the one after them starts.
+/// Splits a row whose quotes all stand where the CSV standard has them, and returns where its line ends. `None` for any
+/// other row, and near the end of the text.
 ///
 /// Most cells are too short to repay a call to `memchr`, so this marks 64 bytes at a time.
 #[inline]
-fn plain_cells(text: &[u8], mut at: usize, delimiter: u8, most: usize, cells: &mut Vec<Cell>) -> usize {
-    let mut from = at;
-    while let Some(chunk) = text[from..].first_chunk::<64>().filter(|_| cells.len() < most) {
-        let mut ends = mark(chunk, |bytes| bytes.simd_eq(u8x16::splat(delimiter)));
-        let stops = mark(chunk, |bytes| bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\n')));
-        ends &= stops.wrapping_sub(1) & !stops;
+fn split_regular(text: &[u8], mut start: usize, dialect: Dialect, most: usize, cells: &mut Vec<Cell>) -> Option<usize> {
+    // What the chunk before ended in: a bit, or all bits for `was_inside`.
+    let (mut was_inside, mut was_edge, mut was_closing) = (0, 1, 0);
+    for from in (start..).step_by(64) {
+        let chunk = text.get(from..)?.first_chunk::<64>().filter(|_| cells.len() < most)?;
+        let find = |byte: u8| mark(chunk, |bytes| bytes.simd_eq(u8x16::splat(byte)));
+        let line_ends = find(b'\n');
+        let in_row = line_ends ^ line_ends.wrapping_sub(1);
+        let quotes = if dialect.quoting { find(b'"') & in_row } else { 0 };
+        let inside = between_pairs(quotes) ^ was_inside;
+        let mut ends = (find(dialect.delimiter) | line_ends) & in_row & !inside;
+        let closing = quotes & !inside;
+        let edges = ends | quotes;
+        let opens_late = quotes & inside & !(edges << 1 | was_edge);
+        let closes_early = (closing << 1 | was_closing) & !edges;
+        if opens_late | closes_early | line_ends & in_row & inside != 0 {
+            return None;
+        }
         // A range has a known length, which spares a test for room at each cell.
         cells.extend((0..ends.count_ones()).map(|_| {
             let end = from + ends.trailing_zeros() as usize;
             ends &= ends - 1;
-            Cell { start: std::mem::replace(&mut at, end + 1), end, quoted: false }
+            let quoted = dialect.quoting & (text[start] == b'"');
+            let first = std::mem::replace(&mut start, end + 1);
+            Cell::new(first + usize::from(quoted)..end - usize::from(quoted), quoted)
         }));
-        if stops != 0 {
-            break;
+        if line_ends != 0 {
+            cells.truncate(most);
+            return Some(start - 1);
         }
-        from += 64;
+        was_inside = 0_u64.wrapping_sub(inside >> 63);
+        was_edge = edges >> 63;
+        was_closing = closing >> 63;
     }
-    cells.truncate(most);
-    at
+    None
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_quick_split_agrees_with_the_general_one_wherever_it_answers() {
+        let pieces = [",", ",", ",", "12.5", "name", ",\"a,b\",", ",\"\"\"x\"\"\",", ",\"\",", "\"", " ", "\r", "\n"];
+        let dialect = Dialect { delimiter: b',', quoting: true };
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut answered = 0;
+        for _ in 0..20_000 {
+            let usual = |random: &mut fastrand::Rng| if random.u8(..) < 16 { pieces.len() } else { 8 };
+            let piece = |_| {
+                let among = usual(&mut random);
+                pieces[random.usize(..among)]
+            };
+            let text = String::from_iter((0..120).map(piece));
+            let [mut quick, mut general] = [Vec::new(), Vec::new()];
+            let Some(end) = split_regular(text.as_bytes(), 0, dialect, 1000, &mut quick) else { continue };
+            let split = split_any(text.as_bytes(), 0, dialect, IS_LAST, 1000, &mut general);
+            assert!(matches!(split, Split::Row { end: found, inner_lines: 0 } if found == end), "{text}");
+            assert_eq!(quick, general, "{text}");
+            answered += 1;
+        }
+        assert!(answered > 1000, "{answered}");
+    }
 
     #[test]
     fn a_row_without_quoting_splits_as_a_plain_search_would() {
@@ -195,7 +254,7 @@ mod tests {
             split(&text, 0, Dialect { delimiter: b',', quoting: false }, IS_LAST, most, &mut cells);
             let line = text.split(|&byte| byte == b'\n').next().unwrap();
             let expected = line.split(|&byte| byte == b',').take(most);
-            assert!(cells.iter().map(|cell| &text[cell.start..cell.end]).eq(expected), "{length}");
+            assert!(cells.iter().map(|cell| &text[cell.inner()]).eq(expected), "{length}");
         }
     }
 }

@@ -62,11 +62,11 @@ impl<'a> Row<'a> {
     /// A cell's number, read with the file's decimal mark. `None` for anything else, such as `N/A`.
     #[inline(always)]
     pub fn number(&self, column: Column) -> Option<Number> {
-        let cell = self.cells.get(column.index)?;
+        let cell = self.cells.get(column.index)?.inner();
         if column.mark == Mark::Point
             && !column.rounded
             && let Some(bytes) = self.block.as_bytes()[cell.start..].first_chunk()
-            && let Some(number) = Number::parse_short(*bytes, cell.end - cell.start)
+            && let Some(number) = Number::parse_short(*bytes, cell.len())
         {
             return Some(number);
         }
