@@ -1,15 +1,12 @@
 """What wmk measures, and what it costs, around a live run of MiniLM on the CPU."""
 
 import json
-import re
 import subprocess
 from pathlib import Path
 
 from inputs.store import Inputs
-from timing import Command, output
+from timing import VENDOR_STAGES, Command, output, stages
 
-SECONDS = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
-RUNTIME_STAGES = ("load and compile", "warm-up", "measured runs", "finish")
 WARMUP, RUNS = 10, 20
 # Many short pairs, since a shared machine's speed drifts by more than a few percent within seconds.
 LATENCY_PAIRS = 101
@@ -28,10 +25,10 @@ def latency_seconds(perf: Command) -> float:
 def own_seconds(perf: Command) -> float:
     """The stages of a profiled run outside the vendor's runtime. A subtraction would be lost in the rounding."""
     tree = subprocess.run([*perf, "--profile", "--self-profile"], check=True, capture_output=True, text=True).stderr
-    stages = re.findall(r"^( +)(\S.*?) +([\d.]+) (ns|µs|ms|s)\b", tree, re.MULTILINE)
-    next_indents = [indent for indent, *_ in stages[1:]] + [""]
+    lines = stages(tree)
+    next_indents = [indent for indent, _, _ in lines[1:]] + [0]
     return sum(
-        float(value) * SECONDS[unit]
-        for (indent, name, value, unit), next_indent in zip(stages, next_indents, strict=True)
-        if len(next_indent) <= len(indent) and name not in RUNTIME_STAGES
+        seconds
+        for (indent, name, seconds), next_indent in zip(lines, next_indents, strict=True)
+        if next_indent <= indent and name not in VENDOR_STAGES
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import live
 from inputs.store import Inputs
-from timing import Command, Cost, in_turn, output
+from timing import Command, Cost, floor_seconds, in_turn, output
 
 HERE = Path(__file__).resolve().parent
 TOOLS = Path(sys.executable).parent
@@ -26,6 +26,12 @@ def against(work: str, ours: Cost, peer: Cost, speed: float, megabytes: float | 
     return work, str(ours), str(peer), f"{ratio:.1f}x", target, ratio >= speed and ours.megabytes < (megabytes or 1e9)
 
 
+def floor(path: Path, peer: Cost) -> Row:
+    """No reader can be further ahead of the peer than this."""
+    seconds = floor_seconds(path)
+    return "Only reading that file, on all cores", f"{seconds:.3g} s", "", f"{peer.seconds / seconds:.1f}x", "", True
+
+
 @dataclass
 class Bench:
     wmk: Path
@@ -38,18 +44,21 @@ class Bench:
             WHERE cat = 'Node' AND name LIKE '%_kernel_time' GROUP BY 1 ORDER BY 3 DESC LIMIT 10"""
         ours, peer = in_turn([[self.wmk, "analyze", path], [duckdb(), "-c", query]], 15)
         yield against("ONNX Runtime profile, against DuckDB", ours, peer, 10, 90)
+        yield floor(path, peer)
 
     def iree(self) -> Iterator[Row]:
         path = self.inputs.iree_bundle()
         ours, peer = in_turn([[self.wmk, "analyze", path, "--explain"], [native("iree-profile"), "explain", path]], 31)
-        yield against("IREE bundle, against iree-profile explain", ours, peer, 1.5, peer.megabytes / 2)
+        yield against("IREE bundle, against iree-profile explain", ours, peer, 2, peer.megabytes / 2)
+        yield floor(path, peer)
 
     def csv(self) -> Iterator[Row]:
         path = self.inputs.ascend_tasks()
         query = f"""SELECT Name, count(*), sum("Duration(us)") FROM read_csv('{path}', nullstr='N/A')
             GROUP BY 1 ORDER BY 3 DESC LIMIT 10"""
         ours, peer = in_turn([[self.wmk, "analyze", path], [duckdb(), "-c", query]], 15)
-        yield against("kernel_details.csv, against DuckDB", ours, peer, 1.5, 150)
+        yield against("kernel_details.csv, against DuckDB", ours, peer, 2, 150)
+        yield floor(path, peer)
 
     def pytorch(self) -> Iterator[Row]:
         folder = self.inputs.pytorch_trace()

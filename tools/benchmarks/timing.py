@@ -1,15 +1,30 @@
 """Times whole commands in turn, and finds their peak memory. Linux only."""
 
 import contextlib
+import os
+import re
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 Command = Sequence[str | Path]
+SECONDS = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
+# The stages of `--self-profile` in which a vendor's runtime, compiler or quantiser works.
+VENDOR_STAGES = {
+    "load and compile",
+    "warm-up",
+    "measured runs",
+    "finish",
+    "check",
+    "inner shapes",
+    "accuracy sessions",
+    "derive variant",
+}
 
 
 @dataclass
@@ -61,3 +76,29 @@ def in_turn(commands: Sequence[Command], rounds: int) -> list[Cost]:
     return [
         Cost(statistics.median(column), peak) for column, peak in zip(zip(*times, strict=True), memory, strict=True)
     ]
+
+
+def floor_seconds(path: Path, rounds: int = 15) -> float:
+    """The median time to read a file on all cores, and do nothing with it."""
+    cores, size, block = len(os.sched_getaffinity(0)), path.stat().st_size, 128 << 10
+
+    def read_part(part: int) -> None:
+        buffer = bytearray(block)
+        with path.open("rb", buffering=0) as file:
+            file.seek(size * part // cores)
+            for _ in range(0, size // cores, block):
+                file.readinto(buffer)
+
+    def once() -> float:
+        started = time.perf_counter()
+        with ThreadPoolExecutor(cores) as pool:
+            list(pool.map(read_part, range(cores)))
+        return time.perf_counter() - started
+
+    return statistics.median(once() for _ in range(rounds))
+
+
+def stages(self_profile: str) -> list[tuple[int, str, float]]:
+    """The indent, the name and the seconds of each line."""
+    lines = re.findall(r"^( +)(\S.*?) +([\d.]+) (ns|µs|ms|s)\b", self_profile.split("wmk's own time")[-1], re.MULTILINE)
+    return [(len(indent), name, float(value) * SECONDS[unit]) for indent, name, value, unit in lines]
