@@ -11,6 +11,8 @@ LEAST_PLACED = 0.95
 LEAST_EXPLAINED = 0.90
 # In the rest of a simulated schedule no task runs.
 LEAST_SCHEDULED = 0.99
+# An exact rewrite changes only the order of sums.
+LEAST_FIXED_DB = 80
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,14 @@ def of_check(report: Json, expected: Expected, target: str, is_simulated: bool) 
         *coverage(profile, expected.products),
         *work(report, expected),
     ]
+
+
+def of_fix(report: Json, sqnr_db: float) -> Iterator[str]:
+    (profile,) = report["profiles"]
+    if not report["fix"]["reached"] or profile["compiled"]["fit"] != "whole" or profile.get("caveats"):
+        yield "the saved model is not whole as it is"
+    if sqnr_db < LEAST_FIXED_DB:
+        yield f"the saved model has only {sqnr_db:.0f} dB against its source"
 
 
 def compilation(profile: Json, target: str) -> Iterator[str]:

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Profiles five well-known models and a quantised one, compiles them for two NPUs, and checks the reports."""
+"""Profiles five well-known models and a quantised one, compiles and fixes them for two NPUs, and checks the reports."""
 
 import argparse
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import checks
+import plain_runtime
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -36,7 +38,7 @@ PROVIDERS = {"qnn": "emulator", "openvino": "cpu", "cpu": "cpu"}
 TARGETS = {"snapdragon-x-elite": False, "lunar-lake": True}
 OPERATOR_COLUMNS = ["Operators", "Explained", "Placed", "Operators' MACs", "Folded MACs"]
 PERF_COLUMNS = ["Model", "Provider", *OPERATOR_COLUMNS, "Median", "Result"]
-CHECK_COLUMNS = ["Model", "Target", "Fit", "Partitions", "Binary", *OPERATOR_COLUMNS, "Estimate", "Result"]
+CHECK_COLUMNS = ["Model", "Target", "Fit", "Partitions", "Binary", *OPERATOR_COLUMNS, "Estimate", "Fix", "Result"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -44,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", choices=["npu"], help="run qnn and openvino on this machine's NPU")
     parser.add_argument("--models", nargs="+", choices=MACS, default=list(MACS))
     parser.add_argument("--providers", nargs="*", choices=PROVIDERS, default=list(PROVIDERS), help="for `wmk perf`")
-    parser.add_argument("--targets", nargs="*", choices=TARGETS, default=list(TARGETS), help="for `wmk check`")
+    parser.add_argument("--targets", nargs="*", choices=TARGETS, default=list(TARGETS), help="for check and fix")
     parser.add_argument("--folder", type=Path, default=ROOT / "target/acceptance", help="for models and reports")
     parser.add_argument("--wmk", type=Path, help="the executable to test, in place of a release build of this checkout")
     parser.add_argument("--this-python", action="store_true", help="it has requirements.txt; make no environment")
@@ -151,12 +153,26 @@ def accept_perf(wmk: Command, model: Path, provider: str, expected: checks.Expec
 
 
 def accept_check(wmk: Command, model: Path, target: str, expected: checks.Expected, output: Path) -> list[str]:
-    """The fit, the figures and the result of one compile."""
+    """The fit and the figures of one compile, what `fix` then does, and the result of both."""
     report = report_of(wmk, ["check", "-m", model, "--target", target], output, "no compiler here")
     if isinstance(report, str):
         return [report]
     (profile,) = report["profiles"]
-    return [*fit(profile), *figures(profile), result(checks.of_check(report, expected, target, TARGETS[target]))]
+    complaints = checks.of_check(report, expected, target, TARGETS[target])
+    remedies, more = accept_fix(wmk, model, target, output.with_name("fix.json"))
+    return [*fit(profile), *figures(profile), remedies, result(complaints + more)]
+
+
+def accept_fix(wmk: Command, model: Path, target: str, output: Path) -> tuple[str, list[str]]:
+    """The remedies that were kept, with the saved file's SQNR in plain ONNX Runtime; and any complaints."""
+    saved = output.with_name("fixed.onnx")
+    report = report_of(wmk, ["fix", "-m", model, "--target", target, "--save", saved], output, None)
+    if isinstance(report, str):
+        return "", [f"fix: {report.removeprefix('FAIL: ')}"]
+    sqnr_db = plain_runtime.worst_sqnr_db(model, saved)
+    kept = ", ".join(step["code"] for step in report["fix"]["steps"] if step["kept"]) or "nothing needed"
+    agreement = "identical" if sqnr_db == math.inf else f"{sqnr_db:.0f} dB"
+    return f"{kept}: {agreement}", list(checks.of_fix(report, sqnr_db))
 
 
 def print_table(columns: list[str], rows: list[list[str]]) -> None:
