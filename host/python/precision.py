@@ -52,7 +52,9 @@ def work(request: Json) -> list[Json | None] | list[Json]:
     if "ranked" in job:
         return rank(model, study, request)
     outcomes = []
-    for plan in job.get("plans", []):
+    for number, plan in enumerate(job.get("plans", []), 1):
+        if len(job["plans"]) > 1:
+            step(f"Making trial {number} of {len(job['plans'])}")
         is_last = plan is job["plans"][-1]
         outcomes.append(make_variant(model if is_last else copy.deepcopy(model), study, plan, request))
     return outcomes
