@@ -25,6 +25,8 @@ pub struct Judgement {
 struct Evidence {
     shares: Shares,
     copying_share: Option<f64>,
+    /// The percentage of the time in which an operator was under way, but none of its tasks.
+    stalled: f64,
     /// The records that the profiler lost, for each call that it kept.
     lost: f64,
 }
@@ -35,13 +37,19 @@ impl Evidence {
         let shares = profile.shares.filter(|_| !profile.is_disturbed() && !profile.device.emulated)?;
         let dropped = if profile.findings.iter().any(leaves_gaps) { profile.explain.health.dropped } else { 0 };
         let lost = ratio(dropped as f64, profile.explain.coverage.valid as f64).unwrap_or(0.0);
-        Some(Self { shares, copying_share: profile.copying_share, lost })
+        let stalled = shares.computing * profile.stalled_share.unwrap_or(0.0);
+        Some(Self { shares, copying_share: profile.copying_share, stalled, lost })
     }
 
-    /// Whether the device may have spent its seeming idle time on the lost calls.
-    fn may_have_been_busy(&self, limits: &Thresholds) -> bool {
-        let unseen = LOST_CALL_FACTOR * self.lost * (100.0 - self.shares.free);
-        self.shares.free > limits.free && self.shares.free - unseen <= limits.free
+    /// Why the shares can't be taken at their word, if they can't.
+    fn doubt(&self, limits: &Thresholds) -> Option<String> {
+        let Shares { computing, free, .. } = self.shares;
+        let unseen = LOST_CALL_FACTOR * self.lost * (100.0 - free);
+        if free > limits.free && free - unseen <= limits.free {
+            return Some("the records that the profiler lost may fill the free time".to_owned());
+        }
+        let only_seems_busy = computing > limits.computing && computing - self.stalled <= limits.computing;
+        only_seems_busy.then(|| format!("layers wait with no recorded task for {:.2}% of the time", self.stalled))
     }
 }
 
@@ -74,7 +82,9 @@ pub fn judge_overall(overall: &mut Overall, profiles: &[Profile], thresholds: &T
     let copying = judged.iter().map(|(profile, parts)| profile.copying_share.unwrap_or(0.0) * parts[0]).sum();
     overall.copying_share = ratio(copying, judged.iter().map(|(_, parts)| parts[0]).sum());
     let lost = all.iter().map(|(_, it)| it.lost).sum::<f64>() / all.len() as f64;
-    let evidence = overall.shares.map(|shares| Evidence { shares, copying_share: overall.copying_share, lost });
+    let stalled = all.iter().map(|(_, it)| it.stalled).sum::<f64>() / all.len() as f64;
+    let evidence =
+        overall.shares.map(|shares| Evidence { shares, copying_share: overall.copying_share, stalled, lost });
     let Judgement { verdict, note, findings } = judge(evidence, thresholds, |verdict, finding| match verdict {
         _ if let [(only, _)] = judged[..] => describe(only, verdict, finding),
         Verdict::ComputeBound | Verdict::TransferBound => describe_highest(highest[0], judged.len(), finding),
@@ -105,8 +115,8 @@ fn describe_highest(highest: Option<(&Profile, f64)>, profiles: usize, mut findi
 /// The first rule that fires, and a finding for each one that does.
 fn judge(evidence: Option<Evidence>, limits: &Thresholds, describe: impl Fn(Verdict, Finding) -> Finding) -> Judgement {
     let Some(evidence @ Evidence { shares, copying_share, .. }) = evidence else { return Judgement::default() };
-    if evidence.may_have_been_busy(limits) {
-        let note = "not judged: the records that the profiler lost may fill the free time".to_owned();
+    if let Some(doubt) = evidence.doubt(limits) {
+        let note = format!("not judged: {doubt}");
         return Judgement { verdict: Some(Verdict::None), note: Some(note), findings: Vec::new() };
     }
     let copying = copying_share.unwrap_or(0.0);

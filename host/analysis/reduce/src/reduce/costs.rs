@@ -36,6 +36,8 @@ pub struct Costs {
     pub first_calls: Vec<(usize, usize)>,
     /// By measure, the costliest first.
     pub slowest: [Vec<Call>; 2],
+    /// By row: the cost and the id of its costliest measured span.
+    pub slowest_spans: Vec<Option<(u64, usize)>>,
     /// Of each measured run, in nanoseconds.
     pub run_times: Vec<u64>,
     /// The single calls of operators, warm-up included.
@@ -54,6 +56,7 @@ impl Costs {
             first_spans: vec![None; view.profile.scopes.len()],
             first_calls: vec![(usize::MAX, usize::MAX); rows],
             slowest: Default::default(),
+            slowest_spans: vec![None; rows],
             run_times: Vec::new(),
             calls: 0,
             in_spans: [0; 2],
@@ -75,6 +78,7 @@ impl Costs {
             if let Some(operator) = subject.as_operator() {
                 if let Some(row) = self.count_call(view, operator, run, placed.id) {
                     let cost = view.nesting.own(placed.position, placed.span);
+                    self.slowest_spans[row] = self.slowest_spans[row].max(Some((cost, placed.id)));
                     self.add(operator, row, measure, Call { cost, subject, run, event: Some(placed.id) });
                 }
             } else if measure == Measure::TimeNs {

@@ -7,6 +7,7 @@ mod activity;
 mod budget;
 mod communication;
 mod costs;
+mod counters;
 mod event;
 mod explain;
 mod exposure;
@@ -21,6 +22,7 @@ mod run_edges;
 mod runs;
 mod scopes;
 mod shapes;
+mod tasks;
 mod timeline;
 mod train;
 mod tree;
@@ -98,6 +100,7 @@ pub fn reduce(capture: Capture, options: &Options) -> Reduced {
         shares,
         copying_share,
         copying_ns: activity.copying_ns().filter(|_| copying_share.is_some()),
+        stalled_share: shares.and_then(|_| tasks::stalled_share(&view, &activity)),
         explanations: source.explanations.clone(),
         budget: budget::budget(&view, &tree, &activity.hidden),
         operators: operators::rows(&view, &costs),
@@ -109,7 +112,7 @@ pub fn reduce(capture: Capture, options: &Options) -> Reduced {
         tracks: activity.tracks(&view),
         host,
         scopes: scopes::lines(&view, &tree),
-        timeline: timeline::window(&view, &activity, options.window),
+        timeline: timeline::window(&view, &activity, &costs, options.window),
         ..Profile::default()
     };
     profile.unlisted_share = operators::unlisted_share(source, &profile.operators);

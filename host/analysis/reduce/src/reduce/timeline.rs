@@ -1,35 +1,42 @@
-//! A bounded stretch of events that stands for the capture, and the events around its longest gaps.
+//! A bounded stretch of events that stands for the capture, and those around its longest gaps and slowest calls.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use wmk_plugin_api::{NONE, ScopeKind, SpanId};
+use wmk_plugin_api::{NONE, ScopeKind, Span, SpanId};
 
 use super::activity::{Activity, Hole};
-use super::costs::run_number;
+use super::costs::{Costs, run_number};
+use super::counters;
 use super::view::{Placed, View};
-use crate::report::{Counter, Timeline, TimelineEvent};
+use crate::report::{Timeline, TimelineEvent};
 
 /// The surroundings of the gaps take at most one part in this many of the timeline.
 const GAPS_PART: usize = 4;
+/// The same for the surroundings of the slowest calls, and for the spans that are under way as a stretch begins.
+const CALLS_PART: usize = 16;
+const UNDER_WAY_PART: usize = 8;
+const SPANS_AT_A_CALL: usize = 9;
 /// A host call, the call that it lies in, and the one around that.
 const CALLS_OVER_A_GAP: usize = 3;
-/// How many spans before a gap are searched for calls that reach into it. The bound keeps this cheap on any capture.
-const LOOK_BACK: usize = 10_000;
+/// How many spans are searched for the calls that reach into a gap, or for a launch among those that start with it.
+/// The bound keeps this cheap on any capture.
+const MOST_SEARCHED: usize = 10_000;
 
 /// At most `limit` spans, and as many counter samples.
-pub fn window(view: &View, activity: &Activity, limit: usize) -> Option<Timeline> {
+pub fn window(view: &View, activity: &Activity, costs: &Costs, limit: usize) -> Option<Timeline> {
     let total_events = view.order.len() + view.events.counters.len();
     if limit == 0 || total_events == 0 {
         return None;
     }
-    let ranges = with_gaps(view, &activity.holes, limit);
+    let (main, others) = stretches(view, &activity.holes, costs, limit);
+    let (kept, main) = with_context(view, main, &others, limit);
     let mut timeline =
         Timeline { total_events: total_events as u64, total_duration: activity.duration(view), ..Timeline::default() };
     let (mut names, mut ids) = (FxHashMap::default(), FxHashMap::default());
-    for Placed { id, span, .. } in ranges.iter().cloned().flatten().map(|id| view.span(id)) {
+    for Placed { id, span, .. } in kept.into_iter().map(|id| view.span(id)) {
         ids.insert(span.id, id as u64);
         let name = *names.entry(view.numbering.key(span.subject)).or_insert_with(|| {
             timeline.names.push(view.name(span.subject).to_owned());
@@ -48,34 +55,94 @@ pub fn window(view: &View, activity: &Activity, limit: usize) -> Option<Timeline
     let flows = view.events.flows.iter();
     timeline.flows = flows.filter_map(|flow| Some([*ids.get(&flow.from)?, *ids.get(&flow.to)?])).collect();
     timeline.flows.sort_unstable();
-    timeline.counters = counters(view, &ranges, limit);
+    timeline.counters = counters::within(view, &[others, vec![main]].concat(), limit);
     Some(timeline)
 }
 
-/// The ids to keep, in order: one long stretch, and short ones at the gaps that lie outside it.
-fn with_gaps(view: &View, holes: &[Hole], limit: usize) -> Vec<Range<usize>> {
-    let stretch = choose(view, limit);
-    let is_inside = |hole: &Hole| stretch.contains(&hole.before) && stretch.contains(&hole.after);
-    let spans_an_edge = (limit / GAPS_PART / holes.len().max(1)).saturating_sub(CALLS_OVER_A_GAP) / 2;
-    if spans_an_edge == 0 || holes.iter().all(is_inside) {
-        return vec![stretch];
-    }
-    let around = |id: usize| {
-        let first = id.saturating_sub(spans_an_edge / 2);
-        first..view.order.len().min(first + spans_an_edge)
+/// The ids of one long stretch, and of short ones at the gaps and the slowest calls if any lies outside it.
+fn stretches(view: &View, holes: &[Hole], costs: &Costs, limit: usize) -> (Range<usize>, Vec<Range<usize>>) {
+    let around = |id: usize, length: usize| {
+        let first = id.saturating_sub(length / 2);
+        first..view.order.len().min(first + length)
     };
-    let mut ranges = vec![choose(view, limit - limit / GAPS_PART)];
-    for hole in holes {
-        ranges.extend([around(hole.before), around(hole.after)]);
-        ranges.extend(calls_over(view, hole).map(|id| id..id + 1));
+    let spans_an_edge = (limit / GAPS_PART / holes.len().max(1)).saturating_sub(CALLS_OVER_A_GAP) / 2;
+    let holes = if spans_an_edge == 0 { &[] } else { holes };
+    let mut slowest: Vec<(u64, usize)> = costs.slowest_spans.iter().flatten().copied().collect();
+    slowest.sort_unstable_by_key(|&(cost, id)| (Reverse(cost), id));
+    slowest.truncate(limit / CALLS_PART / SPANS_AT_A_CALL);
+
+    let whole = choose(view, limit);
+    let edges = || holes.iter().flat_map(|hole| [hole.before, hole.after]);
+    if edges().chain(slowest.iter().map(|&(_, id)| id)).all(|id| whole.contains(&id)) {
+        return (whole, Vec::new());
     }
-    ranges.sort_by_key(|range| range.start);
-    ranges.dedup_by(|later, earlier| {
-        let do_touch = later.start <= earlier.end;
-        earlier.end = if do_touch { earlier.end.max(later.end) } else { earlier.end };
-        do_touch
-    });
-    ranges
+    let mut others: Vec<_> = edges().map(|id| around(id, spans_an_edge)).collect();
+    others.extend(holes.iter().flat_map(|hole| calls_over(view, hole)).map(|id| id..id + 1));
+    others.extend(slowest.iter().map(|&(_, id)| around(id, SPANS_AT_A_CALL)));
+    let taken: usize = others.iter().map(Range::len).sum();
+    (choose(view, limit - taken), others)
+}
+
+/// Adds what the stretches can't be read without: the spans under way as each begins, and each dispatch's launch. The
+/// main stretch gives up its end for them, and is returned as it is left.
+fn with_context(
+    view: &View,
+    main: Range<usize>,
+    others: &[Range<usize>],
+    limit: usize,
+) -> (BTreeSet<usize>, Range<usize>) {
+    let firsts: BTreeSet<usize> = others.iter().chain([&main]).filter(|it| !it.is_empty()).map(|it| it.start).collect();
+    let mut before = under_way(view, &firsts);
+    before.sort_unstable_by_key(|&id| (view.span(id).span.subject.as_operator().is_none(), Reverse(id)));
+    before.truncate(limit / UNDER_WAY_PART);
+    let aside: Vec<usize> = others.iter().cloned().flatten().chain(before).collect();
+    let launches = launches_of(view, aside.iter().copied().chain(main.clone()));
+
+    let mut kept: BTreeSet<usize> =
+        aside.iter().flat_map(|id| [Some(id), launches.get(id)]).flatten().copied().collect();
+    for id in main.clone() {
+        let wanted = [Some(id), launches.get(&id).copied().filter(|_| limit > 1)];
+        if kept.len() + wanted.iter().flatten().filter(|id| !kept.contains(id)).count() > limit {
+            return (kept, main.start..id);
+        }
+        kept.extend(wanted.into_iter().flatten());
+    }
+    (kept, main)
+}
+
+/// The spans that began before one of `firsts`, and last beyond its start. Without them a busy lane would be blank.
+fn under_way(view: &View, firsts: &BTreeSet<usize>) -> Vec<usize> {
+    let mut found = Vec::new();
+    let mut from = 0;
+    for &first in firsts {
+        let opening = view.span(first).span;
+        let reaches =
+            |span: &Span| span.end() > opening.start && view.measure(span.track) == view.measure(opening.track);
+        found.extend(view.spans_in(from..first).filter(|placed| reaches(placed.span)).map(|placed| placed.id));
+        from = first;
+    }
+    found
+}
+
+/// By the id of each of these spans that has a launch, the id of that.
+fn launches_of(view: &View, ids: impl Iterator<Item = usize>) -> FxHashMap<usize, usize> {
+    let id_of = |span: &Span| {
+        let earlier = view.order.partition_point(|&position| view.events.spans[position as usize].start < span.start);
+        view.spans_in(earlier..view.order.len())
+            .take(MOST_SEARCHED)
+            .find(|placed| placed.span.id == span.id)
+            .map(|placed| placed.id)
+    };
+    let dispatches: FxHashMap<SpanId, usize> = ids.map(|id| (view.span(id).span.id, id)).collect();
+    let mut launches = FxHashMap::<usize, usize>::default();
+    for flow in &view.events.flows {
+        if let Some(&dispatch) = dispatches.get(&flow.to)
+            && let Some(launch) = view.events.span(flow.from).and_then(id_of)
+        {
+            launches.entry(dispatch).and_modify(|known| *known = launch.max(*known)).or_insert(launch);
+        }
+    }
+    launches
 }
 
 /// The ids of the scopes that cover most of a gap, the innermost first among equals. They may begin long before it.
@@ -86,7 +153,7 @@ fn calls_over(view: &View, hole: &Hole) -> impl Iterator<Item = usize> {
         (from < until && span.subject.as_operator().is_none()).then(|| Reverse((until.abs_diff(from), id)))
     };
     let mut calls: Vec<_> =
-        view.spans_in(hole.before.saturating_sub(LOOK_BACK)..hole.after).filter_map(overlap).collect();
+        view.spans_in(hole.before.saturating_sub(MOST_SEARCHED)..hole.after).filter_map(overlap).collect();
     calls.sort_unstable();
     calls.into_iter().take(CALLS_OVER_A_GAP).map(|Reverse((_, id))| id)
 }
@@ -117,27 +184,4 @@ fn first_steady(view: &View) -> usize {
     let loads = before().filter(|placed| view.scope_kind(placed.span.subject) == Some(ScopeKind::Load));
     let loaded = loads.map(|placed| placed.span.end()).max().unwrap_or(i64::MIN);
     before().find(|placed| placed.span.start >= loaded).unwrap_or(operator).id
-}
-
-/// The samples from the start of each range to the span that follows it, evenly thinned to `limit`.
-fn counters(view: &View, ranges: &[Range<usize>], limit: usize) -> Vec<Counter> {
-    let start_of = |id: usize| view.span(id).span.start;
-    let period = |range: &Range<usize>| {
-        let from = if range.start == 0 { i64::MIN } else { start_of(range.start) };
-        from..=if range.end == view.order.len() { i64::MAX } else { start_of(range.end) }
-    };
-    let periods: Vec<_> = ranges.iter().map(period).collect();
-    let mut points = BTreeMap::<u32, Vec<_>>::new();
-    for sample in
-        view.events.counters.iter().filter(|sample| periods.iter().any(|period| period.contains(&sample.time)))
-    {
-        let track = view.numbering.track_of[sample.track.0 as usize];
-        points.entry(track).or_default().push((view.since_origin(sample.track, sample.time), sample.value));
-    }
-    let stride = points.values().map(Vec::len).sum::<usize>().div_ceil(limit).max(1);
-    let thinned = |(track, mut points): (u32, Vec<(u64, f64)>)| {
-        points.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        Counter { track, points: points.into_iter().step_by(stride).collect() }
-    };
-    points.into_iter().map(thinned).collect()
 }

@@ -79,7 +79,7 @@ pub struct TimelineEvent {
 pub struct Counter {
     /// An index into the profile's `tracks`.
     pub track: u32,
-    /// Time and value.
+    /// Time and value. Of too many, the least and the greatest of each stretch are kept.
     pub points: Vec<(u64, f64)>,
 }
 

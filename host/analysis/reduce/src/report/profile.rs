@@ -76,6 +76,10 @@ pub struct Profile {
     pub copying_share: Option<f64>,
     /// That time, over the measured runs. A copy that runs beside other work adds nothing to it.
     pub copying_ns: Option<u64>,
+    /// The part of the computing share in which none of the device's engines ran a task, from 0 to 1. Absent unless the
+    /// capture has their tasks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stalled_share: Option<f64>,
     /// The plugin's causes and steps for the findings that may be raised.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub explanations: Vec<Explanation>,

@@ -45,7 +45,7 @@ pub fn verdict_phrases(
     copying_share: Option<f64>,
     note: Option<&String>,
 ) -> Vec<String> {
-    let name = if verdict == Verdict::None { "none".to_owned() } else { word(&verdict) };
+    let name = if verdict == Verdict::None && note.is_some() { "unknown".to_owned() } else { word(&verdict) };
     let busy = match shares.split_copies(copying_share) {
         Some((computing, copying)) => vec![("computing", computing), ("copying", copying)],
         None => vec![("computing", shares.computing)],
