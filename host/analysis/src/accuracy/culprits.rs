@@ -19,6 +19,7 @@ const RESIDUE: f64 = 1e-4;
 const HIDDEN: f64 = 2.0;
 /// The error of their result is no larger than the errors of their inputs together.
 const SUMS: [&str; 5] = ["Add", "AveragePool", "GlobalAveragePool", "ReduceMean", "Sub"];
+const CLAMPS: [&str; 2] = ["Clip", "Relu"];
 const MOST_CULPRITS: usize = 10;
 
 pub(super) fn rank(probes: &[Probe]) -> Vec<Culprit> {
@@ -26,6 +27,7 @@ pub(super) fn rank(probes: &[Probe]) -> Vec<Culprit> {
     let inputs_of = |index: usize| inputs[index].iter().map(|&input| &probes[input]);
     let mut evidence: Vec<Evidence> = (0..probes.len()).map(|index| weigh(&probes[index], inputs_of(index))).collect();
     forgive_what_is_undone(&mut evidence, probes, &inputs);
+    forgive_what_is_clamped(&mut evidence, probes, &inputs);
     blame_outliers(&mut evidence, probes, &inputs);
     forgive_cancellation(&mut evidence, probes, &inputs);
     forgive_near_ties(&mut evidence, probes, &inputs);
@@ -104,6 +106,24 @@ fn forgive_what_is_undone(evidence: &mut [Evidence], probes: &[Probe], inputs: &
     }
     for ((evidence, probe), worst_reader) in evidence.iter_mut().zip(probes).zip(worst_reader) {
         if worst_reader.is_some_and(|later| later < UNDONE * noise(probe)) && !causes::overflows_float16(probe) {
+            evidence.rise = 0.0;
+        }
+    }
+}
+
+/// A quantiser before a Relu may leave out the negative values. That is no fault if little of it shows after the Relu.
+fn forgive_what_is_clamped(evidence: &mut [Evidence], probes: &[Probe], inputs: &[Vec<usize>]) {
+    let mut harm = vec![None::<f64>; probes.len()];
+    for (reader, inputs) in probes.iter().zip(inputs) {
+        let is_clamp = CLAMPS.contains(&&*reader.pair.op_type) && reader.tally.problem.is_none();
+        for &input in inputs {
+            harm[input] = Some(harm[input].unwrap_or(0.0).max(if is_clamp { noise(reader) } else { 1.0 }));
+        }
+    }
+    for ((evidence, probe), harm) in evidence.iter_mut().zip(probes).zip(harm) {
+        let is_slight = |harm: f64| harm < super::FAULTY_NOISE && AMPLIFICATION * harm < noise(probe);
+        if probe.pair.quantizer.is_some() && harm.is_some_and(is_slight) {
+            evidence.by_quantizer = 0.0;
             evidence.rise = 0.0;
         }
     }

@@ -178,6 +178,18 @@ fn a_bad_range_is_blamed_and_the_nodes_that_inherit_it_are_not() {
 }
 
 #[test]
+fn negative_values_that_are_lost_before_a_relu_are_no_fault() {
+    let exact = signal();
+    let positive = Vec::from_iter(exact.iter().map(|value| value.max(0.0)));
+    let stored = quantized(&positive, FITTING);
+    let before = |reader, result: &[f32]| {
+        culprits(&[("Add", Some(FITTING)), (reader, None)], &[(&exact, &stored), (result, &stored)])
+    };
+    assert_eq!(faults(&before("Relu", &positive)), []);
+    assert_eq!(faults(&before("Tanh", &exact)).len(), 1);
+}
+
+#[test]
 fn a_second_bad_range_is_found_behind_the_first() {
     let (exact, scales) = (signal(), [FITTING / 100.0, FITTING * 200.0]);
     let [first, second] = scales.map(|scale| quantized(&exact, scale));
