@@ -11,8 +11,7 @@ use crate::report::{Accuracy, Caveat, Culprit, TensorError};
 use crate::{codes, prose, units};
 
 pub fn of(accuracy: &Accuracy) -> Vec<Finding> {
-    let faulty = accuracy.culprits.iter().filter(|culprit| culprit.added_noise >= FAULTY_NOISE);
-    let mut findings: Vec<Finding> = faulty.map(loss).collect();
+    let mut findings: Vec<Finding> = at_fault(accuracy).map(loss).collect();
     findings.extend(uncompared(accuracy));
     findings.extend(outputs_differ(accuracy));
     findings.extend(exposure(accuracy));
@@ -29,6 +28,18 @@ pub fn of(accuracy: &Accuracy) -> Vec<Finding> {
         ));
     }
     findings
+}
+
+/// Some node always adds the most noise. These add more than a sound one does.
+pub fn at_fault(accuracy: &Accuracy) -> impl Iterator<Item = &Culprit> {
+    accuracy.culprits.iter().filter(|culprit| culprit.added_noise >= FAULTY_NOISE)
+}
+
+/// What to say of a sound model's noisiest node. One that is at fault has a finding, and so have broken outputs.
+pub fn acquittal(accuracy: &Accuracy) -> Option<String> {
+    let is_sound = at_fault(accuracy).next().is_none() && judge::standing(accuracy) != Standing::Broken;
+    let Culprit { node, message, remedy, .. } = accuracy.culprits.first().filter(|_| is_sound)?;
+    Some(format!("No node adds enough to be at fault. For more accuracy, start at {node}. {message} {remedy}"))
 }
 
 /// Has each finding of a culprit give the advice that the culprit has now.

@@ -17,6 +17,7 @@ mod tests;
 pub use align::QuantizedSuffixes;
 pub use gates::{FailOn, Gates};
 pub use interval::{Estimate, are_enough};
+pub use operators::held_back;
 use wmk_plugin_api::Finding;
 
 use crate::error::{Error, Result};

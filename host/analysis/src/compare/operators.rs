@@ -1,7 +1,8 @@
 //! The operators that account for a change.
 
 use super::align::{AlignedGroup, QuantizedSuffixes, align, have_node_paths, main_measure};
-use crate::report::{Measure, Operator, OperatorChange, Part, Presence, Profile};
+use crate::report::{Comparison, Measure, Operator, OperatorChange, Part, Presence, Profile};
+use crate::{prose, units};
 
 #[derive(Default)]
 pub struct Changes {
@@ -42,10 +43,13 @@ pub fn changes(sides: [&Profile; 2], suffixes: &QuantizedSuffixes) -> Changes {
     let groups = align(&sides, suffixes);
     let mismatched = groups.iter().filter(|group| is_mismatched(group)).map(|it| it.name.clone());
     let mismatched = if have_node_paths(&sides) { Vec::new() } else { mismatched.collect() };
-    let mut rows: Vec<_> = groups.into_iter().map(|row| change(row, measure)).collect();
-    for row in &mut rows {
-        row.within_noise = is_within_noise(row, measure, sides);
-    }
+    let judged = |group: AlignedGroup| {
+        let leaders = group.leaders.iter().zip(sides);
+        let strays: Vec<f64> = leaders.map(|(leader, side)| stray_cost(*leader, side).unwrap_or(0.0)).collect();
+        let row = change(group, measure);
+        OperatorChange { within_noise: is_within_noise(&row, measure, sides, strays[1] - strays[0]), ..row }
+    };
+    let mut rows: Vec<_> = groups.into_iter().map(judged).collect();
     let size = |row: &OperatorChange| row.difference(measure).map_or(0.0, f64::abs);
     rows.sort_by(|a, b| a.within_noise.cmp(&b.within_noise).then(size(b).total_cmp(&size(a))));
     let aligned_share = |part: fn(&OperatorChange) -> &Option<Part>| {
@@ -54,6 +58,33 @@ pub fn changes(sides: [&Profile; 2], suffixes: &QuantizedSuffixes) -> Changes {
     };
     let aligned_shares = [aligned_share(|row| &row.before), aligned_share(|row| &row.after)];
     Changes { measure, rows, aligned_shares, mismatched }
+}
+
+/// Rows within the noise come last. This says what they hold, where that outweighs what comes first.
+pub fn held_back(comparison: &Comparison) -> Option<String> {
+    let measure = comparison.operators_in?;
+    let (unsure, firm): (Vec<_>, Vec<_>) = comparison.operators.iter().partition(|row| row.within_noise);
+    let change = |row: &OperatorChange| row.change.unwrap_or(0.0);
+    let total = |rows: &[&OperatorChange]| rows.iter().map(|row| change(row)).sum::<f64>();
+    let signed = |cost: f64| format!("{}{}", if cost < 0.0 { "-" } else { "+" }, units::cost(cost.abs(), measure));
+    let largest = unsure.first()?;
+    let outweighs = change(largest).abs() > change(firm.first()?).abs() || total(&unsure).abs() > total(&firm).abs();
+    outweighs.then(|| {
+        format!(
+            "Listed last, as within the noise: {}, together {}. The largest is {}, at {}.",
+            units::plural(unsure.len() as u64, "operator"),
+            signed(total(&unsure)),
+            prose::clipped(&largest.name),
+            signed(change(largest))
+        )
+    })
+}
+
+/// What an operator's slowest call adds to its cost in a run, beyond a usual call.
+fn stray_cost(operator: Option<&Operator>, profile: &Profile) -> Option<f64> {
+    let operator = operator.filter(|it| it.calls >= 3)?;
+    let cost = operator.cost_in(operator.measure?)?;
+    Some((cost.max? as f64 - cost.p50?) / f64::from(profile.runs.measured.unwrap_or(1).max(1)))
 }
 
 fn share(part: &Option<Part>) -> f64 {
@@ -80,15 +111,17 @@ fn change(AlignedGroup { name, parts, leaders }: AlignedGroup, measure: Option<M
     OperatorChange { name, status, changed_device, before, after, change, share_change, within_noise: false, module }
 }
 
-/// An operator that came, went or moved is a fact. A change of cost must stand out from how that cost varies.
-fn is_within_noise(row: &OperatorChange, measure: Option<Measure>, sides: [&Profile; 2]) -> bool {
+/// An operator that came, went or moved is a fact. A change of cost must stand out from how that cost varies, and
+/// must not be mostly `by_one_call`.
+fn is_within_noise(row: &OperatorChange, measure: Option<Measure>, sides: [&Profile; 2], by_one_call: f64) -> bool {
     let (Some(before), Some(after), false) = (&row.before, &row.after, row.changed_device) else { return false };
     if sides.iter().all(|side| side.device.emulated) {
         return true;
     }
     let Some(change) = row.change.filter(|_| measure.is_some() && !sides[0].device.simulated) else { return false };
     let smaller = before.cost.unwrap_or(0.0).min(after.cost.unwrap_or(0.0));
-    change.abs() <= (BETWEEN_SESSIONS * smaller).max(before.spread.unwrap_or(0.0) + after.spread.unwrap_or(0.0))
+    let spread = before.spread.unwrap_or(0.0) + after.spread.unwrap_or(0.0);
+    change.abs() <= (BETWEEN_SESSIONS * smaller).max(spread) || by_one_call / change > 0.5
 }
 
 /// Whether a name such as `node_linear_2` stands for different work on the two sides.

@@ -1,11 +1,13 @@
-//! Which provider of a `perf` run wins which layer.
+//! Which provider of a `perf` run is the fastest, and which wins which layer.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use wmk_plugin_api::TimeBasis;
 
 use super::align::{AlignedGroup, QuantizedSuffixes, align};
-use crate::report::{Contender, Layer, Measure, Part, Profile, SideBySide};
+use super::interval::Estimate;
+use crate::report::{Contender, Layer, Measure, Outcome, Part, Profile, Report, SideBySide};
+use crate::units::significant;
 
 /// A winner leads the next by at least this factor; less is within what two sessions differ by.
 const CLEAR_LEAD: f64 = 1.1;
@@ -39,6 +41,41 @@ pub fn rebuild(all: &[Profile], earlier: SideBySide) -> Option<SideBySide> {
     };
     let providers: Vec<_> = profiles.iter().zip(competes).zip(outputs).map(contender).collect();
     (providers.len() > 1).then_some(SideBySide { providers, reference: earlier.reference, layers })
+}
+
+/// For each model, phase or part that several providers really ran, a sentence on which of them is the fastest.
+pub fn fastest(report: &Report) -> Vec<String> {
+    let work_of = |profile| {
+        let model = report.model_of(profile).filter(|_| report.llm.is_none());
+        (profile.phase, &profile.component, model.map(|model| (&model.sha256, &model.inputs)))
+    };
+    let ran = report.profiles.iter().filter(|it| it.live.is_some() && !it.device.emulated);
+    let mut rest: Vec<(&Profile, f64)> = ran.filter_map(|it| Some((it, it.typical_latency_ns()?))).collect();
+    let mut sentences = Vec::new();
+    while let Some(&(first, _)) = rest.first() {
+        let mut rivals: Vec<_> = rest.extract_if(.., |(it, _)| work_of(it) == work_of(first)).collect();
+        rivals.sort_by(|a, b| a.1.total_cmp(&b.1));
+        if let [best, next, ..] = rivals[..] {
+            sentences.push(lead([best, next]));
+        }
+    }
+    sentences
+}
+
+/// From the two lowest latencies.
+fn lead(rivals: [(&Profile, f64); 2]) -> String {
+    let [(best, best_ns), (next, next_ns)] = rivals;
+    let figures = rivals.map(|(it, ns)| (ns, it.latency_ns.as_ref().map_or(&[][..], |latency| &latency.samples)));
+    let (first, second) = (&best.label, &next.label);
+    match Estimate::stored(figures).outcome() {
+        _ if best.is_disturbed() || next.is_disturbed() => {
+            format!("{first} and {second} can't be ranked on a busy machine.")
+        }
+        Outcome::Slower => {
+            format!("{first} is the fastest: {second} takes {} times as long.", significant(next_ns / best_ns))
+        }
+        _ => format!("{first} and {second} are the fastest, and too close to tell apart in one session."),
+    }
 }
 
 /// Layers of one type and shape that have different winners were decided by noise, so none of them keeps its winner.

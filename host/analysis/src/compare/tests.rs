@@ -58,6 +58,24 @@ fn codes(comparison: &Comparison) -> Vec<&str> {
 }
 
 #[test]
+fn one_slow_call_leads_no_diff_and_what_is_held_back_is_said() {
+    let side = |label, stray: [f64; 3], steady: f64| {
+        let row = |name, [p50, mean, max]: [f64; 3]| {
+            let cost =
+                Cost { per_run: mean, mean, p50: Some(p50), p90: Some(p50), max: Some(max as u64), ..Cost::default() };
+            Operator { calls: 10, time_ns: Some(cost), ..operator(name, &[], mean) }
+        };
+        let operators = vec![row("stray", stray), row("steady", [steady; 3])];
+        Profile { runs: Runs { measured: Some(10), ..Runs::default() }, ..profile(label, operators) }
+    };
+    let comparison = between(side("a", [100.0; 3], 100.0), side("b", [120.0, 1020.0, 9120.0], 300.0));
+    let rows = Vec::from_iter(comparison.operators.iter().map(|row| (&*row.name, row.within_noise)));
+    assert_eq!(rows, [("steady", false), ("stray", true)]);
+    assert!(held_back(&comparison).unwrap().ends_with("The largest is stray, at +920 ns."));
+    assert_eq!(held_back(&between(side("a", [100.0; 3], 100.0), side("b", [101.0; 3], 300.0))), None);
+}
+
+#[test]
 fn what_one_side_fused_is_one_row_and_the_largest_change_is_first() {
     let before = vec![operator("k0", &["conv"], 50.0), operator("k1", &["relu"], 10.0), operator("k2", &["pad"], 4.0)];
     let after = vec![operator("fused", &["conv", "relu"], 52.0), operator("k2", &["erf"], 30.0)];

@@ -14,7 +14,7 @@ mod standing;
 mod tests;
 mod verdict;
 
-pub use advice::{PLACEMENT_CODES, TRUST_CODES};
+pub use advice::{PLACEMENT_CODES, TRUST_CODES, placement_gain_ns};
 pub use standing::fit;
 use wmk_plugin_api::Finding;
 

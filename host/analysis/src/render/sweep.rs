@@ -75,7 +75,7 @@ pub fn label(sweep: &Sweep, setting: &Setting) -> String {
     values.collect::<Vec<_>>().join(" ")
 }
 
-fn document(sweep: &Sweep) -> Document {
+pub fn document(sweep: &Sweep) -> Document {
     let mut document = Document::default();
     let is_banner = |code: &str| codes::is_any(&[codes::BUSY_MACHINE, codes::EMULATED, codes::SIMULATED], code);
     let (banners, findings): (Vec<_>, Vec<_>) = sweep.findings.iter().partition(|finding| is_banner(&finding.code));

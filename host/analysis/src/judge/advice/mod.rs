@@ -71,3 +71,9 @@ pub fn of(profile: &Profile, model: Option<&Model>) -> Vec<Advice> {
     advice.sort_by(|a, b| b.recoverable_share.unwrap_or(-1.0).total_cmp(&a.recoverable_share.unwrap_or(-1.0)));
     advice
 }
+
+/// The most that a run could gain from moving nodes to the accelerator. Each piece of advice is of other nodes.
+pub fn placement_gain_ns(profile: &Profile) -> Option<f64> {
+    let of_placement = profile.advice.iter().filter(|advice| codes::is_any(&PLACEMENT_CODES, &advice.code));
+    of_placement.filter_map(|advice| advice.recoverable_ns).reduce(|a, b| a + b)
+}

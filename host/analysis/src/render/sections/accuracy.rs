@@ -1,8 +1,7 @@
 //! How far the results are from a reference's, and the nodes at which they part.
 
 use super::cell;
-use crate::accuracy::judge::{self, Standing};
-use crate::accuracy::{self, FAULTY_NOISE};
+use crate::accuracy::{self, findings};
 use crate::render::View;
 use crate::render::document::{Column, Document, Table};
 use crate::report::{Accuracy, Culprit, IDENTICAL_DB, NextTokens, TensorError};
@@ -107,7 +106,9 @@ fn inner_summary(document: &mut Document, tensors: &[TensorError]) {
 }
 
 fn culprits(document: &mut Document, accuracy: &Accuracy, most: usize) {
-    let Some(first) = accuracy.culprits.first() else { return };
+    if accuracy.culprits.is_empty() {
+        return;
+    }
     document.heading("Nodes that add the most noise, as a share of their signal");
     let numbers = ["Adds", "SQNR", "Time"].map(Column::number);
     let mut table = Table::new(
@@ -124,11 +125,5 @@ fn culprits(document: &mut Document, accuracy: &Accuracy, most: usize) {
         ]);
     }
     document.table(table);
-    // A node that is at fault has a finding of its own, and so have broken outputs.
-    if first.added_noise < FAULTY_NOISE && judge::standing(accuracy) != Standing::Broken {
-        document.note(format!(
-            "No node adds enough to be at fault. For more accuracy, start at {}. {} {}",
-            first.node, first.message, first.remedy
-        ));
-    }
+    findings::acquittal(accuracy).into_iter().for_each(|note| document.note(note));
 }

@@ -1,6 +1,8 @@
 //! What `wmk diff` says, and the providers of a `perf` run side by side.
 
 use super::{cell, findings};
+use crate::accuracy::judge::breakage;
+use crate::compare::{held_back, side_by_side};
 use crate::prose::word;
 use crate::render::View;
 use crate::render::document::{Column, Document, Table};
@@ -65,7 +67,8 @@ fn comparison(document: &mut Document, comparison: &Comparison, top: usize) {
             finding.message
         ));
     }
-    document.fact("Verdict", [word(verdict).replace('_', " ")]);
+    let broken = comparison.accuracy.as_ref().and_then(breakage).map(|how| format!("but {how}"));
+    document.fact("Verdict", [word(verdict).replace('_', " ")].into_iter().chain(broken));
     if let Some((from, to)) = before.binary_bytes.zip(after.binary_bytes).map(|(from, to)| (from as f64, to as f64)) {
         let by = crate::stats::ratio(to, from).map(|ratio| signed_percent((ratio - 1.0) * 100.0));
         document.fact("Binary", [format!("{} → {}", units::bytes(from), units::bytes(to))].into_iter().chain(by));
@@ -164,6 +167,7 @@ fn operators(document: &mut Document, comparison: &Comparison, top: usize) {
             true;
     }
     document.table(table);
+    held_back(comparison).into_iter().for_each(|note| document.note(note));
 
     let shares = [(&comparison.before, "before"), (&comparison.after, "after")];
     document.fact(
@@ -207,6 +211,7 @@ pub(super) fn signed_percent(percent: f64) -> String {
 }
 
 pub fn providers(document: &mut Document, report: &Report) {
+    document.fact("Speed", side_by_side::fastest(report));
     let Some(SideBySide { providers, reference, layers }) = &report.side_by_side else { return };
     let is_emulated = |label: &str| report.profiles.iter().any(|it| it.label == label && it.device.emulated);
     document

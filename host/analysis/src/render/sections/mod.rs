@@ -20,7 +20,7 @@ pub use comparison::diff;
 pub use event::events;
 pub use tree::scope_table;
 
-pub(super) use self::placement::gates;
+pub(super) use self::placement::{cut_advice, gates};
 pub(super) use self::sustained::STAND_IN;
 use super::View;
 use super::document::Document;

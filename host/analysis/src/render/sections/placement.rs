@@ -3,12 +3,12 @@
 use wmk_plugin_api::Severity;
 
 use super::cell;
-use crate::judge::{PLACEMENT_CODES, fit};
+use crate::judge::{fit, placement_gain_ns};
 use crate::prose::{self, list, word};
 use crate::render::View;
 use crate::render::document::{Column, Document, Table};
 use crate::report::{Cause, Cut, Fit, GateResult, GateStatus, Profile, Report};
-use crate::{codes, units};
+use crate::units;
 
 const MOST_CAUSES: usize = 8;
 const MOST_EXPLAINED: usize = 3;
@@ -86,11 +86,10 @@ pub fn causes(document: &mut Document, profile: &Profile, view: &View) {
     for Cause { message, remedy, .. } in shown.iter().take(if view.explain { usize::MAX } else { MOST_EXPLAINED }) {
         document.finding(Severity::Warning, message, remedy.to_string());
     }
-    if let Some(cut) = &placement.cut {
-        cut_advice(document, cut);
+    if let Some([message, advice]) = placement.cut.as_ref().map(cut_advice) {
+        document.finding(Severity::Info, message, advice);
     }
-    let advice = profile.advice.iter().filter(|advice| codes::is_any(&PLACEMENT_CODES, &advice.code));
-    if let Some(gain) = advice.filter_map(|advice| advice.recoverable_ns).reduce(|a, b| a + b) {
+    if let Some(gain) = placement_gain_ns(profile) {
         document.note(format!("Moving these nodes to the accelerator could gain at most {} a run.", units::time(gain)));
     }
     match view.explain {
@@ -102,7 +101,8 @@ pub fn causes(document: &mut Document, profile: &Profile, view: &View) {
     }
 }
 
-fn cut_advice(document: &mut Document, cut: &Cut) {
+/// What a cut gains, and how to make it.
+pub fn cut_advice(cut: &Cut) -> [String; 2] {
     let (side, edge) = if cut.is_after { ("after", "from") } else { ("before", "up to") };
     let message = format!(
         "The part {edge} {} holds {} of the multiply-accumulates, and none of these causes starts in it.",
@@ -113,7 +113,7 @@ fn cut_advice(document: &mut Document, cut: &Cut) {
         "Cut the model at {}, give the part {side} the cut fixed shapes, and check it alone.",
         list(&cut.tensors)
     );
-    document.finding(Severity::Info, message, advice);
+    [message, advice]
 }
 
 fn every_node(document: &mut Document, profile: &Profile) {
