@@ -20,7 +20,7 @@ impl HomeFolder {
         Self(below_root.map(|path| path.to_string_lossy().trim_end_matches(['/', '\\']).to_owned()).collect())
     }
 
-    /// Operators' names are left alone: a node called `/root/Conv` is no path.
+    /// The names of operators and of the graph's nodes are left alone: a node called `/root/Conv` is no path.
     pub fn scrub_report(&self, report: &mut Report) {
         self.scrub(&mut report.overall.highest);
         self.scrub(&mut report.overall.slow_ranks);

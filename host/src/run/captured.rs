@@ -67,6 +67,7 @@ impl Captured<'_> {
             (0, _) if saved.is_some() => saved,
             _ => Some(self.model.describe()),
         };
+        report.add_graph(graph::outline(&topology, &self.model.sha256));
         Ok(())
     }
 

@@ -35,6 +35,7 @@ pub fn describe(environment: &Environment, variants: &[&Variant], report: &mut R
         let is_its = |index: &usize| Arc::ptr_eq(&variants[*index].workload, workload);
         let profiles = report.profiles.iter_mut().enumerate().filter(|(index, _)| is_its(index));
         let model = annotate(environment, workload, profiles.map(|(_, profile)| profile).collect());
+        report.add_graph(graph::outline(&Topology::new(&workload.model.onnx), &model.sha256));
         (0..variants.len()).filter(is_its).for_each(|index| models[index] = Some(model.clone()));
     }
     llm::describe(variants, report);

@@ -74,6 +74,11 @@ impl Node<'_> {
     }
 }
 
+/// A name without what a runtime may have added to it, the longest first.
+pub fn stems(name: &str) -> impl Iterator<Item = &str> {
+    name.rmatch_indices(['_', '/']).map(|(end, _)| &name[..end]).take(4)
+}
+
 type Scope<'m> = FxHashMap<&'m str, ValueId>;
 
 impl<'m> Topology<'m> {
@@ -96,9 +101,8 @@ impl<'m> Topology<'m> {
 
     /// The node that a runtime means by `name`, to which it may have added, as in `NAME_token_7` or `NAME/Fusion`.
     pub fn called(&self, name: &str) -> Option<NodeId> {
-        let stems = name.rmatch_indices(['_', '/']).map(|(end, _)| &name[..end]).take(4);
         let named = |name: &str| self.labelled(name).first().or(self.producing(name).first()).copied();
-        named(name).or_else(|| stems.filter_map(named).next())
+        named(name).or_else(|| stems(name).filter_map(named).next())
     }
 
     /// A node's inputs, and the values of the main graph that its bodies read.

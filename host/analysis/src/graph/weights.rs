@@ -71,6 +71,16 @@ pub fn products_above(topology: &Topology, bits: u64) -> Vec<String> {
     above.map(|node| node.label.clone()).collect()
 }
 
+/// That of its weights, or else the width that its input and its result are quantised to.
+pub fn node_precision(topology: &Topology, node: &Node) -> Option<Precision> {
+    let of_weights = node.is_product.then(|| precision_of(topology, node)).flatten();
+    let mut readers = node.outputs.iter().flat_map(|&value| &topology.values[value].consumers);
+    let is_quantized = readers.any(|&reader| topology.nodes[reader].op_type() == "QuantizeLinear");
+    let of_activations =
+        activation_bits(topology, node).filter(|_| is_quantized).map(|bits| Precision::Int(bits as u8));
+    of_weights.map(|(precision, _)| precision).or(of_activations)
+}
+
 fn precision_of<'m>(topology: &Topology<'m>, node: &Node) -> Option<(Precision, &'m Tensor)> {
     let weights = node.inputs.iter().skip(1).flatten().filter_map(|&value| stored(topology, value));
     let weights = weights.max_by_key(|tensor| elements(&tensor.dims))?;

@@ -152,6 +152,7 @@ pub(super) fn merge(report: &mut Report, mut saved: Vec<(Report, PathBuf)>) {
         report.tags.retain(|key, value| other.tags.get(key) == Some(value));
         report.side_by_side = report.side_by_side.take().or(other.side_by_side);
         report.profiles.extend(other.profiles);
+        other.graphs.into_iter().for_each(|graph| report.add_graph(graph));
         report.failures.extend(other.failures);
         report.unread_files.extend(other.unread_files);
         report.overall.findings.extend(other.overall.findings);

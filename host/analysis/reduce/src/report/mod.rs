@@ -9,6 +9,7 @@ mod explain;
 mod file;
 mod findings;
 mod fix;
+mod graph;
 mod live;
 mod memory;
 mod migration;
@@ -31,6 +32,7 @@ pub use explain::*;
 pub use file::*;
 pub use findings::*;
 pub use fix::*;
+pub use graph::*;
 pub use live::*;
 pub use memory::*;
 pub use operator::*;
@@ -82,6 +84,9 @@ pub struct Report {
     pub profiles: Vec<Profile>,
     /// Null unless `perf` ran several providers.
     pub side_by_side: Option<SideBySide>,
+    /// The graph of each ONNX model that was at hand, once.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub graphs: Vec<ModelGraph>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -97,6 +102,19 @@ impl Report {
     /// The model behind one of its profiles.
     pub fn model_of<'a>(&'a self, profile: &'a Profile) -> Option<&'a Model> {
         profile.model.as_ref().or(self.model.as_ref())
+    }
+
+    /// The graph of the model behind one of its profiles.
+    pub fn graph_of(&self, profile: &Profile) -> Option<&ModelGraph> {
+        let model = self.model_of(profile)?;
+        self.graphs.iter().find(|graph| graph.model_sha256 == model.sha256)
+    }
+
+    /// Does nothing for an empty graph, or one that it has already.
+    pub fn add_graph(&mut self, graph: ModelGraph) {
+        if !graph.nodes.is_empty() && self.graphs.iter().all(|known| known.model_sha256 != graph.model_sha256) {
+            self.graphs.push(graph);
+        }
     }
 
     /// Reports of wmk 1.1 name only one machine for all their profiles.
