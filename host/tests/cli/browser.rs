@@ -3,14 +3,20 @@
 mod address;
 mod answers;
 mod figures;
+mod graph;
+mod judgements;
 mod looks;
+mod parity;
+mod place;
 mod reach;
 mod sustained;
+mod timeline;
 
 use std::path::Path;
 
 use serde_json::Value;
 use wmk_analysis::render::html;
+use wmk_onnx::{Builder, ElementType, dims};
 use wmk_testkit::{Outcome, Sandbox, items, sandbox};
 
 use crate::chromium::{self, Browser};
@@ -62,6 +68,65 @@ fn kernel_trace(
         format!("KERNEL_DISPATCH,1,{queue},{name},{},{start},{}\n", index + 1, start + duration)
     };
     sandbox.write(file, header + &kernels.enumerate().map(row).collect::<String>())
+}
+
+/// Saves a model of four like layers, with a NonZero after them that keeps two more nodes off an NPU.
+fn save_filter(sandbox: &Sandbox, file: &str) {
+    let mut net = Builder::new("filter");
+    let mut x = net.input("x", ElementType::F32, dims![8, 64]);
+    let scores = net.input("scores", ElementType::F32, dims![8]);
+    for layer in 0..4 {
+        let weights = net.weights(&format!("weights{layer}"), &[64, 64]);
+        x = net.node("MatMul", &format!("/body/layer.{layer}/fc/MatMul"), &[&x, &weights]);
+        x = net.node("Tanh", &format!("/body/layer.{layer}/Tanh"), &[&x]);
+    }
+    let kept = net.node("NonZero", "/head/NonZero", &[&scores]);
+    let axis = net.ints("axis", &[1], &[0]);
+    let kept = net.node("Squeeze", "/head/Squeeze", &[&kept, &axis]);
+    let rows = net.node("Gather", "/head/Gather", &[&x, &kept]);
+    net.output(&rows, ElementType::F32, dims!["rows", 64]);
+    net.save(sandbox.path(file)).unwrap();
+}
+
+/// Saves `float.onnx`, and two copies with a quantiser after its product: `sound.onnx`, and `broken.onnx`, which clips.
+fn save_quantized(sandbox: &Sandbox) {
+    for (file, scale) in [("float.onnx", None), ("sound.onnx", Some(0.04)), ("broken.onnx", Some(1e-4))] {
+        let mut net = Builder::new("quantized");
+        let x = net.input("x", ElementType::F32, dims![16, 64]);
+        let weights = net.weights("weights", &[64, 64]);
+        let mut y = net.node("MatMul", "/fc/MatMul", &[&x, &weights]);
+        if let Some(scale) = scale {
+            let (scale, zero) =
+                (net.floats("scale", &[], &[scale]), net.constant("zero", ElementType::I8, &[], vec![0]));
+            y = net.node("QuantizeLinear", "/fc/q", &[&y, &scale, &zero]);
+            y = net.node("DequantizeLinear", "/fc/dq", &[&y, &scale, &zero]);
+        }
+        let y = net.node("Tanh", "/act/Tanh", &[&y]);
+        net.output(&y, ElementType::F32, dims![16, 64]);
+        net.save(sandbox.path(file)).unwrap();
+    }
+}
+
+/// Writes the steps and the collectives of three Ascend ranks into `job`. The others wait 400 µs a step for rank 1.
+fn save_ranks(sandbox: &Sandbox) {
+    for rank in 0..3 {
+        let waiting = if rank == 1 { 0 } else { 400 };
+        let folder = format!("job/rank{rank}_ascend_pt");
+        let header = "Step,Computing,Communication(Not Overlapped),Overlapped,Communication,Free,Stage,Bubble\n";
+        let row = |step: u32| format!("{step},{0},{1},0,{1},50,1000,0\n", 900 - waiting, 50 + waiting);
+        let steps = header.to_owned() + &(1..=4).map(row).collect::<String>();
+        sandbox.write(format!("{folder}/ASCEND_PROFILER_OUTPUT/step_trace_time.csv"), steps);
+        let wait_ms = f64::from(waiting) / 1e3;
+        let times =
+            serde_json::json!({"Elapse Time(ms)": wait_ms + 0.05, "Transit Time(ms)": 0.05, "Wait Time(ms)": wait_ms});
+        let step = |step: u32| {
+            let operation = format!("hcom_allReduce__1_{step}_1@1");
+            (format!("step{step}"), serde_json::json!({"collective": {operation: {"Communication Time Info": times}}}))
+        };
+        let traffic = Value::from_iter((1..=4).map(step));
+        sandbox.write(format!("{folder}/ASCEND_PROFILER_OUTPUT/communication.json"), traffic.to_string());
+        sandbox.write(format!("{folder}/profiler_info_{rank}.json"), format!(r#"{{"rank_id": {rank}}}"#));
+    }
 }
 
 fn table_names(page: &mut Browser) -> Vec<String> {
@@ -287,7 +352,7 @@ fn a_diff_shows_its_verdict_and_bars_of_change() {
     let diff = sandbox.run(line).exits(0).json();
     let comparison = &diff["comparisons"][0];
     let mut page = Browser::open(&chromium, &sandbox.path("page.html"));
-    assert!(page.text(".verdict .value").to_lowercase().ends_with(diff["verdict"].as_str().unwrap()));
+    assert!(page.text(".verdict").to_lowercase().contains(diff["verdict"].as_str().unwrap()));
     assert_shows(page.text(".change .value").trim_end_matches('%'), &comparison["change"]["percent"]);
     assert_eq!(page.texts("#changes td.wide"), strings(&comparison["operators"], "name"));
     assert_shows(&page.text("#changes td b"), &comparison["operators"][0]["change"]);

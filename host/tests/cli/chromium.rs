@@ -189,8 +189,12 @@ impl Browser {
     /// A character, or a key's name such as `Enter`.
     pub fn press(&mut self, key: &str) {
         let text = if key == "Enter" { Some("\r") } else { Some(key).filter(|key| key.chars().count() == 1) };
-        // Chromium moves the focus by the key's code, not by its name.
-        let code = if key == "Tab" { 9 } else { 0 };
+        // Chromium moves the focus and clears a search box by the key's code, not by its name.
+        let code = match key {
+            "Tab" => 9,
+            "Escape" => 27,
+            _ => 0,
+        };
         let down =
             json!({"type": "keyDown", "key": key, "text": text.unwrap_or_default(), "windowsVirtualKeyCode": code});
         self.call("Input.dispatchKeyEvent", down);

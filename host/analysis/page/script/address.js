@@ -3,6 +3,8 @@
 
 /** Browsers limit how often the address may change, so typing and dragging are written once they pause. */
 const PAUSE_MS = 150;
+/** Where a view's top comes to lie, below the bars. It is `scroll-padding-top` in frame.css. */
+const TOP_PIXELS = 108;
 
 const readAddress = () => new URLSearchParams(location.hash.slice(1).replace(/^([\w-]+)$/, "at=$1"));
 
@@ -25,39 +27,77 @@ function writeAddress(method) {
   }
 }
 
-/** Sets keys, or removes those that are null or empty. All the steps of a gesture make one entry of the history. */
-export function remember(changes, { isGesture = false } = {}) {
-  const entries = Object.entries(changes).map(([key, value]) => [key, String(value ?? "") || null]);
-  if (entries.every(([key, value]) => recall(key) === value)) return;
-  const keys = isGesture ? Object.keys(changes).join() : null;
-  const continues = isGesture && keys === gestureKeys;
-  if (pendingWrite && !continues) writeAddress("replaceState");
-  for (const [key, value] of entries) value == null ? viewState.delete(key) : viewState.set(key, value);
-  gestureKeys = keys;
-  if (!continues) return writeAddress("pushState");
+function setKeys(changes) {
+  for (const [key, value] of Object.entries(changes)) {
+    if (String(value ?? "") === "") viewState.delete(key);
+    else viewState.set(key, value);
+  }
+}
+
+/** Sets keys within the newest entry of the history. */
+export function amend(changes) {
+  setKeys(changes);
   clearTimeout(pendingWrite);
   pendingWrite = setTimeout(writeAddress, PAUSE_MS, "replaceState");
 }
 
-export const scrollToView = (id) => id && document.getElementById(id)?.scrollIntoView();
+export const viewAtTheTop = () =>
+  [...document.querySelectorAll("main .card")].find((card) => card.getBoundingClientRect().bottom > TOP_PIXELS);
 
-/** Goes to another state of the page, as a link to it would. */
+/** The view at the top of the window, and how far the page is scrolled into it. */
+function currentPlace() {
+  const view = scrollY > 0 && viewAtTheTop();
+  if (!view) return { at: null, down: null };
+  return { at: view.id, down: Math.round(TOP_PIXELS - view.getBoundingClientRect().top) || null };
+}
+
+/** Sets keys, or removes those that are null or empty. All the steps of a gesture make one entry of the history. */
+export function remember(changes, { isGesture = false } = {}) {
+  const place = changes.at ? { down: null } : currentPlace();
+  const isKnown = ([key, value]) => (recall(key) ?? "") === String(value ?? "");
+  if (Object.entries(changes).every(isKnown)) return setKeys(place);
+  const keys = isGesture ? Object.keys(changes).join() : null;
+  if (isGesture && keys === gestureKeys) return amend({ ...changes, ...place });
+  if (pendingWrite) writeAddress("replaceState");
+  gestureKeys = keys;
+  setKeys({ ...changes, ...place });
+  writeAddress("pushState");
+}
+
+function scrollToPlace() {
+  const view = document.getElementById(recall("at"));
+  if (view) scrollBy(0, view.getBoundingClientRect().top - TOP_PIXELS + (Number(recall("down")) || 0));
+  else if (!recall("at")) scrollTo(0, 0);
+}
+
+/** Scrolls to a view, and takes the keyboard along. */
+export function goToView(id) {
+  remember({ at: id });
+  scrollToPlace();
+  const view = document.getElementById(id);
+  view?.setAttribute("tabindex", -1);
+  view?.focus({ preventScroll: true });
+}
+
+/** Goes to another state of the page, as a link to it would. Without `at`, it stays where it is. */
 export function navigate(changes) {
   remember(changes);
   redraw();
-  scrollToView(changes.at);
+  if (changes.at) goToView(changes.at);
+  else scrollToPlace();
 }
 
 /** Calls `draw` now, and whenever the state changes from outside a view. */
 export function followAddress(draw) {
   redraw = draw;
+  history.scrollRestoration = "manual";
+  addEventListener("scroll", () => amend(currentPlace()), { passive: true });
   addEventListener("popstate", () => {
-    const view = recall("at");
     clearTimeout(pendingWrite);
     [viewState, gestureKeys, pendingWrite] = [readAddress(), null, null];
     draw();
-    if (recall("at") !== view) scrollToView(recall("at"));
+    scrollToPlace();
   });
   draw();
-  scrollToView(recall("at"));
+  scrollToPlace();
 }

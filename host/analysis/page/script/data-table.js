@@ -5,7 +5,7 @@ import { saveCsv } from "./csv.js";
 import { fill, h, label } from "./dom.js";
 import { exact, plural, words } from "./format.js";
 import { searchFor } from "./search.js";
-import { choice } from "./widgets.js";
+import { choice, moreButton } from "./widgets.js";
 
 const FIRST_ROWS = 15;
 const collator = new Intl.Collator("en", { numeric: true });
@@ -47,13 +47,13 @@ function sortRows(rows, column, direction) {
  */
 export function dataTable({ file, groupings, columnsOf, textsOf, totalOf }) {
   const [head, body, status] = [h("tr"), h("tbody"), h("span.note", { role: "status" })];
-  const more = h("button.more", { onclick: () => update(state.limit * 3 + 55) }, "Show more");
+  const more = moreButton("rows", FIRST_ROWS, body, update);
   const search = h("input", {
     type: "search",
     placeholder: "Search, or a glob: *layer.3*  ( / )",
     "aria-label": "Search",
     oninput() {
-      remember({ search: search.value, at: search.closest("section").id }, { isGesture: true });
+      remember({ search: search.value, rows: null }, { isGesture: true });
       update();
     },
   });
@@ -73,17 +73,24 @@ export function dataTable({ file, groupings, columnsOf, textsOf, totalOf }) {
 
   function sort({ key, kind }) {
     const [first, second] = /^(wide|text)/.test(kind) ? [key, `-${key}`] : [`-${key}`, key];
-    remember({ sort: recall("sort") === first ? second : first, at: head.closest("section").id });
-    update(state.limit);
+    remember({ sort: recall("sort") === first ? second : first });
+    update();
   }
+
+  /** The row itself, or its members that were found where it wasn't. */
+  const matchesIn = (row, matches) =>
+    !matches || matches(textsOf(row)) ? [row] : row.members.filter((member) => matches(textsOf(member)));
 
   function line(row, matches) {
     const cells = state.columns.map((column) =>
-      h(`td.${column.kind}`, column.cell?.(row) ?? (column.value(row) && label(column.value(row)))),
+      h(
+        `td.${column.kind}${column === state.order ? ".sorted" : ""}`,
+        column.cell?.(row) ?? (column.value(row) && label(column.value(row))),
+      ),
     );
     // The figures stay those of the whole group, so say where only a part of it was found.
-    const found = matches && !matches(textsOf(row)) && row.members?.filter((member) => matches(textsOf(member)));
-    if (found && found.length < row.members.length)
+    const found = matchesIn(row, matches);
+    if (found[0] !== row && found.length < row.members.length)
       cells[0].append(h("span.note.partly", `${exact(found.length)} of ${exact(row.members.length)} match`));
     function onclick() {
       cells[0].querySelector("button").focus({ preventScroll: true });
@@ -92,15 +99,16 @@ export function dataTable({ file, groupings, columnsOf, textsOf, totalOf }) {
     return h("tr", { onclick, class: row.isMinor && "minor" }, cells);
   }
 
-  function update(limit = FIRST_ROWS) {
+  function update() {
     const { by, rows, columns } = state;
     const matches = searchFor(search.value);
     const isFound = (row) => matches(textsOf(row)) || row.members?.some(isFound);
     const found = matches ? rows.filter(isFound) : rows;
     const [, minus, key] = /^(-?)(.*)$/s.exec(recall("sort") ?? "");
     const order = columns.find((column) => column.key === key);
-    Object.assign(state, { limit, listed: order ? sortRows(found, order, minus ? -1 : 1) : found });
-    const shown = state.listed.slice(0, limit);
+    state.order = order;
+    state.listed = order ? sortRows(found, order, minus ? -1 : 1) : found;
+    const shown = state.listed.slice(0, more.length());
     fill(
       body,
       shown.map((row) => line(row, matches)),
@@ -109,7 +117,10 @@ export function dataTable({ file, groupings, columnsOf, textsOf, totalOf }) {
       if (column === order) head.children[index].setAttribute("aria-sort", minus ? "descending" : "ascending");
       else head.children[index].removeAttribute("aria-sort");
     });
-    const counted = (some, what) => `, ${exact(some.length)} ${what}${totalOf(some) ? ` (${totalOf(some)})` : ""}`;
+    const counted = (some, what) => {
+      const total = totalOf([...new Set(some.flatMap((row) => matchesIn(row, matches)))]);
+      return `, ${exact(some.length)} ${what}${total ? ` (${total})` : ""}`;
+    };
     const matching = found.length < rows.length && counted(found, "matching");
     fill(
       status,
@@ -117,7 +128,7 @@ export function dataTable({ file, groupings, columnsOf, textsOf, totalOf }) {
       matching,
       (!matching || shown.length < found.length) && counted(shown, "shown"),
     );
-    more.hidden = shown.length === found.length;
+    more.button.hidden = shown.length === found.length;
   }
 
   const offered = Object.keys(groupings).filter((by) => groupings[by]);
@@ -130,5 +141,5 @@ export function dataTable({ file, groupings, columnsOf, textsOf, totalOf }) {
   const save = () => saveCsv(`${file}-by-${state.by}.csv`, state.all, state.listed);
   const csv = h("button.csv", { onclick: save, title: "Save every matching row, with exact figures" }, "CSV");
   const table = h("div.scroll", h("table.clickable", h("thead", head), body));
-  return [h("div.tools", search, picker, csv), table, h("footer", status, more)];
+  return [h("div.tools", search, picker, csv), table, h("footer", status, more.button)];
 }

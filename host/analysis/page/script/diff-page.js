@@ -7,25 +7,28 @@ import { pair } from "./widgets.js";
 import { accuracyView, defineAccuracyDetails } from "./views/accuracy.js";
 import { bannerView } from "./views/banner.js";
 import { changesView, defineChangeDetails } from "./views/changes.js";
-import { comparisonsView, differencesView, roundsView } from "./views/comparison.js";
-import { findingsView, gatesView } from "./views/findings.js";
+import { comparisonsView, differencesView, isBroken, roundsView } from "./views/comparison.js";
+import { findingsView, gatesView, topAdvice } from "./views/findings.js";
 import { energyChangesView } from "./views/sustained.js";
 
 export function showDiff(diff) {
   const { comparisons } = diff;
-  comparisons.forEach((comparison, index) => (comparison.index = index));
+  comparisons.forEach((comparison, index) => Object.assign(comparison, { index, page: diff.page.comparisons[index] }));
   defineChangeDetails(comparisons);
   defineAccuracyDetails(comparisons);
   const viewsOf = (comparison) => [
+    isBroken(comparison) && accuracyView(comparison),
     changesView(comparison),
     energyChangesView(comparison.energy),
-    accuracyView(comparison),
+    !isBroken(comparison) && accuracyView(comparison),
     pair(roundsView(comparison), differencesView(comparison)),
     findingsView([...diff.findings, ...comparison.findings]),
   ];
-  const depth = inDepth(comparisons, (comparison) => comparison.after.label, viewsOf);
+  const labels = comparisons.map((comparison) => comparison.after.label);
+  const depth = inDepth(comparisons, labels, viewsOf);
   const summary = comparisonsView(diff, (comparison) => openProfile(comparison.index, "depth"));
   const title = `${comparisons[0].before.name} → ${comparisons[0].after.name}`;
-  showPage(title, writtenBy(diff), bannerView(diff.page.banner), gatesView(diff.gates), summary, depth.element);
+  const first = [bannerView(diff.page.banner), gatesView(diff.gates), summary];
+  showPage(title, writtenBy(diff), first, topAdvice(diff.page.advice, comparisons, labels), depth.element);
   followAddress(depth.draw);
 }

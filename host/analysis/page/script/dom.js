@@ -59,12 +59,17 @@ export function fill(element, ...children) {
 
 /** A name up to this long is cut, if at all, at its end or before the number that it ends in. */
 const SHORT_NAME = 24;
+/** A longer name is no path of modules, and would be slow to search for one. */
+const LONGEST_PATH = 300;
 /** A numbered block, such as `layer.3/`, and a name's last levels. */
 const [NUMBERED_LEVEL, LAST_LEVELS] = [/(?<=[/.])[a-z_]{1,12}[./]\d{1,4}[./]/i, /(?:(?<=[/.:_ ]).{10,22}|.{1,14})$/su];
 
+/** The innermost module, such as `query/`. The levels after it name an operator, and begin with a capital. */
+const LAST_MODULE = /(?<=\/)[a-z][\w.]{0,13}\/(?=(?:[A-Z][^/]*(?:\/|$)){1,3}$)/;
+
 /**
- * A name from a model or capture, on one line. Layers differ in their block's number and in their last levels, so a
- * name that doesn't fit loses the rest first: `/enc…layer.3/att…dense/MatMul`.
+ * A name from a model or capture, on one line. Layers differ in their block's number, their innermost module and their
+ * end, so a name that doesn't fit loses the rest first: `/enc…layer.3/att…query/MatMul`.
  */
 export function label(text) {
   const name = (pieces) => h("bdi.name", { title: text, dir: "ltr" }, pieces);
@@ -74,14 +79,16 @@ export function label(text) {
     const [, word, number] = /^(.{3,}\D)(\d+)$/su.exec(text) ?? [];
     return name(number ? h("span.pieces", h("span", word), h("span.kept", number)) : text || "(unnamed)");
   }
-  const [tail] = LAST_LEVELS.exec(text.slice(-SHORT_NAME));
-  const head = text.slice(0, -tail.length);
+  const module = text.length <= LONGEST_PATH && LAST_MODULE.exec(text);
+  const tail = module ? text.slice(module.index + module[0].length) : LAST_LEVELS.exec(text.slice(-SHORT_NAME))[0];
+  const head = text.slice(0, module ? module.index : -tail.length);
   const block = NUMBERED_LEVEL.exec(head);
   const pieces = block ? [head.slice(0, block.index), block[0], head.slice(block.index + block[0].length)] : [head];
   const spans = pieces.map(
     (piece, index) => piece && h(index === 1 || piece.length < 4 ? "span.kept" : "span.cut", piece),
   );
-  return name(h("span.pieces", spans, h("span.tail", h("bdi", { dir: "ltr" }, tail))));
+  const end = h("span.tail", h("bdi", { dir: "ltr" }, tail));
+  return name(h("span.pieces", spans, module && h("span.kept", module[0]), end));
 }
 
 export const width = (fraction) => ({ width: `${Math.max(0, Math.min(1, fraction || 0)) * 100}%` });

@@ -1,8 +1,9 @@
 // The bar at the top of every page: its title, links to its views, and the theme.
 
-import { remember, scrollToView } from "./address.js";
+import { goToView } from "./address.js";
 import { repaintCanvases } from "./chart.js";
 import { fill, h, label, plain } from "./dom.js";
+import { words } from "./format.js";
 
 const LINKS = {
   overview: "Overview",
@@ -12,6 +13,7 @@ const LINKS = {
   placement: "Placement",
   accuracy: "Accuracy",
   top: "Operators",
+  graph: "Graph",
   order: "Order",
   hierarchy: "Hierarchy",
   timeline: "Timeline",
@@ -26,17 +28,28 @@ const LINKS = {
 
 const links = h("nav", { "aria-label": "Views" });
 
+/** The theme that the reader chose, after setting it if one is given. A browser may deny a file any storage. */
+function chosenTheme(theme) {
+  try {
+    if (theme) localStorage.setItem("wmk-theme", theme);
+    return localStorage.getItem("wmk-theme");
+  } catch {
+    return theme;
+  }
+}
+
 /** Follows the system's theme until the button is pressed. */
 function themeButton() {
   const system = matchMedia("(prefers-color-scheme: dark)");
-  const button = h("button.theme", { onclick: () => setTheme(document.documentElement.dataset.theme !== "dark") });
-  function setTheme(isDark) {
-    document.documentElement.dataset.theme = isDark ? "dark" : "light";
-    fill(button, isDark ? "Light" : "Dark").ariaLabel = `Use the ${isDark ? "light" : "dark"} theme`;
+  const other = () => (document.documentElement.dataset.theme === "dark" ? "light" : "dark");
+  const button = h("button.theme", { onclick: () => setTheme(chosenTheme(other())) });
+  function setTheme(theme) {
+    document.documentElement.dataset.theme = theme ?? (system.matches ? "dark" : "light");
+    fill(button, words(other())).ariaLabel = `Use the ${other()} theme`;
     repaintCanvases();
   }
-  system.addEventListener("change", () => setTheme(system.matches));
-  setTheme(system.matches);
+  system.addEventListener("change", () => setTheme(chosenTheme()));
+  setTheme(chosenTheme());
   return button;
 }
 
@@ -46,8 +59,7 @@ export function updateLinks() {
     // Following the link itself would drop the rest of the address.
     function onclick(event) {
       event.preventDefault();
-      remember({ at: id });
-      scrollToView(id);
+      goToView(id);
     }
     return h("a", { href: `#${id}`, onclick }, title);
   }

@@ -17,7 +17,8 @@ async function readData({ textContent, dataset }) {
 function onShortcut(event) {
   const search = document.querySelector("input[type=search]");
   if (event.key === "Escape") {
-    closeDetail();
+    // In a search box, the same key would also wipe the text.
+    if (closeDetail()) event.preventDefault();
     hideTip();
   } else if (event.key === "/" && search && event.target !== search) {
     event.preventDefault();

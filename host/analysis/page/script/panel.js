@@ -1,6 +1,6 @@
 // The panel that holds the detail of one thing. The page makes room for it, and the address names what is open.
 
-import { recall, remember } from "./address.js";
+import { recall, remember, viewAtTheTop } from "./address.js";
 import { fill, h } from "./dom.js";
 import { hideTip } from "./widgets.js";
 
@@ -23,14 +23,23 @@ function keepFocusInside(event) {
   other.focus();
 }
 
-/** Opening and closing change the page's width. What was clicked stays where it was, and clear of the panel. */
+function isInView(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return element !== document.body && bottom > 0 && top < innerHeight;
+}
+
+/**
+ * Opening and closing change the page's width. What was clicked stays where it was, and clear of the panel. Where
+ * nothing was, as in a shared link, the view at the top stays.
+ */
 function keepingPlace(change) {
-  const top = opener?.isConnected && opener !== document.body ? opener.getBoundingClientRect().top : null;
+  const anchor = opener && isInView(opener) ? opener : scrollY > 0 && viewAtTheTop();
+  const top = anchor && anchor.getBoundingClientRect().top;
   change();
-  if (top == null) return;
-  scrollBy(0, opener.getBoundingClientRect().top - top);
-  const [place, cover] = [opener.getBoundingClientRect(), panel.getBoundingClientRect()];
-  if (panel.isConnected && cover.top > 0 && place.bottom > cover.top) opener.scrollIntoView({ block: "nearest" });
+  if (!anchor) return;
+  scrollBy(0, anchor.getBoundingClientRect().top - top);
+  const [place, cover] = [anchor.getBoundingClientRect(), panel.getBoundingClientRect()];
+  if (anchor === opener && cover.top > 0 && place.bottom > cover.top) opener.scrollIntoView({ block: "nearest" });
 }
 
 /**
@@ -42,16 +51,18 @@ export const defineDetail = (kind, describe) => describers.set(kind, describe);
 export function openDetail(kind, index, name) {
   const isInside = panel.contains(document.activeElement);
   if (!isInside) opener = document.activeElement;
-  remember({ open: `${kind}:${index}:${name}`, at: opener?.closest("main [id]")?.id ?? recall("at") });
+  remember({ open: `${kind}:${index}:${name}` });
   keepingPlace(syncDetail);
 }
 
+/** Returns whether it was open. */
 export function closeDetail() {
-  if (!panel.isConnected) return;
+  if (!panel.isConnected) return false;
   const hadFocus = panel.contains(document.activeElement) || document.activeElement === document.body;
   remember({ open: null });
   keepingPlace(syncDetail);
   if (hadFocus) opener?.focus({ preventScroll: true });
+  return true;
 }
 
 /** Shows what the address names, or closes the panel. */

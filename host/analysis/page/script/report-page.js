@@ -12,6 +12,8 @@ import { communicationView, gapsView, queuesView } from "./views/device.js";
 import { efficiencyView } from "./views/efficiency.js";
 import { findingsView, gatesView, topAdvice } from "./views/findings.js";
 import { fixViews } from "./views/fix.js";
+import { defineNodeDetails } from "./views/graph-detail.js";
+import { graphView } from "./views/graph.js";
 import { icicleView } from "./views/icicle.js";
 import { latencyViews } from "./views/latency.js";
 import { llmView } from "./views/llm.js";
@@ -20,7 +22,7 @@ import { isCluster, overview, ownSummary } from "./views/overview.js";
 import { defineCauseDetails, placementView } from "./views/placement.js";
 import { defineLayerDetails, providersView } from "./views/providers.js";
 import { ranksView } from "./views/ranks.js";
-import { fileName, setupView } from "./views/setup.js";
+import { fileName, modelTitle, setupView } from "./views/setup.js";
 import { stripView } from "./views/strip.js";
 import { providersEnergyView, sustainedViews } from "./views/sustained.js";
 import { operatorTable } from "./views/table.js";
@@ -37,6 +39,7 @@ function profileViews(report, profile) {
     placementView(profile),
     accuracyView(profile),
     topViews(profile, report.settings),
+    graphView(profile, report.page.layouts),
     stripView(profile),
     operatorTable(profile),
     icicleView(profile),
@@ -53,13 +56,14 @@ function profileViews(report, profile) {
   ];
 }
 
-/** The search, grouping and sort carry over to the other profile. */
-export const openProfile = (index, at) =>
-  navigate({ profile: index || null, open: null, range: null, cycles: null, at });
+/** The search, grouping and sort carry over to the other profile, and so does the place unless `at` is given. */
+export function openProfile(index, at) {
+  const ownKeys = ["open", "range", "cycles", "event", "zoom", "unfold", "node", "centre"];
+  navigate({ ...Object.fromEntries(ownKeys.map((key) => [key, null])), profile: index || null, ...(at && { at }) });
+}
 
 /** A picker of profiles or comparisons, above the views of the one that the address names. Follow it with `draw`. */
-export function inDepth(items, labelOf, viewsOf) {
-  const labels = items.map(labelOf);
+export function inDepth(items, labels, viewsOf) {
   const button = (text, index) => h("button", { "data-value": index, onclick: () => openProfile(index) }, label(text));
   const onchange = () => openProfile(control.selectedIndex);
   const control =
@@ -86,7 +90,7 @@ export function inDepth(items, labelOf, viewsOf) {
 function titleOf(report) {
   const { profiles } = report;
   const models = new Set([report.model, ...profiles.map((profile) => profile.model)].flatMap((it) => it?.name ?? []));
-  if (report.model?.name || models.size === 1) return fileName([...models][0]);
+  if (report.model?.name || models.size === 1) return modelTitle([...models][0]);
   if (profiles.some((profile) => profile.component))
     return [...new Set(profiles.flatMap((profile) => profile.component ?? []))].join(" + ");
   const files = profiles[0]?.source?.files ?? [];
@@ -101,19 +105,17 @@ export function showReport(report) {
   defineCauseDetails(profiles);
   defineAccuracyDetails(profiles);
   defineLayerDetails(report);
+  defineNodeDetails(report);
   const showInDepth = (profile) => openProfile(profile.index, "depth");
-  const depth = inDepth(
-    profiles,
-    (profile) => profile.label,
-    (profile) => profileViews(report, profile),
-  );
+  const labels = profiles.map((profile) => profile.label);
+  const depth = inDepth(profiles, labels, (profile) => profileViews(report, profile));
   const summary = [
     bannerView(report.page.banner),
     gatesView(report.gates),
     llmView(report),
     fixViews(report),
     overview(report, showInDepth),
-    topAdvice(report),
+    topAdvice(report.page.advice, profiles, labels),
     providersView(report, showInDepth),
     providersEnergyView(report),
     ranksView(report, showInDepth),

@@ -87,12 +87,19 @@ export function operatorTone(profile, row) {
   return deviceTone(profile, row.device);
 }
 
+export const providerOf = (profile) => profile.stage?.place ?? profile.target ?? profile.live?.provider;
+
 export function deviceText({ device }) {
   return [deviceName(device.kind), device.name].filter(Boolean).join(" · ");
 }
 
 /** The median, or the mean where a vendor's summary has no median. */
 export const typicalLatency = (profile) => profile.latency_ns?.p50 ?? profile.latency_ns?.mean;
+
+export const meanStep = ({ steps }) =>
+  steps.length > 0
+    ? sum(steps, (step) => step.computing_ns + step.communication_ns + step.free_ns) / steps.length
+    : null;
 
 export function operatorsById(profile) {
   return (profile.byId ??= new Map(profile.operators.map((operator) => [operator.id, operator])));

@@ -6,10 +6,10 @@ import { UNKNOWN, bytes, decibels, decimal, exact, joules, percent, plural, time
 import { showPage, writtenBy } from "./frame.js";
 import { defineDetail, openDetail, syncDetail } from "./panel.js";
 import { deviceText } from "./report.js";
-import { facts, figure, part, section, simpleTable } from "./widgets.js";
+import { facts, figure, part, prose, section, simpleTable } from "./widgets.js";
 import { bannerView } from "./views/banner.js";
-import { findingsView, gatesView, prose } from "./views/findings.js";
-import { fileName, machineFacts, modelFacts } from "./views/setup.js";
+import { findingsView, gatesView } from "./views/findings.js";
+import { machineFacts, modelFacts, modelTitle } from "./views/setup.js";
 import { STAND_IN } from "./views/sustained.js";
 import { sweepCharts } from "./views/sweep-chart.js";
 
@@ -51,7 +51,7 @@ function settingsView({ settings, varied, best, best_throughput, best_energy, fr
   ];
   const columns = [
     ...varied.map(valueColumn),
-    ["", (it) => [remarks(it).map((text) => h("span.chip", text)), it.failure?.split("\n")[0]], "remarks"],
+    ["", (it) => [remarks(it).map((text) => h("span.chip", text)), prose(it.failure?.split("\n")[0])], "remarks"],
     figures("Latency", (it) => it.latency_ns, latencyText),
     figures("95% interval", intervalText, (it) => intervalText(it) ?? UNKNOWN),
     figures(
@@ -161,6 +161,6 @@ export function showSweep(sweep) {
     findingsView(sweep.findings),
     setup.some(Boolean) && section("setup", "Set-up", null, h("div.columns", setup)),
   ];
-  showPage(`Sweep of ${model ? fileName(model.name) : varied.join(", ")}`, writtenBy(sweep), views);
+  showPage(`Sweep of ${model ? modelTitle(model.name) : varied.join(", ")}`, writtenBy(sweep), views);
   followAddress(syncDetail);
 }

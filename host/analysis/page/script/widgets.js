@@ -5,9 +5,13 @@ import { fill, h, width } from "./dom.js";
 import { exact, percent } from "./format.js";
 import { sum } from "./report.js";
 
+/** Flags and commands are set between backticks. What is no text passes through. */
+export const prose = (text) =>
+  typeof text === "string" ? text.split("`").map((piece, index) => (index % 2 ? h("code", piece) : piece)) : text;
+
 /** A titled card. Its `id` and `title` also make its link in the navigation. */
 export function section(id, title, note, ...content) {
-  const heading = h("header", h("h2", { id: `${id}-title` }, title), note && h("p.note", note));
+  const heading = h("header", h("h2", { id: `${id}-title` }, title), note && h("p.note", prose(note)));
   return h("section.card", { id, "aria-labelledby": `${id}-title` }, heading, content);
 }
 
@@ -21,7 +25,12 @@ export const part = (title, ...content) => content.flat().some(Boolean) && h("di
 
 /** A large figure, with a caption above it and a note below. */
 export function figure(kind, caption, value, detail) {
-  return h(`div.figure.${kind}`, h("div.caption", caption), h("div.value", value), h("div.note", detail));
+  return h(
+    `div.figure.${kind}`,
+    h("div.caption", caption),
+    h("div.value", value),
+    h("div.note", [detail].flat().map(prose)),
+  );
 }
 
 /** Names in full, each with `noteOf(name, index)` beside it. */
@@ -68,7 +77,7 @@ export function facts(entries) {
 /** Buttons of which one is pressed: the one that the address has under `key`, or the first. `choices` are `[value, title]`. */
 export function choice(name, choices, choose, key) {
   function onclick(index) {
-    remember({ [key]: index > 0 ? choices[index][0] : null, at: buttons[index].closest("section").id });
+    remember({ [key]: index > 0 ? choices[index][0] : null });
     press(index);
   }
   const buttons = choices.map(([value, title], index) =>
@@ -87,6 +96,23 @@ export function choice(name, choices, choose, key) {
   return choices.length > 1 && h("div.choice", { role: "group", "aria-label": name }, buttons);
 }
 
+/**
+ * The button that lengthens a list, whose length the address has under `key`. `show(length)` draws the list in `holder`.
+ * The focus goes on to the first new row.
+ */
+export function moreButton(key, first, holder, show) {
+  const length = () => Math.max(first, Number(recall(key)) || 0);
+  function onclick() {
+    const before = holder.children.length;
+    remember({ [key]: length() * 4 + 50 });
+    show(length());
+    const row = holder.children[before];
+    if (!row.querySelector("button")) row.tabIndex = -1;
+    (row.querySelector("button") ?? row).focus({ preventScroll: true });
+  }
+  return { button: h("button.more", { onclick }, "Show more"), length };
+}
+
 /** A small table that shows `limit` rows until asked for more. Columns are `[title, cell(row), class]`. */
 export function simpleTable(columns, rows, limit = 12) {
   const cell = (tag, kind, content) => h(kind ? `${tag}.${kind}` : tag, content);
@@ -102,14 +128,15 @@ export function simpleTable(columns, rows, limit = 12) {
       "tr",
       columns.map(([, content, kind]) => cell("td", kind, content(row))),
     );
-  const [body, more] = [h("tbody"), h("button.more", { onclick: () => show(limit * 4 + 50) })];
+  const body = h("tbody");
+  const name = columns.find(([title]) => title)[0].toLowerCase();
+  const more = moreButton(`rows.${name}`, limit, body, show);
   function show(count) {
-    limit = count;
-    fill(body, rows.slice(0, limit).map(line));
-    fill(more, `Show more (${exact(rows.length - limit)} left)`).hidden = rows.length <= limit;
+    fill(body, rows.slice(0, count).map(line));
+    fill(more.button, `Show more (${exact(rows.length - count)} left)`).hidden = rows.length <= count;
   }
-  show(limit);
-  return rows.length > 0 && h("div.table", h("div.scroll", h("table", head, body)), more);
+  show(more.length());
+  return rows.length > 0 && h("div.table", h("div.scroll", h("table", head, body)), more.button);
 }
 
 const tip = h("div.tip", { role: "status", hidden: true });

@@ -74,7 +74,7 @@ fn sqnr_is_drawn_along_the_graph_and_a_culprit_opens() {
     let accuracy = json!({
         "outputs": [{"name": "logits", "sqnr_db": -200.0}],
         "tensors": Value::from_iter([200.0, 40.0, 6.0, 8.0, -200.0].into_iter().enumerate().map(tensor)),
-        "culprits": [{"tensor": "t2", "node": "n2", "drop_db": 34.0, "cause": "clipping", "advice": "Recalibrate."}],
+        "culprits": [{"tensor": "t2", "node": "n2", "drop_db": 34.0, "added_noise": 0.25, "cause": "clipping", "advice": "Recalibrate."}],
     });
     let mut fused = operator(0, "fused", "Conv", 5);
     fused["source_nodes"] = json!(["n2"]);

@@ -54,6 +54,12 @@ fn a_gap_far_from_the_window_opens_in_the_timeline() {
     page.click("#gaps button");
     let [from, to] = timeline_range(&mut page);
     assert!(from < gap[0] && gap[1] < to, "{from} to {to}");
+    assert_eq!(page.texts(".event dd")[1], "3.038003000 s", "the kernel after the gap is selected");
+    page.eval("document.querySelector('#timeline .tracks').focus()");
+    page.press("ArrowRight");
+    let [left, top, width, _] = page.bounds("#timeline .tracks");
+    page.drag([left + width / 2.0, top + 14.0], 0.0);
+    assert_eq!(page.texts(".event dd")[1], "3.038003000 s", "so it is by a click on the gap");
 
     page.reload_at("range=3038003001,3038013000");
     page.eval("document.querySelector('#timeline .tracks').focus()");
@@ -73,7 +79,7 @@ fn the_last_of_many_profiles_has_its_summary_and_its_timeline() {
     let mut page = Browser::open(&chromium, &sandbox.path("page.html"));
     page.click("#overview .more");
     assert_eq!(page.texts("#overview .summary").len(), items(&report["profiles"]).len());
-    page.click("#overview .others .summary:last-child button");
+    page.click("#overview .summary:last-child button");
     assert_eq!(page.text("#top .name"), "of_9");
     assert_eq!(page.text("#summary .verdict .value"), "Host-bound");
     assert_eq!(page.text("#timeline header .note"), "3 events");

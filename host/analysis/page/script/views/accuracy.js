@@ -5,15 +5,15 @@ import { clickableMark, linearAxis, plot } from "../chart.js";
 import { h, label, svg } from "../dom.js";
 import { IDENTICAL_DB, UNKNOWN, decibels, exact, percent, plural, time, title } from "../format.js";
 import { defineDetail, openDetail } from "../panel.js";
-import { facts, hideTip, part, section, showTip, simpleTable } from "../widgets.js";
+import { facts, hideTip, part, prose, section, showTip, simpleTable } from "../widgets.js";
 import { operatorButton } from "./detail.js";
-import { prose } from "./findings.js";
 
-const CULPRITS_MARKED = 10;
 /** Beyond this many tensors the dots would merge into the line. */
 const MAX_DOTS = 400;
 
-const showTensor = (holder, name) => openDetail("tensor", holder.index, name);
+export const showTensor = (holder, name) => openDetail("tensor", holder.index, name);
+const atFault = ({ accuracy, page }) => accuracy.culprits.filter((it) => page.blame.at_fault.includes(it.tensor));
+const sqnrOf = ({ accuracy }, tensor) => accuracy.tensors.find(({ name }) => name === tensor)?.sqnr_db;
 const cosineText = ({ cosine_similarity: value }) => value?.toFixed(6) ?? UNKNOWN;
 const errorText = ({ max_absolute_error: value }) => value?.toPrecision(3) ?? UNKNOWN;
 const culpritCost = ({ time_ns, cost_share }) =>
@@ -22,8 +22,10 @@ const culpritCost = ({ time_ns, cost_share }) =>
     .join(", ");
 
 /** A fall from identical inputs, or to NaN, has no size: the report's figure then only reflects its stand-in of 200 dB. */
-function dropText({ accuracy }, { tensor, drop_db }) {
-  const db = accuracy.tensors.find(({ name }) => name === tensor)?.sqnr_db;
+function dropText(holder, { tensor, drop_db }) {
+  const db = sqnrOf(holder, tensor);
+  // A node can add noise of its own while it damps that of its inputs.
+  if (drop_db < 0.05) return "by nothing";
   if (db <= -IDENTICAL_DB) return "to NaN or infinite";
   return Math.round(db + drop_db) >= IDENTICAL_DB ? `from identical to ${decibels(db)}` : `by ${drop_db.toFixed(1)} dB`;
 }
@@ -69,11 +71,11 @@ function sqnrChart(holder, tensors) {
         onpointerleave: hideTip,
         onclick: (event) => showTensor(holder, under(event).name),
       }),
-      holder.accuracy.culprits.slice(0, CULPRITS_MARKED).map(culprit).reverse(),
+      atFault(holder).map(culprit).reverse(),
     ];
   }
   return plot({
-    description: "The SQNR of each tensor in graph order, with the culprits numbered as in the table below",
+    description: "The SQNR of each tensor in graph order, with any node at fault numbered as in the table below",
     height: 260,
     across: linearAxis(0.5, tensors.length + 0.5, 8, () => exact),
     up: linearAxis(low, high, 5, () => String),
@@ -84,14 +86,18 @@ function sqnrChart(holder, tensors) {
 }
 
 function culpritTable(holder) {
-  const { culprits } = holder.accuracy;
+  const [{ culprits }, faulty] = [holder.accuracy, atFault(holder)];
   const columns = [
-    ["", (it) => culprits.indexOf(it) + 1, "number"],
-    ["Culprit", (it) => h("button.link", { onclick: () => showTensor(holder, it.tensor) }, label(it.node)), "wide"],
+    faulty.length > 0 && ["At fault", (it) => faulty.indexOf(it) + 1 || null, "number"],
+    [
+      "Adds the most noise",
+      (it) => h("button.link", { onclick: () => showTensor(holder, it.tensor) }, label(it.node)),
+      "wide",
+    ],
     ["Type", (it) => label(it.op_type), "text"],
     culprits.some((it) => it.cause) && ["Cause", (it) => (it.cause ? title(it.cause) : UNKNOWN), "text"],
-    ["Adds noise, of its signal", (it) => percent(it.added_noise), "number"],
-    ["SQNR falls", (it) => dropText(holder, it), "number"],
+    ["Of its signal", (it) => percent(it.added_noise), "number"],
+    ["SQNR", (it) => decibels(sqnrOf(holder, it.tensor)), "number"],
     culprits.some(culpritCost) && ["Costs", (it) => culpritCost(it) || UNKNOWN, "number"],
   ];
   return simpleTable(columns.filter(Boolean), culprits, 5);
@@ -100,7 +106,7 @@ function culpritTable(holder) {
 function outputTable({ outputs }) {
   const columns = [
     ["Output", (it) => [label(it.name), it.part && h("span.note", `at its worst part, ${it.part}`)], "wide"],
-    ["SQNR", (it) => it.problem ?? decibels(it.sqnr_db), "number"],
+    ["SQNR", (it) => prose(it.problem) ?? decibels(it.sqnr_db), "number"],
     outputs.some((it) => it.unpadded_sqnr_db != null) && [
       "Without padding",
       (it) => decibels(it.unpadded_sqnr_db),
@@ -140,6 +146,7 @@ export function accuracyView(holder) {
     outputTable(accuracy),
     accuracy.next_tokens && nextTokens(accuracy.next_tokens),
     tensors.length > 0 && sqnrChart(holder, tensors),
+    holder.page.blame.acquittal && h("p.acquittal", prose(holder.page.blame.acquittal)),
     culpritTable(holder),
   );
 }

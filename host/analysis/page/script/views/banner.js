@@ -1,7 +1,7 @@
 // The banner at the top of a page, for figures that need a caveat.
 
 import { h } from "../dom.js";
-import { prose } from "./findings.js";
+import { prose } from "../widgets.js";
 
 export function bannerView(notices) {
   const notice = ({ title, about, text }) =>

@@ -6,7 +6,7 @@ import { fill, h, label } from "../dom.js";
 import { UNKNOWN, cost, deviceName, exact, percent, signed } from "../format.js";
 import { defineDetail, openDetail } from "../panel.js";
 import { groupBy, most, sum } from "../report.js";
-import { choice, facts, meter, nameList, part, section, simpleTable } from "../widgets.js";
+import { choice, facts, meter, nameList, part, prose, section, simpleTable } from "../widgets.js";
 import { partCost, partFacts } from "./providers.js";
 
 const CHANGE_FILTERS = {
@@ -143,7 +143,8 @@ export function changesView(comparison) {
   const picker = choice("Operators", offered, show, "only");
   const aligned = `Aligned: ${percent(before.aligned_share)} of the cost before, ${percent(after.aligned_share)} after`;
   const note = measure ? "Self cost, largest change first" : "Shares of each side's cost";
-  return section("changes", "Changes", note, holder, h("footer", h("span.note", aligned), picker));
+  const heldBack = comparison.page.held_back && h("p.aside.held-back", prose(comparison.page.held_back));
+  return section("changes", "Changes", note, heldBack, holder, h("footer", h("span.note", aligned), picker));
 }
 
 export function defineChangeDetails(comparisons) {

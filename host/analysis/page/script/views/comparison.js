@@ -38,6 +38,14 @@ function intervalBar({ percent: change, low_percent: low, high_percent: high }, 
 
 const outcomeText = (verdict) => h(`span.${verdict}`, `${OUTCOME_MARKS[verdict] ?? "?"} ${words(verdict)}`);
 
+export const isBroken = ({ page }) => page.blame?.is_broken;
+
+/** Speed is of no use with wrong outputs. */
+function verdictFigure(kind, caption, verdict, comparisons, note) {
+  if (!comparisons.some(isBroken)) return figure(kind, caption, outcomeText(verdict), note);
+  return figure(kind, caption, h("span.failed", "✕ Wrong outputs"), `${words(verdict)} · ${note}`);
+}
+
 function methodText({ after, verdict, change, rounds_ns }) {
   if (!change) return verdict.endsWith("_fit") ? "compiled, and not timed" : "no figure in common";
   if (after.device.simulated) return "simulated, so without noise";
@@ -58,8 +66,10 @@ function comparisonRow(comparison, gate, showInDepth) {
   const { before, after, verdict, change } = comparison;
   const name = before.label === after.label ? after.label : `${before.label} → ${after.label}`;
   const link = showInDepth && h("button.link", { onclick: () => showInDepth(comparison) }, label(name));
-  const who = h("div.who", h("h3", link || label(name)));
-  const outcome = figure("verdict", "Verdict", outcomeText(verdict), methodText(comparison));
+  const sustained = [before, after].map((side) => side.sustained_ns);
+  const pace = sustained.every(Boolean) && h("div.note", `sustained: ${sustained.map(time).join(" → ")}`);
+  const who = h("div.who", h("h3", link || label(name)), pace);
+  const outcome = verdictFigure("verdict", "Verdict", verdict, [comparison], methodText(comparison));
   if (!change) return h("div.summary", who, sizeChange(before, after), outcome);
   const costs = `${cost(change.before, change.measure)} → ${cost(change.after, change.measure)}`;
   const headline = figure("change", QUANTITIES[change.of] ?? "Latency", signedPercent(change.percent), costs);
@@ -72,7 +82,11 @@ export function comparisonsView({ comparisons, verdict, gate }, showInDepth) {
     ([outcome, { length }]) => `${length} ${words(outcome)}`,
   );
   const who = h("div.who", h("h3", plural(comparisons.length, "comparison")));
-  const overall = h("div.summary", who, figure("overall", "Overall verdict", outcomeText(verdict), counts.join(", ")));
+  const overall = h(
+    "div.summary",
+    who,
+    verdictFigure("overall", "Overall verdict", verdict, comparisons, counts.join(", ")),
+  );
   const rows = comparisons.map((comparison) => comparisonRow(comparison, gate, isSeveral && showInDepth));
   return section("overview", "Overview", null, isSeveral && overall, rows);
 }

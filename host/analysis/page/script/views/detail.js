@@ -15,8 +15,10 @@ import {
   timesAre,
   wholeName,
 } from "../report.js";
-import { facts, nameList, part, simpleTable } from "../widgets.js";
+import { facts, nameList, part, prose, simpleTable } from "../widgets.js";
 import { findingCard } from "./findings.js";
+import { graphButton } from "./graph-detail.js";
+import { showInTimeline } from "./timeline.js";
 
 export const showOperator = (profile, operator) => openDetail("operator", profile.index, operator.id);
 
@@ -48,6 +50,15 @@ function headline(profile, row) {
   const tile = (caption, value) => h("div", h("div.caption", caption), h("div.value", value));
   const tiles = [tile(perRunTitle(profile), costText(row)), tile(`Of ${wholeName(profile, row)}`, shareText(row))];
   return h("div.tiles", tiles, tile("Calls", exact(row.calls)));
+}
+
+/** The timeline keeps the slowest calls of the costliest operators. Of the others it has only some. */
+function slowestCallButton(profile, operator) {
+  const calls = profile.timeline?.events.filter((event) => event.operator === operator.id) ?? [];
+  const call = calls.reduce((best, event) => (event.duration > best.duration ? event : best), calls[0]);
+  if (!call) return null;
+  const text = call.duration >= costOf(operator)?.max ? "Its slowest call" : "Its slowest call that the timeline holds";
+  return h("button.slowest", { onclick: () => showInTimeline(profile, call, operator.measure) }, text);
 }
 
 /** From the quickest call to the slowest, with the median and the 90th percentile. */
@@ -122,7 +133,7 @@ function sourceCode({ module, code }) {
   ]);
 }
 
-function describeOperator(profile, operator, chips) {
+export function describeOperator(profile, operator, chips) {
   const { op_type, device, role, precision, inserted, graph_level, matched_by = [] } = operator;
   const fallback = profile.placement?.fallbacks.find(({ name }) => name === operator.name);
   const matchOf = (_, index) => matched_by[index] && `by ${matched_by[index].replace("_", " ")}`;
@@ -142,8 +153,9 @@ function describeOperator(profile, operator, chips) {
     chips: [...kinds, inserted && "inserted by the runtime", graph_level && "whole graph", ...chips],
     parts: [
       headline(profile, operator),
+      h("div.leads", slowestCallButton(profile, operator), graphButton(profile, operator)),
       part("Findings", findingsAbout(profile, operator)),
-      part("Why it is on the CPU", fallback && h("p", fallback.reason ?? words(fallback.cause))),
+      part("Why it is on the CPU", fallback && h("p", prose(fallback.reason ?? words(fallback.cause)))),
       part("Source nodes", nameList(operator.source_nodes, matchOf)),
       part("In the model's code", sourceCode(operator), modules.length > 1 && simpleTable(moduleColumns, modules, 6)),
       shapes(operator),

@@ -1,9 +1,9 @@
 // What kept a device from computing: gaps in its queues, and traffic with other ranks.
 
-import { navigate } from "../address.js";
 import { h, label } from "../dom.js";
 import { bytes, decimal, exact, percent, time } from "../format.js";
 import { meter, section, simpleTable } from "../widgets.js";
+import { showInTimeline } from "./timeline.js";
 
 /** A call that covers less of a gap than this doesn't explain it. */
 const EXPLAINS_A_GAP = 0.1;
@@ -32,13 +32,14 @@ function hostActivity({ host_calls: [call], duration_ns }) {
 }
 
 /** The stretches in which no queue ran anything. A queue's own gaps can be longer, while another one works. */
-export function gapsView({ host, timeline }) {
+export function gapsView(profile) {
+  const { host, timeline } = profile;
   const gaps = host?.gaps ?? [];
   const kept = new Set(gaps.length > 0 ? timeline?.events.map((event) => event.id) : []);
   function length({ start_ns: start, duration_ns: duration, before_event, after_event }) {
     if (!kept.has(before_event) || !kept.has(after_event)) return time(duration);
-    const range = [Math.floor(start - duration / 4), Math.ceil(start + duration * 1.25)].join();
-    const attributes = { title: "Show it in the timeline", onclick: () => navigate({ range, at: "timeline" }) };
+    const onclick = () => showInTimeline(profile, { start, duration, id: after_event });
+    const attributes = { title: "Show it in the timeline", onclick };
     return h("button.link.linked", attributes, time(duration));
   }
   const columns = [

@@ -3,14 +3,12 @@
 import { h, label } from "../dom.js";
 import { plural, time, title } from "../format.js";
 import { operatorsById, shownName } from "../report.js";
-import { section } from "../widgets.js";
+import { prose, section } from "../widgets.js";
 import { showOperator } from "./detail.js";
 
 const OPERATORS_LINKED = 3;
+const ALSO_NAMED = 8;
 const GATE_MARKS = { failed: "✕ Failed", passed: "✓ Passed", not_judged: "? Not judged" };
-
-/** Flags and commands are set between backticks. */
-export const prose = (text) => text.split("`").map((piece, index) => (index % 2 ? h("code", piece) : piece));
 
 /** Buttons that open the operators that a piece of advice is about. */
 function operatorLinks(profile, ids) {
@@ -38,10 +36,14 @@ export function findingCard(finding, profile, where) {
   );
 }
 
-export function topAdvice({ page, profiles }) {
-  const cards = page.advice.map((card) => {
-    const profile = profiles[card.profile];
-    return findingCard(card, profile, profiles.length > 1 && profile?.label);
+/** `holders` are the profiles or the comparisons, and `labels` their names. */
+export function topAdvice(advice, holders, labels) {
+  const cards = advice.map((card) => {
+    const element = findingCard(card, holders[card.profile], holders.length > 1 && labels[card.profile]);
+    const [named, others] = [card.also.slice(0, ALSO_NAMED), card.also.length - ALSO_NAMED];
+    const also = [...named.map((index) => labels[index]), others > 0 && plural(others, "other")].filter(Boolean);
+    if (also.length > 0) element.append(h("p.also", `The like holds for ${also.join(", ")}.`));
+    return element;
   });
   return cards.length > 0 && h("div.advice-row", { id: "advice", role: "region", "aria-label": "Advice" }, cards);
 }

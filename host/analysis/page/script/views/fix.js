@@ -4,8 +4,7 @@ import { clickableMark, linearAxis, plot } from "../chart.js";
 import { h, label, svg } from "../dom.js";
 import { IDENTICAL_DB, UNKNOWN, decibels, exact, percent, plural, words } from "../format.js";
 import { defineDetail, openDetail } from "../panel.js";
-import { facts, nameList, part, section, simpleTable } from "../widgets.js";
-import { prose } from "./findings.js";
+import { facts, nameList, part, prose, section, simpleTable } from "../widgets.js";
 
 const STEPS_SHOWN = 16;
 
@@ -19,11 +18,15 @@ function stepTable(steps) {
     [
       "",
       (it) => [h("span.chip", it.kept ? "kept" : "dropped"), it.changes_results && h("span.chip", "changes results")],
-      "remarks",
+      "text",
     ],
     ["Nodes", (it) => (it.nodes.length ? exact(it.nodes.length) : UNKNOWN), "number"],
     ["Outputs", (it) => decibels(it.sqnr_db), "number"],
-    ["Result", (it) => prose(it.message), "wide"],
+    [
+      "Result",
+      (it) => [prose(it.message), it.kept && it.changes_results && h("p.aside", prose(it.changes_results))],
+      "remarks",
+    ],
   ];
   return steps.length > 0 ? simpleTable(columns, steps, STEPS_SHOWN) : h("p", "No remedy was tried.");
 }
@@ -103,6 +106,10 @@ export function fixViews({ fix }) {
       "Remedies",
       null,
       stepTable(fix.steps),
+      part(
+        "What is left",
+        fix.left.map((text) => h("p", prose(text))),
+      ),
       part("Saved", nameList(fix.saved)),
       part("Options that your application must set", options.length > 0 && facts(options)),
     ),

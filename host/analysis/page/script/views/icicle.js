@@ -1,5 +1,6 @@
 // The tree of modules or scopes: each box is as wide as its cost, and lies under the one that holds it.
 
+import { recall, remember } from "../address.js";
 import { fill, h, label } from "../dom.js";
 import { cost, percent, plural } from "../format.js";
 import {
@@ -26,6 +27,13 @@ const UNACCOUNTED = "[unaccounted]";
 
 const treeNode = (name, value, measure, more) => ({ name, value, measure, tone: "frame", children: [], ...more });
 
+/** A list that was cut off holds only a part of the cost, and shares are of all of it. */
+function withUnlisted(root, { unlisted_share: share }) {
+  if (!(share > 0 && share < 1)) return root;
+  const rest = treeNode("[not listed]", (root.value * share) / (1 - share), root.measure, { tone: "idle" });
+  return { ...root, rest, value: root.value + rest.value };
+}
+
 function moduleTree(profile, operators, isOneOfTwo) {
   const { measure } = operators[0];
   const unit = measure === "cycles" ? "cycles" : "time";
@@ -45,6 +53,7 @@ function moduleTree(profile, operators, isOneOfTwo) {
     const name = shownName(operator).split("/").at(-1) || shownName(operator);
     holder.children.push(treeNode(name, value, measure, { operator, tone: operatorTone(profile, operator) }));
   }
+  if (profile.unlisted_share > 0) return withUnlisted(root, profile);
   const rest = (profile.budget?.total_ns ?? 0) / (profile.runs.measured || 1) - root.value;
   if (rest > 0 && measure === "time_ns" && !isOneOfTwo) {
     root.whole = runName(profile);
@@ -87,10 +96,17 @@ function scopeTrees(profile, isLoad) {
       { children: alike, whole: "the sum" },
     );
   const trees = [...groupBy(tops, (node) => node.measure).values()].map((alike) =>
-    alike[1] ? joined(alike) : alike[0],
+    alike[1] ? withUnlisted(joined(alike), isLoad ? {} : profile) : alike[0],
   );
   return trees.filter((tree) => tree.value > 0 && tree.children.length > 0);
 }
+
+function smallParts(hidden) {
+  const value = sum(hidden, (child) => child.value);
+  return treeNode(`${hidden.length} small parts`, value, hidden[0].measure, { tone: "muted", hidden });
+}
+
+const opened = (merged) => ({ ...merged, hidden: null, isMerged: true, children: merged.hidden });
 
 /** Calls `place(trail, left, width)` for a node and all under it that are wide enough to see. */
 function layOut(trail, left, extent, place) {
@@ -110,10 +126,7 @@ function layOut(trail, left, extent, place) {
   const size = thin.length === node.children.length && extent === 1 ? Math.ceil(thin.length / 20) : thin.length;
   const merged = [...groupBy(thin.entries(), ([index]) => Math.floor(index / size)).values()].map((entries) => {
     const hidden = entries.map(([, child]) => child);
-    const value = sum(hidden, (child) => child.value);
-    return hidden[1]
-      ? treeNode(`${hidden.length} small parts`, value, node.measure, { tone: "muted", hidden })
-      : hidden[0];
+    return hidden[1] ? smallParts(hidden) : hidden[0];
   });
   for (const child of [...node.children.filter((it) => !isThin(it)), ...merged, ...rest]) {
     // What lies directly under the top box is drawn however thin, so that all of it can be reached.
@@ -123,7 +136,28 @@ function layOut(trail, left, extent, place) {
   }
 }
 
-function icicle(profile, root) {
+/** A step of a trail in the address: a child's place, or those of the first, last and largest of some small parts. */
+function stepTo(node, parent) {
+  const largest = node.isMerged && node.children.reduce((a, b) => (b.value > a.value ? b : a));
+  const telling = node.isMerged ? [node.children[0], node.children.at(-1), largest] : [node];
+  return telling.map((child) => parent.children.indexOf(child)).join("-");
+}
+
+function followSteps(root, steps) {
+  const trail = [root];
+  for (const step of steps) {
+    const { children } = trail.at(-1);
+    const [first, last, largest] = step.split("-").map(Number);
+    const small = children.slice(first, last + 1).filter((child) => child.value <= children[largest]?.value);
+    const node = small.length > 0 ? opened(smallParts(small)) : children[first];
+    if (!node) break;
+    trail.push(node);
+  }
+  return trail;
+}
+
+/** `name` tells the tree from the others in the address. */
+function icicle(profile, root, name) {
   const [crumbs, boxes] = [h("div.crumbs"), h("div.icicle")];
 
   function box(trail, level, left, extent) {
@@ -137,10 +171,10 @@ function icicle(profile, root) {
     const overlap = node.overlap > 0 && `its parts overlap by ${cost(node.overlap, node.measure)}`;
     const zoomOut = level === 0 && trail.length > 1;
     const activate = () => {
-      if (zoomOut) return zoom(trail.slice(0, -1), true);
-      if (node.hidden) return zoom([...trail.slice(0, -1), { ...node, hidden: null, children: node.hidden }], true);
+      if (zoomOut) return zoom(trail.slice(0, -1));
+      if (node.hidden) return zoom([...trail.slice(0, -1), opened(node)]);
       if (node.operator) showOperator(profile, node.operator);
-      else if (node.children.length) zoom(trail, true);
+      else if (node.children.length) zoom(trail);
     };
     const attributes = {
       style: { left: `${left * 100}%`, width: `${extent * 100}%`, top: `${level * ROW_PIXELS}px` },
@@ -154,7 +188,14 @@ function icicle(profile, root) {
     return h(`button.fill.${node.tone}`, attributes, extent > 0.025 && h("span", label(node.name), h("i", figures)));
   }
 
-  function zoom(trail, takesFocus) {
+  function zoom(trail) {
+    const steps = trail.slice(1).map((node, index) => stepTo(node, trail[index]));
+    remember({ zoom: steps.length > 0 ? [name, ...steps].join(".") : null });
+    draw(trail);
+    boxes.firstChild.focus({ preventScroll: true });
+  }
+
+  function draw(trail) {
     const placed = [];
     let levels = 1;
     const top = trail.at(-1);
@@ -166,13 +207,13 @@ function icicle(profile, root) {
     });
     fill(boxes, placed).style.height = `${levels * ROW_PIXELS}px`;
     const crumb = (node, index) =>
-      h("button.link", { onclick: () => zoom(trail.slice(0, index + 1), true) }, label(node.name));
+      h("button.link", { onclick: () => zoom(trail.slice(0, index + 1)) }, label(node.name));
     fill(crumbs, trail.length > 1 && [trail.map(crumb), h("span.note", plural(top.children.length, "part"))]);
-    if (takesFocus) placed[0].focus({ preventScroll: true });
     hideTip();
   }
 
-  zoom([root]);
+  const [zoomed, ...steps] = (recall("zoom") ?? "").split(".");
+  draw(followSteps(root, zoomed === name ? steps : []));
   return h("div.tree", crumbs, boxes);
 }
 
@@ -188,7 +229,7 @@ export function icicleView(profile) {
   const show = (kind) =>
     fill(
       holder,
-      trees[kind].map((root) => icicle(profile, root)),
+      trees[kind].map((root, index) => icicle(profile, root, `${kind}${index || ""}`)),
     );
   const picker = choice(
     "Tree",

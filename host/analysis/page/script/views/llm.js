@@ -2,10 +2,9 @@
 
 import { h, label } from "../dom.js";
 import { bytes, decimal, exact, percent, plural, time, words } from "../format.js";
-import { rankText, shownName, wholeName } from "../report.js";
-import { figure, meter, section, simpleTable } from "../widgets.js";
+import { providerOf, rankText, shownName, wholeName } from "../report.js";
+import { figure, meter, prose, section, simpleTable } from "../widgets.js";
 import { showOperator } from "./detail.js";
-import { prose } from "./findings.js";
 
 const OPERATORS_A_PHASE = 5;
 
@@ -39,7 +38,6 @@ export function llmView({ llm, profiles }) {
   if (!llm) return null;
   // The report's headline is that of the first provider with times.
   const first = profiles.find((profile) => profile.tokens_per_s != null) ?? profiles[0];
-  const providerOf = (profile) => profile.stage?.place ?? profile.target ?? profile.live?.provider;
   const phases = profiles.filter((it) => it.phase && providerOf(it) === providerOf(first) && it.operators.length > 0);
   const about = first?.device.simulated ? "≈ " : "";
   const { time_to_first_token_ns: firstToken, tokens_per_s: rate } = llm;

@@ -8,6 +8,7 @@ import {
   deviceText,
   groupBy,
   isAccelerated,
+  meanStep,
   most,
   operatorTone,
   rankText,
@@ -18,7 +19,7 @@ import {
   typicalLatency,
   wholeName,
 } from "../report.js";
-import { figure, legend, section, stackedBar } from "../widgets.js";
+import { figure, legend, moreButton, prose, section, stackedBar } from "../widgets.js";
 import { fitCell } from "./placement.js";
 
 const BUDGET = {
@@ -183,8 +184,7 @@ function costCell(profile) {
         : "All operators";
     return figure("total", caption, total, "no latency recorded");
   }
-  const stepTime = sum(steps, (step) => step.computing_ns + step.communication_ns + step.free_ns) / steps.length;
-  return steps.length > 0 && figure("total", "Mean step", time(stepTime), plural(steps.length, "step"));
+  return steps.length > 0 && figure("total", "Mean step", time(meanStep(profile)), plural(steps.length, "step"));
 }
 
 /** For a profile, or for all of them together. */
@@ -192,7 +192,10 @@ function verdictCell(judged) {
   const { verdict, verdict_note } = judged;
   if (verdict === "none" && verdict_note) return figure("verdict", "Verdict", "Unknown", verdict_note);
   const [name, reason] = VERDICTS[verdict] ?? [words(verdict), () => ""];
-  return figure("verdict", "Verdict", name, [reason(splitCopies(judged)), verdict_note && h("p.aside", verdict_note)]);
+  return figure("verdict", "Verdict", name, [
+    reason(splitCopies(judged)),
+    verdict_note && h("p.aside", prose(verdict_note)),
+  ]);
 }
 
 function firstRowCell(profile) {
@@ -234,16 +237,11 @@ function profileRow(profile, showInDepth) {
 
 function overallRow({ overall, profiles }) {
   const who = h("div.who", h("h3", plural(profiles.length, "rank")), h("div.note", deviceText(profiles[0])));
-  const slow = overall.slow_ranks.map((rank) => (rank.rank == null ? rank.label : rank.rank));
+  const slow = overall.slow_ranks.map((rank) => (rank.rank == null ? rank.label : `Rank ${rank.rank}`));
   const waited = slow.length
-    ? `others waited up to ${time(most(overall.slow_ranks, (rank) => rank.delay_ns))}`
+    ? `up to ${time(most(overall.slow_ranks, (rank) => rank.delay_ns))} in all`
     : "none stands out";
-  const straggler = figure(
-    "straggler",
-    slow.length === 1 ? "Slow rank" : "Slow ranks",
-    label(slow.join(", ") || "None"),
-    waited,
-  );
+  const straggler = figure("straggler", "The others wait for", label(slow.join(", ") || "No rank"), waited);
   const mean = divisionCell({ title: "The mean of all ranks", parts: shareParts(overall) });
   return h("div.summary", who, straggler, mean, verdictCell(overall));
 }
@@ -256,13 +254,17 @@ export function overview(report, showInDepth) {
   const { profiles } = report;
   if (profiles.length === 0) return null;
   if (isAveraged(report)) return section("overview", "Overview", null, overallRow(report));
-  const rowsOf = (some) => some.map((profile) => profileRow(profile, profiles.length > 1 && showInDepth));
-  const others = profiles.slice(PROFILES_SHOWN);
-  const rest = h(
-    "div.others",
-    h("button.more", { onclick: () => fill(rest, rowsOf(others)) }, `Show ${others.length} more`),
-  );
-  return section("overview", "Overview", null, rowsOf(profiles.slice(0, PROFILES_SHOWN)), others.length > 0 && rest);
+  const rows = h("div");
+  const more = moreButton("rows.profiles", PROFILES_SHOWN, rows, show);
+  function show(count) {
+    fill(
+      rows,
+      profiles.slice(0, count).map((profile) => profileRow(profile, profiles.length > 1 && showInDepth)),
+    );
+    more.button.hidden = profiles.length <= count;
+  }
+  show(more.length());
+  return section("overview", "Overview", null, rows, more.button);
 }
 
 /** The summary of the profile in depth, where the overview doesn't have it. */

@@ -4,8 +4,8 @@ import { h, label } from "../dom.js";
 import { bytes, deviceName, exact, percent, plural, time, title } from "../format.js";
 import { defineDetail, openDetail } from "../panel.js";
 import { sum } from "../report.js";
-import { facts, figure, nameList, part, section } from "../widgets.js";
-import { prose, savingOf } from "./findings.js";
+import { facts, figure, nameList, part, prose, section } from "../widgets.js";
+import { savingOf } from "./findings.js";
 
 const NAMES_IN_A_CELL = 3;
 
@@ -26,7 +26,7 @@ export function fitCell(profile) {
     split: ["◐ Split", `${plural(unplannedFallbacks(profile).length, "node")} on the CPU`],
   }[fit] ?? ["✕ Refused", `no node on the ${device}`];
   const counts = [nodes, partitionsText(profile)].filter(Boolean).join(", ");
-  const caveats = (profile.caveats ?? []).map((caveat) => h("span.caveat", caveat.summary));
+  const caveats = (profile.caveats ?? []).map((caveat) => h("span.caveat", prose(caveat.summary)));
   if (fit === "whole" && caveats.length > 0) {
     return figure("fit", "Fit", h("span.split", `◐ Whole on the ${device}, but`), [caveats, counts]);
   }
@@ -70,15 +70,6 @@ function causesTable(profile, causes) {
   return h("div.scroll", h("table.causes", h("thead", h("tr", head)), h("tbody", causes.map(line))));
 }
 
-function cutAdvice({ tensors, is_after, node, macs_share }) {
-  const piece = `the part ${is_after ? "from" : "up to"} ${node} holds ${percent(macs_share)} of the model's MACs`;
-  return part(
-    "Where to cut",
-    h("p", `Cut the model at these tensors: ${piece}, and should fit whole.`),
-    nameList(tensors),
-  );
-}
-
 export function placementView(profile) {
   const { causes = [], cut } = profile.placement ?? {};
   const refusal = profile.compiled?.refusal;
@@ -95,7 +86,7 @@ export function placementView(profile) {
     ],
     causes.length > 0 && causesTable(profile, causes),
     part("The compiler's words", refusal && h("p.lines.refusal", refusal)),
-    cut && cutAdvice(cut),
+    cut && part("Where to cut", h("p", profile.page.cut_advice.join(" ")), nameList(cut.tensors)),
   );
 }
 

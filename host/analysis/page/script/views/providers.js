@@ -1,10 +1,10 @@
 // The providers of one run side by side: their latency, their outputs, and who wins which layer.
 
 import { h, label } from "../dom.js";
-import { UNKNOWN, cost, deviceName, exact, percent, plural, time } from "../format.js";
+import { UNKNOWN, cost, decimal, deviceName, exact, percent, plural, time } from "../format.js";
 import { defineDetail, openDetail } from "../panel.js";
-import { most, typicalLatency } from "../report.js";
-import { facts, meter, part, section, simpleTable } from "../widgets.js";
+import { groupBy, most, providerOf, typicalLatency } from "../report.js";
+import { facts, meter, part, prose, section, simpleTable } from "../widgets.js";
 import { operatorButton } from "./detail.js";
 
 export const partCost = (part) => (part ? (part.estimated ? "≈ " : "") + cost(part.cost, part.measure) : UNKNOWN);
@@ -24,7 +24,7 @@ function outputText({ label: name, outputs }, reference) {
   const gravity = (output) => (output.non_finite ? Infinity : (output.relative_error ?? Infinity));
   const [worst] = outputs.toSorted((a, b) => gravity(b) - gravity(a) || 0);
   if (!worst) return UNKNOWN;
-  if (worst.problem) return worst.problem;
+  if (worst.problem) return prose(worst.problem);
   if (worst.non_finite) return `${plural(worst.non_finite, "element")} NaN or infinite`;
   if (worst.max_absolute_error === 0) return "identical";
   const relative = worst.relative_error == null ? "" : `relative error ${worst.relative_error.toExponential(1)}, `;
@@ -81,15 +81,29 @@ export function defineLayerDetails({ side_by_side: table, profiles }) {
   });
 }
 
-export function providersView({ side_by_side: table, profiles }, openProfile) {
+/** A language model has no layers in common, but each provider has its two rates. */
+function phaseTable({ llm, profiles }) {
+  const places = [...groupBy(profiles, providerOf)];
+  const rate = (phase, [, own]) => own.find((it) => it.phase === phase && it.tokens_per_s != null)?.tokens_per_s;
+  const columns = [
+    ["Provider", ([name]) => label(name ?? ""), "wide"],
+    ["Prefill, tokens/s", (place) => decimal(rate("prefill", place)), "number"],
+    ["Decode, tokens/s", (place) => decimal(rate("decode", place)), "number"],
+  ];
+  return llm && places.length > 1 && simpleTable(columns, places);
+}
+
+export function providersView(report, openProfile) {
+  const { side_by_side: table, profiles, page } = report;
   const profileOf = (provider) => profiles.find((profile) => profile.label === provider.label);
-  if (!table?.providers.every(profileOf)) return null;
-  const note = table.layers.length > 0 && "Operators are aligned through the model's nodes; only a clear lead is a win";
-  return section(
-    "providers",
-    "Providers side by side",
-    note,
-    contenders(table, profileOf, openProfile),
-    layerTable(table),
-  );
+  const isWhole = table?.providers.every(profileOf);
+  const content = [
+    ...page.fastest.map((sentence) => h("p.fastest", sentence)),
+    phaseTable(report),
+    isWhole && contenders(table, profileOf, openProfile),
+    isWhole && layerTable(table),
+  ];
+  const note =
+    table?.layers.length > 0 && "Operators are aligned through the model's nodes; only a clear lead is a win";
+  return content.some(Boolean) && section("providers", "Providers side by side", note, content);
 }

@@ -2,7 +2,7 @@
 
 import { h, label } from "../dom.js";
 import { time } from "../format.js";
-import { sum, typicalLatency } from "../report.js";
+import { meanStep, typicalLatency } from "../report.js";
 import { legend, section, simpleTable, stackedBar } from "../widgets.js";
 import { isCluster, shareParts, verdictName } from "./overview.js";
 
@@ -10,9 +10,10 @@ export function ranksView(report, openProfile) {
   const profiles = report.profiles.filter((profile) => profile.shares);
   if (profiles.length < 2) return null;
   const slow = new Set(report.overall.slow_ranks.map((rank) => rank.label));
-  const stepTime = ({ steps }) =>
-    steps.length ? sum(steps, (step) => step.computing_ns + step.communication_ns + step.free_ns) / steps.length : null;
   const timeColumn = (title, of) => profiles.some((it) => of(it) != null) && [title, (it) => time(of(it)), "number"];
+  const hasSteps = profiles.every(({ steps }) => steps.length > 0);
+  const waiting = ({ communication, steps }) =>
+    communication?.wait_ns && communication.wait_ns / (hasSteps ? steps.length : 1);
   const name = (profile) => [
     h("button.link", { onclick: () => openProfile(profile) }, label(profile.label)),
     slow.has(profile.label) && h("span.chip.slow", "slow"),
@@ -21,8 +22,8 @@ export function ranksView(report, openProfile) {
   const columns = [
     [title, name, "text"],
     ["The device's time", (profile) => stackedBar(shareParts(profile)), "wide"],
-    timeColumn("Step", stepTime) || timeColumn("Latency", typicalLatency),
-    timeColumn("Waiting", (profile) => profile.communication?.wait_ns),
+    timeColumn("Mean step", meanStep) || timeColumn("Latency", typicalLatency),
+    timeColumn(hasSteps ? "Waiting, a step" : "Waiting, in all", waiting),
     ["Verdict", (profile) => verdictName(profile.verdict), "text"],
   ];
   const limit = 16;

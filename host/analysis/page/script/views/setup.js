@@ -10,6 +10,9 @@ import { compilationFacts } from "./placement.js";
 
 export const fileName = (path) => path.split(/[\\/]/).filter(Boolean).at(-1) ?? path;
 
+/** A model from the hub is `REPO:FILE`, and most such files are called `model.onnx`. */
+export const modelTitle = (name) => /^([^:]{2,}):/.exec(name)?.[1] ?? fileName(name);
+
 const optional = (value, format) => value != null && format(value);
 
 export function modelFacts(model) {
@@ -17,7 +20,7 @@ export function modelFacts(model) {
     h("div", `${name} ${element_type}[${shape.join("×")}]`, value != null && ` = ${value}`),
   );
   return facts([
-    ["File", fileName(model.name)],
+    ["File", model.name],
     ["SHA-256", model.sha256.slice(0, 16)],
     ["Revision", model.revision?.slice(0, 12)],
     ["Weights", [optional(model.weight_bytes, bytes), model.precision].filter(Boolean).join(", ")],

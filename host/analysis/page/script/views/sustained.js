@@ -4,7 +4,7 @@ import { linearAxis, plot } from "../chart.js";
 import { fill, h, label, svg } from "../dom.js";
 import { UNKNOWN, bytes, decimal, joules, percent, plural, signed, tickFormat, time, watts, words } from "../format.js";
 import { most } from "../report.js";
-import { facts, pair, part, section, simpleTable } from "../widgets.js";
+import { facts, pair, part, prose, section, simpleTable } from "../widgets.js";
 
 export const STAND_IN = "Stand-in sensors: files under WMK_DEVICE_TREE were read, and not the machine";
 
@@ -70,7 +70,7 @@ function energyTable(energy) {
     ["Channel", (it) => label(it.channel), "text"],
     [
       "Covers",
-      (it) => [it.covers, it.problem && h("div.note", `${words(it.problem[0])}${it.problem.slice(1)}`)],
+      (it) => [it.covers, it.problem && h("div.note", prose(`${words(it.problem[0])}${it.problem.slice(1)}`))],
       "remarks",
     ],
     column("Power", "watts", watts),

@@ -9,11 +9,11 @@ import { pair, section } from "../widgets.js";
 /** Each line has a mark as well as a colour of its own, in charts.css. */
 const LINE_MARKS = ["●", "■", "▲", "◆", "▼", "★"];
 
+const areNumbers = (values) => values.every((value) => Number.isFinite(Number(value)));
+
 function sweepChart({ key, values, lines }, { valueOf, format, upAxis, rangeOf, winners }, showSetting) {
   const place = (setting) => values.indexOf(setting.values[key]);
   const highest = most(lines.flat(), (setting) => rangeOf?.(setting)?.high ?? valueOf(setting));
-  // Only numbers have anything between them for a line to stand for.
-  const isNumeric = values.every((value) => Number.isFinite(Number(value)));
   function draw(x, y, line, index) {
     const left = (setting) => x(place(setting)) + (index - (lines.length - 1) / 2) * 10;
     const mark = (setting) => {
@@ -26,8 +26,10 @@ function sweepChart({ key, values, lines }, { valueOf, format, upAxis, rangeOf, 
         svg("text.glyph.middle", at, LINE_MARKS[index]),
       );
     };
-    const points = line.map((setting) => `${left(setting)},${y(valueOf(setting))}`).join(" ");
-    return svg(`g.line-${index}`, isNumeric && svg("polyline.trend", { points }), line.map(mark));
+    const ordered = line.toSorted((a, b) => place(a) - place(b));
+    const points = ordered.map((setting) => `${left(setting)},${y(valueOf(setting))}`).join(" ");
+    // Only numbers have anything between them for a line to stand for.
+    return svg(`g.line-${index}`, areNumbers(values) && svg("polyline.trend", { points }), ordered.map(mark));
   }
   return plot({
     description: `Each setting by ${key}; the table below has the same figures`,
@@ -44,7 +46,10 @@ function sweepChart({ key, values, lines }, { valueOf, format, upAxis, rangeOf, 
 }
 
 export function sweepCharts({ settings, varied, best, best_throughput }, showSetting) {
-  const valuesOf = (key) => [...new Set(settings.map((setting) => setting.values[key]))];
+  function valuesOf(key) {
+    const typed = [...new Set(settings.map((setting) => setting.values[key]))];
+    return areNumbers(typed) ? typed.toSorted((a, b) => a - b) : typed;
+  }
   const [key] = varied.toSorted((a, b) => valuesOf(b).length - valuesOf(a).length);
   const lineName = (setting) => varied.flatMap((it) => (it === key ? [] : `${it}=${setting.values[it]}`)).join(" ");
   const timed = settings.filter((setting) => setting.latency_ns && !setting.device.emulated);

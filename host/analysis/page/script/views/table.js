@@ -38,13 +38,25 @@ function operatorColumns(profile, rows, by) {
     nameColumn("Name", shownName),
     by === "operator" && { key: "type", title: "Type", kind: "text", value: (row) => row.op_type || null },
     { key: "device", title: varies("device") ? "Device" : null, kind: "text", value: (row) => deviceName(row.device) },
-    { key: "precision", title: varies("precision") ? "Precision" : null, kind: "text", value: (row) => row.precision },
+    {
+      key: "precision",
+      title: varies("precision") ? "Precision" : null,
+      kind: "text.secondary",
+      value: (row) => row.precision,
+    },
     numberColumn("operators", "Operators", (row) => row.operators, exact),
     numberColumn("calls", "Calls", (row) => row.calls, exact),
     { ...costColumn("mean", "Mean call"), kind: "number.secondary" },
     { ...costColumn("p90", "p90"), kind: "number.secondary" },
-    numberColumn("gflops", "GFLOP/s", (row) => row.efficiency?.gflops ?? row.gflops, decimal),
+    {
+      ...numberColumn("gflops", "GFLOP/s", (row) => row.efficiency?.gflops ?? row.gflops, decimal),
+      kind: "number.secondary",
+    },
     costColumn("per_run", perRunTitle(profile)),
+    {
+      ...numberColumn("time", "In time", (row) => (row.measure === "cycles" ? row.time_ns?.per_run : null)),
+      cell: (row) => costText({ ...row, measure: "time_ns" }),
+    },
     ranking && numberColumn(ranking.name, rankingTitle(profile), ranked, (value) => metric(value, ranking.unit)),
     {
       key: "share",

@@ -6,7 +6,7 @@ export const [RULER_PIXELS, EVENT_PIXELS, TRACK_PADDING] = [24, 20, 5];
 const COUNTER_ROWS = 2;
 /** Deeper events share the last row. */
 const MAX_ROWS = 10;
-const MAX_TRACKS = 48;
+const [MAX_TRACKS, MAX_COUNTERS] = [48, 25];
 
 /** Gives each event the first row below all that it overlaps, and returns the number of rows. */
 function stackRows(events, limit) {
@@ -25,7 +25,7 @@ function gapsOf(events, isIdle) {
   let last = null;
   for (const event of events.filter(({ operator }) => operator)) {
     if (last && event.start > last.end && isIdle(last, event))
-      gaps.push({ start: last.end, end: event.start, row: event.row, after: last });
+      gaps.push({ start: last.end, end: event.start, row: event.row, after: last, next: event });
     if (!last || event.end > last.end) last = event;
   }
   return gaps;
@@ -62,10 +62,16 @@ function eventsOf(profile) {
     };
   });
   const eventsById = new Map(drawn.map((event) => [event.id, event]));
+  // A kernel may be drawn on its stream as well as on its queue, and only one of the two has the flow.
+  const callOf = (event) => (event.operator ? `${event.operator.id} ${event.start} ${event.end}` : event);
+  const copies = groupBy(drawn, callOf);
+  const launched = new Set(profile.timeline.flows.map(([, dispatch]) => dispatch));
   for (const [launch, dispatch] of profile.timeline.flows.map((ids) => ids.map((id) => eventsById.get(id)))) {
     if (!launch || !dispatch) continue;
     launch.links.push({ relation: "Launches", event: dispatch });
-    dispatch.links.push({ relation: "Launched by", event: launch });
+    const isItsCopy = (event) => event === dispatch || !launched.has(event.id);
+    for (const event of copies.get(callOf(dispatch)).filter(isItsCopy))
+      event.links.push({ relation: "Launched by", event: launch });
   }
   return drawn.sort((a, b) => a.start - b.start || b.duration - a.duration || !!a.operator - !!b.operator);
 }
@@ -92,8 +98,12 @@ function openingView(all, [first, last]) {
 }
 
 function arrange(measure, all, isIdle) {
-  const size = (track) => track.events.length + track.points.length;
-  const busiest = new Set(all.toSorted((a, b) => size(b) - size(a)).slice(0, MAX_TRACKS));
+  const largest = (key, limit) =>
+    all
+      .filter((track) => track[key].length > 0)
+      .sort((a, b) => b[key].length - a[key].length)
+      .slice(0, limit);
+  const busiest = new Set([...largest("events", MAX_TRACKS), ...largest("points", MAX_COUNTERS)]);
   const tracks = all.filter((track) => busiest.has(track));
   let height = 0;
   for (const track of tracks) {
@@ -130,11 +140,15 @@ export function timelineLayouts(profile) {
   const byTrack = groupBy(events, (event) => event.track);
   const counters = new Map(profile.timeline.counters.map(({ track, points }) => [track, points]));
   const tracks = profile.tracks
-    .map((track, index) => ({ ...track, events: byTrack.get(index) ?? [], points: counters.get(index) ?? [] }))
-    .filter((track) => track.events.length + track.points.length > 0);
+    .map((track, index) => ({
+      ...track,
+      total: track.events,
+      events: byTrack.get(index) ?? [],
+      points: counters.get(index) ?? [],
+    }))
+    .filter((track) => track.total + track.events.length + track.points.length > 0);
   const byClock = groupBy(tracks, (track) => (track.timebase === "cycles" ? "cycles" : "time_ns"));
-  return [...byClock].map(([measure, alike]) => ({
-    ...arrange(measure, alike, isIdle),
-    omissions: byClock.size > 1 ? [] : omissions,
-  }));
+  const layouts = [...byClock].map(([measure, alike]) => arrange(measure, alike, isIdle));
+  const drawn = layouts.filter((layout) => layout.tracks.length > 0);
+  return drawn.map((layout) => ({ ...layout, omissions: drawn.length > 1 ? [] : omissions }));
 }

@@ -1,10 +1,12 @@
 // Draws the visible part of a timeline.
 
 import { fitText, ticks } from "../chart.js";
-import { cost, count, tickFormat } from "../format.js";
-import { most } from "../report.js";
+import { cost, tickFormat } from "../format.js";
+import { groupBy, most } from "../report.js";
 import { EVENT_PIXELS, RULER_PIXELS, TRACK_PADDING } from "./timeline-layout.js";
 
+/** More linked events get one frame and one curve for each row, since theirs would merge into a blot. */
+const MOST_CURVES = 8;
 const BOX_PIXELS = EVENT_PIXELS - 2;
 
 export function paintTimeline(pen, layout, { from, to, selected }) {
@@ -84,7 +86,7 @@ function paintEvents({ context, colour, fillOf, box }, events) {
   }
 }
 
-function paintCounter({ context, colour, full, x }, { points, top, height, unit }) {
+function paintCounter({ context, colour, full, x }, { points, top, height }) {
   const [peak, floor] = [most(points, ([, value]) => value), -most(points, ([, value]) => -value)];
   const y = (value) => top + height - 1 - ((value - floor) / (peak - floor || 1)) * (height - TRACK_PADDING - 1);
   const within = (moment) => Math.max(-1, Math.min(full + 1, x(moment)));
@@ -97,13 +99,13 @@ function paintCounter({ context, colour, full, x }, { points, top, height, unit 
   context.lineTo(full, y(0));
   context.fillStyle = colour("frame");
   context.fill();
-  context.fillStyle = colour("text");
-  fitText(context, `peak ${count(peak)} ${unit ?? ""}`, 4, top + 12, full);
 }
 
 function paintSelection({ context, colour, box, x }, selected) {
   Object.assign(context, { strokeStyle: colour("text"), fillStyle: colour("text"), lineWidth: 1.5 });
-  const linked = selected.links.map((link) => link.event).filter((event) => event.lane);
+  const each = selected.links.map((link) => link.event).filter((event) => event.lane);
+  const rows = [...groupBy(each, (event) => event.top).values()];
+  const linked = each.length > MOST_CURVES ? rows.map((row) => ({ ...row[0], end: most(row, (it) => it.end) })) : each;
   for (const event of [selected, ...linked]) {
     const [left, extent] = box(event);
     if (extent >= 0) context.strokeRect(left - 0.5, event.top - 0.5, Math.max(extent, 2), BOX_PIXELS + 1);

@@ -1,13 +1,12 @@
 // The timeline: zoom, pan, and the detail of one event.
 
-import { recall, remember } from "../address.js";
+import { navigate, recall, remember } from "../address.js";
 import { surface } from "../chart.js";
 import { fill, h, label } from "../dom.js";
-import { cost, exact, moment, plural } from "../format.js";
-import { sum } from "../report.js";
+import { cost, count, exact, moment, plural } from "../format.js";
+import { most, sum } from "../report.js";
 import { facts, hideTip, legend, section, showTip } from "../widgets.js";
 import { showOperator } from "./detail.js";
-import { prose } from "./findings.js";
 import { EVENT_PIXELS, RULER_PIXELS, timelineLayouts } from "./timeline-layout.js";
 import { paintRuler, paintTimeline } from "./timeline-paint.js";
 import { toneLegend } from "./top.js";
@@ -15,6 +14,21 @@ import { toneLegend } from "./top.js";
 const HINT = "Drag to pan · Ctrl + wheel or + − to zoom · arrow keys step through events";
 /** How near, in pixels, a click must be to an event, and how far a press must move to be a drag. */
 const SLOP = 3;
+const LINKS_LISTED = 4;
+
+const rangeKey = (measure) => (measure === "cycles" ? "cycles" : "range");
+
+/** Goes to a stretch of a profile's timeline, and selects the event with this `id`. */
+export function showInTimeline(profile, { start, duration, id }, measure) {
+  const range = [Math.floor(start - duration / 4), Math.ceil(start + duration * 1.25)].join();
+  navigate({ profile: profile.index || null, [rangeKey(measure)]: range, event: id, open: null, at: "timeline" });
+}
+
+function trackLabel({ name, height, points, total, unit }) {
+  const kept = points.length < total && ` in ${exact(points.length)} of ${plural(total, "sample")}`;
+  const peak = points.length > 0 && ["peak ", count(most(points, ([, value]) => value)), unit && ` ${unit}`, kept];
+  return h("div", { style: { height: `${height}px` } }, label(name), peak && h("span.note.peak", peak));
+}
 
 /** The stretch in view, kept within the layout's extent. */
 function viewport({ extent: [first, last] }, changed) {
@@ -42,7 +56,7 @@ function eventDetail(profile, event, measure, select) {
     other.lane ? h("button.link.linked", { onclick: () => select(other) }, label(other.name)) : label(other.name),
   ];
   const launch = event.links.find(({ relation }) => relation === "Launched by")?.event;
-  const { operator } = event;
+  const [{ operator }, others] = [event, event.links.length - LINKS_LISTED];
   return [
     h("h3", label(event.name), operator && h("button", { onclick: () => showOperator(profile, operator) }, "Operator")),
     facts([
@@ -50,7 +64,8 @@ function eventDetail(profile, event, measure, select) {
       ["Start", moment(event.start, measure)],
       ["Track", label(event.lane.name)],
       ["Run", event.run],
-      ...event.links.slice(0, 4).map(link),
+      ...event.links.slice(0, LINKS_LISTED).map(link),
+      others > 0 && ["And", `${exact(others)} more in this timeline`],
       ["After its launch", launch && cost(event.start - launch.start, measure)],
       ["In full", h("code", `--event ${event.id}`)],
     ]),
@@ -103,7 +118,7 @@ function pointerHandlers(layout, view, select) {
     },
     onpointerup(event) {
       const item = under(event);
-      if (drag && !drag.hasMoved) select(item?.links ? item : null);
+      if (drag && !drag.hasMoved) select(item?.next ?? item);
       drag = null;
     },
     onpointercancel: () => (drag = null),
@@ -121,7 +136,7 @@ function pointerHandlers(layout, view, select) {
 
 function timeline(profile, layout) {
   const { measure, extent, opening, tracks } = layout;
-  const key = measure === "cycles" ? "cycles" : "range";
+  const key = rangeKey(measure);
   const [range, detail] = [h("span.note.range"), h("div.event", { role: "status" })];
   const view = viewport(layout, () => {
     fill(range, `${cost(view.to - view.from, measure)} in view`);
@@ -129,7 +144,7 @@ function timeline(profile, layout) {
     repaint();
     ruler.repaint();
     if (!canvas.isConnected) return;
-    remember({ [key]: `${Math.round(view.from)},${Math.round(view.to)}`, at: "timeline" }, { isGesture: true });
+    remember({ [key]: `${Math.round(view.from)},${Math.round(view.to)}` }, { isGesture: true });
   });
 
   function select(event) {
@@ -139,6 +154,13 @@ function timeline(profile, layout) {
     const isOutside = event && (event.end < view.from || event.start > view.to);
     if (isOutside) view.pan((event.start - view.at(0.5)) / (view.to - view.from));
     else repaint();
+    if (canvas.isConnected) remember({ event: event?.id }, { isGesture: true });
+    if (event) requestAnimationFrame(() => scrollToLane(event));
+  }
+
+  function scrollToLane({ top }) {
+    const room = lanes.clientHeight - RULER_PIXELS - EVENT_PIXELS;
+    if (top < lanes.scrollTop || top > lanes.scrollTop + room) lanes.scrollTop = top - room / 2;
   }
 
   const zoom = (factor) => view.zoom(factor, view.selected ? (view.selected.start + view.selected.end) / 2 : undefined);
@@ -173,6 +195,7 @@ function timeline(profile, layout) {
   const [from, to] = (recall(key) ?? "").split(",").map(Number);
   if (Number.isFinite(to - from) && to > from) view.show(from, to);
   else view.fit(...(opening?.extent ?? extent));
+  select(tracks.flatMap((track) => track.events).find((event) => String(event.id) === recall("event")));
 
   const action = (name, text, onclick) => h("button", { "aria-label": name, onclick }, text);
   const buttons = h(
@@ -182,8 +205,7 @@ function timeline(profile, layout) {
     opening && action(null, opening.title, () => view.fit(...opening.extent)),
     action(null, "All", () => view.fit(...extent)),
   );
-  const names = tracks.map((track) => h("div", { style: { height: `${track.height}px` } }, label(track.name)));
-  const lanes = h("div.lanes", h("div.corner"), ruler.canvas, h("div.labels", names), canvas);
+  const lanes = h("div.lanes", h("div.corner"), ruler.canvas, h("div.labels", tracks.map(trackLabel)), canvas);
   const tones = tracks.flatMap((track) => [...new Set(track.events.map((event) => event.tone))]);
   const keys = [
     tones.includes("frame") && { tone: "frame", title: "Scope, task or host call" },
@@ -191,7 +213,7 @@ function timeline(profile, layout) {
     layout.omissions.length > 0 && { tone: "muted", title: "Events left out" },
   ];
   const legends = h("div.keys", toneLegend(tones, true), legend(keys.filter(Boolean)));
-  const omitted = layout.omitted > 0 && h("p.note", `${plural(layout.omitted, "quieter track")} not drawn.`);
+  const omitted = layout.omitted > 0 && h("p.note.omitted", `${plural(layout.omitted, "more track")} not drawn.`);
   return h(
     "div.timeline",
     h("div.tools", range, buttons),
@@ -209,7 +231,7 @@ export function timelineView(profile) {
     return section(
       "timeline",
       "Timeline",
-      prose("The report holds none of this profile's events; `--trace` exports them all"),
+      "The report holds none of this profile's events; `--trace` exports them all",
     );
   if (layouts.length === 0) return null;
   const { events, counters, total_events } = profile.timeline;
@@ -219,7 +241,7 @@ export function timelineView(profile) {
   return section(
     "timeline",
     "Timeline",
-    prose(note),
+    note,
     layouts.map((layout) => timeline(profile, layout)),
   );
 }

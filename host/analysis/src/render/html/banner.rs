@@ -3,8 +3,9 @@
 use serde::Serialize;
 use wmk_plugin_api::{Finding, TimeBasis};
 
+use crate::accuracy::judge::breakage;
 use crate::codes::{self, Code};
-use crate::report::{Diff, Profile, Report, Sweep};
+use crate::report::{Accuracy, Diff, Profile, Report, Sweep};
 use crate::units::plural;
 
 /// The title for each finding that it shows, the gravest first.
@@ -21,7 +22,7 @@ const TITLES: [(Code, &str); 9] = [
 ];
 /// Their advice says how far to trust the page, so it is shown too.
 const WITH_ADVICE: [Code; 2] = [codes::BUSY_MACHINE, codes::SIMULATED];
-const LABELS_NAMED: usize = 3;
+pub const LABELS_NAMED: usize = 3;
 
 #[derive(Serialize)]
 pub struct Notice {
@@ -38,7 +39,21 @@ pub fn shows(code: &str) -> bool {
 
 pub fn of_report(report: &Report) -> Vec<Notice> {
     let findings = |it: &Profile| estimate(it).into_iter().chain(it.findings.iter().cloned()).collect();
-    let mut notices = caveats(report.profiles.iter().map(|it| (&*it.label, findings(it))).collect());
+    let is_alone = report.profiles.len() == 1;
+    let mut notices = Vec::new();
+    for profile in &report.profiles {
+        let about = (!is_alone).then(|| profile.label.clone());
+        notices.extend(wrong_outputs(profile.accuracy.as_ref(), about.clone()));
+        // The overview has a target's caveats beside its fit.
+        for caveat in profile.caveats.iter().filter(|_| profile.compiled.is_none()) {
+            notices.push(Notice {
+                title: "Caveat",
+                about: about.clone(),
+                text: format!("The model {}.", caveat.summary),
+            });
+        }
+    }
+    notices.extend(caveats(report.profiles.iter().map(|it| (&*it.label, findings(it))).collect()));
     for failure in &report.failures {
         notices.push(Notice { title: "Failed", about: Some(failure.subject.clone()), text: failure.message.clone() });
     }
@@ -46,7 +61,9 @@ pub fn of_report(report: &Report) -> Vec<Notice> {
 }
 
 pub fn of_diff(diff: &Diff) -> Vec<Notice> {
-    caveats(diff.comparisons.iter().map(|it| (&*it.after.label, it.findings.clone())).collect())
+    let about = |label: &String| (diff.comparisons.len() > 1).then(|| label.clone());
+    let wrong = diff.comparisons.iter().filter_map(|it| wrong_outputs(it.accuracy.as_ref(), about(&it.after.label)));
+    wrong.chain(caveats(diff.comparisons.iter().map(|it| (&*it.after.label, it.findings.clone())).collect())).collect()
 }
 
 pub fn of_sweep(sweep: &Sweep) -> Vec<Notice> {
@@ -54,6 +71,12 @@ pub fn of_sweep(sweep: &Sweep) -> Vec<Notice> {
     let text = "The sweep was stopped early. It holds what had been measured.".to_owned();
     notices.extend(sweep.interrupted.then_some(Notice { title: "Interrupted", about: None, text }));
     notices
+}
+
+fn wrong_outputs(accuracy: Option<&Accuracy>, about: Option<String>) -> Option<Notice> {
+    let accuracy = accuracy?;
+    let text = format!("Against {}, {}.", accuracy.reference, breakage(accuracy)?);
+    Some(Notice { title: "Wrong outputs", about, text })
 }
 
 fn estimate(profile: &Profile) -> Option<Finding> {
@@ -68,14 +91,13 @@ fn caveats(parts: Vec<(&str, Vec<Finding>)>) -> Vec<Notice> {
     let notice = |&(code, title): &(Code, &'static str)| {
         let mut found = parts.iter().flat_map(|(_, findings)| findings).filter(|it| code.is(it));
         let first = found.next()?;
-        let mut labels = Vec::from_iter(parts.iter().filter(|(_, findings)| code.is_in(findings)).map(|part| part.0));
+        let labels = Vec::from_iter(parts.iter().filter(|(_, findings)| code.is_in(findings)).map(|part| part.0));
         let mut text = first.message.clone();
         if codes::is_any(&WITH_ADVICE, code.name) {
             text += &format!(" {}", first.advice);
         }
         if found.clone().any(|other| other.message != first.message) {
             text += &format!(" (and {} more like it)", found.count());
-            labels.truncate(1);
         }
         let about =
             if labels.len() > LABELS_NAMED { plural(labels.len() as u64, "profile") } else { labels.join(", ") };

@@ -1,7 +1,9 @@
 //! One self-contained page: the sources in `page/`, and the report as JSON for them to draw.
 
 mod banner;
+mod cards;
 mod choices;
+mod graph;
 
 use std::io::{self, Write};
 
@@ -25,6 +27,7 @@ macro_rules! sources {
 
 const STYLES: &[&str] = sources!["style":
     "theme.css", "frame.css", "fills.css", "overview.css", "tables.css", "charts.css", "detail.css", "diff.css",
+    "graph.css",
 ];
 
 /// Each after those whose constants it needs while loading.
@@ -37,6 +40,8 @@ const SCRIPTS: &[&str] = sources!["script":
     "views/efficiency.js", "views/device.js", "views/ranks.js", "views/setup.js", "views/providers.js",
     "views/accuracy.js", "views/fix.js", "views/changes.js", "views/comparison.js", "views/sweep-chart.js",
     "views/sustained.js", "views/memory.js",
+    "views/graph-layout.js", "views/graph-colours.js", "views/graph-boxes.js", "views/graph-viewport.js",
+    "views/graph-detail.js", "views/graph.js",
     "report-page.js", "diff-page.js", "sweep-page.js", "main.js",
 ];
 
@@ -45,13 +50,11 @@ pub fn write_report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 pub fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
-    let choices = Choices { banner: banner::of_diff(diff), ..Choices::default() };
-    write_page("diff", serde_json::to_string(diff)?, choices, out)
+    write_page("diff", serde_json::to_string(diff)?, choices::of_diff(diff), out)
 }
 
 pub fn write_sweep(sweep: &Sweep, out: &mut dyn Write) -> io::Result<()> {
-    let choices = Choices { banner: banner::of_sweep(sweep), ..Choices::default() };
-    write_page("sweep", serde_json::to_string(sweep)?, choices, out)
+    write_page("sweep", serde_json::to_string(sweep)?, choices::of_sweep(sweep), out)
 }
 
 fn write_page(kind: &str, json: String, choices: Choices, out: &mut dyn Write) -> io::Result<()> {
