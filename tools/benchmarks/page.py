@@ -1,9 +1,9 @@
-"""Measure the page of a report with 10,000 operators, and the page and trace of a million-event capture.
+"""Measure the pages of 10,000 operators, of two graphs of 20,000 timed nodes, and of a million events with their trace.
 
 usage: page.py WMK
 
-Needs Linux, and `chromium` on the PATH. Exits with 1 unless the first page is drawn and has answered a sort within a
-second, and the second is under 5 MB.
+Needs Linux, and `chromium` on the PATH. Exits with 1 unless the first three are drawn and have answered a click within
+a second, and the last is under 5 MB.
 """
 
 import json
@@ -17,38 +17,60 @@ import time
 from pathlib import Path
 from typing import Any
 
-OPERATORS, RUNS, EVENTS, KERNELS, LOADS = 10_000, 4, 1_000_000, 500, 5
+OPERATORS, NODES, RUNS, EVENTS, KERNELS, LOADS = 10_000, 20_000, 4, 1_000_000, 500, 5
+TYPES = ("MatMul", "Add", "Softmax", "Gelu")
 FLAGS = (
     "--headless --remote-debugging-pipe --window-size=1366,768 --disable-gpu --no-first-run --disable-quic "
     "--disable-background-networking --disable-component-update --disable-sync"
 )
-# Milliseconds from the start of navigation until every view is drawn, and until a sort by name is drawn too.
+# Milliseconds from the start of navigation until every view is drawn, and until a click is answered too. It opens a
+# box of the graph, or else sorts the table by name.
 TIMING = """(async () => {
   const frame = () => new Promise(requestAnimationFrame);
   while (!document.body?.dataset.readyMs) await frame();
-  document.querySelector("#operators [data-key=name] button").click();
+  document.querySelector("#graph .closed, #operators [data-key=name] button").click();
   await frame();
   return [Number(document.body.dataset.readyMs), performance.now()];
 })()"""
 
 
-def write_operators(path: Path) -> None:
-    """An ONNX Runtime profile of a deep model, with shapes and a hierarchy."""
+def name_in_module(index: int) -> str:
+    return f"/encoder/layer.{index // 100}/block.{index // 4 % 25}/{TYPES[index % 4]}"
+
+
+def write_operators(path: Path, names: list[str]) -> None:
+    """An ONNX Runtime profile of a deep model, with shapes."""
     draw, events, now = random.Random(1), [], 0
     for _ in range(RUNS):
         start = now
-        for index in range(OPERATORS):
-            op_type, duration = ("MatMul", "Add", "Softmax", "Gelu")[index % 4], draw.randint(1, 20 + index % 300)
+        for index, name in enumerate(names):
+            op_type, duration = TYPES[index % 4], draw.randint(1, 20 + index % 300)
             shapes = [{"float": [1, 128, 64 * (1 + index % 7)]}]
             arguments = {"op_name": op_type, "provider": "CPUExecutionProvider", "node_index": str(index)}
-            name = f"/encoder/layer.{index // 100}/block.{index // 4 % 25}/{op_type}_kernel_time"
             more = {"input_type_shape": shapes, "output_type_shape": shapes}
-            events.append({"cat": "Node", "name": name, "ts": now, "dur": duration, "args": arguments | more})
+            event = {"cat": "Node", "name": f"{name}_kernel_time", "ts": now, "dur": duration}
+            events.append(event | {"args": arguments | more})
             now += duration + 1
         events.append({"cat": "Session", "name": "model_run", "ts": start, "dur": now - start, "args": {}})
         now += 10
     lines = (json.dumps(event | {"pid": 1, "tid": 1, "ph": "X"}) for event in events)
     path.write_text("[\n" + ",\n".join(lines) + "\n]\n")
+
+
+def write_graph_report(wmk: str, path: Path, is_flat: bool) -> None:
+    """A report with an operator for each node. A flat model has no modules, and no two stretches of it are alike."""
+    draw, profile = random.Random(3), path.with_suffix(".profile.json")
+    names = [f"node_{index}" if is_flat else name_in_module(index) for index in range(NODES)]
+    write_operators(profile, names)
+    report = json.loads(subprocess.check_output([wmk, "analyze", profile, "--format", "json"]))
+    for operator in report["profiles"][0]["operators"]:
+        operator["source_nodes"] = [operator["name"]]
+    nodes = []
+    for index, name in enumerate(names):
+        op_type = draw.choice(TYPES) if is_flat else TYPES[index % 4]
+        skip = (draw.randint(2, 12) if is_flat else 4) if op_type == "Add" else 1
+        nodes.append({"name": name, "op_type": op_type, "reads": [index - back for back in {1, skip} if back <= index]})
+    path.write_text(json.dumps(report | {"model": {"name": path.stem}, "graphs": [{"nodes": nodes}]}))
 
 
 def write_events(path: Path) -> None:
@@ -122,17 +144,24 @@ def main() -> int:
         wide, long, trace = folder / "operators.html", folder / "events.html", folder / "trace.json"
         write_events(kernels)
         plain_mb, traced_mb = analyze(wmk, kernels, "--html", long), analyze(wmk, kernels, "--trace", trace)
-        write_operators(profile)
+        write_operators(profile, [name_in_module(index) for index in range(OPERATORS)])
         analyze(wmk, profile, "--html", wide)
+        pages = {wide: f"{OPERATORS:,} operators", long: f"{EVENTS:,} events"}
+        for kind in ("in modules", "flat"):
+            report, page = folder / f"{kind}.json", folder / f"{kind}.html"
+            write_graph_report(wmk, report, kind == "flat")
+            started = time.monotonic()
+            analyze(wmk, report, "--html", page)
+            pages[page] = f"{NODES:,} nodes, {kind}, written in {time.monotonic() - started:.1f} s"
 
-        browser, sorted_ms = Browser(folder / "browser"), {}
+        browser, answered_ms = Browser(folder / "browser"), {}
         try:
-            for page, title in [(wide, f"{OPERATORS:,} operators"), (long, f"{EVENTS:,} events")]:
-                drawn, sorted_ms[page], cpu = map(
+            for page, title in pages.items():
+                drawn, answered_ms[page], cpu = map(
                     statistics.median, zip(*(browser.time_page(page) for _ in range(LOADS)), strict=True)
                 )
                 size = page.stat().st_size / 1e6
-                print(f"{title}: {size:.2f} MB, drawn in {drawn:.0f} ms, sorted by {sorted_ms[page]:.0f} ms")
+                print(f"{title}: {size:.2f} MB, drawn in {drawn:.0f} ms, answered by {answered_ms[page]:.0f} ms")
                 print(f"  CPU time of its main thread: {cpu:.0f} ms")
         finally:
             browser.process.terminate()
@@ -140,7 +169,8 @@ def main() -> int:
         print(
             f"trace: {trace.stat().st_size / 1e6:.0f} MB; peak memory {traced_mb:.0f} MB, and {plain_mb:.0f} MB without"
         )
-        return 0 if sorted_ms[wide] < 1000 and long.stat().st_size < 5e6 else 1
+        is_quick = all(answered_ms[page] < 1000 for page in pages if page != long)
+        return 0 if is_quick and long.stat().st_size < 5e6 else 1
 
 
 if __name__ == "__main__":
