@@ -10,7 +10,8 @@ import { hideTip } from "./widgets.js";
 async function readData({ textContent, dataset }) {
   if (dataset.encoding !== "gzip+base64") return JSON.parse(textContent);
   const packed = atob(textContent);
-  const gzip = new Uint8Array(packed.length).map((_, index) => packed.charCodeAt(index));
+  const gzip = new Uint8Array(packed.length);
+  for (let index = 0; index < packed.length; index++) gzip[index] = packed.charCodeAt(index);
   return new Response(new Blob([gzip]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
@@ -32,7 +33,8 @@ addEventListener("scroll", hideTip, { passive: true });
 try {
   const source = document.getElementById("data");
   const show = { report: showReport, diff: showDiff, sweep: showSweep }[source.dataset.kind];
-  show({ ...(await readData(source)), page: await readData(document.getElementById("choices")) });
+  const [data, page] = await Promise.all([source, document.getElementById("choices")].map(readData));
+  show({ ...data, page });
   // Charts are drawn in the frame after they are laid out.
   for (let frame = 0; frame < 2; frame++) await new Promise(requestAnimationFrame);
   document.body.dataset.readyMs = Math.round(performance.now());

@@ -21,11 +21,10 @@ function edgeShapes({ path, tip, isBack, isBorder }) {
 /** What a box or the heading of a frame says. A frame's contents show their own marks. */
 function boxButton(part, isOpen, { look, marks }) {
   const { text, tone, heat, bar } = look(part);
-  const own = isOpen
-    ? []
-    : [...new Set(nodesOf(part).flatMap((node) => node.marks ?? []))].map((index) => marks[index]);
+  const marked = isOpen ? [] : nodesOf(part).filter((node) => node.marks);
+  const own = [...new Set(marked.flatMap((node) => node.marks))].map((index) => marks[index]);
   // Its edges show where a node is at a border. A closed box would hide those within it.
-  const isSplit = new Set(nodesOf(part).flatMap((node) => node.device ?? [])).size > 1;
+  const isSplit = own.length > 0 && new Set(nodesOf(part).flatMap((node) => node.device ?? [])).size > 1;
   const signs = new Set(own.map((mark) => mark.kind).filter((kind) => kind !== "border" || isSplit));
   const count = part.children && plural(nodesOf(part).length, "node");
   const leftOut = isOpen && part.edges_left_out && `${plural(part.edges_left_out, "long edge")} not drawn`;

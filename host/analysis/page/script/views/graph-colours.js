@@ -9,10 +9,11 @@ const PRECISION_TONES = ["work", "dispatch", "transfer", "communication", "waiti
 /** Errors below the rounding of fp16 get no colour. */
 const FAINTEST_DB = 60;
 
-const leavesOf = (part) => (part.leaves ??= part.children?.flatMap(leavesOf) ?? [part]);
-
 /** Its nodes, without the model's inputs and outputs. */
-export const nodesOf = (part) => (part.nodes ??= leavesOf(part).filter((leaf) => leaf.node != null));
+export function nodesOf(part) {
+  if (!part.children) return part.node == null ? [] : [part];
+  return (part.nodes ??= [].concat(...part.children.map(nodesOf)));
+}
 
 const heatKey = (low, high, ...notes) => [
   h("div.heat-key.note", h("span", low), h("span", high)),
@@ -22,22 +23,20 @@ const heatKey = (low, high, ...notes) => [
 function byTime(profile, whole, shown) {
   const byId = operatorsById(profile);
   const { measure } = costedAlike(profile)[0];
-  const operatorsIn = (part) =>
-    nodesOf(part)
-      .flatMap((node) => node.operators ?? [])
-      .map((id) => byId.get(id));
-  const costIn = (rows) => sum(rows, (row) => (row.measure === measure ? costOf(row)?.per_run : 0));
-  const total = costIn(profile.operators) / (1 - (profile.unlisted_share ?? 0)) || 1;
-  const highest = most(shown, (part) => costIn(operatorsIn(part)));
+  const operatorsOf = (node) => (node.operators ?? []).map((id) => byId.get(id));
+  const costOfAll = (rows) => sum(rows, (row) => (row.measure === measure ? costOf(row)?.per_run : 0));
+  const costIn = (part) => (part.cost ??= part.children ? sum(part.children, costIn) : costOfAll(operatorsOf(part)));
+  const total = costOfAll(profile.operators) / (1 - (profile.unlisted_share ?? 0)) || 1;
+  const highest = most(shown, costIn);
+  const isEstimated = measure === "time_ns" && profile.operators.some((row) => row.time_basis === "estimated");
   function look(part) {
-    const rows = operatorsIn(part);
-    const [own, other] = [costIn(rows), rows.find((row) => row.measure && row.measure !== measure)];
-    if (!own) return { text: part.children ? null : other ? costText(other) : part.fused_into != null && "fused" };
-    const about = rows.some((row) => row.time_basis === "estimated") && measure === "time_ns" ? "≈ " : "";
+    const own = costIn(part);
+    const other = operatorsOf(part).find((row) => row.measure && row.measure !== measure);
+    if (!own) return { text: other ? costText(other) : part.fused_into != null && "fused" };
     const share = part.children ? ` · ${percent(own / total)}` : "";
-    return { text: about + cost(own, measure) + share, heat: Math.sqrt(own / highest) };
+    return { text: (isEstimated ? "≈ " : "") + cost(own, measure) + share, heat: Math.sqrt(own / highest) };
   }
-  const apart = 1 - costIn(operatorsIn(whole)) / total;
+  const apart = 1 - costIn(whole) / total;
   const notes = [
     `Shares are of ${wholeName({ ...profile, ranked_by: null }, { measure })}.`,
     apart >= 0.005 && `${percent(apart)} of that is in operators that stand for no node here.`,

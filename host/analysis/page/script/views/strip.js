@@ -79,8 +79,13 @@ export function stripView(profile) {
     context.fillStyle = colour("faint");
     const untold = `${plural(unplaced.length, "node")} ran here, and the capture doesn't say when or for how long`;
     if (unplaced.length > 0) fitText(context, untold, 6, bandTop("cpu") - 12, full - 12);
+    let last = {};
     ordered.forEach((operator, index) => {
       const height = Math.max(1, (sizeOf(operator) / tallest) * (LANE_PIXELS - BAND_PIXELS - 10));
+      // Of the many operators in one pixel, those behind a taller one can't be seen.
+      const [pixel, { device }] = [Math.floor(index * step), operator];
+      if (pixel === last.pixel && device === last.device && height <= last.height && index !== current) return;
+      last = { pixel, device, height };
       context.fillStyle = colour(index === current ? "text" : operatorTone(profile, operator));
       context.fillRect(index * step, bandTop(operator.device) - 2 - height, Math.max(step - 1, 1), height);
     });
