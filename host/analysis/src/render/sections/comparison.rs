@@ -2,7 +2,7 @@
 
 use super::{cell, findings};
 use crate::accuracy::judge::breakage;
-use crate::compare::{held_back, side_by_side};
+use crate::compare::held_back;
 use crate::prose::word;
 use crate::render::View;
 use crate::render::document::{Column, Document, Table};
@@ -211,7 +211,6 @@ pub(super) fn signed_percent(percent: f64) -> String {
 }
 
 pub fn providers(document: &mut Document, report: &Report) {
-    document.fact("Speed", side_by_side::fastest(report));
     let Some(SideBySide { providers, reference, layers }) = &report.side_by_side else { return };
     let is_emulated = |label: &str| report.profiles.iter().any(|it| it.label == label && it.device.emulated);
     document

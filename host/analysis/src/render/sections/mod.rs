@@ -40,6 +40,7 @@ pub fn report(report: &Report, view: &View) -> Document {
     placement::targets(&mut document, report);
     report.fix.iter().for_each(|it| fix::steps(&mut document, it));
     llm::headline(&mut document, report);
+    document.fact("Speed", crate::compare::side_by_side::fastest(report));
     overview::model(&mut document, report);
     let is_live = report.profiles.iter().any(|profile| profile.live.is_some() || profile.compiled.is_some());
     let shown: Vec<&Profile> = match report.profiles.len() > MOST_IN_FULL && !view.explain && !is_live {
