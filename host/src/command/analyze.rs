@@ -61,9 +61,14 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
         .map(|spec| models::open_one(environment, spec, &arguments.source.options()))
         .transpose()?;
 
-    let (plugin, warmup, clock_mhz) = (arguments.plugin.clone(), arguments.warmup, arguments.clock_mhz);
-    let mut importer =
-        Importer::new(environment, import::Options { plugin, warmup, clock_mhz, ..output.import_options() })?;
+    let options = import::Options {
+        plugin: arguments.plugin.clone(),
+        warmup: arguments.warmup,
+        clock_mhz: arguments.clock_mhz,
+        skips_timeline: !output.has_timeline(),
+        ..output.import_options()
+    };
+    let mut importer = Importer::new(environment, options)?;
     let mut report = importer.read(paths)?;
     output.check_paths(report.source_files().chain(model.iter().flat_map(|model| model.files())))?;
     if let Some(model) = &model {

@@ -125,6 +125,11 @@ impl Output {
         self.format.into()
     }
 
+    /// Whether the user asked for a format or a file that holds the timeline.
+    pub fn has_timeline(&self) -> bool {
+        matches!(self.format(), Format::Json | Format::Jsonl) || self.output.is_some() || self.html.is_some()
+    }
+
     pub fn import_options(&self) -> import::Options {
         import::Options { event: self.event, wants_trace: self.trace.is_some(), ..import::Options::default() }
     }

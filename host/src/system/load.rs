@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 /// The system counts CPU time in ticks of 10 to 16 ms, so a shorter window can't tell a busy core from an idle one.
 const SHORTEST_WINDOW: Duration = Duration::from_millis(250);
+const TICK: Duration = Duration::from_millis(16);
 
 /// Seconds of CPU time so far, summed over the cores that this process may use.
 #[derive(Clone, Copy)]
@@ -42,10 +43,11 @@ impl Window {
         Self(Instant::now(), cpu_times())
     }
 
-    /// A short window that looks busy is kept open until it can tell: other programs go on while this one sleeps.
+    /// A short window that looks busy is kept open until it can tell: other programs go on while this one sleeps, and
+    /// one stray tick soon counts for little.
     pub fn close(self, is_busy: impl Fn(&Load) -> bool) -> Load {
-        if is_busy(&self.load()) {
-            std::thread::sleep(SHORTEST_WINDOW.saturating_sub(self.0.elapsed()));
+        while self.0.elapsed() < SHORTEST_WINDOW && is_busy(&self.load()) {
+            std::thread::sleep(TICK);
         }
         self.load()
     }

@@ -28,6 +28,7 @@ const MOST_RECORDS_TO_OVERLAP: usize = 200_000;
 pub struct ImportTask {
     pub readings: Vec<Reading>,
     pub event: Option<u64>,
+    pub skips_timeline: bool,
     /// The file to append trace events to.
     pub trace_part: Option<PathBuf>,
     /// How many profiles came before this task's.
@@ -117,7 +118,7 @@ fn take(capture: Capture, reading: &Reading, task: &ImportTask, index: usize) ->
         append_trace(part, &capture, index, &label).map_err(|error| Error::unwritable(part, error))?;
     }
 
-    let window = WINDOWS.get(index).copied().unwrap_or(LATER_WINDOW);
+    let window = if task.skips_timeline { 0 } else { WINDOWS.get(index).copied().unwrap_or(LATER_WINDOW) };
     let options =
         reduce::Options { warmup: request.warmup, live: reading.provider.is_some(), window, event: task.event };
     let mut reduced = tracing::info_span!("reduce").in_scope(|| reduce::reduce(capture, &options));

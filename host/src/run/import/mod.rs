@@ -32,6 +32,8 @@ pub struct Options {
     pub clock_mhz: Option<f64>,
     pub event: Option<u64>,
     pub wants_trace: bool,
+    /// Nothing that is written has a timeline.
+    pub skips_timeline: bool,
 }
 
 /// Reads captures, and keeps what only their events could give: the trace, and the event asked for.
@@ -194,8 +196,14 @@ impl<'a> Importer<'a> {
         self.trace_parts.extend(trace_part.clone());
         let task = |work_dir: &Path| {
             let readings = claims[outcomes.len()..].iter().map(|claim| self.reading(claim, work_dir)).collect();
-            let (event, earlier_profiles) = (self.options.event, self.profiles_read);
-            Task::Import(ImportTask { readings, event, trace_part, earlier_profiles })
+            let Options { event, skips_timeline, .. } = self.options;
+            Task::Import(ImportTask {
+                readings,
+                event,
+                skips_timeline,
+                trace_part,
+                earlier_profiles: self.profiles_read,
+            })
         };
         let mut worker = Worker::start_with(&Launch::of(plugin), self.timeout, task, use_huge_pages)?;
         for claim in &claims[outcomes.len()..] {
