@@ -38,10 +38,15 @@ fn assert_holds(opened: &Value, stored: &Value, place: &str) {
 #[test]
 fn every_frozen_report_opens_whole() {
     let sandbox = sandbox!();
-    let first = ["latency", "profile", "cycles", "queues", "ranks", "scopes"].map(|kind| format!("1.0/{kind}.json.gz"));
-    let second =
-        ["check", "simulated", "accuracy", "llm", "pipeline", "pytorch"].map(|kind| format!("1.1/{kind}.json.gz"));
-    for name in first.into_iter().chain(second) {
+    let releases = [
+        ("1.0", "latency profile cycles queues ranks scopes"),
+        ("1.1", "check simulated accuracy llm pipeline pytorch"),
+        ("1.2", "fix cut goal fix-llm stages tokens machines webgpu sustained"),
+    ];
+    let files = |(release, kinds): (&'static str, &'static str)| {
+        kinds.split(' ').map(move |kind| format!("{release}/{kind}.json.gz"))
+    };
+    for name in releases.into_iter().flat_map(files) {
         let open = |options: &str| {
             Outcome::of(sandbox.command(["analyze", &format!("{FROZEN}/{name}")]).args(options.split(' ')))
         };
@@ -56,14 +61,17 @@ fn a_frozen_diff_and_sweep_keep_every_field() {
         let opened: T = serde_json::from_value(frozen(name)).unwrap();
         assert_holds(&json!(opened), &frozen(name), name);
     }
-    assert_kept::<wmk_analysis::report::Diff>("1.1/diff.json.gz");
-    assert_kept::<wmk_analysis::report::Sweep>("1.1/sweep.json.gz");
+    for release in ["1.1", "1.2"] {
+        assert_kept::<wmk_analysis::report::Diff>(&format!("{release}/diff.json.gz"));
+        assert_kept::<wmk_analysis::report::Sweep>(&format!("{release}/sweep.json.gz"));
+    }
 }
 
 #[test]
 fn every_released_flag_is_still_there() {
     let sandbox = sandbox!();
-    for line in include_str!("../frozen/interface-1.0/flags.txt").lines() {
+    let lists = [include_str!("../frozen/interface-1.0/flags.txt"), include_str!("../frozen/interface-1.2/flags.txt")];
+    for line in lists.into_iter().flat_map(str::lines) {
         let (command, flags) = line.split_once(':').unwrap();
         let help = sandbox.run(format!("{command} --help").trim()).exits(0).stdout;
         let words: Vec<_> = help.split([' ', ',', '\n']).map(|word| word.trim_end_matches('.')).collect();
@@ -89,13 +97,14 @@ fn paths(root: &Value, schema: &Value, path: &str, found: &mut BTreeSet<String>)
 
 #[test]
 fn every_released_field_and_value_is_still_in_its_schema() {
-    for name in ["report", "diff"] {
+    for (release, name) in [("1.0", "report"), ("1.0", "diff"), ("1.2", "report"), ("1.2", "diff"), ("1.2", "sweep")] {
         let current = sandbox!().run(&format!("schema {name}")).exits(0).json();
-        let [released, current] = [frozen(&format!("interface-1.0/{name}.schema.json.gz")), current].map(|schema| {
-            let mut found = BTreeSet::new();
-            paths(&schema, &schema, "", &mut found);
-            found
-        });
+        let [released, current] =
+            [frozen(&format!("interface-{release}/{name}.schema.json.gz")), current].map(|schema| {
+                let mut found = BTreeSet::new();
+                paths(&schema, &schema, "", &mut found);
+                found
+            });
         assert!(released.len() > 100, "{name}: {released:?}");
         assert_eq!(Vec::from_iter(released.difference(&current)), [""; 0], "{name}");
     }
