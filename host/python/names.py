@@ -36,10 +36,17 @@ class Origins:
         readers = readers_of(graph)
         origins = [self.origin_of(node, readers) for node in graph.node]
         taken = set(self.metadata)
+        gone = taken - {node.name for node in graph.node}
         for node, origin in zip(graph.node, origins, strict=True):
             if not node.metadata_props:
                 node.metadata_props.extend(self.metadata.get(origin, []))
-            if node.name not in self.metadata:
+            if node.name in self.metadata:
+                continue
+            if node.op_type == "Gemm" and origin in gone:
+                # `diff` finds a product's counterpart by its name, so that stays when a bias is fused into it.
+                node.name = origin
+                gone.remove(origin)
+            else:
                 layer = origin.rpartition("/")[0] if "/" in origin else origin
                 node.name = unused_name(f"{layer}/{node.op_type}", taken)
                 taken.add(node.name)

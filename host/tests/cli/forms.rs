@@ -363,7 +363,7 @@ fn fused_nodes_are_named_after_their_layer() {
     for (plugin, precision) in [("qnn", "int8"), ("ryzenai", "w8a16"), ("openvino", "w8a16")] {
         let model = workshop.make_with(plugin, precision, fixed_dims());
         let names: Vec<_> = model.graph.nodes.iter().map(|node| node.name.as_str()).collect();
-        assert!(names.contains(&"/ffn/activation/Gelu") && names.contains(&"/ffn/up/Gemm"), "{plugin}: {names:?}");
+        assert!(names.contains(&"/ffn/activation/Gelu") && names.contains(&"/ffn/up/MatMul"), "{plugin}: {names:?}");
         assert!(!names.iter().any(|name| name.contains("_token_") || name.contains("Fusion")), "{plugin}: {names:?}");
     }
 }
