@@ -70,6 +70,10 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    fn report_path(&self) -> &Path {
+        self.output.output.as_deref().unwrap_or(Path::new(DEFAULT_FIX_REPORT))
+    }
+
     fn request(&self) -> Request {
         let inputs = self.inputs.options();
         let places = PlaceOptions {
@@ -88,7 +92,7 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     let environment = &arguments.limits.apply(environment).with_hosts(&arguments.on.hosts);
     let output = &arguments.output;
     let request = arguments.request();
-    let report_path = output.output.as_deref().unwrap_or(Path::new(DEFAULT_FIX_REPORT));
+    let report_path = arguments.report_path();
     let mut destination = Destination::new(&arguments.save)?;
     let read = RefCell::new(Vec::new());
     let guard = |files: Vec<PathBuf>| {
@@ -130,10 +134,7 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     };
     let mut fix = conclude(goals, &all, &variants, &mut report);
     stage(&all, &mut destination)?;
-    if arguments.compiled {
-        stage_binaries(environment, &variants, &report, &mut destination)?;
-    }
-    fix.saved = destination.commit()?;
+    fix.saved = save(arguments, environment, &variants, &report, destination)?;
     report.fix = Some(fix);
     output.publish(&mut report, artifacts, &importer)?;
     exit_by(&report.failures, &report.gates)
@@ -249,6 +250,20 @@ fn stage(all: &[(Fixed, String)], destination: &mut Destination) -> Result<()> {
     }
     let mut joints = all.iter().filter_map(|(fixed, stem)| Some((fixed.joint.as_ref()?, stem)));
     joints.try_for_each(|(joint, stem)| destination.add(format!("{stem}_parts.json"), |out| write_json(joint, out)))
+}
+
+/// Adds the chips' binaries if they were asked for, and puts everything in its place.
+fn save(
+    arguments: &Arguments,
+    environment: &Environment,
+    variants: &[Variant],
+    report: &Report,
+    mut destination: Destination,
+) -> Result<Vec<PathBuf>> {
+    if arguments.compiled {
+        stage_binaries(environment, variants, report, &mut destination)?;
+    }
+    destination.commit()
 }
 
 fn stage_binaries(

@@ -32,6 +32,10 @@ impl<'a> Agreement<'a> {
         };
         accuracy.outputs.iter().filter_map(of_output).min_by(|a, b| a.share.total_cmp(&b.share))
     }
+
+    pub fn answers_in_a_sample(accuracy: &'a Accuracy) -> Option<f64> {
+        Some(Self::of(accuracy)?.answers as f64 / f64::from(accuracy.samples))
+    }
 }
 
 impl Goal {
@@ -52,8 +56,11 @@ impl Goal {
 
     /// The samples that give that many answers, if each gives as many as in `like`, or else one.
     pub fn fewest_samples(self, like: Option<&Accuracy>) -> usize {
-        let in_each = like.and_then(|it| Some(Agreement::of(it)?.answers as f64 / f64::from(it.samples)));
-        (self.fewest_answers() as f64 / in_each.unwrap_or(1.0).max(1.0)).ceil() as usize
+        self.fewest_samples_at(like.and_then(Agreement::answers_in_a_sample).unwrap_or(1.0).max(1.0))
+    }
+
+    pub fn fewest_samples_at(self, answers_in_each: f64) -> usize {
+        (self.fewest_answers() as f64 / answers_in_each).ceil() as usize
     }
 
     /// `label` names where the outputs are from.

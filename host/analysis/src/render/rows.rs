@@ -122,7 +122,7 @@ pub fn with_repeats_added_up<'a>(rows: &[Entry<'a>], repeats: &'a [Group], top: 
 
 /// The measures that have shares of their own, in rank order. Under a metric, all rows share one whole: `None`.
 pub fn wholes(profile: &Profile) -> Vec<Option<Measure>> {
-    if !matches!(profile.ranked_by.as_deref(), Some("time_ns" | "cycles")) {
+    if !profile.is_ranked_by_cost() {
         return vec![None];
     }
     let mut measures: Vec<_> = profile.operators.iter().map(|row| row.measure).filter(Option::is_some).collect();

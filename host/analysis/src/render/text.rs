@@ -206,8 +206,7 @@ fn narrow(table: &Table, widths: &mut [usize], room: usize) {
     while widths.iter().map(|width| width + GUTTER).sum::<usize>() > room {
         let can_give = |index: &&usize| widths[**index] > LEAST_NAME_WIDTH.max(table.columns[**index].title().width());
         let claim = |index: &&usize| match widths[**index] {
-            width if **index == names[0] || table.has_equal_names => width,
-            width if width <= LONG_TYPE_WIDTH => width,
+            width if **index == names[0] || table.has_equal_names || width <= LONG_TYPE_WIDTH => width,
             width => 3 * width,
         };
         let Some(&widest) = names.iter().filter(can_give).max_by_key(claim) else { return };

@@ -9,7 +9,7 @@ use wmk_analysis::prose::word;
 use wmk_analysis::report::{Accuracy, Fix, GateResult, GateStatus, Phase, Report};
 use wmk_plugin_api::{DeviceKind, Finding};
 
-use super::{Arguments, conclude, stage_binaries};
+use super::{Arguments, conclude, save};
 use crate::command::output::exit_by;
 use crate::run::accuracy::Scrutiny;
 use crate::run::fix::Fixer;
@@ -17,7 +17,7 @@ use crate::run::fix::llm::Staged;
 use crate::run::import::Importer;
 use crate::run::runner::{self, Orders};
 use crate::run::{Request, feed, llm};
-use crate::store::artifacts::{Artifacts, DEFAULT_FIX_REPORT, RawFiles};
+use crate::store::artifacts::{Artifacts, RawFiles};
 use crate::store::model::Model;
 use crate::store::model::inputs::config;
 use crate::store::saved::Destination;
@@ -40,8 +40,7 @@ pub fn run(
     destination.check(config::GENAI)?;
     let mut report = arguments.tags.new_report();
     report.overall.findings.extend(left_out);
-    let report_path = output.output.as_deref().unwrap_or(Path::new(DEFAULT_FIX_REPORT));
-    let artifacts = Artifacts::begin(report_path, report.created.unwrap_or_default(), RawFiles::Kept)?;
+    let artifacts = Artifacts::begin(arguments.report_path(), report.created.unwrap_or_default(), RawFiles::Kept)?;
     let mut staged = fixer.stage(models, &feed::options_of(environment, request, models)?[0], &request.model)?;
 
     // An emulator takes many seconds for each token, so it gets no more prompts than the goals need.
@@ -77,10 +76,7 @@ pub fn run(
             *value = std::path::absolute(&saved).unwrap_or(saved).to_string_lossy().into_owned();
         }
     }
-    if arguments.compiled {
-        stage_binaries(environment, &variants, &report, &mut destination)?;
-    }
-    fix.saved = destination.commit()?;
+    fix.saved = save(arguments, environment, &variants, &report, destination)?;
     report.fix = Some(fix);
     output.publish(&mut report, artifacts, &importer)?;
     exit_by(&report.failures, &report.gates)

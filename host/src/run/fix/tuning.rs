@@ -43,8 +43,7 @@ fn answers_in_a_sample(fixer: &Fixer, model: &Arc<Model>, inputs: &InputOptions)
     let samples = samples::prepare(model, &few, Variety::JUDGED, scratch.path())?;
     let workload = Arc::new(Workload::of(NamedModel::unchanged(model), &few)?);
     let accuracy = Scorer::new(fixer.environment, &workload, samples, true)?.score(&model.path)?;
-    let agreement = Agreement::of(&accuracy).ok_or_else(|| Error::usage(format!("--min-agreement: {NO_ANSWERS}")))?;
-    Ok(agreement.answers as f64 / f64::from(accuracy.samples))
+    Agreement::answers_in_a_sample(&accuracy).ok_or_else(|| Error::usage(format!("--min-agreement: {NO_ANSWERS}")))
 }
 
 /// How a file was quantised.

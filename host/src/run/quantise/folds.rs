@@ -34,7 +34,7 @@ impl Folds {
 
     /// `answers` is how many each sample gives, such as one for each token.
     pub fn for_goals(count: usize, goals: &[Goal], answers: f64) -> Result<Self> {
-        let needs = |goal: &Goal| (goal.fewest_answers() as f64 / answers).ceil() as usize;
+        let needs = |goal: &Goal| goal.fewest_samples_at(answers);
         let Some(hardest) = goals.iter().max_by_key(|goal| needs(goal)) else { return Ok(Self::without_goal(count)) };
         let fewest = (2 * needs(hardest)).max(FEWEST_FOR_A_GOAL);
         if count < fewest {

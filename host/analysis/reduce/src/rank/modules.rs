@@ -70,7 +70,12 @@ fn path(levels: &[&str], &Settings { depth, fold, .. }: &Settings) -> String {
     }
     let inside_block = || levels.iter().position(|level| folded(level) != *level).map(|block| block + 2);
     let kept = levels.iter().take(depth.or_else(inside_block).unwrap_or(usize::MAX).max(1));
-    kept.map(|&level| if fold { folded(level) } else { level.to_owned() }).collect::<Vec<_>>().join("/")
+    let kept = kept.copied().collect::<Vec<_>>().join("/");
+    if fold { fold_path(&kept) } else { kept }
+}
+
+pub(super) fn fold_path(module: &str) -> String {
+    module.split('/').map(folded).collect::<Vec<_>>().join("/")
 }
 
 /// `layer.3` as `layer.*`, and `block_3` as `block_*`. A number that is part of a word, as in `fc1`, stays.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::groups::{group, shape_name};
-use super::modules::folded;
+use super::modules::{fold_path, folded};
 use crate::report::{Group, Operator, Profile};
 
 /// A layer keeps a row of its own if it costs this many times the median of its like, and has this share of the whole.
@@ -57,10 +57,6 @@ fn sum_of(profile: &Profile, mut rows: Vec<&Operator>) -> Option<Group> {
     let name = Some(starred(&modules)).filter(|name| name != modules[0])?;
     let share = rows.iter().map(|row| row.share).sum();
     Some(Group { op_type: rows[0].op_type.clone(), measure: rows[0].measure, share, ..group(profile, &name, &rows)? })
-}
-
-fn fold_path(module: &str) -> String {
-    module.split('/').map(folded).collect::<Vec<_>>().join("/")
 }
 
 /// The first module, with a star for each number in which another differs.

@@ -154,6 +154,11 @@ impl Profile {
         self.stage.as_ref().is_some_and(|stage| stage.is_judged_elsewhere)
     }
 
+    /// Whether its rows are in order of time or cycles, and not of a metric.
+    pub fn is_ranked_by_cost(&self) -> bool {
+        matches!(self.ranked_by.as_deref(), Some("time_ns" | "cycles"))
+    }
+
     /// Whether other work on the machine spoiled its times.
     pub fn is_disturbed(&self) -> bool {
         self.live.as_ref().and_then(|live| live.disturbance.as_ref()).is_some_and(|it| it.is_disturbed)

@@ -74,7 +74,7 @@ fn bottleneck(verdict: Option<Verdict>, shares: Option<Shares>) -> Option<String
 
 /// An emulator's costs say nothing, and under `--rank-by` a share need not be one of cost.
 fn has_cost_shares(profile: &Profile) -> bool {
-    !profile.device.emulated && matches!(profile.ranked_by.as_deref(), Some("time_ns" | "cycles"))
+    !profile.device.emulated && profile.is_ranked_by_cost()
 }
 
 fn costliest_type(profile: &Profile) -> Option<String> {
