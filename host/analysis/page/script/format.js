@@ -7,9 +7,17 @@ const known =
   (value, ...rest) =>
     value == null ? UNKNOWN : format(value, ...rest);
 
+/** An exact tie goes to the even digit, as in the terminal. `toFixed` alone would round it away from zero. */
+export const fixed = known((value, digits) => {
+  // In binary, the only exact ties are the odd multiples of 2 ** -(digits + 1).
+  const isTie = Math.abs(value * 2 ** (digits + 1)) % 2 === 1;
+  const cut = Math.trunc(value * 10 ** digits);
+  return (isTie && cut % 2 === 0 ? cut / 10 ** digits : value).toFixed(digits);
+});
+
 export function significant(value) {
   const size = Math.abs(value);
-  return value.toFixed(size >= 99.95 || size === 0 ? 0 : size >= 9.995 ? 1 : size >= 0.9995 ? 2 : 3);
+  return fixed(value, size >= 99.95 || size === 0 ? 0 : size >= 9.995 ? 1 : size >= 0.9995 ? 2 : 3);
 }
 
 function scaled(value, units) {
@@ -28,7 +36,7 @@ export const joules = known((value) => (value ? scaled(value * 1e9, [" nJ", " µ
 export const watts = known((value) => `${significant(value)} W`);
 export const decimal = known(significant);
 export const exact = known((value) => grouped.format(value));
-export const percent = known((share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`));
+export const percent = known((share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${fixed(share * 100, 1)}%`));
 export const cost = (value, measure) => (measure === "cycles" ? cycles(value) : time(value));
 export const plural = (number, noun) => `${exact(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const signed = known((value, format) => (value < 0 ? "−" : value > 0 ? "+" : "") + format(Math.abs(value)));
@@ -39,7 +47,7 @@ export const deviceName = (kind) => (kind === "emulator" || kind === "other" ? w
 /** The report's SQNR for identical tensors. Its negative stands for NaN or infinities. */
 export const IDENTICAL_DB = 200;
 export const decibels = known((db) =>
-  Math.abs(db) < IDENTICAL_DB ? `${db.toFixed(1).replace("-", "−")} dB` : db > 0 ? "identical" : "NaN or infinite",
+  Math.abs(db) < IDENTICAL_DB ? `${fixed(db, 1).replace("-", "−")} dB` : db > 0 ? "identical" : "NaN or infinite",
 );
 
 /** A point in time with every digit, since neighbouring events differ only in the last ones. */
@@ -70,5 +78,5 @@ export function tickFormat(step, largest, measure) {
   const units = measure === "cycles" ? [" cyc", "k cyc", "M cyc", "G cyc"] : [" ns", " µs", " ms", " s"];
   const power = Math.max(0, Math.min(3, Math.floor(Math.log10(largest || 1) / 3)));
   const digits = Math.max(0, Math.min(9, Math.ceil(power * 3 - Math.log10(step) - 1e-9)));
-  return (value) => (value / 1000 ** power).toFixed(digits) + units[power];
+  return (value) => fixed(value / 1000 ** power, digits) + units[power];
 }

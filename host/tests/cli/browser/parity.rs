@@ -157,3 +157,24 @@ fn of_diffs_and_a_sweep() {
     ];
     assert_all_agree(&sandbox, &lines);
 }
+
+#[test]
+fn of_a_time_halfway_between_two_figures() {
+    let Some(chromium) = chromium::find() else { return };
+    let sandbox = sandbox!();
+    let run = |start: u64, duration: u64| {
+        let args = serde_json::json!({"op_name": "Relu", "provider": "CPUExecutionProvider", "node_index": "0"});
+        [("Node", "relu_kernel_time", start + 1, duration), ("Session", "model_run", start, 800)].map(
+            |(cat, name, ts, dur)| {
+                serde_json::json!({"cat": cat, "name": name, "ph": "X", "pid": 1, "tid": 1, "ts": ts, "dur": dur,
+                    "args": args})
+            },
+        )
+    };
+    let events = Value::from([run(0, 702), run(1000, 703)].concat());
+    std::fs::write(sandbox.path("profile.json"), events.to_string()).unwrap();
+    sandbox.run(&format!("analyze profile.json --warmup 0 {BOTH}")).exits(0);
+    let shown = Browser::open(&chromium, &sandbox.path("page.html")).text("#operators");
+    assert_eq!(wmk_analysis::units::time(702_500.0), "702 µs");
+    assert!(shown.contains("702 µs"), "{shown}");
+}

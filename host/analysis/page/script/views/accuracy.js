@@ -3,7 +3,7 @@
 
 import { clickableMark, linearAxis, plot } from "../chart.js";
 import { h, label, svg } from "../dom.js";
-import { IDENTICAL_DB, UNKNOWN, decibels, exact, percent, plural, time, title } from "../format.js";
+import { IDENTICAL_DB, UNKNOWN, decibels, exact, fixed, percent, plural, time, title } from "../format.js";
 import { defineDetail, openDetail } from "../panel.js";
 import { facts, hideTip, part, prose, section, showTip, simpleTable } from "../widgets.js";
 import { operatorButton } from "./detail.js";
@@ -14,7 +14,7 @@ const MAX_DOTS = 400;
 export const showTensor = (holder, name) => openDetail("tensor", holder.index, name);
 const atFault = ({ accuracy, page }) => accuracy.culprits.filter((it) => page.blame.at_fault.includes(it.tensor));
 const sqnrOf = ({ accuracy }, tensor) => accuracy.tensors.find(({ name }) => name === tensor)?.sqnr_db;
-const cosineText = ({ cosine_similarity: value }) => value?.toFixed(6) ?? UNKNOWN;
+const cosineText = ({ cosine_similarity: value }) => fixed(value, 6);
 const errorText = ({ max_absolute_error: value }) => value?.toPrecision(3) ?? UNKNOWN;
 const culpritCost = ({ time_ns, cost_share }) =>
   [time_ns != null && time(time_ns), cost_share != null && `${percent(cost_share)} of operator cost`]
@@ -27,7 +27,7 @@ function dropText(holder, { tensor, drop_db }) {
   // A node can add noise of its own while it damps that of its inputs.
   if (drop_db < 0.05) return "by nothing";
   if (db <= -IDENTICAL_DB) return "to NaN or infinite";
-  return Math.round(db + drop_db) >= IDENTICAL_DB ? `from identical to ${decibels(db)}` : `by ${drop_db.toFixed(1)} dB`;
+  return Math.round(db + drop_db) >= IDENTICAL_DB ? `from identical to ${decibels(db)}` : `by ${fixed(drop_db, 1)} dB`;
 }
 
 /** Identical and non-finite tensors lie on the chart's top and bottom edges, so that they don't flatten the rest. */

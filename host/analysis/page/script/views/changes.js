@@ -3,7 +3,7 @@
 import { recall } from "../address.js";
 import { dataTable, nameColumn, numberColumn } from "../data-table.js";
 import { fill, h, label } from "../dom.js";
-import { UNKNOWN, cost, deviceName, exact, percent, signed } from "../format.js";
+import { UNKNOWN, cost, deviceName, exact, fixed, percent, signed } from "../format.js";
 import { defineDetail, openDetail } from "../panel.js";
 import { groupBy, most, sum } from "../report.js";
 import { choice, facts, meter, nameList, part, prose, section, simpleTable } from "../widgets.js";
@@ -22,7 +22,7 @@ const devicesOf = ({ devices }) => devices.map(deviceName).join("+");
 
 /** Costs where both sides count alike, and else shares. */
 function changeScale({ operators_in: measure }) {
-  const points = (size) => `${(size * 100).toFixed(1)} points`;
+  const points = (size) => `${fixed(size * 100, 1)} points`;
   return {
     changeOf: (row) => (measure ? row.change : row.share_change),
     sideOf: (side) => (measure ? side?.cost : side?.share),

@@ -2,14 +2,14 @@
 
 import { linearAxis, plot } from "../chart.js";
 import { h, label, svg } from "../dom.js";
-import { UNKNOWN, bytes, cost, exact, plural, signed, tickFormat, time, words } from "../format.js";
+import { UNKNOWN, bytes, cost, exact, fixed, plural, signed, tickFormat, time, words } from "../format.js";
 import { groupBy, most } from "../report.js";
 import { figure, section, simpleTable } from "../widgets.js";
 
 const QUANTITIES = { profiled_latency: "Latency with profiling on", step: "Median step", operators: "All operators" };
 const OUTCOME_MARKS = { slower: "▲", worse_fit: "▲", faster: "▼", better_fit: "▼", unchanged: "=", same_fit: "=" };
 
-const signedPercent = (value) => signed(value, (size) => `${size.toFixed(1)}%`);
+const signedPercent = (value) => signed(value, (size) => `${fixed(size, 1)}%`);
 
 /** The interval on an axis with no change in its middle. */
 function intervalBar({ percent: change, low_percent: low, high_percent: high }, threshold) {

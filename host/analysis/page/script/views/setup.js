@@ -1,7 +1,7 @@
 // What was measured, and how.
 
 import { h } from "../dom.js";
-import { bytes, count, decimal, exact, time } from "../format.js";
+import { bytes, count, decimal, exact, fixed, time } from "../format.js";
 import { deviceText } from "../report.js";
 import { facts, part, section } from "../widgets.js";
 import { metricFacts } from "./detail.js";
@@ -32,7 +32,7 @@ export function modelFacts(model) {
 }
 
 function sessionFacts({ live, precision }) {
-  const cores = (value) => optional(value, (number) => `${number.toFixed(2)} of ${live.disturbance.cores} cores`);
+  const cores = (value) => optional(value, (number) => `${fixed(number, 2)} of ${live.disturbance.cores} cores`);
   return facts([
     ["Load", optional(live.load_ns, time)],
     ["Compile", optional(live.compile_ns, (ns) => time(ns) + (live.compile_cached ? ", from the cache" : ""))],

@@ -2,7 +2,20 @@
 
 import { linearAxis, plot } from "../chart.js";
 import { fill, h, label, svg } from "../dom.js";
-import { UNKNOWN, bytes, decimal, joules, percent, plural, signed, tickFormat, time, watts, words } from "../format.js";
+import {
+  UNKNOWN,
+  bytes,
+  decimal,
+  fixed,
+  joules,
+  percent,
+  plural,
+  signed,
+  tickFormat,
+  time,
+  watts,
+  words,
+} from "../format.js";
 import { most } from "../report.js";
 import { facts, pair, part, prose, section, simpleTable } from "../widgets.js";
 
@@ -109,7 +122,7 @@ export function sustainedViews({ sustained, energy, accelerator_use }) {
 
 /** Each of `changes` may have `whose`, which names its two sides. */
 export function energyChangesView(changes) {
-  const change = (value) => signed(value, (size) => `${size.toFixed(1)}%`);
+  const change = (value) => signed(value, (size) => `${fixed(size, 1)}%`);
   const columns = [
     changes.some((it) => it.whose) && ["Providers", (it) => label(it.whose), "text"],
     ["Channel", (it) => label(it.channel), "text"],
