@@ -15,6 +15,7 @@ const MAX_MESSAGE_BYTES: usize = 1 << 30;
 pub struct Collector<F> {
     on_capture: F,
     events: Events,
+    spans_set_aside: usize,
     outcome: Option<Result<serde_json::Value>>,
     breach: Option<String>,
 }
@@ -22,12 +23,28 @@ pub struct Collector<F> {
 impl<F: FnMut(Capture)> Collector<F> {
     /// A collector that calls `on_capture` with each profile. It doesn't validate them.
     pub fn new(on_capture: F) -> Self {
-        Self { on_capture, events: Events::default(), outcome: None, breach: None }
+        Self { on_capture, events: Events::default(), spans_set_aside: 0, outcome: None, breach: None }
     }
 
     /// How the plugin has broken the protocol so far, if it has. Everything after that is ignored.
     pub fn breach(&self) -> Option<&str> {
         self.breach.as_deref()
+    }
+
+    /// For the host, which keeps some of a profile's spans in a form of its own. They count towards the limit.
+    #[doc(hidden)]
+    pub fn set_aside(&mut self, spans: usize) {
+        self.spans_set_aside += spans;
+    }
+
+    /// Whether it has spans of a profile that is still to come.
+    #[doc(hidden)]
+    pub fn holds_spans(&self) -> bool {
+        !self.events.spans.is_empty() && !self.has_failed()
+    }
+
+    fn has_failed(&self) -> bool {
+        self.breach.is_some() || matches!(self.outcome, Some(Err(_)))
     }
 
     /// Ends the call with the plugin's own answer.
@@ -63,6 +80,9 @@ impl<F: FnMut(Capture)> Collector<F> {
                 _ => ControlFlow::Break("a message came after the reply".to_owned()),
             };
         }
+        if message.discard || message.profile.is_some() {
+            self.spans_set_aside = 0;
+        }
         if message.discard {
             self.events = Events::default();
         }
@@ -82,12 +102,12 @@ impl<F: FnMut(Capture)> Transport for Collector<F> {
     }
 
     fn batch(&mut self, kind: u32, record_size: u32, bytes: &[u8]) {
-        if self.breach.is_some() || matches!(self.outcome, Some(Err(_))) {
+        if self.has_failed() {
             return;
         }
         let (events, size) = (&mut self.events, record_size as usize);
         let appended = match kind {
-            Span::KIND => append(&mut events.spans, size, bytes),
+            Span::KIND => append(&mut events.spans, size, bytes).map(|kept| kept + self.spans_set_aside),
             Sample::KIND => append(&mut events.samples, size, bytes),
             Flow::KIND => append(&mut events.flows, size, bytes),
             Attribute::KIND => append(&mut events.attributes, size, bytes),

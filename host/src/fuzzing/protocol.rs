@@ -4,7 +4,9 @@ use serde::de::IgnoredAny;
 use wmk_analysis::reduce::{self, Reduced};
 use wmk_analysis::render::{self, Format, trace};
 use wmk_analysis::report::Report;
-use wmk_plugin_api::{Capture, Collector, Transport, validate};
+use wmk_plugin_api::{Capture, Transport};
+
+use crate::worker::intake;
 
 /// How a plugin would send an input.
 pub type Play = fn(&[u8], &mut dyn Transport);
@@ -12,19 +14,18 @@ pub type Play = fn(&[u8], &mut dyn Transport);
 /// Analyses and prints what `play` sends, and returns the saved report.
 pub fn check(input: &[u8], play: Play) -> Option<Vec<u8>> {
     let mut captures = Vec::new();
-    let mut collector = Collector::new(|capture| captures.push(capture));
-    play(input, &mut collector);
     // Profiles are reduced as they come, whatever the call ends with.
-    drop(collector.finish());
-    captures.retain(|capture| validate(capture).iter().all(|violation| !violation.rule.is_fatal()));
+    drop(intake::collect(|transport| play(input, transport), |capture, trains| captures.push((capture, trains))));
+    captures.retain_mut(|(capture, trains)| trains.settle(capture).iter().all(|violation| !violation.rule.is_fatal()));
 
     let choices = &mut super::choices(input);
     let mut report = Report::new();
-    for (index, capture) in captures.into_iter().enumerate() {
-        check_trace(&capture);
+    for (index, (mut capture, mut trains)) in captures.into_iter().enumerate() {
         let warmup = [None, None, Some(0), Some(1), Some(u32::MAX)][choices.usize(..5)];
         let (live, window, event) = (choices.bool(), [0, 3, 5000][choices.usize(..3)], Some(choices.u64(..12)));
-        let reduced = reduce::reduce(capture, &reduce::Options { warmup, live, window, event });
+        let reduced = reduce::reduce(&capture, &trains, &reduce::Options { warmup, live, window, event });
+        trains.unfold(&mut capture);
+        check_trace(&capture);
         let mut sent = Vec::new();
         reduced.append_json(&mut sent).expect("a worker should send a profile");
         let sent = String::from_utf8(sent).expect("it should be text");

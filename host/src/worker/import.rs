@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
-use wmk_analysis::reduce::{self, Reduced};
+use wmk_analysis::reduce::{self, Reduced, Trains};
 use wmk_analysis::render::trace;
 use wmk_analysis::report::Source;
-use wmk_plugin_api::{Capture, Import, Imported, Request, Rule, validate};
+use wmk_plugin_api::{Capture, Import, Imported, Request, Rule};
 
 use super::child::send;
 use super::loader::Loaded;
@@ -59,17 +59,17 @@ fn import(plugin: &Loaded, reading: &Reading, task: &ImportTask, profiles: &mut 
     let (mut sent, request) = (Ok(()), Request::Import(reading.request.clone()));
     let imported = std::thread::scope(|scope| {
         let mut under_way = None;
-        let imported = plugin.ask_for_captures(request, |capture| {
+        let imported = plugin.ask_for_captures(request, |capture, trains| {
             if let Some(previous) = under_way.take() {
                 sent = threads::join(previous);
             }
             if sent.is_err() {
                 return;
             }
-            let (index, is_small) = (*profiles, records(&capture) <= MOST_RECORDS_TO_OVERLAP);
+            let (index, is_small) = (*profiles, records(&capture) + trains.spans() <= MOST_RECORDS_TO_OVERLAP);
             *profiles += 1;
             let reduce_and_send = move || {
-                span.in_scope(|| take(capture, reading, task, index).map(|it| send(Update::Profile(it.into()))))
+                span.in_scope(|| take(capture, trains, reading, task, index).map(|it| send(Update::Profile(it.into()))))
             };
             match is_small && index > first {
                 true => under_way = Some(scope.spawn(reduce_and_send)),
@@ -89,13 +89,16 @@ fn records(Capture { events, .. }: &Capture) -> usize {
     events.spans.len() + events.samples.len() + events.attributes.len() + events.counters.len()
 }
 
-fn take(capture: Capture, reading: &Reading, task: &ImportTask, index: usize) -> Result<Reduced> {
+fn take(mut capture: Capture, mut trains: Trains, reading: &Reading, task: &ImportTask, index: usize) -> Result<Reduced> {
     if index >= MAX_PROFILES {
         return Err(Error::usage(format!(
             "the captures hold more than {MAX_PROFILES} profiles; analyse fewer at once"
         )));
     }
-    let violations = tracing::info_span!("validate").in_scope(|| validate(&capture));
+    if task.trace_part.is_some() {
+        trains.unfold(&mut capture);
+    }
+    let violations = tracing::info_span!("validate").in_scope(|| trains.settle(&mut capture));
     if let Some(fatal) = violations.iter().find(|violation| violation.rule.is_fatal()) {
         return Err(match fatal.rule {
             Rule::NotEmpty => empty(&reading.request.files),
@@ -121,7 +124,7 @@ fn take(capture: Capture, reading: &Reading, task: &ImportTask, index: usize) ->
     let window = if task.skips_timeline { 0 } else { WINDOWS.get(index).copied().unwrap_or(LATER_WINDOW) };
     let options =
         reduce::Options { warmup: request.warmup, live: reading.provider.is_some(), window, event: task.event };
-    let mut reduced = tracing::info_span!("reduce").in_scope(|| reduce::reduce(capture, &options));
+    let mut reduced = tracing::info_span!("reduce").in_scope(|| reduce::reduce(&capture, &trains, &options));
     reduced.profile.label = label;
     reduced.profile.source = Some(source);
     reduced.profile.findings.extend(violations.iter().map(|violation| {

@@ -6,11 +6,12 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use wmk_analysis::error::{Error, Result};
+use wmk_analysis::reduce::Trains;
 use wmk_conformance::Layout;
 use wmk_plugin_api::abi::{self, EntryPoint, HostTable, LayoutPoint};
-use wmk_plugin_api::{Capture, Collector, Envelope, Request, Transport};
+use wmk_plugin_api::{Capture, Envelope, Request, Transport};
 
-use super::{breach, decode};
+use super::{breach, decode, intake};
 use crate::system::logging;
 
 /// A plugin's library. It is never unloaded, since vendors' threads may outlive a call.
@@ -58,15 +59,14 @@ impl Loaded {
 
     /// Sends a request that gives no profile.
     pub fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
-        self.ask_for_captures(request, drop)
+        self.ask_for_captures(request, |_, _| ())
     }
 
-    pub fn ask_for_captures<T: DeserializeOwned>(&self, request: Request, each: impl FnMut(Capture)) -> Result<T> {
+    pub fn ask_for_captures<T: DeserializeOwned>(&self, request: Request, each: impl FnMut(Capture, Trains)) -> Result<T> {
         let json = serde_json::to_vec(&Envelope::new(request, logging::verbosity().level))
             .map_err(|error| Error::usage(format!("cannot pass the request to the plugin: {error}")))?;
-        let mut collector = Collector::new(each);
-        self.send(&json, &mut collector);
-        decode(collector.finish().map_err(breach)??)
+        let outcome = intake::collect(|transport| self.send(&json, transport), each);
+        decode(outcome.map_err(breach)??)
     }
 
     /// Sends any bytes as a request, and gives `transport` whatever comes back.

@@ -9,6 +9,7 @@ mod child;
 mod client;
 mod conformance;
 mod import;
+pub mod intake;
 mod launch;
 mod line;
 mod loader;

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use wmk_plugin_api::{Class, NONE, ScopeKind, Span, SpanId, Timebase, TrackId, TrackKind};
+use wmk_plugin_api::{NONE, ScopeKind, Span, SpanId, Subject, Timebase, TrackId, TrackKind};
 
 use super::costs::Costs;
 use super::exposure::{Exposure, Hidden};
 use super::run_edges::RunEdges;
-use super::train::Train;
+use super::trains::Train;
 use super::union::Union;
 use super::view::{CYCLES, Placed, TIME, View, measure_of};
 use crate::report::{Measure, Queue, Shares, Track};
@@ -95,7 +95,7 @@ impl Lane {
     }
 
     fn extend(&mut self, train: &Train) {
-        self.dispatches += train.spans as u64;
+        self.dispatches += train.len() as u64;
         self.gaps += train.gaps;
         self.idle += train.idle;
         self.longest_gap = self.longest_gap.max(train.longest_gap);
@@ -133,9 +133,13 @@ impl TrackUse {
 impl Activity {
     pub fn new(view: &View, is_live: bool) -> Self {
         let mut activity = Self::idle(view, is_live);
-        let mut id = 0;
-        while id < view.order.len() {
-            id += 1 + activity.add(view, view.span(id));
+        for leader in view.leaders() {
+            let has_lead = activity.add(view, &leader);
+            if let Some(train) = leader.train
+                && !activity.add_whole(view, &leader, train, has_lead)
+            {
+                leader.followers().for_each(|car| _ = activity.add(view, &car));
+            }
         }
         if let Lane { busy, run, dispatches: 1.., .. } = activity.overall[TIME] {
             activity.edges.add_pause(busy.reach..i64::MAX, run, NONE);
@@ -148,10 +152,10 @@ impl Activity {
         activity
     }
 
-    /// Adds a span and the train behind it, and returns how many spans that has.
+    /// Returns whether the span is a device's work that reaches further than any before it.
     #[inline(always)]
-    fn add(&mut self, view: &View, placed: Placed) -> usize {
-        let span = placed.span;
+    fn add(&mut self, view: &View, placed: &Placed) -> bool {
+        let span = &placed.span;
         let track = &mut self.tracks[span.track.0 as usize];
         track.add_event(span);
         match view.scope_kind(span.subject).filter(|_| view.measure(span.track) == Measure::TimeNs) {
@@ -159,9 +163,9 @@ impl Activity {
             Some(ScopeKind::Load) => self.pauses.loaded = self.pauses.loaded.max(span.end()),
             _ => {}
         }
-        let (Some(device), Some(class)) = (track.device, view.class(span.subject)) else { return 0 };
+        let (Some(device), Some(class)) = (track.device, view.class(span.subject)) else { return false };
         if !view.counts(span) {
-            return 0;
+            return false;
         }
 
         let queue_reach = track.queue.busy.reach;
@@ -182,44 +186,46 @@ impl Activity {
                 self.edges.add_pause(reach..span.start, ended, span.run);
             }
             if span.run != NONE {
-                self.hidden.add(span, class, view.nesting.own(placed.position, span));
+                self.hidden.add(span, class, placed.own());
             }
             keep_if_long(&mut self.holes, Hole { length, before: self.last_to_end, after: placed.id });
             self.last_to_end = if reaches_furthest { placed.id } else { self.last_to_end };
         }
-        if reaches_furthest && self.pauses.are_over_after(span) {
-            self.add_train(view, placed, device, class)
-        } else {
-            0
-        }
+        reaches_furthest
     }
 
-    #[inline(always)]
-    fn add_train(&mut self, view: &View, leader: Placed, device: usize, class: Class) -> usize {
-        let (_, measure, lane) = &mut self.devices[device];
-        let measure = *measure as usize;
-        let track = &mut self.tracks[leader.span.track.0 as usize];
-        let train = Train::behind(view, leader, |Placed { id, span, .. }, gap| {
-            track.add_event(span);
-            track.add_gap(span.start.saturating_sub_unsigned(gap), gap);
+    /// Adds a train in one step, by its sums. Returns false, and adds nothing, if its cars must be seen one by one.
+    fn add_whole(&mut self, view: &View, leader: &Placed, train: &Train, has_lead: bool) -> bool {
+        let span = &leader.span;
+        let track = &mut self.tracks[span.track.0 as usize];
+        let device = track.device.filter(|_| view.counts(span));
+        if let Some((device, class)) = device.zip(view.class(span.subject)) {
+            let (_, measure, lane) = &mut self.devices[device];
+            let measure = *measure as usize;
+            let submitted_until = track.submitted_until.filter(|&until| until > span.end());
+            let is_uniform = has_lead
+                && self.pauses.are_over_after(span)
+                && submitted_until.is_none_or(|until| until >= train.last_start)
+                && (measure != TIME || !is_long(&self.holes, train.longest_gap))
+                && leader.cars.iter().all(|car| view.class(Subject::operator(car.operator)) == Some(class));
+            if !is_uniform {
+                return false;
+            }
+            track.idle_in_submissions += submitted_until.map_or(0, |_| train.idle);
+            for lane in [&mut track.queue, lane, &mut self.overall[measure]] {
+                lane.extend(train);
+            }
+            self.exposure[measure].extend(train, class);
             if measure == TIME {
-                keep_if_long(&mut self.holes, Hole { length: gap, before: id - 1, after: id });
+                self.last_to_end = leader.id + train.len();
             }
-        });
-        if train.spans == 0 {
-            return 0;
-        }
-        for lane in [&mut track.queue, lane, &mut self.overall[measure]] {
-            lane.extend(&train);
-        }
-        self.exposure[measure].extend(&train, class);
-        if measure == TIME {
-            self.last_to_end = leader.id + train.spans;
-            if leader.span.run != NONE {
-                self.hidden.extend(&train, class);
+            if measure == TIME && span.run != NONE {
+                self.hidden.extend(train, class);
             }
         }
-        train.spans
+        track.events += train.len() as u64;
+        track.busy.add_cars(span, train, leader.cars);
+        true
     }
 
     fn idle(view: &View, is_live: bool) -> Self {
@@ -320,8 +326,13 @@ impl Activity {
 }
 
 #[inline(always)]
+fn is_long(holes: &[Hole], length: u64) -> bool {
+    length > holes.get(LONGEST_GAPS - 1).map_or(0, |last| last.length)
+}
+
+#[inline(always)]
 fn keep_if_long(holes: &mut Vec<Hole>, hole: Hole) {
-    if hole.length > holes.get(LONGEST_GAPS - 1).map_or(0, |last| last.length) {
+    if is_long(holes, hole.length) {
         holes.insert(holes.partition_point(|other| other.length >= hole.length), hole);
         holes.truncate(LONGEST_GAPS);
     }

@@ -66,25 +66,31 @@ impl Costs {
     }
 
     fn add_spans(&mut self, view: &View) {
-        for placed in view.spans() {
+        for placed in view.leaders() {
             if placed.span.is_echo() {
                 continue;
             }
-            let Span { subject, run, track, duration, .. } = *placed.span;
+            let Span { subject, run, track, duration, .. } = placed.span;
             let measure = view.measure(track);
             if let Some(scope) = subject.as_scope() {
                 self.first_spans[scope].get_or_insert(placed.id);
             }
             if let Some(operator) = subject.as_operator() {
-                if let Some(row) = self.count_call(view, operator, run, placed.id) {
-                    let cost = view.nesting.own(placed.position, placed.span);
-                    self.slowest_spans[row] = self.slowest_spans[row].max(Some((cost, placed.id)));
-                    self.add(operator, row, measure, Call { cost, subject, run, event: Some(placed.id) });
+                self.add_span(view, operator, run, measure, placed.own(), placed.id);
+                for (car, id) in placed.cars.iter().zip(placed.id + 1..) {
+                    self.add_span(view, car.operator as usize, run, measure, car.duration.into(), id);
                 }
             } else if measure == Measure::TimeNs {
                 self.add_run(view, subject, run, duration.unsigned_abs());
             }
         }
+    }
+
+    #[inline(always)]
+    fn add_span(&mut self, view: &View, operator: usize, run: u32, measure: Measure, cost: u64, id: usize) {
+        let Some(row) = self.count_call(view, operator, run, id) else { return };
+        self.slowest_spans[row] = self.slowest_spans[row].max(Some((cost, id)));
+        self.add(operator, row, measure, Call { cost, subject: Subject::operator(operator as u32), run, event: Some(id) });
     }
 
     /// Adds the calls that have no timestamps, and summarises each row.

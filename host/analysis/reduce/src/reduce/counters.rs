@@ -14,7 +14,7 @@ type Point = (u64, f64);
 
 /// At most `limit` of the samples from the start of each stretch of spans to the span that follows it.
 pub fn within(view: &View, stretches: &[Range<usize>], limit: usize) -> Vec<Counter> {
-    let start_of = |id: usize| if id < view.order.len() { view.span(id).span.start } else { i64::MAX };
+    let start_of = |id: usize| if id < view.span_count { view.span(id).span.start } else { i64::MAX };
     let period = |ids: &Range<usize>| (if ids.start == 0 { i64::MIN } else { start_of(ids.start) })..=start_of(ids.end);
     let periods: Vec<_> = stretches.iter().map(period).collect();
     let mut by_track = BTreeMap::<u32, Vec<Point>>::new();

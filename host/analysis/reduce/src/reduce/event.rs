@@ -13,7 +13,7 @@ use crate::report::{EventDetail, LinkedEvent};
 /// The span or counter sample with this id.
 pub fn detail(view: &View, id: u64) -> Option<EventDetail> {
     let place = usize::try_from(id).ok()?;
-    match place.checked_sub(view.order.len()) {
+    match place.checked_sub(view.span_count) {
         None => Some(of_span(view, view.span(place))),
         Some(place) => view.counter_samples().get(place).map(|sample| of_counter(view, id, sample)),
     }
@@ -34,7 +34,7 @@ fn of_span(view: &View, placed: Placed) -> EventDetail {
         timestamp: span.start,
         start: view.since_origin(span.track, span.start),
         duration: span.duration.unsigned_abs(),
-        self_duration: if span.is_echo() { 0 } else { view.nesting.own(placed.position, span) },
+        self_duration: if span.is_echo() { 0 } else { placed.own() },
         run: run_number(span.run),
         arguments: arguments(view, placed),
         linked: linked(view, placed),

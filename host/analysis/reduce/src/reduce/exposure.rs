@@ -4,7 +4,7 @@
 
 use wmk_plugin_api::{Class, Span};
 
-use super::train::Train;
+use super::trains::Train;
 use super::union::Union;
 
 /// Takes spans in order of start.
@@ -74,7 +74,7 @@ impl Hidden {
 
     pub fn extend(&mut self, train: &Train, class: Class) {
         self.exposure.extend(train, class);
-        self.add_self_time(class, train.own);
+        self.add_self_time(class, train.busy);
     }
 
     #[inline(always)]

@@ -1,7 +1,8 @@
 //! Turns a capture, with all its events, into the bounded profile of a report. It runs in the worker.
 //!
-//! The events are first put in one order that doesn't depend on the file's ([`view`]). Three passes then read them,
-//! side by side: [`costs`] for operators, [`tree`] for scopes and the budget, and [`activity`] for queues and idle time.
+//! Most spans are summed as they are read ([`trains`]). What is left is put in one order that doesn't depend on the
+//! file's ([`view`]). Three passes then read it, side by side: [`costs`] for operators, [`tree`] for scopes and the
+//! budget, and [`activity`] for queues and idle time.
 
 mod activity;
 mod budget;
@@ -24,7 +25,7 @@ mod scopes;
 mod shapes;
 mod tasks;
 mod timeline;
-mod train;
+mod trains;
 mod tree;
 mod union;
 mod view;
@@ -35,6 +36,7 @@ use wmk_plugin_api::Capture;
 use self::activity::Activity;
 use self::costs::Costs;
 pub use self::placement::{is_accelerator, stated_placement};
+pub use self::trains::Trains;
 use self::tree::Tree;
 use self::view::View;
 use crate::rank;
@@ -75,14 +77,14 @@ impl Reduced {
     }
 }
 
-/// Reduces a capture that has passed the fatal rules of `validate`.
-pub fn reduce(capture: Capture, options: &Options) -> Reduced {
-    let view = tracing::debug_span!("order events").in_scope(|| View::new(&capture, options));
+/// Reduces a capture in which [`Trains::settle`] has found nothing fatal.
+pub fn reduce(capture: &Capture, trains: &Trains, options: &Options) -> Reduced {
+    let view = tracing::debug_span!("order events").in_scope(|| View::new(capture, trains, options));
     let activity_and_host = || {
         let activity = Activity::new(&view, options.live);
         (host::detail(&view, &activity), activity)
     };
-    let spans = view.order.len();
+    let spans = view.span_count;
     let with_tree = || side_by_side(spans, activity_and_host, || Tree::new(&view));
     let (((host, activity), tree), costs) =
         tracing::debug_span!("sum events").in_scope(|| side_by_side(spans, with_tree, || Costs::new(&view)));

@@ -2,6 +2,7 @@
 
 use wmk_plugin_api::{Capture, ScopeKind, Span, SpanId, Timebase};
 
+use super::trains::{Train, Trains};
 use super::union::Union;
 
 /// The children of one span, cut to its bounds.
@@ -20,12 +21,15 @@ pub struct Nesting {
 }
 
 impl Nesting {
-    /// Takes the spans at `positions`. It fails if that doesn't give each parent's children in order of start.
-    pub fn new(capture: &Capture, positions: impl Iterator<Item = usize>) -> Option<Self> {
+    /// Takes the spans at these positions, each with the train that it leads. It fails if that doesn't give each
+    /// parent's children in order of start.
+    pub fn new<'a>(capture: &Capture, trains: &Trains, spans: impl Iterator<Item = (usize, Option<&'a Train>)>) -> Option<Self> {
         let Capture { profile, events, .. } = capture;
         let counts_cycles = |span: &Span| profile.tracks[span.track.0 as usize].timebase == Timebase::Cycles;
-        let (mut slots, mut children, mut last_starts) = (vec![0; events.spans.len()], Vec::new(), Vec::new());
-        for span in positions.map(|position| &events.spans[position]) {
+        let mut slots = vec![0; events.spans.len()];
+        let mut children = Vec::new();
+        let mut last_starts = Vec::new();
+        for (span, train) in spans.map(|(position, train)| (&events.spans[position], train)) {
             if span.parent == SpanId::NONE || span.is_echo() {
                 continue;
             }
@@ -39,13 +43,18 @@ impl Nesting {
             if parent.track != span.track && counts_cycles(parent) != counts_cycles(span) {
                 continue;
             }
-            if std::mem::replace(&mut last_starts[slot], span.start) > span.start {
+            let last_start = train.map_or(span.start, |train| train.last_start);
+            if std::mem::replace(&mut last_starts[slot], last_start) > span.start {
                 return None;
             }
             let (start, end) = (span.start.max(parent.start), span.end().min(parent.end()));
             children[slot].all.add(start, end);
             if span.subject.as_scope().is_none_or(|scope| profile.scopes[scope].kind != ScopeKind::Task) {
                 children[slot].costly.add(start, end);
+            }
+            if let Some(train) = train {
+                children[slot].all.add_cars(span, train, trains.cars(train));
+                children[slot].costly.add_cars(span, train, trains.cars(train));
             }
         }
         Some(Self { slots, children })
@@ -65,11 +74,5 @@ impl Nesting {
     #[inline]
     pub fn children(&self, position: usize) -> Option<&Children> {
         self.slot(position).map(|slot| &self.children[slot])
-    }
-
-    /// The self cost of `span`, which is at `position`.
-    #[inline]
-    pub fn own(&self, position: usize, span: &Span) -> u64 {
-        span.duration.unsigned_abs().saturating_sub(self.children(position).map_or(0, |inner| inner.costly.length))
     }
 }

@@ -12,9 +12,9 @@ use crate::stats::ratio;
 pub fn stalled_share(view: &View, activity: &Activity) -> Option<f64> {
     view.profile.scopes.iter().find(|scope| scope.kind == ScopeKind::Task)?;
     let mut busy = Union::default();
-    for span in view.spans().map(|placed| placed.span) {
+    for span in view.leaders().map(|placed| placed.span) {
         let is_task = view.scope_kind(span.subject) == Some(ScopeKind::Task);
-        if is_task && view.counts(span) && view.measure(span.track) == Measure::TimeNs {
+        if is_task && view.counts(&span) && view.measure(span.track) == Measure::TimeNs {
             busy.add(span.start, span.end());
         }
     }

@@ -27,7 +27,7 @@ const MOST_SEARCHED: usize = 10_000;
 
 /// At most `limit` spans, and as many counter samples.
 pub fn window(view: &View, activity: &Activity, costs: &Costs, limit: usize) -> Option<Timeline> {
-    let total_events = view.order.len() + view.events.counters.len();
+    let total_events = view.span_count + view.events.counters.len();
     if limit == 0 || total_events == 0 {
         return None;
     }
@@ -63,7 +63,7 @@ pub fn window(view: &View, activity: &Activity, costs: &Costs, limit: usize) -> 
 fn stretches(view: &View, holes: &[Hole], costs: &Costs, limit: usize) -> (Range<usize>, Vec<Range<usize>>) {
     let around = |id: usize, length: usize| {
         let first = id.saturating_sub(length / 2);
-        first..view.order.len().min(first + length)
+        first..view.span_count.min(first + length)
     };
     let spans_an_edge = (limit / GAPS_PART / holes.len().max(1)).saturating_sub(CALLS_OVER_A_GAP) / 2;
     let holes = if spans_an_edge == 0 { &[] } else { holes };
@@ -118,7 +118,7 @@ fn under_way(view: &View, firsts: &BTreeSet<usize>) -> Vec<usize> {
         let opening = view.span(first).span;
         let reaches =
             |span: &Span| span.end() > opening.start && view.measure(span.track) == view.measure(opening.track);
-        found.extend(view.spans_in(from..first).filter(|placed| reaches(placed.span)).map(|placed| placed.id));
+        found.extend(view.spans_in(from..first).filter(|placed| reaches(&placed.span)).map(|placed| placed.id));
         from = first;
     }
     found
@@ -127,11 +127,8 @@ fn under_way(view: &View, firsts: &BTreeSet<usize>) -> Vec<usize> {
 /// By the id of each of these spans that has a launch, the id of that.
 fn launches_of(view: &View, ids: impl Iterator<Item = usize>) -> FxHashMap<usize, usize> {
     let id_of = |span: &Span| {
-        let earlier = view.order.partition_point(|&position| view.events.spans[position as usize].start < span.start);
-        view.spans_in(earlier..view.order.len())
-            .take(MOST_SEARCHED)
-            .find(|placed| placed.span.id == span.id)
-            .map(|placed| placed.id)
+        let mut starting = view.leaders_from(span.start).take(MOST_SEARCHED);
+        starting.find(|placed| placed.span.id == span.id).map(|placed| placed.id)
     };
     let dispatches: FxHashMap<SpanId, usize> = ids.map(|id| (view.span(id).span.id, id)).collect();
     let mut launches = FxHashMap::<usize, usize>::default();
@@ -160,7 +157,7 @@ fn calls_over(view: &View, hole: &Hole) -> impl Iterator<Item = usize> {
 
 /// All that follows loading and warm-up if it fits; else the middle of it, in whole runs where they fit.
 fn choose(view: &View, limit: usize) -> Range<usize> {
-    let (first, count) = (first_steady(view), view.order.len());
+    let (first, count) = (first_steady(view), view.span_count);
     if count - first <= limit {
         return first..count;
     }

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use wmk_plugin_api::{NONE, ScopeKind, Subject, Totals};
 
+use super::nesting::Children;
 use super::view::{CYCLES, TIME, View, add_to, costs_of};
 
 /// All calls of one subject under one parent. Arrays have a figure for each measure.
@@ -45,6 +46,21 @@ impl Node {
     /// Its self time.
     pub fn own_ns(&self) -> u64 {
         self.totals[TIME].unwrap_or(0).saturating_sub(self.given_up[TIME])
+    }
+
+    #[inline(always)]
+    fn add_span(&mut self, measure: usize, duration: u64, children: Option<&Children>, is_outside_runs: bool) {
+        self.calls += 1;
+        add_to(&mut self.totals[measure], duration);
+        let mut own = duration;
+        if let Some(children) = children {
+            self.covered[measure] = self.covered[measure].saturating_add(children.all.length);
+            self.given_up[measure] = self.given_up[measure].saturating_add(children.costly.length);
+            own = own.saturating_sub(children.costly.length);
+        }
+        if is_outside_runs {
+            self.outside_runs_ns = self.outside_runs_ns.saturating_add(own);
+        }
     }
 
     fn state(&mut self, calls: u64, costs: [Option<u64>; 2], scale: f64) {
@@ -138,8 +154,8 @@ impl Builder<'_> {
     fn add_spans(&mut self) {
         let view = self.view;
         let mut recent_parent = None;
-        for placed in view.spans() {
-            let span = placed.span;
+        for placed in view.leaders() {
+            let span = &placed.span;
             if span.is_echo() {
                 continue;
             }
@@ -148,21 +164,18 @@ impl Builder<'_> {
                 _ => view.events.position(span.parent).and_then(|position| self.node_of_parent(position)),
             };
             recent_parent = Some((span.parent, parent));
-            let node = self.node(parent, span.subject);
-            let node = &mut self.nodes[node];
-            if !node.is_load && !view.runs.is_measured(span.run) {
-                continue;
-            }
+            let is_measured = view.runs.is_measured(span.run);
             let measure = view.measure(span.track) as usize;
-            node.calls += 1;
-            add_to(&mut node.totals[measure], span.duration.unsigned_abs());
-            if let Some(children) = view.nesting.children(placed.position) {
-                node.covered[measure] = node.covered[measure].saturating_add(children.all.length);
-                node.given_up[measure] = node.given_up[measure].saturating_add(children.costly.length);
-            }
-            if span.run == NONE && measure == TIME && view.runs.are_marked() {
-                node.outside_runs_ns = node.outside_runs_ns.saturating_add(view.nesting.own(placed.position, span));
-            }
+            let is_outside_runs = span.run == NONE && measure == TIME && view.runs.are_marked();
+            let mut add = |subject: Subject, duration: u64, children: Option<&Children>| {
+                let node = self.node(parent, subject);
+                let node = &mut self.nodes[node];
+                if node.is_load || is_measured {
+                    node.add_span(measure, duration, children, is_outside_runs);
+                }
+            };
+            add(span.subject, span.duration.unsigned_abs(), placed.children);
+            placed.cars.iter().for_each(|car| add(Subject::operator(car.operator), car.duration.into(), None));
         }
     }
 

@@ -1,6 +1,8 @@
 //! The length of a union of intervals.
 
-use super::train::Train;
+use wmk_plugin_api::Span;
+
+use super::trains::{Car, Train};
 
 /// Takes intervals in order of start.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +24,16 @@ impl Union {
     pub fn extend(&mut self, train: &Train) {
         self.length += train.busy;
         self.reach = train.end;
+    }
+
+    /// Takes the cars behind `leader`, which was the last to be added.
+    pub fn add_cars(&mut self, leader: &Span, train: &Train, cars: &[Car]) {
+        if self.reach == leader.end() {
+            self.extend(train);
+        } else if self.reach < train.end {
+            let spans = cars.iter().enumerate().map(|(place, car)| car.span(leader, place));
+            spans.for_each(|span| self.add(span.start, span.end()));
+        }
     }
 
     #[inline]

@@ -6,13 +6,14 @@ mod costs;
 mod events;
 mod findings;
 mod properties;
+mod trains;
 
 use wmk_plugin_api::{
     Capture, Events, Finding, Operator, Sample, Scope, ScopeKind, Span, SpanId, Subject, Timebase, Totals, Track,
     TrackId, TrackKind, validate,
 };
 
-use crate::reduce::{Options, Reduced, reduce};
+use crate::reduce::{Options, Reduced, Trains, reduce};
 use crate::report::{self, Report};
 
 /// A capture under construction.
@@ -86,7 +87,7 @@ impl Sketch {
         let capture = Capture::new(self.profile.clone(), self.events.clone());
         let fatal: Vec<_> = validate(&capture).into_iter().filter(|violation| violation.rule.is_fatal()).collect();
         assert_eq!(fatal, []);
-        reduce(capture, options)
+        reduce(&capture, &Trains::default(), options)
     }
 
     pub fn analysed_with(&self, options: &Options) -> report::Profile {

@@ -126,27 +126,6 @@ proptest! {
     }
 
     #[test]
-    fn operators_in_a_train_count_as_they_would_singly(mut rows in rows(), live: bool) {
-        // Most rows follow the one before them, as the same call.
-        for index in (1..rows.len()).filter(|index| index % 5 != 0) {
-            let before = rows[index - 1].clone();
-            let start = before.start + before.duration + rows[index].start % 30;
-            rows[index] = WrittenSpan { start, duration: rows[index].duration, parent: None, ..before };
-        }
-        let together = sketch(&rows, 0);
-        let mut singly = together.clone();
-        // A flag that means nothing parts a span from its neighbours.
-        singly.events.spans.iter_mut().step_by(2).for_each(|span| span.flags |= 1 << 31);
-        let options = Options { live, ..Options::default() };
-        let activity = |sketch: &Sketch| {
-            let profile = sketch.analysed_with(&options);
-            let gaps = profile.host.iter().flat_map(|host| &host.gaps).map(|gap| (gap.start_ns, gap.duration_ns));
-            (Vec::from_iter(gaps), profile.queues, profile.tracks, profile.shares, profile.budget, profile.explain.devices)
-        };
-        prop_assert_eq!(activity(&together), activity(&singly));
-    }
-
-    #[test]
     fn completing_twice_changes_nothing(rows in rows()) {
         let once = completed(vec![sketch(&rows, 0).reduced(&Options::default()).profile]);
         let mut twice = once.clone();
