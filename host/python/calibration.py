@@ -68,13 +68,16 @@ class Calibration:
         for tensor in [name, *earlier]:
             self.powers[tensor] *= float(np.mean(factors**-2))
 
-    def rename(self, old: str, new: str) -> None:
-        self.ranges[new] = self.ranges.pop(old)
-        self.usual_ranges[new] = self.usual_ranges.pop(old)
-        self.powers[new] = self.powers.pop(old)
+    def copy(self, old: str, new: str) -> None:
+        self.ranges[new] = self.ranges[old]
+        self.usual_ranges[new] = self.usual_ranges[old]
+        self.powers[new] = self.powers[old]
         for is_planar in (False, True):
             if (old, is_planar) in self.channels:
-                self.channels[new, is_planar] = self.channels.pop((old, is_planar))
+                self.channels[new, is_planar] = self.channels[old, is_planar]
+
+    def forget(self, name: str) -> None:
+        del self.ranges[name], self.usual_ranges[name], self.powers[name]
 
 
 def read_sample(tensors: list[Json]) -> Sample:

@@ -1,7 +1,8 @@
 """How wmk talks to the scripts beside this file.
 
-wmk copies them into an empty working folder with `request.json`, and calls `serve` with a script's name. What that
-script's `work` returns goes into `answer.json`. Lines of output that start with `wmk-step: ` are shown as progress.
+wmk copies them into an empty working folder, and calls `serve` with a script's name. For each request it writes
+`request.json`, and a byte to standard input. What the script's `work` returns goes into `answer.json`. Lines of output
+that start with `wmk-step: ` are shown as progress.
 """
 
 import ctypes
@@ -31,11 +32,13 @@ def step(text: str) -> None:
     print(f"\nwmk-step: {text}", flush=True)
 
 
-def end_with_wmk() -> None:
-    """Standard input closes when wmk is gone, however that came about."""
+def listen() -> threading.Semaphore:
+    """Counts the requests. Standard input closes when wmk is gone, however that came about."""
+    requests = threading.Semaphore(0)
 
     def watch() -> None:
-        os.read(lifeline, 1)
+        while os.read(lifeline, 1):
+            requests.release()
         os._exit(1)
 
     if sys.platform == "linux":
@@ -46,10 +49,16 @@ def end_with_wmk() -> None:
     lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     threading.Thread(target=watch, daemon=True).start()
+    return requests
 
 
 def serve(script: str) -> None:
-    end_with_wmk()
+    requests = listen()
+    while requests.acquire():
+        answer_request(script)
+
+
+def answer_request(script: str) -> None:
     request = json.loads(Path("request.json").read_text(encoding="utf-8"))
     answer: Json
     try:
@@ -59,4 +68,7 @@ def serve(script: str) -> None:
     except Exception as error:
         traceback.print_exc()
         answer = {"missing" if isinstance(error, ImportError) else "failed": f"{type(error).__name__}: {error}"}
-    Path("answer.json").write_text(json.dumps(answer), encoding="utf-8")
+    sys.stdout.flush()
+    # wmk reads the answer as soon as it has its name.
+    Path("unfinished.json").write_text(json.dumps(answer), encoding="utf-8")
+    Path("unfinished.json").replace("answer.json")

@@ -3,14 +3,13 @@
 Request: `model`, a file; `precision`; `form`, the provider's `Quantization`; `saturates_int8`, whether it is for a CPU
 without VNNI; `fixed_dims`, the sizes to write into its inputs; `samples`, the input tensors of each run to calibrate
 on; `sample_names`, what to call each; `by_channel`, whether to look at channels too; `study`, a folder for the prepared
-model and its calibration, which an earlier call may have filled; and `job`. That has `plans`, each with its `output`
-file, and `checks`, whether to run each of those once. Or it has `ranked`, a plan whose sources of noise are wanted.
+model and its calibration, which an earlier call may have filled; and `job`. That has a `plan` with its `output` file, and
+`checks`, whether to run that once. Or it has `ranked`, a plan whose sources of noise are wanted.
 
-Answer: those sources. Or for each plan, `has_attention` and `notes`, a sentence for each way in which it isn't what was
+Answer: those sources. Or for the plan, `has_attention` and `notes`, a sentence for each way in which it isn't what was
 asked for; null if a step of the plan finds nothing to do.
 """
 
-import copy
 import dataclasses
 import pickle
 import sys
@@ -43,7 +42,7 @@ class Study:
     seen: Calibration
 
 
-def work(request: Json) -> list[Json | None] | list[Json]:
+def work(request: Json) -> Json | list[Json] | None:
     onnxruntime.set_default_logger_severity(3)
     # ONNX Runtime's tools import PyTorch wherever they find it, which takes seconds.
     sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
@@ -51,13 +50,7 @@ def work(request: Json) -> list[Json | None] | list[Json]:
     job = request["job"]
     if "ranked" in job:
         return rank(model, study, request)
-    outcomes = []
-    for number, plan in enumerate(job.get("plans", []), 1):
-        if len(job["plans"]) > 1:
-            step(f"Making trial {number} of {len(job['plans'])}")
-        is_last = plan is job["plans"][-1]
-        outcomes.append(make_variant(model if is_last else copy.deepcopy(model), study, plan, request))
-    return outcomes
+    return make_variant(model, study, job["plan"], request) if "plan" in job else None
 
 
 def study_of(request: Json) -> tuple[onnx.ModelProto, Study]:
@@ -166,7 +159,7 @@ def to_fp16(model: onnx.ModelProto, plan: Json) -> onnx.ModelProto:
 
 def to_qdq(model: onnx.ModelProto, study: Study, plan: Json, request: Json, notes: list[str]) -> onnx.ModelProto | None:
     try:
-        return qdq.quantize(model, Form.of(request, study.has_attention), copy.deepcopy(study.seen), plan, notes)
+        return qdq.quantize(model, Form.of(request, study.has_attention), study.seen, plan, notes)
     except SpoiltSampleError as error:
         name = request["sample_names"][error.sample]
         raise Refusal(

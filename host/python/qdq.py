@@ -36,11 +36,19 @@ class Layout:
 
 def lay_out(graph: onnx.GraphProto, form: Form, seen: Calibration, plan: Json, notes: list[str]) -> Layout | None:
     """It edits `graph` and `seen`. None if a step of the plan finds nothing to do."""
-    if "even_channels" in plan["steps"] and not Evener(graph, layers_of(graph, set()), seen).even_all():
+    if "even_channels" in plan["steps"] and not even_channels(graph, form, seen, plan):
         return None
     widths = choose_widths(graph, seen, form, plan, notes)
     ranges = choose_ranges(graph, seen, form, widths, "trim_ranges" in plan["steps"])
     return Layout(widths, ranges, layers_of(graph, widths.in_float))
+
+
+def even_channels(graph: onnx.GraphProto, form: Form, seen: Calibration, plan: Json) -> bool:
+    """Returns whether there were any to even."""
+    layers = layers_of(graph, set())
+    # Where every operator is quantised, a Mul would get its input rounded already.
+    dense = {layer.node.name for layer in layers if form.products_only and not layer.is_convolution}
+    return Evener(graph, layers, seen, dense - {*plan["float_nodes"]}).even_all()
 
 
 def quantize(

@@ -122,7 +122,7 @@ pub fn tune(fixer: &Fixer, folds: Folds, least_db: f64, file: &File) -> Result<O
     let free = tuner.search.best_free()?;
     let (score, model) = tuner.whole_result(&free)?;
     let judge = folds.held_out.first().map(|fold| quantiser.scorer(fold)).transpose()?;
-    let judged = judge.as_ref().map(|judge| quantiser.score(judge, &score.plan, &[])).transpose()?;
+    let judged = judge.as_ref().map(|judge| quantiser.score(judge, &score.plan, None)).transpose()?;
     let files = judge.iter().flat_map(|judge| &judge.samples).flat_map(|sample| &sample.file);
     let report = Quantized {
         component: draft.component.clone(),

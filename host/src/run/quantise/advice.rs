@@ -55,9 +55,9 @@ fn try_each(environment: &Environment, workload: &Workload, mut culprits: Vec<&m
         }
     }
     let scorer = quantiser.quick_scorer()?;
-    let Some(before) = quantiser.score(&scorer, &base, &plans)? else { return Ok(()) };
+    let Some(before) = quantiser.score(&scorer, &base, plans.first())? else { return Ok(()) };
     for (position, (index, added)) in options.into_iter().enumerate() {
-        let Some(after) = quantiser.score(&scorer, &plans[position], &plans[position + 1..])? else { continue };
+        let Some(after) = quantiser.score(&scorer, &plans[position], plans.get(position + 1))? else { continue };
         let gain_db = after.sqnr_db() - before.sqnr_db();
         let remedy = &mut culprits[index].remedy;
         *remedy = match &*remedy {

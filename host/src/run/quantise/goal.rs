@@ -134,7 +134,7 @@ impl Search<'_> {
         if let Some(known) = self.scores.iter().find(|score| score.plan == *plan) {
             return Ok(Some(known.clone()));
         }
-        let score = self.quantiser.score(&self.scorer, plan, &[])?.inspect(|score| self.announce(score));
+        let score = self.quantiser.score(&self.scorer, plan, None)?.inspect(|score| self.announce(score));
         self.scores.extend(score.clone());
         Ok(score)
     }

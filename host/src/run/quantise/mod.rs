@@ -25,7 +25,7 @@ use crate::store::model::{Model, Precision};
 use crate::store::named::NamedModel;
 use crate::system::cleanup::Scratch;
 
-/// The combinations of steps that cost nothing at run time, the plainest first.
+/// The combinations of steps that cost next to nothing at run time, the plainest first.
 const FREE_STEPS: [&[StepCode]; 5] = {
     use StepCode::{CorrectBiases, EvenChannels, TrimRanges};
     [
@@ -116,7 +116,7 @@ impl<'a> Quantiser<'a> {
     }
 
     /// The answer is cached, so that a search resumes. None if one of the plan's steps has nothing to do.
-    pub fn score(&self, scorer: &Scorer, plan: &Plan, next: &[Plan]) -> Result<Option<Score>> {
+    pub fn score(&self, scorer: &Scorer, plan: &Plan, next: Option<&Plan>) -> Result<Option<Score>> {
         self.environment.cache.answer(&self.derivation.key(Kind::Accuracy, &(plan, &scorer.identity)), || {
             let Some(trial) = self.derivation.trial(plan, next)? else { return Ok(None) };
             let accuracy = scorer.score(&trial.path)?;
@@ -131,7 +131,7 @@ impl<'a> Quantiser<'a> {
         let plans = FREE_STEPS.map(|steps| Plan { steps: steps.to_vec(), ..self.kept.clone() });
         let mut scores = Vec::new();
         for (index, plan) in plans.iter().enumerate() {
-            scores.extend(self.score(scorer, plan, &plans[index + 1..])?.inspect(&mut seen));
+            scores.extend(self.score(scorer, plan, plans.get(index + 1))?.inspect(&mut seen));
         }
         Ok(scores)
     }

@@ -21,7 +21,7 @@ use super::precision::Keep;
 use super::{Model, Precision};
 use crate::store::cache::{Cache, Key, Kind};
 use crate::store::fetch;
-use crate::store::python::{self, Python, Tool};
+use crate::store::python::{self, Python, Script, Tool};
 use crate::system::cleanup::Scratch;
 use crate::system::console;
 
@@ -104,6 +104,11 @@ pub struct Derivation<'a> {
     /// The folder with the prepared model and its calibration, once something has needed them kept.
     study: OnceCell<PathBuf>,
     trials: RefCell<Vec<(Plan, Option<Trial>)>>,
+    /// The trial that the script is making meanwhile.
+    ordered: RefCell<Option<(Plan, PathBuf)>>,
+    /// With its working folder.
+    script: RefCell<Option<(Script, Scratch)>>,
+    usable_samples: OnceCell<Vec<Inputs>>,
     scratch: Scratch,
 }
 
@@ -135,6 +140,9 @@ impl<'a> Derivation<'a> {
             identity: fetch::key(depends_on.to_string()),
             study: OnceCell::new(),
             trials: RefCell::default(),
+            ordered: RefCell::default(),
+            script: RefCell::default(),
+            usable_samples: OnceCell::new(),
             scratch: tools.cache.scratch()?,
             tools,
         })
@@ -158,21 +166,33 @@ impl<'a> Derivation<'a> {
         self.as_made(&path, self.source.name.clone())
     }
 
-    /// Makes the `next` ones along with it, since starting Python takes long. None if a step has nothing to do.
-    pub fn trial(&self, plan: &Plan, next: &[Plan]) -> Result<Option<Trial>> {
-        if self.made(plan).is_none() {
-            let mut plans: Vec<&Plan> =
-                [plan].into_iter().chain(next.iter().filter(|it| self.made(it).is_none())).collect();
-            plans.dedup();
-            let first = self.trials.borrow().len();
-            let paths = (first..).map(|index| self.scratch.path().join(format!("trial-{index}.onnx")));
-            let wanted: Vec<_> = plans.into_iter().zip(paths).collect();
-            let outcomes = self.make_all(&wanted, Check::Later)?;
-            for ((plan, path), outcome) in wanted.into_iter().zip(outcomes) {
-                self.trials.borrow_mut().push((plan.clone(), outcome.map(|outcome| Trial { path, outcome })));
-            }
-        }
+    /// None if a step has nothing to do. The `next` one is begun, so that it is made while this one is measured.
+    pub fn trial(&self, plan: &Plan, next: Option<&Plan>) -> Result<Option<Trial>> {
+        self.order(plan)?;
+        self.collect()?;
+        next.into_iter().try_for_each(|next| self.order(next))?;
         Ok(self.made(plan).flatten())
+    }
+
+    fn order(&self, plan: &Plan) -> Result<()> {
+        self.collect()?;
+        if self.made(plan).is_none() {
+            let path = self.scratch.path().join(format!("trial-{}.onnx", self.trials.borrow().len()));
+            // Trials come in numbers, and share one calibration.
+            let study = self.study.get().map_or(self.scratch.path(), PathBuf::as_path);
+            self.ask(Some(study), job_for(plan, &path, Check::Later))?;
+            self.ordered.replace(Some((plan.clone(), path)));
+        }
+        Ok(())
+    }
+
+    /// Waits for the trial that was ordered, if any.
+    fn collect(&self) -> Result<()> {
+        if let Some((plan, path)) = self.ordered.take() {
+            let outcome: Option<Outcome> = self.answer()?;
+            self.trials.borrow_mut().push((plan, outcome.map(|outcome| Trial { path, outcome })));
+        }
+        Ok(())
     }
 
     fn made(&self, plan: &Plan) -> Option<Option<Trial>> {
@@ -234,18 +254,8 @@ impl<'a> Derivation<'a> {
             fs::copy(&trial.path, &path).map_err(|error| Error::unwritable(&path, error))?;
             return Ok(trial.outcome);
         }
-        let mut outcomes = self.make_all(&[(plan, path)], Check::Now)?;
-        outcomes.pop().flatten().ok_or_else(|| Error::failed("the quantiser made nothing"))
-    }
-
-    fn make_all(&self, plans: &[(&Plan, PathBuf)], check: Check) -> Result<Vec<Option<Outcome>>> {
-        let with_file = |(plan, path): &(&Plan, PathBuf)| {
-            let mut plan = json!(plan);
-            plan["output"] = path.to_string_lossy().into();
-            plan
-        };
-        let job = json!({"plans": Vec::from_iter(plans.iter().map(with_file)), "checks": matches!(check, Check::Now)});
-        self.run(self.study.get().map(PathBuf::as_path), job)
+        let outcome: Option<Outcome> = self.run(self.study.get().map(PathBuf::as_path), job_for(plan, &path, Check::Now))?;
+        outcome.ok_or_else(|| Error::failed("the quantiser made nothing"))
     }
 
     /// The roundings that `plan` makes, with what each adds to the outputs' noise.
@@ -255,13 +265,42 @@ impl<'a> Derivation<'a> {
     }
 
     fn run<T: DeserializeOwned>(&self, study: Option<&Path>, job: serde_json::Value) -> Result<T> {
-        let Self { source, recipe: Recipe { precision, form, .. }, tools, .. } = self;
-        let failed = |error: Error| error.during(format!("cannot make {} {precision}", source.name));
-        tools.python.interpreter(Tool::Precision).map_err(failed)?;
+        self.collect()?;
+        self.ask(study, job)?;
+        self.answer()
+    }
+
+    fn ask(&self, study: Option<&Path>, job: serde_json::Value) -> Result<()> {
+        let (mut script, folder) = self.script.take().map_or_else(|| self.start(), Ok)?;
+        script.ask(&self.request(study, job))?;
+        self.script.replace(Some((script, folder)));
+        Ok(())
+    }
+
+    /// A script that has failed is not asked again.
+    fn answer<T: DeserializeOwned>(&self) -> Result<T> {
+        let mut asked = self.script.take().ok_or_else(|| Error::failed("the quantiser was asked nothing"))?;
+        let answer = asked.0.answer("Quantising").map_err(|error| self.failed(error))?;
+        self.script.replace(Some(asked));
+        Ok(answer)
+    }
+
+    fn start(&self) -> Result<(Script, Scratch)> {
+        let folder = self.tools.cache.scratch()?;
+        let script = self.tools.python.start(Tool::Precision, folder.path()).map_err(|error| self.failed(error))?;
         if self.study.get().is_none() {
-            console::note(&format!("Making {} {precision}", source.name));
+            console::note(&format!("Making {} {}", self.source.name, self.recipe.precision));
         }
-        let usable = (tools.usable)(&self.samples);
+        Ok((script, folder))
+    }
+
+    fn failed(&self, error: Error) -> Error {
+        error.during(format!("cannot make {} {}", self.source.name, self.recipe.precision))
+    }
+
+    fn request(&self, study: Option<&Path>, job: serde_json::Value) -> serde_json::Value {
+        let Self { source, recipe: Recipe { precision, form, .. }, .. } = self;
+        let usable = self.usable_samples.get_or_init(|| (self.tools.usable)(&self.samples));
         let name =
             |sample: &Inputs| sample.file.as_ref().map_or("a seeded sample".into(), |it| it.display().to_string());
         let mut request = json!(form);
@@ -272,8 +311,14 @@ impl<'a> Derivation<'a> {
         request["by_channel"] = self.has_real_samples().into();
         request["study"] = json!(study.map(Path::to_string_lossy));
         request["job"] = job;
-        tools.python.run(Tool::Precision, &request, tools.cache.scratch()?.path()).map_err(failed)
+        request
     }
+}
+
+fn job_for(plan: &Plan, output: &Path, check: Check) -> serde_json::Value {
+    let mut plan = json!(plan);
+    plan["output"] = output.to_string_lossy().into();
+    json!({"plan": plan, "checks": matches!(check, Check::Now)})
 }
 
 /// When it is seen that a file runs. A trial is run anyway, to measure it.

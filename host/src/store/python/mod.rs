@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use wmk_analysis::error::{Error, Result};
 
-pub use self::script::fingerprint;
+pub use self::script::{Script, fingerprint};
 use crate::store::fetch;
 use crate::store::home::Home;
 

@@ -1,16 +1,18 @@
 //! Runs one of the scripts in `host/python`, which the executable carries. `exchange.py` describes their side.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use wmk_analysis::error::{Error, Result};
 
-use super::supervise::supervise;
+use super::supervise::{Sign, Supervised};
 use super::{Python, Tool};
 use crate::store::fetch;
+use crate::system::console;
 
 const SCRIPTS: [(&str, &str); 27] = [
     ("builder.py", include_str!("../../../python/builder.py")),
@@ -46,6 +48,15 @@ const SCRIPTS: [(&str, &str); 27] = [
 const VARIABLES: [(&str, &str); 4] =
     [("HF_HUB_OFFLINE", "1"), ("HF_HUB_DISABLE_TELEMETRY", "1"), ("ORT_DISABLE_TELEMETRY", "1"), ("PYTHONUTF8", "1")];
 
+const QUANTISER_VARIABLES: [(&str, &str); 2] = [
+    // It multiplies no large matrices, and starting a thread for each core costs more than its work.
+    ("OPENBLAS_NUM_THREADS", "1"),
+    // It copies the weights many times. With Linux's huge pages, fresh memory takes far fewer page faults.
+    ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"),
+];
+
+const ANSWER_FILE: &str = "answer.json";
+
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Answer<T> {
@@ -77,29 +88,36 @@ fn fingerprint_of(scripts: &[(&str, &str)], tool: Tool) -> String {
     fetch::key(sources.collect::<String>() + &tool.requirements().concat())
 }
 
-impl Python<'_> {
-    /// Runs `tool`'s script on `request`, in the empty `folder`.
-    pub fn run<T: DeserializeOwned>(&self, tool: Tool, request: &serde_json::Value, folder: &Path) -> Result<T> {
-        let interpreter = self.interpreter(tool)?;
-        for (name, text) in SCRIPTS.into_iter().chain([("request.json", &*request.to_string())]) {
-            fs::write(folder.join(name), text).map_err(|error| Error::unwritable(folder, error))?;
-        }
-        let mut command = Command::new(&interpreter);
-        // Not even byte code is written into the user's environment, and wmk's own ignores the user's packages.
-        command.args(if self.named.is_some() { ["-B"].as_slice() } else { &["-E", "-s"] });
-        command.arg("-c").arg(format!("import exchange; exchange.serve('{}')", tool.name()));
-        // The quantiser multiplies no large matrices, and starting a thread for each core costs more than its work.
-        command.envs((tool == Tool::Precision).then_some(("OPENBLAS_NUM_THREADS", "1")));
-        command.envs(VARIABLES).env_remove("PYTHONSAFEPATH");
-        let ending = supervise(&mut command, folder, "Starting Python", self.timeout).map_err(|error| {
-            Error::unavailable(format!("cannot start the Python {}: {error}", interpreter.display()))
-                .advise("Check --python and WMK_PYTHON.")
-        })?;
-        let answer = fs::read(folder.join("answer.json")).ok().and_then(|text| serde_json::from_slice(&text).ok());
-        match answer {
+/// A script that answers one request after another, since starting Python takes long.
+pub struct Script {
+    tool: Tool,
+    is_users_python: bool,
+    timeout: Duration,
+    interpreter: PathBuf,
+    folder: PathBuf,
+    process: Supervised,
+}
+
+impl Script {
+    /// Returns at once. The earlier request must have been answered.
+    pub fn ask(&mut self, request: &serde_json::Value) -> Result<()> {
+        _ = fs::remove_file(self.folder.join(ANSWER_FILE));
+        let path = self.folder.join("request.json");
+        fs::write(&path, request.to_string()).map_err(|error| Error::unwritable(&self.folder, error))?;
+        self.process.wake();
+        Ok(())
+    }
+
+    /// Waits for it, under `title` until the script names a step.
+    pub fn answer<T: DeserializeOwned>(&mut self, title: &str) -> Result<T> {
+        let path = self.folder.join(ANSWER_FILE);
+        let look = || if path.exists() { Sign::Done } else { Sign::None };
+        let ending = self.process.watch(self.timeout, &console::progress(title.to_owned()), look);
+        let ending = ending.map_err(|error| Error::failed(format!("cannot read Python's output: {error}")))?;
+        match fs::read(path).ok().and_then(|text| serde_json::from_slice(&text).ok()) {
             Some(Answer::Done(answer)) => Ok(answer),
             Some(Answer::Refused { message, advice }) => Err(Error::usage(message).advise(advice)),
-            Some(Answer::Missing(cause)) => Err(self.lacks_package(tool, &interpreter, &cause)),
+            Some(Answer::Missing(cause)) => Err(self.lacks_package(&cause)),
             Some(Answer::Failed(cause)) => {
                 Err(Error::failed(format!("{cause:.1000}")).advise("-vv shows Python's whole output."))
             }
@@ -107,14 +125,42 @@ impl Python<'_> {
         }
     }
 
-    fn lacks_package(&self, tool: Tool, interpreter: &Path, cause: &str) -> Error {
-        let pins = tool.requirements().join(" ");
-        Error::unavailable(format!("{} lacks a package: {cause:.500}", interpreter.display())).advise(
-            match self.named {
-                Some(_) => format!("wmk doesn't change your environment. Leave out --python, or install: {pins}"),
-                None => "Name an environment that has it with --python.".to_owned(),
-            },
-        )
+    fn lacks_package(&self, cause: &str) -> Error {
+        let pins = self.tool.requirements().join(" ");
+        let advice = match self.is_users_python {
+            true => format!("wmk doesn't change your environment. Leave out --python, or install: {pins}"),
+            false => "Name an environment that has it with --python.".to_owned(),
+        };
+        Error::unavailable(format!("{} lacks a package: {cause:.500}", self.interpreter.display())).advise(advice)
+    }
+}
+
+impl Python<'_> {
+    /// Runs `tool`'s script on one request, in the empty `folder`.
+    pub fn run<T: DeserializeOwned>(&self, tool: Tool, request: &serde_json::Value, folder: &Path) -> Result<T> {
+        let mut script = self.start(tool, folder)?;
+        script.ask(request)?;
+        script.answer("Starting Python")
+    }
+
+    /// Starts `tool`'s script in the empty `folder`, which must outlast it.
+    pub fn start(&self, tool: Tool, folder: &Path) -> Result<Script> {
+        let interpreter = self.interpreter(tool)?;
+        for (name, text) in SCRIPTS {
+            fs::write(folder.join(name), text).map_err(|error| Error::unwritable(folder, error))?;
+        }
+        let mut command = Command::new(&interpreter);
+        // Not even byte code is written into the user's environment, and wmk's own ignores the user's packages.
+        command.args(if self.named.is_some() { ["-B"].as_slice() } else { &["-E", "-s"] });
+        command.arg("-c").arg(format!("import exchange; exchange.serve('{}')", tool.name()));
+        command.envs(QUANTISER_VARIABLES.into_iter().filter(|_| tool == Tool::Precision));
+        command.envs(VARIABLES).env_remove("PYTHONSAFEPATH");
+        let process = Supervised::start(&mut command, folder).map_err(|error| {
+            Error::unavailable(format!("cannot start the Python {}: {error}", interpreter.display()))
+                .advise("Check --python and WMK_PYTHON.")
+        })?;
+        let is_users_python = self.named.is_some();
+        Ok(Script { tool, is_users_python, timeout: self.timeout, interpreter, folder: folder.to_owned(), process })
     }
 }
 

@@ -61,9 +61,7 @@ impl Workshop {
         let mut command = Command::new(&self.python);
         command.args(["-B", "-c"]).args(arguments).current_dir(self.sandbox.path(""));
         command.env("PYTHONPATH", Path::new(env!("CARGO_MANIFEST_DIR")).join("python"));
-        // A script ends itself once its standard input closes.
-        let (lifeline, _held_open) = std::io::pipe().unwrap();
-        Outcome::of(command.env("ORT_DISABLE_TELEMETRY", "1").stdin(lifeline)).exits(0)
+        Outcome::of(command.env("ORT_DISABLE_TELEMETRY", "1")).exits(0)
     }
 
     /// The script's answer when asked for `variant.onnx`. `more` holds further fields of the request.
@@ -75,7 +73,7 @@ impl Workshop {
         });
         let mut request = json!({
             "model": "net.onnx",
-            "job": {"plans": [plain], "checks": true},
+            "job": {"plan": plain, "checks": true},
             "study": null,
             "by_channel": true,
             "fixed_dims": {},
@@ -86,13 +84,13 @@ impl Workshop {
         });
         request.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         self.sandbox.write("request.json", request.to_string());
-        self.python(&["import exchange; exchange.serve('precision')"]);
+        self.python(&["import exchange; exchange.answer_request('precision')"]);
         self.sandbox.json("answer.json")
     }
 
     pub fn make_with(&self, plugin: &str, precision: &str, more: Value) -> Model {
         let answer = self.ask(plugin, precision, more);
-        assert!(answer["done"][0]["has_attention"].is_boolean(), "{plugin} {precision}: {answer}");
+        assert!(answer["done"]["has_attention"].is_boolean(), "{plugin} {precision}: {answer}");
         wmk_onnx::read(self.sandbox.path("variant.onnx")).unwrap()
     }
 
@@ -101,7 +99,7 @@ impl Workshop {
     }
 
     pub fn notes(&self) -> String {
-        self.sandbox.json("answer.json")["done"][0]["notes"].to_string()
+        self.sandbox.json("answer.json")["done"]["notes"].to_string()
     }
 
     pub fn output(&self, model: &str, sample: &Value) -> Vec<f64> {
