@@ -3,8 +3,8 @@
 Request: `model`, a file; `precision`; `form`, the provider's `Quantization`; `saturates_int8`, whether it is for a CPU
 without VNNI; `fixed_dims`, the sizes to write into its inputs; `samples`, the input tensors of each run to calibrate
 on; `sample_names`, what to call each; `by_channel`, whether to look at channels too; `study`, a folder for the prepared
-model and its calibration, which an earlier call may have filled; and `job`. That has a `plan` with its `output` file, and
-`checks`, whether to run that once. Or it has `ranked`, a plan whose sources of noise are wanted.
+model and its calibration, which an earlier call may have filled; and `job`. That has a `plan` with its `output` file,
+and `checks`, whether to run that once. Or it has `ranked`, a plan whose sources of noise are wanted.
 
 Answer: those sources. Or for the plan, `has_attention` and `notes`, a sentence for each way in which it isn't what was
 asked for; null if a step of the plan finds nothing to do.

@@ -28,11 +28,11 @@ use crate::report::Report;
 ///
 /// It reads no view option. [`rank::apply_view`] comes after it, and only for showing.
 pub fn rebuild(report: &mut Report) {
-    let Report { profiles, settings, overall, model, side_by_side, llm, .. } = report;
+    let Report { profiles, settings, overall, model, side_by_side, llm, fix, .. } = report;
     for profile in profiles.iter_mut() {
         let model = profile.model.clone().or(model.clone());
         rank::natural(profile);
-        judge::profile(profile, model.as_ref(), &settings.thresholds);
+        judge::profile(profile, model.as_ref(), fix.as_ref(), &settings.thresholds);
     }
     llm.iter_mut().for_each(|llm| judge::llm::summarize(llm, profiles));
     judge::overall(overall, profiles, &settings.thresholds);

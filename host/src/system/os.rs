@@ -20,6 +20,14 @@ pub fn survive_file_size_limit() {
     unsafe { signal(rustix::process::Signal::XFSZ.as_raw(), do_nothing) };
 }
 
+/// Spares a process that fills much memory most of its page faults, where the C library is glibc and the user hasn't
+/// tuned it.
+pub fn use_huge_pages(process: &mut std::process::Command) {
+    if std::env::var_os("GLIBC_TUNABLES").is_none() {
+        process.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
+    }
+}
+
 /// The most memory that this process has had resident.
 #[cfg(not(windows))]
 pub fn peak_memory_bytes() -> Option<u64> {

@@ -89,7 +89,13 @@ fn records(Capture { events, .. }: &Capture) -> usize {
     events.spans.len() + events.samples.len() + events.attributes.len() + events.counters.len()
 }
 
-fn take(mut capture: Capture, mut trains: Trains, reading: &Reading, task: &ImportTask, index: usize) -> Result<Reduced> {
+fn take(
+    mut capture: Capture,
+    mut trains: Trains,
+    reading: &Reading,
+    task: &ImportTask,
+    index: usize,
+) -> Result<Reduced> {
     if index >= MAX_PROFILES {
         return Err(Error::usage(format!(
             "the captures hold more than {MAX_PROFILES} profiles; analyse fewer at once"

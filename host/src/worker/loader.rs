@@ -62,7 +62,11 @@ impl Loaded {
         self.ask_for_captures(request, |_, _| ())
     }
 
-    pub fn ask_for_captures<T: DeserializeOwned>(&self, request: Request, each: impl FnMut(Capture, Trains)) -> Result<T> {
+    pub fn ask_for_captures<T: DeserializeOwned>(
+        &self,
+        request: Request,
+        each: impl FnMut(Capture, Trains),
+    ) -> Result<T> {
         let json = serde_json::to_vec(&Envelope::new(request, logging::verbosity().level))
             .map_err(|error| Error::usage(format!("cannot pass the request to the plugin: {error}")))?;
         let outcome = intake::collect(|transport| self.send(&json, transport), each);

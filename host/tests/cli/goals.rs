@@ -91,6 +91,7 @@ fn a_cpu_gets_float_by_its_profile_and_a_goal_beyond_reach_says_how_near_it_came
     let report = sandbox.run(&format!("fix {INT8} --ep cpu --min-sqnr 28 --save out.onnx")).exits(0).json();
     assert_eq!(report["fix"]["quantized"][0]["costs"], "profile");
     assert!(names(&report["fix"]["raised"]).contains(&"/weak/Gemm"), "{}", report["fix"]);
+    assert!(!report["profiles"].to_string().contains("float_in_quantized_model"));
     assert!(sqnr_on_others(&sandbox, "out.onnx") > 28.0);
 
     let pinned = format!("fix {INT8} --ep cpu --min-sqnr 28 --keep weak=int8 --save best.onnx");

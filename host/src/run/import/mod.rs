@@ -21,7 +21,7 @@ use crate::store::plugins::{Plugin, Plugins};
 use crate::store::reports::is_report;
 use crate::store::run_note::RunNote;
 use crate::system::cleanup::Scratch;
-use crate::system::{console, staged};
+use crate::system::{console, os, staged};
 use crate::worker::{ImportTask, Launch, Reading, Running, Task, Update, Worker};
 
 #[derive(Clone, Debug, Default)]
@@ -205,7 +205,7 @@ impl<'a> Importer<'a> {
                 earlier_profiles: self.profiles_read,
             })
         };
-        let mut worker = Worker::start_with(&Launch::of(plugin), self.timeout, task, use_huge_pages)?;
+        let mut worker = Worker::start_with(&Launch::of(plugin), self.timeout, task, os::use_huge_pages)?;
         for claim in &claims[outcomes.len()..] {
             let end = loop {
                 match worker.next()? {
@@ -233,13 +233,6 @@ impl<'a> Importer<'a> {
         request.clock_mhz = self.options.clock_mhz;
         request.attributes = self.options.wants_trace || self.options.event.is_some();
         Reading { request, provider: note.map(|note| note.provider) }
-    }
-}
-
-/// Spares an import most of its page faults, where the C library is glibc and the user hasn't tuned it.
-fn use_huge_pages(worker: &mut std::process::Command) {
-    if std::env::var_os("GLIBC_TUNABLES").is_none() {
-        worker.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
     }
 }
 

@@ -18,10 +18,11 @@ use wmk_plugin_api::Quantization;
 
 use super::inputs::{Inputs, config};
 use super::precision::Keep;
+use super::quantiser::Quantiser;
 use super::{Model, Precision};
 use crate::store::cache::{Cache, Key, Kind};
 use crate::store::fetch;
-use crate::store::python::{self, Python, Script, Tool};
+use crate::store::python::{self, Python, Tool};
 use crate::system::cleanup::Scratch;
 use crate::system::console;
 
@@ -106,8 +107,7 @@ pub struct Derivation<'a> {
     trials: RefCell<Vec<(Plan, Option<Trial>)>>,
     /// The trial that the script is making meanwhile.
     ordered: RefCell<Option<(Plan, PathBuf)>>,
-    /// With its working folder.
-    script: RefCell<Option<(Script, Scratch)>>,
+    quantiser: RefCell<Quantiser>,
     usable_samples: OnceCell<Vec<Inputs>>,
     scratch: Scratch,
 }
@@ -141,7 +141,7 @@ impl<'a> Derivation<'a> {
             study: OnceCell::new(),
             trials: RefCell::default(),
             ordered: RefCell::default(),
-            script: RefCell::default(),
+            quantiser: RefCell::default(),
             usable_samples: OnceCell::new(),
             scratch: tools.cache.scratch()?,
             tools,
@@ -254,7 +254,8 @@ impl<'a> Derivation<'a> {
             fs::copy(&trial.path, &path).map_err(|error| Error::unwritable(&path, error))?;
             return Ok(trial.outcome);
         }
-        let outcome: Option<Outcome> = self.run(self.study.get().map(PathBuf::as_path), job_for(plan, &path, Check::Now))?;
+        let outcome: Option<Outcome> =
+            self.run(self.study.get().map(PathBuf::as_path), job_for(plan, &path, Check::Now))?;
         outcome.ok_or_else(|| Error::failed("the quantiser made nothing"))
     }
 
@@ -271,27 +272,18 @@ impl<'a> Derivation<'a> {
     }
 
     fn ask(&self, study: Option<&Path>, job: serde_json::Value) -> Result<()> {
-        let (mut script, folder) = self.script.take().map_or_else(|| self.start(), Ok)?;
-        script.ask(&self.request(study, job))?;
-        self.script.replace(Some((script, folder)));
-        Ok(())
-    }
-
-    /// A script that has failed is not asked again.
-    fn answer<T: DeserializeOwned>(&self) -> Result<T> {
-        let mut asked = self.script.take().ok_or_else(|| Error::failed("the quantiser was asked nothing"))?;
-        let answer = asked.0.answer("Quantising").map_err(|error| self.failed(error))?;
-        self.script.replace(Some(asked));
-        Ok(answer)
-    }
-
-    fn start(&self) -> Result<(Script, Scratch)> {
-        let folder = self.tools.cache.scratch()?;
-        let script = self.tools.python.start(Tool::Precision, folder.path()).map_err(|error| self.failed(error))?;
-        if self.study.get().is_none() {
-            console::note(&format!("Making {} {}", self.source.name, self.recipe.precision));
+        let mut quantiser = self.quantiser.borrow_mut();
+        if !quantiser.is_running() {
+            quantiser.start(&self.tools.python, self.tools.cache).map_err(|error| self.failed(error))?;
+            if self.study.get().is_none() {
+                console::note(&format!("Making {} {}", self.source.name, self.recipe.precision));
+            }
         }
-        Ok((script, folder))
+        quantiser.ask(&self.request(study, job))
+    }
+
+    fn answer<T: DeserializeOwned>(&self) -> Result<T> {
+        self.quantiser.borrow_mut().answer().map_err(|error| self.failed(error))
     }
 
     fn failed(&self, error: Error) -> Error {

@@ -8,6 +8,7 @@ mod hub;
 pub mod inputs;
 mod locate;
 pub mod precision;
+mod quantiser;
 #[cfg(test)]
 mod tests;
 pub mod weights_only;

@@ -12,7 +12,7 @@ use wmk_analysis::error::{Error, Result};
 use super::supervise::{Sign, Supervised};
 use super::{Python, Tool};
 use crate::store::fetch;
-use crate::system::console;
+use crate::system::{console, os};
 
 const SCRIPTS: [(&str, &str); 27] = [
     ("builder.py", include_str!("../../../python/builder.py")),
@@ -47,13 +47,6 @@ const SCRIPTS: [(&str, &str); 27] = [
 /// wmk does all the downloading, so the libraries need no network.
 const VARIABLES: [(&str, &str); 4] =
     [("HF_HUB_OFFLINE", "1"), ("HF_HUB_DISABLE_TELEMETRY", "1"), ("ORT_DISABLE_TELEMETRY", "1"), ("PYTHONUTF8", "1")];
-
-const QUANTISER_VARIABLES: [(&str, &str); 2] = [
-    // It multiplies no large matrices, and starting a thread for each core costs more than its work.
-    ("OPENBLAS_NUM_THREADS", "1"),
-    // It copies the weights many times. With Linux's huge pages, fresh memory takes far fewer page faults.
-    ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"),
-];
 
 const ANSWER_FILE: &str = "answer.json";
 
@@ -153,7 +146,11 @@ impl Python<'_> {
         // Not even byte code is written into the user's environment, and wmk's own ignores the user's packages.
         command.args(if self.named.is_some() { ["-B"].as_slice() } else { &["-E", "-s"] });
         command.arg("-c").arg(format!("import exchange; exchange.serve('{}')", tool.name()));
-        command.envs(QUANTISER_VARIABLES.into_iter().filter(|_| tool == Tool::Precision));
+        if tool == Tool::Precision {
+            // It multiplies no large matrices, and starting a thread for each core costs more than its work.
+            command.env("OPENBLAS_NUM_THREADS", "1");
+            os::use_huge_pages(&mut command);
+        }
         command.envs(VARIABLES).env_remove("PYTHONSAFEPATH");
         let process = Supervised::start(&mut command, folder).map_err(|error| {
             Error::unavailable(format!("cannot start the Python {}: {error}", interpreter.display()))

@@ -19,6 +19,14 @@ result = onnxruntime.InferenceSession(sys.argv[1], options).run(None, sample)[0]
 print(json.dumps(result.ravel().tolist()))
 ";
 
+/// Asks for `variant.onnx`, with these free steps.
+pub fn job(steps: &[&str]) -> Value {
+    let plan = json!({
+        "output": "variant.onnx", "steps": steps, "wide_tensors": [], "wide_nodes": [], "narrow_nodes": [], "float_nodes": [],
+    });
+    json!({"plan": plan, "checks": true})
+}
+
 /// A sandbox with a model in `net.onnx`, and the Python that wmk installs.
 pub struct Workshop {
     pub sandbox: Sandbox,
@@ -68,12 +76,9 @@ impl Workshop {
     pub fn ask(&self, plugin: &str, precision: &str, more: Value) -> Value {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../plugins/{plugin}/plugin.json"));
         let manifest: Manifest = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
-        let plain = json!({
-            "output": "variant.onnx", "steps": [], "wide_tensors": [], "wide_nodes": [], "narrow_nodes": [], "float_nodes": [],
-        });
         let mut request = json!({
             "model": "net.onnx",
-            "job": {"plan": plain, "checks": true},
+            "job": job(&[]),
             "study": null,
             "by_channel": true,
             "fixed_dims": {},

@@ -90,7 +90,12 @@ impl Costs {
     fn add_span(&mut self, view: &View, operator: usize, run: u32, measure: Measure, cost: u64, id: usize) {
         let Some(row) = self.count_call(view, operator, run, id) else { return };
         self.slowest_spans[row] = self.slowest_spans[row].max(Some((cost, id)));
-        self.add(operator, row, measure, Call { cost, subject: Subject::operator(operator as u32), run, event: Some(id) });
+        self.add(
+            operator,
+            row,
+            measure,
+            Call { cost, subject: Subject::operator(operator as u32), run, event: Some(id) },
+        );
     }
 
     /// Adds the calls that have no timestamps, and summarises each row.

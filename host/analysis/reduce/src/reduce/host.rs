@@ -51,7 +51,11 @@ fn host_calls(view: &View, holes: &[Hole]) -> Vec<Vec<HostCall>> {
     let mut found: Vec<_> = holes.iter().map(|hole| (bounds(hole), BTreeMap::<&str, Presence>::new())).collect();
     if view.profile.scopes.iter().any(|scope| is_host_work(scope.kind)) {
         let last = holes.iter().map(|hole| hole.after).max().unwrap_or(0);
-        let calls = view.leaders().take_while(|placed| placed.id < last).map(|placed| placed.span).filter(|span| is_host_call(span.subject));
+        let calls = view
+            .leaders()
+            .take_while(|placed| placed.id < last)
+            .map(|placed| placed.span)
+            .filter(|span| is_host_call(span.subject));
         for call in calls.filter(|call| !call.is_echo() && view.measure(call.track) == Measure::TimeNs) {
             for ((start, end), by_name) in &mut found {
                 let (from, until) = (call.start.max(*start), call.end().min(*end));

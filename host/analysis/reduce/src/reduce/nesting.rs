@@ -23,7 +23,11 @@ pub struct Nesting {
 impl Nesting {
     /// Takes the spans at these positions, each with the train that it leads. It fails if that doesn't give each
     /// parent's children in order of start.
-    pub fn new<'a>(capture: &Capture, trains: &Trains, spans: impl Iterator<Item = (usize, Option<&'a Train>)>) -> Option<Self> {
+    pub fn new<'a>(
+        capture: &Capture,
+        trains: &Trains,
+        spans: impl Iterator<Item = (usize, Option<&'a Train>)>,
+    ) -> Option<Self> {
         let Capture { profile, events, .. } = capture;
         let counts_cycles = |span: &Span| profile.tracks[span.track.0 as usize].timebase == Timebase::Cycles;
         let mut slots = vec![0; events.spans.len()];

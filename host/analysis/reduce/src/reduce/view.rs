@@ -211,7 +211,8 @@ impl<'a> View<'a> {
 
 /// The id of the span at each place in `order`, with room for the cars between. Empty without trains.
 fn ids(order: &[u32], led: &[Option<&Train>]) -> Vec<u32> {
-    let lengths = order.iter().map_while(|&position| Some(1 + led.get(position as usize)?.map_or(0, Train::len) as u32));
+    let lengths =
+        order.iter().map_while(|&position| Some(1 + led.get(position as usize)?.map_or(0, Train::len) as u32));
     lengths.scan(0, |next, length| Some(std::mem::replace(next, *next + length))).collect()
 }
 
