@@ -88,6 +88,8 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
     written.extend(output.write_extras(output.html.as_deref(), &report, &importer)?);
     output.print(&report, &importer)?;
     output.announce(&written)?;
+    // The process ends next, and freeing a large report piece by piece takes longer than printing it.
+    std::mem::forget(report);
     exit_by(&failures, &[])
 }
 

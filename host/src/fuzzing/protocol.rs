@@ -23,13 +23,12 @@ pub fn check(input: &[u8], play: Play) -> Option<Vec<u8>> {
     for (index, (mut capture, mut trains)) in captures.into_iter().enumerate() {
         let warmup = [None, None, Some(0), Some(1), Some(u32::MAX)][choices.usize(..5)];
         let (live, window, event) = (choices.bool(), [0, 3, 5000][choices.usize(..3)], Some(choices.u64(..12)));
-        let reduced = reduce::reduce(&capture, &trains, &reduce::Options { warmup, live, window, event });
+        let mut reduced = reduce::reduce(&capture, &trains, &reduce::Options { warmup, live, window, event });
         trains.unfold(&mut capture);
         check_trace(&capture);
-        let mut sent = Vec::new();
-        reduced.append_json(&mut sent).expect("a worker should send a profile");
+        let sent = reduced.encode().expect("a worker should send a profile").concat();
         let sent = String::from_utf8(sent).expect("it should be text");
-        let Reduced { mut profile, event } = Reduced::from_json(&sent).expect("the parent should receive it");
+        let Reduced { mut profile, event } = Reduced::decode(&sent).expect("the parent should receive it");
         profile.label = format!("profile {index}");
         if let Some(detail) = &event {
             let events = [render::Event { profile: &profile.label, emulated: false, detail }];

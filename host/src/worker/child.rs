@@ -43,11 +43,11 @@ pub fn serve(job_file: &Path) -> ExitCode {
     std::thread::spawn(|| {
         loop {
             std::thread::sleep(HEARTBEAT);
-            write(b"\n");
+            write(&[b"\n".to_vec()]);
         }
     });
     let outcome = perform(&job.library, job.task);
-    send_line(&Line::End(outcome, logging::take_timings()));
+    send_line(Line::End(outcome, logging::take_timings()));
     ExitCode::SUCCESS
 }
 
@@ -80,23 +80,24 @@ fn perform(library: &Path, task: Task) -> Result<()> {
 }
 
 pub(super) fn send(update: Update) {
-    send_line(&Line::Update(update));
+    send_line(Line::Update(update));
 }
 
 fn log(level: LogLevel, message: &str) {
     static LINES: AtomicU32 = AtomicU32::new(0);
     if LINES.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| (n < MAX_LOG_LINES).then_some(n + 1)).is_ok() {
-        send_line(&Line::Log(level, message.to_owned()));
+        send_line(Line::Log(level, message.to_owned()));
     }
 }
 
-fn send_line(line: &Line) {
+fn send_line(mut line: Line) {
     write(&line.encode());
 }
 
-fn write(bytes: &[u8]) {
+fn write(pieces: &[Vec<u8>]) {
     let Some(link) = LINK.get() else { return };
-    if lock(&link.pipe).write_all(bytes).is_err() {
+    let mut pipe = lock(&link.pipe);
+    if pieces.iter().try_for_each(|piece| pipe.write_all(piece)).is_err() {
         // Nobody is left to delete the scratch folder, which is known by the worker's running in it.
         let scratch = link
             .job_file

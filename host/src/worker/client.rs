@@ -207,6 +207,9 @@ fn spawn(
     adjust: impl FnOnce(&mut Command),
 ) -> io::Result<(Process, PipeReader, PipeReader)> {
     let (updates, update_writer) = io::pipe()?;
+    // A large profile then comes in a few turns. A refusal only leaves it slower.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(&updates, 1 << 20);
     let (output, output_writer) = io::pipe()?;
     let mut command = Command::new(std::env::current_exe()?);
     command.arg(ARGUMENT).arg(job_file).current_dir(work_dir);

@@ -56,10 +56,11 @@ pub(super) fn run(plugin: &Loaded, task: ImportTask) -> Result<()> {
 /// cluster's ranks, each is reduced while the plugin reads the next.
 fn import(plugin: &Loaded, reading: &Reading, task: &ImportTask, profiles: &mut usize) -> Result<Imported> {
     let (first, span) = (*profiles, &tracing::Span::current());
-    let (mut sent, request) = (Ok(()), Request::Import(reading.request.clone()));
+    let mut sent: Result<()> = Ok(());
+    let request = Request::Import(reading.request.clone());
     let imported = std::thread::scope(|scope| {
         let mut under_way = None;
-        let imported = plugin.ask_for_captures(request, |capture, trains| {
+        let imported = plugin.ask_for_captures(request, |mut capture, mut trains| {
             if let Some(previous) = under_way.take() {
                 sent = threads::join(previous);
             }
@@ -68,8 +69,11 @@ fn import(plugin: &Loaded, reading: &Reading, task: &ImportTask, profiles: &mut 
             }
             let (index, is_small) = (*profiles, records(&capture) + trains.spans() <= MOST_RECORDS_TO_OVERLAP);
             *profiles += 1;
-            let reduce_and_send = move || {
-                span.in_scope(|| take(capture, trains, reading, task, index).map(|it| send(Update::Profile(it.into()))))
+            let mut reduce_and_send = move || {
+                // The capture is freed only after the sending, while the parent reads.
+                let reduced = span.in_scope(|| take(&mut capture, &mut trains, reading, task, index))?;
+                send(Update::Profile(reduced.into()));
+                Ok(())
             };
             match is_small && index > first {
                 true => under_way = Some(scope.spawn(reduce_and_send)),
@@ -90,8 +94,8 @@ fn records(Capture { events, .. }: &Capture) -> usize {
 }
 
 fn take(
-    mut capture: Capture,
-    mut trains: Trains,
+    capture: &mut Capture,
+    trains: &mut Trains,
     reading: &Reading,
     task: &ImportTask,
     index: usize,
@@ -102,9 +106,9 @@ fn take(
         )));
     }
     if task.trace_part.is_some() {
-        trains.unfold(&mut capture);
+        trains.unfold(capture);
     }
-    let violations = tracing::info_span!("validate").in_scope(|| trains.settle(&mut capture));
+    let violations = tracing::info_span!("validate").in_scope(|| trains.settle(capture));
     if let Some(fatal) = violations.iter().find(|violation| violation.rule.is_fatal()) {
         return Err(match fatal.rule {
             Rule::NotEmpty => empty(&reading.request.files),
@@ -124,13 +128,13 @@ fn take(
     let label = reading.provider.clone().or(profile.name.clone()).unwrap_or_else(|| name_of(files));
     if let Some(part) = &task.trace_part {
         let _span = tracing::info_span!("write trace").entered();
-        append_trace(part, &capture, index, &label).map_err(|error| Error::unwritable(part, error))?;
+        append_trace(part, capture, index, &label).map_err(|error| Error::unwritable(part, error))?;
     }
 
     let window = if task.skips_timeline { 0 } else { WINDOWS.get(index).copied().unwrap_or(LATER_WINDOW) };
     let options =
         reduce::Options { warmup: request.warmup, live: reading.provider.is_some(), window, event: task.event };
-    let mut reduced = tracing::info_span!("reduce").in_scope(|| reduce::reduce(&capture, &trains, &options));
+    let mut reduced = tracing::info_span!("reduce").in_scope(|| reduce::reduce(capture, trains, &options));
     reduced.profile.label = label;
     reduced.profile.source = Some(source);
     reduced.profile.findings.extend(violations.iter().map(|violation| {

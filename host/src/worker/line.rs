@@ -22,26 +22,22 @@ pub(super) enum Line {
 }
 
 impl Line {
-    /// With its line end. A line that can't be encoded arrives as `null`, which the other end reports.
-    pub fn encode(&self) -> Vec<u8> {
-        let mut line = Vec::new();
-        let written = match self {
+    /// In pieces, with its line end. A line that can't be encoded arrives as `null`, which the other end reports.
+    pub fn encode(&mut self) -> Vec<Vec<u8>> {
+        let pieces = match self {
             Self::Update(Update::Profile(reduced)) => {
-                line.extend(PROFILE_MARK);
-                reduced.append_json(&mut line)
+                reduced.encode().map(|[first, second]| vec![PROFILE_MARK.to_vec(), first, second])
             }
-            other => serde_json::to_writer(&mut line, other),
+            other => serde_json::to_vec(other).map(|line| vec![line]),
         };
-        if written.is_err() {
-            line = b"null".to_vec();
-        }
-        line.push(b'\n');
-        line
+        let mut pieces = pieces.unwrap_or_else(|_| vec![b"null".to_vec()]);
+        pieces.last_mut().into_iter().for_each(|last| last.push(b'\n'));
+        pieces
     }
 
     pub fn decode(line: &[u8]) -> io::Result<Self> {
         let Some(json) = line.strip_prefix(PROFILE_MARK) else { return Ok(serde_json::from_slice(line)?) };
-        let reduced = Reduced::from_json(str::from_utf8(json).map_err(io::Error::other)?)?;
+        let reduced = Reduced::decode(str::from_utf8(json).map_err(io::Error::other)?)?;
         Ok(Self::Update(Update::Profile(reduced.into())))
     }
 }

@@ -22,43 +22,64 @@ pub struct Operator {
     /// What kind of work it is.
     pub class: Class,
     /// Set for operators that only move or convert data.
+    #[serde(skip_serializing_if = "is_default")]
     pub role: Option<Role>,
     /// Where it ran, as the capture shows.
     pub device: Option<DeviceKind>,
     /// What its times are worth, if it has any.
     pub time_basis: TimeBasis,
     /// The kernel or engine that the vendor chose.
+    #[serde(skip_serializing_if = "is_default")]
     pub implementation: Option<String>,
     /// What it computed in, where the runtime says: `fp64`, `fp32`, `fp16`, `bf16`, `int4`, `int8`, `int16`, `int32`,
     /// `int64` or `bool`. Signed and unsigned integers are not told apart.
+    #[serde(skip_serializing_if = "is_default")]
     pub precision: Option<String>,
     /// Its place in the source framework's hierarchy, outermost first with `/` between levels, where the capture says.
     /// Otherwise the host works it out from its name or its source nodes.
+    #[serde(skip_serializing_if = "is_default")]
     pub module: Option<String>,
     /// Self cost that no event carries. With no totals and no events, it is listed as untimed.
+    #[serde(skip_serializing_if = "is_default")]
     pub totals: Option<Totals>,
     /// How many runs its cost covers, where that is not the profile's count.
+    #[serde(skip_serializing_if = "is_default")]
     pub runs: Option<f64>,
     /// The scope that holds its samples and totals. A span names its own parent.
+    #[serde(skip_serializing_if = "is_default")]
     pub parent: Option<Subject>,
     /// Its cost is the self time of scopes, so the scope tree doesn't list it again.
+    #[serde(skip_serializing_if = "is_default")]
     pub restates_scopes: bool,
     /// It is a whole graph or fused partition, not a layer. The host reports `graph_level_only`.
+    #[serde(skip_serializing_if = "is_default")]
     pub graph_level: bool,
     /// Its inputs, as far as the capture shows them.
+    #[serde(skip_serializing_if = "is_default")]
     pub inputs: Vec<Shape>,
     /// Its outputs, as far as the capture shows them.
+    #[serde(skip_serializing_if = "is_default")]
     pub outputs: Vec<Shape>,
     /// Its dimensions, if it is a matrix product and they are certain.
+    #[serde(skip_serializing_if = "is_default")]
     pub matmul: Option<MatMul>,
     /// Values of the profile's [`Metric`](crate::Metric)s, each the mean of a call.
+    #[serde(skip_serializing_if = "is_default")]
     pub metrics: BTreeMap<String, f64>,
     /// The most memory that the runtime had in use on its device during one of its calls, where the runtime says.
+    #[serde(skip_serializing_if = "is_default")]
     pub memory_bytes: Option<u64>,
     /// The most that one of its calls added to the memory in use.
+    #[serde(skip_serializing_if = "is_default")]
     pub allocated_bytes: Option<u64>,
     /// Clues to the ONNX nodes that it stands for.
+    #[serde(skip_serializing_if = "is_default")]
     pub origin: Origin,
+}
+
+/// A profile may have thousands of operators, and most leave most fields unset.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Operator {

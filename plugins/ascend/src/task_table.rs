@@ -9,9 +9,10 @@
 //!
 //! Real tables have from 8 to 48 columns, and any cell may be `N/A`.
 
+use std::hash::Hasher;
 use std::path::Path;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHasher};
 use wmk_input::{Column, ColumnGroup, Losses, Row, Table, Unit};
 use wmk_plugin_api::{MAX_DURATION, Result};
 
@@ -69,11 +70,13 @@ pub fn read(path: &Path, with_details: bool, tasks: &mut Tasks) -> Result<Losses
         core_times: CORE_TIMES.map(|names| table.column(names)),
         details: with_details.then(|| details.map(|names| table.column(names))),
     };
-    let signature_columns =
-        [columns.device, columns.name, columns.op_type, columns.core].into_iter().chain(columns.tensors).collect();
+    let Columns { step, device, stream, name, op_type, core, .. } = columns;
+    // The state says nothing, but lies between two of the others, and neighbours are compared in one piece.
+    let neighbours = [step, device, stream, name, op_type, table.column(&["OP State"]), core];
+    let setting_columns = neighbours.into_iter().chain(columns.tensors).collect();
     table.read_in_parallel(
         |rows| {
-            let (mut part, mut seen) = (Tasks::new(counters.clone()), SeenRows::new(&signature_columns));
+            let (mut part, mut seen) = (Tasks::new(counters.clone()), SeenRows::new(&setting_columns));
             while let Some(row) = rows.next_row() {
                 columns.add(&row, &mut seen, &mut part);
             }
@@ -102,51 +105,59 @@ impl Columns {
             None if !self.start.exists() || self.start.is_rounded() => NO_START,
             None => return row.skip_for(self.start),
         };
-        let signature = seen.signature(row, || self.signature(row, tasks));
-        tasks.push(signature, start, duration, row.count(self.stream), row.count(self.step));
+        let Setting { signature, stream, step } = seen.setting(row, || self.setting(row, tasks));
+        tasks.push(signature, start, duration, stream, step);
         let is_inflated =
             |&column| row.nanos(column, Unit::Micros).is_some_and(|time| counters::is_inflated(time, duration));
         if self.core_times.iter().any(is_inflated) {
             tasks.implausible.tasks += 1;
         } else {
-            let readings = self.counters.iter().enumerate().filter_map(|(at, &column)| Some((at, row.number(column)?)));
-            tasks.add_readings(signature, readings);
+            row.millionths(&self.counters, tasks.readings_of(signature));
         }
         if let Some([id, blocks, wait]) = self.details {
             tasks.details.push([row.count(id), row.count(blocks), row.nanos(wait, Unit::Micros)]);
         }
     }
 
-    fn signature(&self, row: &Row<'_>, tasks: &mut Tasks) -> u32 {
+    #[cold]
+    fn setting(&self, row: &Row<'_>, tasks: &mut Tasks) -> Setting {
         let (name, op_type) = (row.text(self.name), row.text(self.op_type));
         let mut cells = [row.raw(self.device), &name, &op_type, row.raw(self.core), "", "", "", "", "", ""];
         for (cell, column) in cells[4..].iter_mut().zip(self.tensors) {
             *cell = row.raw(column);
         }
-        tasks.signature(&cells)
+        Setting { signature: tasks.signature(&cells), stream: row.count(self.stream), step: row.count(self.step) }
     }
 }
 
-/// The signatures of earlier rows, by their text as it stands. Most rows repeat one, and are spared taking it apart.
+/// What a task was and where it ran.
+#[derive(Clone, Copy)]
+struct Setting {
+    signature: u32,
+    stream: Option<u64>,
+    step: Option<u64>,
+}
+
+/// The settings of earlier rows, by their text as it stands. Most rows repeat one, and are spared taking it apart.
 struct SeenRows<'a> {
     columns: &'a ColumnGroup,
-    signatures: FxHashMap<Box<[u8]>, u32>,
-    key: Vec<u8>,
+    /// By the hash of the text, which is quicker to work out where the text lies than to copy it into a key.
+    settings: FxHashMap<u64, (String, Setting)>,
 }
 
 impl<'a> SeenRows<'a> {
     fn new(columns: &'a ColumnGroup) -> Self {
-        Self { columns, signatures: FxHashMap::default(), key: Vec::new() }
+        Self { columns, settings: FxHashMap::default() }
     }
 
     #[inline]
-    fn signature(&mut self, row: &Row<'_>, work_out: impl FnOnce() -> u32) -> u32 {
-        self.key.clear();
-        for piece in row.pieces(self.columns) {
-            self.key.extend_from_slice(piece.as_bytes());
-            self.key.push(b'\n');
-        }
-        let known = self.signatures.get(&*self.key).copied();
-        known.unwrap_or_else(|| *self.signatures.entry(self.key[..].into()).or_insert(work_out()))
+    fn setting(&mut self, row: &Row<'_>, mut work_out: impl FnMut() -> Setting) -> Setting {
+        let pieces = || row.pieces(self.columns);
+        let mut hasher = FxHasher::default();
+        pieces().for_each(|piece| hasher.write(piece.as_bytes()));
+        let entry = self.settings.entry(hasher.finish());
+        let (text, setting) = entry.or_insert_with(|| (pieces().flat_map(|piece| [piece, "\n"]).collect(), work_out()));
+        let unmatched = pieces().try_fold(text.as_str(), |rest, piece| rest.strip_prefix(piece)?.strip_prefix('\n'));
+        if unmatched == Some("") { *setting } else { work_out() }
     }
 }

@@ -1,7 +1,7 @@
 //! A rank's tasks, kept small: 32 bytes each, with all text in signatures that they share.
 
 use rustc_hash::FxHashMap;
-use wmk_input::{Number, Unit, kernel};
+use wmk_input::{Number, kernel};
 use wmk_plugin_api::{Class, DeviceKind, NONE, Operator, Role};
 
 use crate::counters::{Counter, Implausible, Sum};
@@ -88,16 +88,15 @@ impl Tasks {
         self.list.push(Task { start, duration, signature, stream: narrow(stream), step: narrow(step), row });
     }
 
-    /// Adds one call's readings, each with its counter's index.
+    /// Takes one call's readings: each counter's index, and its millionths if they are in range.
     #[inline]
-    pub fn add_readings(&mut self, signature: u32, readings: impl IntoIterator<Item = (usize, Number)>) {
-        let sums = &mut self.sums[signature as usize * self.counters.len()..][..self.counters.len()];
-        for (counter, value) in readings {
-            // A million nanoseconds are a millisecond, so this is the value in millionths.
-            match value.nanos(Unit::Millis).filter(|&value| value <= self.counters[counter].ceiling) {
-                Some(value) => sums[counter].add(Sum::of_one_call(value)),
-                None => self.implausible.values += 1,
-            }
+    pub fn readings_of(&mut self, signature: u32) -> impl FnMut(usize, Option<u64>) {
+        let Self { counters, sums, implausible, .. } = self;
+        let counters = counters.as_slice();
+        let sums = &mut sums[signature as usize * counters.len()..][..counters.len()];
+        move |counter, millionths| match millionths.filter(|&value| value <= counters[counter].ceiling) {
+            Some(value) => sums[counter].add(Sum::of_one_call(value)),
+            None => implausible.values += 1,
         }
     }
 

@@ -122,6 +122,8 @@ fn repeats_a_collective(task: &Task, name: Option<&str>, hcom: &[&Task]) -> bool
 #[derive(Default)]
 struct Lanes {
     streams: FxHashMap<(u32, bool), TrackId>,
+    /// The last task's, which is most often the next one's too.
+    latest_stream: Option<((u32, bool), TrackId)>,
     threads: FxHashMap<u32, TrackId>,
     calls: FxHashMap<String, Subject>,
     /// One call can queue several tasks.
@@ -132,14 +134,20 @@ impl Lanes {
     /// A stream is the device's queue. A collective uses several, so the table gives it no stream's id.
     #[inline]
     fn stream(&mut self, id: u32, communicates: bool, profile: &mut Profile) -> TrackId {
-        *self.streams.entry((id, communicates && id == NONE)).or_insert_with(|| {
+        let key = (id, communicates && id == NONE);
+        if let Some((_, track)) = self.latest_stream.filter(|&(latest, _)| latest == key) {
+            return track;
+        }
+        let track = *self.streams.entry(key).or_insert_with(|| {
             let name = match (id, communicates) {
                 (NONE, true) => "communication".to_owned(),
                 (NONE, false) => "compute".to_owned(),
                 _ => format!("stream {id}"),
             };
             profile.add_track(Track::new(name, TrackKind::Queue, Timebase::Device))
-        })
+        });
+        self.latest_stream = Some((key, track));
+        track
     }
 
     fn launch(&mut self, launch: &Launch, profile: &mut Profile, sink: &mut Sink) -> SpanId {

@@ -49,6 +49,7 @@
 mod ancestors;
 mod blocks;
 pub mod codes;
+mod digits;
 mod head;
 pub mod json;
 pub mod kernel;

@@ -1,12 +1,12 @@
 //! Searching 64 bytes at a time, where matches are too close together to repay a call to `memchr` for each.
 
-use wide::u8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::u8x64;
 
-/// The bytes that pass `test`: bit `n` stands for byte `n`.
+/// Where `chunk` has `byte`: bit `n` stands for byte `n`.
 #[inline(always)]
-pub(crate) fn mark(chunk: &[u8; 64], test: impl Fn(u8x16) -> u8x16) -> u64 {
-    let parts = chunk.as_chunks().0.iter().rev();
-    parts.fold(0, |marks, &bytes| marks << 16 | u64::from(test(u8x16::from_array(bytes)).to_bitmask()))
+pub(crate) fn mark<S: Simd>(chunk: u8x64<S>, byte: u8) -> u64 {
+    chunk.simd_eq(byte).to_bitmask()
 }
 
 /// Given the quotes, the bytes from each opening quote up to its closing one: `01000100` gives `01111000`.

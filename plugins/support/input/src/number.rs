@@ -4,6 +4,8 @@
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use crate::digits::{self, POINT};
+
 /// The unit that a file gives a time in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
@@ -66,18 +68,12 @@ impl Number {
     /// mispredict at nearly every cell of a table.
     #[inline]
     pub(crate) fn parse_short(bytes: [u8; 8], length: usize) -> Option<Self> {
-        const ONES: u64 = u64::from_le_bytes([1; 8]);
-        const POINT: u64 = (b'.' ^ b'0') as u64;
         if !(1..=8).contains(&length) {
             return None;
         }
-        // The counters of a unit that a task didn't use come as runs of these.
-        if length == 3 && bytes.starts_with(b"0.0") {
-            return Some(Self { negative: false, digits: 0, exponent: -1 });
-        }
         // Each byte becomes its digit, and the text moves to the top, behind leading zeros.
-        let word = (u64::from_le_bytes(bytes) ^ (ONES * u64::from(b'0'))) << (64 - 8 * length);
-        let others = (((word & (ONES * 0x7F)) + ONES * 0x76) | word) & (ONES * 0x80);
+        let word = digits::of(bytes) << (64 - 8 * length);
+        let others = digits::others(word);
         let point = others >> 7;
         let has_point = point != 0;
         if (point & point.wrapping_sub(1) != 0) | (word & (point * 0xFF) != point * POINT) | (has_point & (length == 1))
@@ -87,18 +83,21 @@ impl Number {
         // The digits before the point move up over it.
         let before = point.saturating_sub(1);
         let word = (word & before) << 8 | word & !(before | (point * 0xFF));
-        let pairs = (word * 10 + (word >> 8)) & 0x00FF_00FF_00FF_00FF;
-        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_FFFF_0000_FFFF;
-        let digits = (fours.wrapping_mul(10_000) + (fours >> 32)) & 0xFFFF_FFFF;
         let decimals = (others.leading_zeros() / 8 % 8) as i32;
-        Some(Self { negative: false, digits, exponent: -decimals })
+        Some(Self { negative: false, digits: digits::value(word), exponent: -decimals })
     }
 
     /// The usual spelling, quickly: up to 19 digits with at most one point among them.
     #[inline]
     pub(crate) fn parse_plain(text: &[u8]) -> Option<Self> {
         let (mut digits, mut point) = (0u64, None);
-        for (at, &byte) in text.iter().enumerate() {
+        let mut whole_words = 0;
+        for word in text.as_chunks().0.iter().map(|&bytes| digits::of(bytes)).take_while(|&it| digits::others(it) == 0)
+        {
+            digits = digits.wrapping_mul(POWERS[8]).wrapping_add(digits::value(word));
+            whole_words += 1;
+        }
+        for (at, &byte) in (whole_words * 8..).zip(&text[whole_words * 8..]) {
             let digit = byte.wrapping_sub(b'0');
             if digit < 10 {
                 digits = digits.wrapping_mul(10).wrapping_add(u64::from(digit));

@@ -3,7 +3,8 @@
 //! The runtime writes arguments in another order on every line, so a branch on where one lies, or on which one it is,
 //! would be mispredicted. That is why this code computes with bits and indices where `if` would be more usual.
 
-use wide::i8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::u8x64;
 
 pub(crate) const KEYS: [&[u8]; 4] =
     [br#""op_name""#, br#""provider""#, br#""input_type_shape""#, br#""output_type_shape""#];
@@ -16,11 +17,11 @@ const WINDOW: usize = 64;
 const REACH: usize = 4;
 
 /// For each of [`KEYS`], the rest of `event` from its value on; empty if it has none. `None` if another event starts.
-#[inline]
-pub(crate) fn find(event: &[u8]) -> Option<[&[u8]; 4]> {
+#[inline(always)]
+pub(crate) fn find<S: Simd>(simd: S, event: &[u8]) -> Option<[&[u8]; 4]> {
     // The first place takes every other argument.
     let mut values: [&[u8]; 6] = [&[]; 6];
-    for_each_text_argument(event, |at| {
+    for_each_text_argument(simd, event, |at| {
         let (before, after) = event.split_at(at);
         values[key_number(before)] = &after[" : ".len()..];
     });
@@ -29,7 +30,7 @@ pub(crate) fn find(event: &[u8]) -> Option<[&[u8]; 4]> {
 }
 
 /// Which of [`KEYS`] and [`PHASE_KEY`] the text ends with, counting from 1; or 0.
-#[inline]
+#[inline(always)]
 fn key_number(text: &[u8]) -> usize {
     // The name that comes first is too short for this only in a line that is not the runtime's.
     let Some(&tail) = text.last_chunk() else { return 0 };
@@ -48,14 +49,14 @@ fn key_number(text: &[u8]) -> usize {
 }
 
 /// Calls `visit` with the position of each ` : ` whose value is a word or a list.
-#[inline]
-fn for_each_text_argument(text: &[u8], mut visit: impl FnMut(usize)) {
+#[inline(always)]
+fn for_each_text_argument<S: Simd>(simd: S, text: &[u8], mut visit: impl FnMut(usize)) {
     /// Windows whose marks are gathered before any is visited. A line has about 15.
     const WINDOWS: usize = 32;
     for block in (0..text.len()).step_by(WINDOWS * WINDOW) {
         let (mut marks, mut marked_windows) = ([0; WINDOWS], 0_u32);
         for (window, start) in (block..text.len()).step_by(WINDOW).take(WINDOWS).enumerate() {
-            marks[window] = mark_window(text, start);
+            marks[window] = mark_window(simd, text, start);
             marked_windows |= u32::from(marks[window] != 0) << window;
         }
         while marked_windows != 0 {
@@ -68,27 +69,28 @@ fn for_each_text_argument(text: &[u8], mut visit: impl FnMut(usize)) {
 }
 
 /// A bit for each such ` : ` in the window at `start`.
-#[inline]
-fn mark_window(text: &[u8], start: usize) -> u64 {
+#[inline(always)]
+fn mark_window<S: Simd>(simd: S, text: &[u8], start: usize) -> u64 {
     match (text[start..].first_chunk(), text.last_chunk()) {
-        (Some(window), _) => mark(window),
+        (Some(window), _) => mark(simd, window),
         // The last window overlaps the one before it.
-        (None, Some(window)) => mark(window).unbounded_shr((start + WINDOW + REACH - text.len()) as u32),
-        (None, None) => mark(&std::array::from_fn(|at| text.get(start + at).copied().unwrap_or(0))),
+        (None, Some(window)) => mark(simd, window).unbounded_shr((start + WINDOW + REACH - text.len()) as u32),
+        (None, None) => mark(simd, &std::array::from_fn(|at| text.get(start + at).copied().unwrap_or(0))),
     }
 }
 
 /// Words and lists are the only values whose second character is above `9`: `"Conv"` and `[{`, not `"4096"` or `{"`.
-#[inline]
-fn mark(window: &[u8; WINDOW + REACH]) -> u64 {
-    let load = |at: usize| bytemuck::pod_read_unaligned::<i8x16>(&window[at..at + 16]);
-    let (space, colon, nine) = (i8x16::splat(b' ' as i8), i8x16::splat(b':' as i8), i8x16::splat(b'9' as i8));
-    let mut bits = 0;
-    for at in (0..WINDOW).step_by(16) {
-        let found = load(at).simd_eq(space) & load(at + 1).simd_eq(colon) & load(at + REACH).simd_gt(nine);
-        bits |= u64::from(found.to_bitmask()) << at;
-    }
-    bits
+#[inline(always)]
+fn mark<S: Simd>(simd: S, window: &[u8; WINDOW + REACH]) -> u64 {
+    let spaces = u8x64::from_slice(simd, &window[..WINDOW]).simd_eq(b' ');
+    let colons = u8x64::from_slice(simd, &window[1..][..WINDOW]).simd_eq(b':');
+    let texts = u8x64::from_slice(simd, &window[REACH..]).simd_gt(b'9');
+    (spaces & colons & texts).to_bitmask()
+}
+
+#[cfg(test)]
+fn find_here(event: &[u8]) -> Option<[&[u8]; 4]> {
+    fearless_simd::dispatch!(fearless_simd::Level::new(), simd => find(simd, event))
 }
 
 #[test]
@@ -96,9 +98,9 @@ fn each_value_is_found_at_any_position_in_a_line_of_any_length() {
     for (before, after) in (0..2200).step_by(7).flat_map(|before| [0, 1, 30, 63, 64].map(|after| (before, after))) {
         let (before, after) = ("x".repeat(before), " ".repeat(after));
         let line = format!(r#"{before}","args" : {{"size" : "12","output_type_shape" : [],"op_name" : "If"{after}"#);
-        let [op_name, provider, inputs, outputs] = find(line.as_bytes()).unwrap();
+        let [op_name, provider, inputs, outputs] = find_here(line.as_bytes()).unwrap();
         assert!(op_name.starts_with(b"\"If\"") && outputs.starts_with(b"[]"), "{line}");
         assert!(provider.is_empty() && inputs.is_empty());
-        assert_eq!(find(format!(r#"{line},"ph" : "X""#).as_bytes()), None);
+        assert_eq!(find_here(format!(r#"{line},"ph" : "X""#).as_bytes()), None);
     }
 }

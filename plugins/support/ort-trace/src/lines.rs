@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
+use fearless_simd::{Level, Simd, dispatch};
 use wmk_input::Losses;
 use wmk_input::limits::MAX_LINE_BYTES;
 
@@ -71,17 +72,27 @@ impl Part {
         self
     }
 
-    fn add_line(&mut self, line: &[u8], shortcut: Option<&mut Shortcut>) {
+    #[inline(always)]
+    fn add_line<S: Simd>(&mut self, simd: S, line: &[u8], shortcut: &mut Shortcut) {
         self.lines += 1;
         let line = line.strip_suffix(b"\r").unwrap_or(line);
-        let shortcut = shortcut.and_then(|shortcut| Some((Pieces::of(line)?, shortcut)));
-        let kind = match shortcut {
-            Some((pieces, shortcut)) => match shortcut.repeat(&pieces, &mut self.recording) {
-                true => Some(LineKind::Content),
-                false => self.parse(line, |effect| shortcut.learn(&pieces, effect)),
-            },
+        let kind = match Pieces::of(simd, line) {
+            Some(pieces) if shortcut.repeat(&pieces, &mut self.recording) => Some(LineKind::Content),
+            Some(pieces) => self.parse(line, |effect| shortcut.learn(&pieces, effect)),
             None => self.parse(line, drop),
         };
+        self.note(kind);
+    }
+
+    /// With no line end it may have been cut anywhere, so it has to parse in full.
+    fn add_unended_line(&mut self, line: &[u8]) {
+        self.lines += 1;
+        let kind = self.parse(line, drop);
+        self.note(kind);
+    }
+
+    #[inline]
+    fn note(&mut self, kind: Option<LineKind>) {
         if let Some(kind) = kind {
             self.last = Some((self.lines, kind));
         }
@@ -147,16 +158,15 @@ pub(crate) fn read(mut stream: impl Read) -> io::Result<Part> {
         };
         if count == 0 {
             if filled > 0 {
-                // With no line end it may have been cut anywhere, so it has to parse in full.
-                part.add_line(&buffer[..filled], None);
+                part.add_unended_line(&buffer[..filled]);
             }
             return Ok(part);
         }
         let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', &buffer[filled..filled + count]) {
-            part.add_line(&buffer[start..filled + end], Some(&mut shortcut));
+        dispatch!(Level::new(), simd => for end in memchr::memchr_iter(b'\n', &buffer[filled..filled + count]) {
+            part.add_line(simd, &buffer[start..filled + end], &mut shortcut);
             start = filled + end + 1;
-        }
+        });
         filled += count;
         buffer.copy_within(start..filled, 0);
         filled -= start;

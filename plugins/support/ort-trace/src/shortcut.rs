@@ -4,6 +4,7 @@
 //! pass finds the four that matter. Anything that is not spelled exactly as the runtime writes it is left to the full
 //! parser.
 
+use fearless_simd::Simd;
 use memchr::memmem;
 use rustc_hash::FxHashMap;
 
@@ -31,13 +32,13 @@ pub(crate) struct Pieces<'a> {
 
 impl<'a> Pieces<'a> {
     /// Cuts up a line that holds exactly one event, in the runtime's own spelling.
-    #[inline]
-    pub fn of(line: &'a [u8]) -> Option<Self> {
+    #[inline(always)]
+    pub fn of<S: Simd>(simd: S, line: &'a [u8]) -> Option<Self> {
         let lane = line.strip_prefix(EVENT_START).filter(|rest| rest.ends_with(b"}},"))?;
         let (duration, rest) = microseconds(lane[lane_length(lane)?..].strip_prefix(br#"r" :"#)?)?;
         let (start, rest) = microseconds(rest.strip_prefix(br#","ts" :"#)?)?;
         let name = rest.strip_prefix(br#","ph" : "X","name" :""#)?;
-        let [op_name, provider, inputs, outputs] = arguments::find(name)?;
+        let [op_name, provider, inputs, outputs] = arguments::find(simd, name)?;
         Some(Self { start, duration, texts: [lane, name, op_name, provider, inputs, outputs] })
     }
 

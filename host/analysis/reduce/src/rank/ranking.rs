@@ -98,7 +98,7 @@ impl Ranking {
     }
 
     pub fn apply<R: Ranked>(&self, rows: &mut [R]) {
-        rows.sort_by(|a, b| self.compare(a, b));
+        sort_large(rows, |a, b| self.compare(a, b));
         let (mut wholes, mut metric_whole) = ([0.0; 2], 0.0);
         for row in &*rows {
             if let Some((measure, cost)) = self.cost(row) {
@@ -200,5 +200,20 @@ impl Ranked for Group {
     fn place(&mut self, measure: Option<Measure>, share: f64) {
         self.measure = measure;
         self.share = share;
+    }
+}
+
+/// A stable sort that moves each row about once, since a row takes hundreds of bytes.
+fn sort_large<R>(rows: &mut [R], compare: impl Fn(&R, &R) -> Ordering) {
+    let mut sources = Vec::from_iter(0..rows.len());
+    sources.sort_by(|&a, &b| compare(&rows[a], &rows[b]));
+    for place in 0..rows.len() {
+        // A row that stood in an earlier place has been swapped away from it.
+        let mut source = sources[place];
+        while source < place {
+            source = sources[source];
+        }
+        sources[place] = source;
+        rows.swap(place, source);
     }
 }

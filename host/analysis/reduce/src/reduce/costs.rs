@@ -2,6 +2,7 @@
 
 use wmk_plugin_api::{NONE, Sample, ScopeKind, Span, Subject, TimeBasis};
 
+use super::side_by_side;
 use super::view::{CYCLES, MEASURES, TIME, View, add_to, costs_of};
 use crate::report::{Cost, Measure};
 use crate::stats::{self, Spread};
@@ -118,7 +119,7 @@ impl Costs {
                 self.add_run(view, subject, run, time);
             }
         }
-        self.spreads = self.samples.drain(..).map(|row| row.map(|mut costs| stats::spread(&mut costs))).collect();
+        self.spreads = spreads(std::mem::take(&mut self.samples), self.calls);
         self
     }
 
@@ -215,6 +216,18 @@ impl Costs {
     pub fn has_events(&self, operator: usize) -> bool {
         self.tallies[operator].calls > 0
     }
+}
+
+/// Summarises the samples of each row, half of the `calls` on each of two threads.
+fn spreads(mut samples: Vec<[Vec<u64>; 2]>, calls: usize) -> Vec<[Option<Spread>; 2]> {
+    let running_counts = samples.iter().scan(0, |sum, row| Some(std::mem::replace(sum, *sum + row[TIME].len())));
+    let middle = running_counts.take_while(|&earlier| earlier < calls / 2).count();
+    let summarise = |rows: &mut [[Vec<u64>; 2]]| {
+        Vec::from_iter(rows.iter_mut().map(|row| row.each_mut().map(|costs| stats::spread(costs))))
+    };
+    let (first, second) = samples.split_at_mut(middle);
+    let (first, second) = side_by_side(calls, || summarise(first), || summarise(second));
+    [first, second].concat()
 }
 
 /// A run's number as the report gives it.

@@ -9,6 +9,7 @@ mod budget;
 mod communication;
 mod costs;
 mod counters;
+mod encoding;
 mod event;
 mod explain;
 mod exposure;
@@ -30,6 +31,8 @@ mod tree;
 mod union;
 mod view;
 
+use std::sync::Mutex;
+
 use serde::{Deserialize, Serialize};
 use wmk_plugin_api::Capture;
 
@@ -44,6 +47,8 @@ use crate::report::{EventDetail, Profile};
 
 /// With fewer spans, a second thread costs more than it saves.
 const PARALLEL_SPANS: usize = 50_000;
+/// An operator's row is about as much work as this many spans.
+const SPANS_TO_AN_OPERATOR: usize = 50;
 
 /// What to keep of a capture.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -67,16 +72,6 @@ pub struct Reduced {
     pub event: Option<EventDetail>,
 }
 
-impl Reduced {
-    pub fn append_json(&self, out: &mut Vec<u8>) -> serde_json::Result<()> {
-        serde_json::to_writer(out, self)
-    }
-
-    pub fn from_json(json: &str) -> serde_json::Result<Self> {
-        serde_json::from_str(json)
-    }
-}
-
 /// Reduces a capture in which [`Trains::settle`] has found nothing fatal.
 pub fn reduce(capture: &Capture, trains: &Trains, options: &Options) -> Reduced {
     let view = tracing::debug_span!("order events").in_scope(|| View::new(capture, trains, options));
@@ -92,6 +87,12 @@ pub fn reduce(capture: &Capture, trains: &Trains, options: &Options) -> Reduced 
     let source = view.profile;
     let (warmup_steps, steps) = view.runs.split_steps(&source.steps);
     let (shares, copying_share) = activity.shares(&view, &costs);
+    let views = || {
+        let timeline = timeline::window(&view, &activity, &costs, options.window);
+        (shapes::pivot(&view, &costs), scopes::lines(&view, &tree), timeline)
+    };
+    let ((shapes, scopes, timeline), operators) =
+        side_by_side(source.operators.len() * SPANS_TO_AN_OPERATOR, views, || operators::rows(&view, &costs));
     let mut profile = Profile {
         rank: source.rank,
         device: source.device.clone(),
@@ -105,16 +106,16 @@ pub fn reduce(capture: &Capture, trains: &Trains, options: &Options) -> Reduced 
         stalled_share: shares.and_then(|_| tasks::stalled_share(&view, &activity)),
         explanations: source.explanations.clone(),
         budget: budget::budget(&view, &tree, &activity.hidden),
-        operators: operators::rows(&view, &costs),
-        shapes: shapes::pivot(&view, &costs),
+        operators,
+        shapes,
         metrics: source.metrics.clone(),
         figures: source.figures.clone(),
         steps: steps.to_vec(),
         queues: activity.queues(&view),
         tracks: activity.tracks(&view),
         host,
-        scopes: scopes::lines(&view, &tree),
-        timeline: timeline::window(&view, &activity, &costs, options.window),
+        scopes,
+        timeline,
         ..Profile::default()
     };
     profile.unlisted_share = operators::unlisted_share(source, &profile.operators);
@@ -127,14 +128,15 @@ pub fn reduce(capture: &Capture, trains: &Trains, options: &Options) -> Reduced 
 }
 
 /// Runs two passes over this many spans, on two threads if that pays.
-fn side_by_side<A: Send, B>(spans: usize, first: impl Fn() -> A + Sync, second: impl FnOnce() -> B) -> (A, B) {
+fn side_by_side<A: Send, B>(spans: usize, first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
+    // Whichever thread takes it runs it, so it is run even where no thread can be started.
+    let waiting = Mutex::new(Some(first));
+    let run_first = || waiting.lock().ok().and_then(|mut waiting| waiting.take()).map(|first| first());
     std::thread::scope(|scope| {
-        let spawn = || std::thread::Builder::new().spawn_scoped(scope, &first).ok();
+        let spawn = || std::thread::Builder::new().spawn_scoped(scope, run_first).ok();
         let thread = (spans >= PARALLEL_SPANS).then(spawn).flatten();
         let second = second();
-        match thread {
-            Some(thread) => (thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second),
-            None => (first(), second),
-        }
+        let joined = || thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        (run_first().or_else(joined).expect("one of the threads has run it"), second)
     })
 }

@@ -1,6 +1,7 @@
 //! Finding where JSON values end, in a stream, without parsing them.
 
-use wide::u8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
 use wmk_plugin_api::Error;
 
 use crate::Source;
@@ -149,9 +150,14 @@ impl Scanner {
         Ok(())
     }
 
+    fn skip_container(&mut self, outer: usize) -> Result<(), Stop> {
+        dispatch!(Level::new(), simd => self.count_brackets(simd, outer))
+    }
+
     /// Counts the brackets outside strings, up to 64 bytes at a time. Each step stops before a backslash, so that
     /// every quote in it opens or closes a string.
-    fn skip_container(&mut self, outer: usize) -> Result<(), Stop> {
+    #[inline(always)]
+    fn count_brackets<S: Simd>(&mut self, simd: S, outer: usize) -> Result<(), Stop> {
         let (mut depth, mut in_string) = (outer, false);
         let start = self.dropped + self.at as u64;
         loop {
@@ -160,28 +166,26 @@ impl Scanner {
             }
             let rest = &self.buffer[self.at..];
             // Backslashes pad the buffer's last bytes, so that the step stops there too.
-            let chunk = rest
+            let bytes = rest
                 .first_chunk()
                 .copied()
                 .unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(b'\\')));
-            let equal = |byte| mark(&chunk, |bytes| bytes.simd_eq(u8x16::splat(byte)));
-            let (quotes, backslashes) = (equal(b'"'), equal(b'\\'));
+            let chunk = u8x64::load_array(simd, bytes);
+            let quotes = mark(chunk, b'"');
+            let backslashes = mark(chunk, b'\\');
             let step = backslashes.wrapping_sub(1) & !backslashes;
             let strings = between_pairs(quotes & step) ^ if in_string { u64::MAX } else { 0 };
-            let line_breaks = equal(b'\n') & strings & step;
+            let line_breaks = mark(chunk, b'\n') & strings & step;
             // Square brackets differ from curly ones in this bit alone.
-            let is_bracket = |bytes: u8x16| {
-                let curly = bytes | u8x16::splat(0x20);
-                curly.simd_eq(u8x16::splat(b'{')) | curly.simd_eq(u8x16::splat(b'}'))
-            };
-            let mut brackets = mark(&chunk, is_bracket) & step & !strings;
+            let curly = chunk | 0x20;
+            let mut brackets = (mark(curly, b'{') | mark(curly, b'}')) & step & !strings;
             while brackets != 0 {
                 let at = brackets.trailing_zeros() as usize;
                 if self.kept_from.is_some() && at > line_breaks.trailing_zeros() as usize {
                     break;
                 }
                 brackets &= brackets - 1;
-                depth = if matches!(chunk[at], b'{' | b'[') { depth + 1 } else { depth - 1 };
+                depth = if matches!(bytes[at], b'{' | b'[') { depth + 1 } else { depth - 1 };
                 if depth == outer {
                     self.at += at + 1;
                     return Ok(());

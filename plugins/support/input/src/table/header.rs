@@ -2,7 +2,8 @@
 //!
 //! Titles, log lines and Excel's `sep=;` line are simply rows that don't.
 
-use super::cells::{self, Dialect, Split};
+use super::cell::Dialect;
+use super::cells::{IS_LAST, Split, Splitter};
 use crate::limits::{HEAD_BYTES, MAX_COLUMNS};
 use crate::strip_ansi;
 
@@ -48,7 +49,6 @@ pub(crate) fn key(name: &str) -> String {
 pub(super) fn find<'a>(text: &str, required: &[&[&'a str]]) -> Result<Header, Vec<&'a str>> {
     let wanted: Vec<Vec<String>> = required.iter().map(|names| names.iter().map(|name| key(name)).collect()).collect();
     let mut closest: Vec<usize> = (0..required.len()).collect();
-    let mut cells = Vec::new();
     let mut at = 0;
     for line in text.split_inclusive('\n') {
         if at >= HEAD_BYTES {
@@ -58,17 +58,18 @@ pub(super) fn find<'a>(text: &str, required: &[&[&'a str]]) -> Result<Header, Ve
         let candidate = wanted.is_empty() || wanted.iter().flatten().any(|name| line_key.contains(name));
         let delimiters = DELIMITERS.into_iter().filter(|d| candidate && line.as_bytes().contains(d));
         for delimiter in delimiters {
-            let dialect = Dialect { delimiter, quoting: true };
-            let end = match cells::split(text.as_bytes(), at, dialect, cells::IS_LAST, MAX_COLUMNS + 1, &mut cells) {
+            let mut splitter = Splitter::new(Dialect::new(delimiter), MAX_COLUMNS + 1);
+            let end = match splitter.split(text.as_bytes(), at, IS_LAST) {
                 Split::Row { end, .. } => end + 1,
                 Split::Unterminated => text.len(),
                 Split::Open => continue,
             };
-            let keys: Vec<String> = cells.iter().map(|cell| key(cell.raw(text))).collect();
+            let cells = splitter.cells(text);
+            let keys: Vec<String> = cells.iter().map(|cell| key(cell.raw())).collect();
             let lacks = |&column: &usize| !wanted[column].iter().any(|name| keys.contains(name));
             let missing: Vec<usize> = (0..wanted.len()).filter(lacks).collect();
             if missing.is_empty() {
-                let names = cells.iter().map(|cell| cell.text(text).into_owned()).collect();
+                let names = cells.iter().map(|cell| cell.text().into_owned()).collect();
                 return Ok(Header { names, delimiter, end });
             }
             if missing.len() < closest.len() {

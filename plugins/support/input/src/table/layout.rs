@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::cells::{self, Dialect, Split};
+use super::cell::Dialect;
+use super::cells::{IS_LAST, Split, Splitter};
 use super::header::key;
 use crate::number::{Mark, Number, Spelling};
 
@@ -34,6 +35,11 @@ impl Column {
         self.index != usize::MAX
     }
 
+    #[inline(always)]
+    pub(super) fn is_plain(self) -> bool {
+        (self.mark == Mark::Point) & !self.rounded
+    }
+
     /// Whether a spreadsheet has dropped the last digits of its numbers, as in `1.76E+15`.
     pub fn is_rounded(self) -> bool {
         self.rounded
@@ -54,14 +60,13 @@ impl FromIterator<Column> for ColumnGroup {
 }
 
 pub(super) struct Layout {
-    pub dialect: Dialect,
     pub names: Vec<String>,
     pub keys: Vec<String>,
     pub columns: Vec<Column>,
+    /// Whether the header does.
+    pub starts_with_digit: bool,
     /// Rows with more cells than the header are the caller's to deal with.
     pub ragged: bool,
-    /// The column whose cells may hold quotes that aren't doubled.
-    pub unescaped: Option<usize>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -103,8 +108,7 @@ impl Layout {
         while names.last().is_some_and(String::is_empty) {
             names.pop();
         }
-        let dialect = Dialect { delimiter, quoting: true };
-        let evidence = sample(rows, dialect, names.len());
+        let evidence = sample(rows, Dialect::new(delimiter), names.len());
         // A column that a spreadsheet kept as text has the profiler's decimal mark, whatever the others have.
         let converted = evidence.iter().filter(|column| column.verbatim * 2 <= column.numbers);
         let total = |count: fn(&Evidence) -> usize| converted.clone().map(count).sum();
@@ -122,12 +126,11 @@ impl Layout {
         };
         let columns = evidence.iter().enumerate().map(column).collect();
         Self {
-            dialect,
             keys: names.iter().map(|name| key(name)).collect(),
+            starts_with_digit: names.first().is_some_and(|name| name.starts_with(|c: char| c.is_ascii_digit())),
             names,
             columns,
             ragged: false,
-            unescaped: None,
         }
     }
 
@@ -142,11 +145,12 @@ impl Layout {
 
 fn sample(rows: &str, dialect: Dialect, width: usize) -> Vec<Evidence> {
     let mut evidence = vec![Evidence::default(); width];
-    let (mut at, mut cells) = (0, Vec::new());
+    let mut splitter = Splitter::new(dialect, width);
+    let mut at = 0;
     for _ in 0..SAMPLE_ROWS {
-        let split = cells::split(rows.as_bytes(), at, dialect, cells::IS_LAST, width, &mut cells);
-        for (column, cell) in evidence.iter_mut().zip(&cells) {
-            column.add(cell.raw(rows));
+        let split = splitter.split(rows.as_bytes(), at, IS_LAST);
+        for (column, cell) in evidence.iter_mut().zip(splitter.cells(rows).iter()) {
+            column.add(cell.raw());
         }
         let Split::Row { end, .. } = split else { break };
         at = end + 1;

@@ -1,5 +1,6 @@
 //! Tables of delimited text, read as a stream.
 
+mod cell;
 mod cells;
 mod header;
 mod layout;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 
 use wmk_plugin_api::{Error, Result};
 
-use self::cells::Dialect;
+use self::cell::Dialect;
 pub(crate) use self::header::key;
 use self::layout::Layout;
 pub use self::layout::{Column, ColumnGroup};
@@ -67,7 +68,7 @@ impl Table {
         let preamble: String = block.text.drain(..header.end).collect();
         block.first_line += blocks::count_lines(preamble.as_bytes());
         let layout = Layout::new(header.names, header.delimiter, &block.text);
-        Ok(Self::start(blocks, block, layout, preamble))
+        Ok(Self::start(blocks, block, layout, header.delimiter, preamble))
     }
 
     /// Reads a table that may have no header, and whose columns are `names` in this order.
@@ -80,11 +81,11 @@ impl Table {
         };
         let delimiter = header::DELIMITERS.into_iter().rev().max_by_key(rows_split_by).unwrap_or(b',');
         let layout = Layout::new(names.iter().map(|&name| name.to_owned()).collect(), delimiter, &block.text);
-        Ok(Self::start(blocks, block, layout, String::new()))
+        Ok(Self::start(blocks, block, layout, delimiter, String::new()))
     }
 
-    fn start(blocks: Blocks, block: Block, layout: Layout, preamble: String) -> Self {
-        let rows = Rows::new(Arc::new(layout), block, blocks.source.is_cut());
+    fn start(blocks: Blocks, block: Block, layout: Layout, delimiter: u8, preamble: String) -> Self {
+        let rows = Rows::new(Arc::new(layout), Dialect::new(delimiter), block, blocks.source.is_cut());
         Self { losses: Losses::new(blocks.source.path()), blocks, rows, preamble }
     }
 
@@ -99,17 +100,13 @@ impl Table {
 
     /// For a writer that puts this column in quotes without doubling the quotes inside it, as in `"{"a":"x","b":1}"`.
     pub fn with_unescaped(mut self, column: Column) -> Self {
-        if let Some(layout) = Arc::get_mut(&mut self.rows.layout) {
-            layout.unescaped = Some(column.index);
-        }
+        self.rows.splitter.dialect.unescaped = Some(column.index);
         self
     }
 
     /// Reads quotes as ordinary text.
     pub fn unquoted(mut self) -> Self {
-        if let Some(layout) = Arc::get_mut(&mut self.rows.layout) {
-            layout.dialect = Dialect { quoting: false, ..layout.dialect };
-        }
+        self.rows.splitter.dialect.quoting = false;
         self
     }
 
@@ -126,7 +123,7 @@ impl Table {
 
     /// What stands between the cells.
     pub fn delimiter(&self) -> char {
-        char::from(self.rows.layout.dialect.delimiter)
+        char::from(self.rows.splitter.dialect.delimiter)
     }
 
     /// The text above the first row: any title lines, and the header.
@@ -153,7 +150,7 @@ impl Table {
     }
 
     fn rows_of(&self, block: Block) -> Rows {
-        Rows::new(Arc::clone(&self.rows.layout), block, self.blocks.source.is_cut())
+        Rows::new(Arc::clone(&self.rows.layout), self.rows.splitter.dialect, block, self.blocks.source.is_cut())
     }
 
     fn continue_with(&mut self, mut block: Block) -> Result<()> {

@@ -3,17 +3,19 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 
-use super::cells::Cell;
+use fearless_simd::{Level, dispatch};
+
+use super::cell::Cell;
+use super::cells::Cells;
 use super::layout::{Column, ColumnGroup, Layout};
 use crate::losses::Doubt;
 use crate::number::{Mark, Number, Spelling};
-use crate::{Losses, Unit};
+use crate::{Losses, Unit, digits};
 
 /// A row of a [`Table`](crate::Table). Cells are trimmed, and those that a short row lacks are empty.
 pub struct Row<'a> {
-    pub(super) block: &'a str,
     pub(super) whole: &'a str,
-    pub(super) cells: &'a [Cell],
+    pub(super) cells: Cells<'a>,
     pub(super) line: u64,
     pub(super) layout: &'a Layout,
     pub(super) losses: &'a RefCell<Losses>,
@@ -32,20 +34,19 @@ impl<'a> Row<'a> {
 
     /// All its cells, in the file's order.
     pub fn cells(&self) -> impl DoubleEndedIterator<Item = Cow<'a, str>> + ExactSizeIterator + use<'a> {
-        let block = self.block;
-        self.cells.iter().map(move |cell| cell.text(block))
+        self.cells.iter().map(Cell::text)
     }
 
     /// A cell's text.
     #[inline]
     pub fn text(&self, column: Column) -> Cow<'a, str> {
-        self.cells.get(column.index).map_or(Cow::Borrowed(""), |cell| cell.text(self.block))
+        self.cells.get(column.index).map_or(Cow::Borrowed(""), Cell::text)
     }
 
     /// A cell's text with its inner quotes still doubled, which never allocates.
     #[inline]
     pub fn raw(&self, column: Column) -> &'a str {
-        self.cells.get(column.index).map_or("", |cell| cell.raw(self.block))
+        self.cells.get(column.index).map_or("", Cell::raw)
     }
 
     /// A group's cells as they stand in the file, a piece for each run of neighbours. Rows with equal pieces have equal
@@ -53,34 +54,64 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn pieces(&self, group: &ColumnGroup) -> impl Iterator<Item = &'a str> {
         group.runs.iter().map(|run| {
-            let cells = self.cells.get(run.start..run.end.min(self.cells.len())).unwrap_or_default();
-            let bounds = cells.first().zip(cells.last());
-            bounds.map_or("", |(first, last)| &self.block[first.outer().start..last.outer().end])
+            let present = run.start..run.end.min(self.cells.len());
+            self.cells.place(present).and_then(|place| self.cells.text.get(place)).unwrap_or_default()
         })
     }
 
     /// A cell's number, read with the file's decimal mark. `None` for anything else, such as `N/A`.
     #[inline(always)]
     pub fn number(&self, column: Column) -> Option<Number> {
-        let cell = self.cells.get(column.index)?.inner();
-        if column.mark == Mark::Point
-            && !column.rounded
-            && let Some(bytes) = self.block.as_bytes()[cell.start..].first_chunk()
-            && let Some(number) = Number::parse_short(*bytes, cell.len())
-        {
-            return Some(number);
+        let short = self.first_bytes(column).and_then(|(bytes, length)| Number::parse_short(bytes, length));
+        short.or_else(|| self.long_or_unusual_number(column))
+    }
+
+    /// Calls `take` with the place in `columns` of each cell that holds a number, and with that in whole millionths:
+    /// `None` if it is negative or huge. Ratios, such as `0.824`, are read several at a time.
+    #[inline]
+    pub fn millionths(&self, columns: &[Column], mut take: impl FnMut(usize, Option<u64>)) {
+        const AT_ONCE: usize = 16;
+        for (first, columns) in (0..).step_by(AT_ONCE).zip(columns.chunks(AT_ONCE)) {
+            let mut words = [0; AT_ONCE];
+            let mut lengths = [0; AT_ONCE];
+            for (place, &column) in columns.iter().enumerate() {
+                if let Some((bytes, length)) = self.first_bytes(column) {
+                    words[place] = digits::of(bytes);
+                    lengths[place] = length as u64;
+                }
+            }
+            dispatch!(Level::new(), _simd => for (word, length) in words.iter_mut().zip(&lengths) {
+                *word = digits::ratio(*word, *length);
+            });
+            for (place, (&column, &ratio)) in (first..).zip(columns.iter().zip(&words)) {
+                if ratio != digits::NO_RATIO {
+                    take(place, Some(ratio));
+                } else if let Some(number) = self.number(column) {
+                    // A million nanoseconds are a millisecond.
+                    take(place, number.nanos(Unit::Millis));
+                }
+            }
         }
-        self.long_or_unusual_number(column)
+    }
+
+    /// Eight bytes from a cell's start, and its length. `None` in a column whose numbers take more care.
+    #[inline(always)]
+    fn first_bytes(&self, column: Column) -> Option<([u8; 8], usize)> {
+        let cell = self.cells.place(column.index..column.index.wrapping_add(1)).filter(|_| column.is_plain())?;
+        Some((*self.cells.text.as_bytes().get(cell.start..cell.start + 8)?.first_chunk()?, cell.end - cell.start))
     }
 
     fn long_or_unusual_number(&self, column: Column) -> Option<Number> {
-        let text = self.raw(column);
-        if column.mark == Mark::Point
-            && !column.rounded
-            && let Some(number) = Number::parse_plain(text.as_bytes())
+        let cell = self.cells.get(column.index)?;
+        if column.is_plain()
+            && let Some(number) = Number::parse_plain(cell.whole.as_bytes().trim_ascii_end())
         {
             return Some(number);
         }
+        self.unusual_number(cell.raw(), column)
+    }
+
+    fn unusual_number(&self, text: &str, column: Column) -> Option<Number> {
         let (number, spelling) = Number::parse_with(text, column.mark)?;
         if column.rounded {
             self.doubt(column, Doubt::Rounded);
@@ -128,8 +159,13 @@ impl<'a> Row<'a> {
     }
 
     /// Whether this is a row of totals, such as people add below a table.
+    #[inline]
     pub fn is_total(&self) -> bool {
-        let first = self.cells.iter().map(|cell| cell.raw(self.block)).find(|text| !text.is_empty());
+        !self.cells.starts_with_digit() && self.is_labelled_total()
+    }
+
+    fn is_labelled_total(&self) -> bool {
+        let first = self.cells.iter().map(Cell::raw).find(|text| !text.is_empty());
         let label = first.unwrap_or_default().trim_end_matches(':');
         ["total", "totals", "grand total"].iter().any(|word| label.eq_ignore_ascii_case(word))
     }

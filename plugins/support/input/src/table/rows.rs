@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::cells::{self, Cell, Split};
+use super::cell::Dialect;
+use super::cells::{Cells, Split, Splitter};
 use super::header::key;
 use super::layout::Layout;
 use super::row::Row;
@@ -21,14 +22,24 @@ pub struct Rows {
     source_is_cut: bool,
     at: usize,
     next_line: u64,
-    cells: Vec<Cell>,
+    pub(super) splitter: Splitter,
     current: (Range<usize>, u64),
 }
 
 impl Rows {
-    pub(super) fn new(layout: Arc<Layout>, block: Block, source_is_cut: bool) -> Self {
-        let (next_line, losses) = (block.first_line, RefCell::default());
-        Self { layout, block, losses, source_is_cut, at: 0, next_line, cells: Vec::new(), current: (0..0, 0) }
+    pub(super) fn new(layout: Arc<Layout>, dialect: Dialect, block: Block, source_is_cut: bool) -> Self {
+        let next_line = block.first_line;
+        let splitter = Splitter::new(dialect, MAX_COLUMNS);
+        Self {
+            layout,
+            block,
+            losses: RefCell::default(),
+            source_is_cut,
+            at: 0,
+            next_line,
+            splitter,
+            current: (0..0, 0),
+        }
     }
 
     /// The next row, or `None` at the end of the stretch.
@@ -40,8 +51,12 @@ impl Rows {
     #[inline]
     pub(super) fn row(&self) -> Row<'_> {
         let (range, line) = self.current.clone();
-        let block = self.block.text.as_str();
-        Row { block, whole: &block[range], cells: &self.cells, line, layout: &self.layout, losses: &self.losses }
+        Row { whole: &self.block.text[range], cells: self.cells(), line, layout: &self.layout, losses: &self.losses }
+    }
+
+    #[inline]
+    fn cells(&self) -> Cells<'_> {
+        self.splitter.cells(&self.block.text)
     }
 
     /// Moves to the next row that holds data.
@@ -49,9 +64,7 @@ impl Rows {
         let width = self.layout.names.len();
         while self.at < self.block.text.len() {
             let (text, start, line) = (self.block.text.as_bytes(), self.at, self.next_line);
-            let split =
-                cells::split(text, start, self.layout.dialect, self.block.is_last, MAX_COLUMNS, &mut self.cells);
-            let (end, cut) = match split {
+            let (end, cut) = match self.splitter.split(text, start, self.block.is_last) {
                 Split::Row { end, inner_lines } => {
                     self.next_line += 1 + inner_lines;
                     (end, false)
@@ -59,24 +72,22 @@ impl Rows {
                 Split::Open if !self.block.is_last => return false,
                 Split::Open => (text.len(), true),
                 Split::Unterminated => {
-                    (text.len(), self.source_is_cut || (self.cells.len() < width && !self.is_filler()))
+                    (text.len(), self.source_is_cut || (self.cells().len() < width && !self.is_filler()))
                 }
             };
             self.at = text.len().min(end + 1);
             self.current = (start..end, line);
             if cut {
                 self.losses.get_mut().cut_at(line);
-            } else if !self.is_filler() && !self.repeats_header() {
-                let text = self.block.text.as_str();
-                if let Some(column) = self.layout.unescaped {
-                    cells::rejoin(text, column, width, &mut self.cells);
-                }
-                let overfull = self.cells.iter().skip(width).any(|cell| !cell.raw(text).is_empty());
+            } else if self.holds_data() {
+                self.splitter.rejoin(&self.block.text, width);
+                let cells = self.cells();
+                let overfull = cells.len() > width && cells.iter().skip(width).any(|cell| !cell.raw().is_empty());
                 self.losses.get_mut().read(1);
                 if !overfull || self.layout.ragged {
                     return true;
                 }
-                let count = self.cells.len();
+                let count = self.cells().len();
                 self.losses.get_mut().skip(line, || format!("it has {count} cells, and the header {width}"));
             }
         }
@@ -89,15 +100,21 @@ impl Rows {
         (!text.is_empty()).then(|| Block { text: text.to_owned(), first_line: self.next_line, is_last: false })
     }
 
+    #[inline]
+    fn holds_data(&self) -> bool {
+        let is_unlike_header = self.cells().starts_with_digit() && !self.layout.starts_with_digit;
+        is_unlike_header || !(self.is_filler() || self.repeats_header())
+    }
+
     /// Blank rows, bare delimiters, and the fence of a block pasted from Markdown.
     fn is_filler(&self) -> bool {
-        self.cells.iter().all(|cell| matches!(cell.raw(&self.block.text), "" | "```" | "\x1a"))
+        self.cells().iter().all(|cell| matches!(cell.raw(), "" | "```" | "\x1a"))
     }
 
     /// Files that were joined end to end hold their header again.
     fn repeats_header(&self) -> bool {
-        let texts = || self.cells.iter().map(|cell| cell.raw(&self.block.text));
+        let texts = || self.cells().iter().map(|cell| cell.raw());
         let starts_alike = texts().zip(&self.layout.names).take(1).all(|(text, name)| text.eq_ignore_ascii_case(name));
-        starts_alike && self.cells.len() > 1 && texts().zip(&self.layout.keys).all(|(text, name)| key(text) == *name)
+        starts_alike && self.cells().len() > 1 && texts().zip(&self.layout.keys).all(|(text, name)| key(text) == *name)
     }
 }

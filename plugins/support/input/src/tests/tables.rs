@@ -135,3 +135,42 @@ fn a_group_gives_a_piece_for_each_run_of_neighbours() {
         assert!(table.next_row().unwrap().unwrap().pieces(&group).eq(expected));
     }
 }
+
+#[test]
+fn millionths_are_those_of_each_cell_read_by_itself() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let odd = [
+        "",
+        "N/A",
+        "-0.5",
+        "1.",
+        ".5",
+        ".",
+        "1..2",
+        "0.1234567",
+        "12.5",
+        "1e3",
+        "1e99",
+        " 0.5",
+        "0.5\t",
+        "\"0.25\"",
+        "1/2",
+    ];
+    let mut cell = |_| match random.u8(..4) {
+        0 => odd[random.usize(..odd.len())].to_owned(),
+        _ => format!("{:.*}", random.usize(..8), random.f64() * 1.2),
+    };
+    let mut text = Vec::from_iter((0..37).map(|column| format!("c{column}"))).join(",");
+    (0..300).for_each(|_| text += &format!("\n{}", Vec::from_iter((0..37).map(&mut cell)).join(",")));
+    let mut table = Table::new(Source::from_bytes("ratios.csv", text).unwrap(), &[&["c0"]]).unwrap();
+    let columns = Vec::from_iter(table.columns().map(|(_, column)| column).chain([table.column(&["absent"])]));
+    let mut compared = 0;
+    while let Some(row) = table.next_row().unwrap() {
+        let mut found = Vec::new();
+        row.millionths(&columns, |place, value| found.push((place, value)));
+        let read = |(place, &column)| Some((place, crate::Number::parse(row.raw(column))?.nanos(crate::Unit::Millis)));
+        assert_eq!(found, Vec::from_iter(columns.iter().enumerate().filter_map(read)), "{}", row.whole());
+        compared += found.len();
+    }
+    assert!(compared > 9000, "{compared}");
+}
