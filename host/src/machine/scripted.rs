@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::report;
+use wmk_analysis::report::Nanos;
 use wmk_plugin_api::{Device, Opened, Runtime};
 
 use super::{Examination, Facts, Machine};
@@ -95,7 +96,7 @@ impl Machine for Scripted {
         let measured = Measured {
             warmup_ns: vec![1000; plan.warmup.unwrap_or(3) as usize],
             samples_ns: vec![1000; runs],
-            wall_ns: 1000 * runs as u64,
+            wall_ns: Nanos(1000 * runs as u64),
             load: Some(Load { cores: 4, other_cores: Some(other_cores), stolen_cores: None }),
             ..Measured::default()
         };

@@ -5,7 +5,7 @@ use std::path::Path;
 use wmk_analysis::error::Result;
 use wmk_analysis::graph;
 use wmk_analysis::reduce::stated_placement;
-use wmk_analysis::report::{Compilation, Fit, Profile};
+use wmk_analysis::report::{Compilation, Fit, Nanos, Profile};
 use wmk_plugin_api::{Compiled, Fallback, Placement, Refusal};
 
 use super::accuracy::{self, Scrutiny};
@@ -45,6 +45,7 @@ pub fn profile(environment: &Environment, variant: &Variant, raw_dir: &Path, rea
         false => Profile::default(),
     };
     let Compiled { compile_ns, binary_bytes, spill_bytes, precision, options, .. } = answer;
+    let compile_ns = compile_ns.map(Nanos);
     let mut placement = answer.placement.unwrap_or_default();
     answer.refusal.iter().for_each(|refusal| keep_nodes_at_fault(&mut placement, workload, refusal));
     profile.placement = stated_placement(&answer.device, &placement);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::judge::live;
 use wmk_analysis::reduce::stated_placement;
-use wmk_analysis::report::{Live, Operator, Profile, Runs};
+use wmk_analysis::report::{Live, Nanos, Operator, Profile, Runs};
 use wmk_analysis::{graph, onnx_ops, stats};
 use wmk_plugin_api::DeviceKind;
 
@@ -131,10 +131,10 @@ fn unprofiled(variant: &Variant, plain: &Series) -> Live {
     let on_device = plain.sessions.iter().flat_map(|session| &session.measured.on_device_ns);
     Live {
         provider: variant.place.label.clone(),
-        load_ns: opened.load_ns,
-        compile_ns: opened.compile_ns,
+        load_ns: opened.load_ns.map(Nanos),
+        compile_ns: opened.compile_ns.map(Nanos),
         compile_cached: opened.compile_cached,
-        first_run_ns: measured.warmup_ns.first().or(measured.samples_ns.first()).copied().unwrap_or_default(),
+        first_run_ns: Nanos(measured.warmup_ns.first().or(measured.samples_ns.first()).copied().unwrap_or_default()),
         warmup: measured.warmup_ns.len() as u32,
         throughput_per_s,
         samples_per_s: throughput_per_s.zip(batch_size).map(|(runs, batch)| runs * batch as f64),

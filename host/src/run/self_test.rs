@@ -93,7 +93,7 @@ fn times(profile: &Profile) -> Result<String, String> {
     }
     // Means on both sides, since some runtimes give only those, and one interrupted run lifts them far above a median.
     let mean_run =
-        profile.budget.as_ref().zip(profile.runs.measured).map(|(it, runs)| it.total_ns as f64 / f64::from(runs));
+        profile.budget.as_ref().zip(profile.runs.measured).map(|(it, runs)| it.total_ns.as_f64() / f64::from(runs));
     let run = mean_run.or(profile.live.as_ref().and_then(|live| live.profiled_p50_ns)).unwrap_or_default();
     match profile.operators.iter().filter_map(|row| Some(row.time_ns.as_ref()?.per_run)).reduce(|a, b| a + b) {
         None => Ok("operators have cycles, and no time to add up".to_owned()),

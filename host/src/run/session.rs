@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::judge::live;
-use wmk_analysis::report::Disturbance;
+use wmk_analysis::report::{Disturbance, Nanos};
 use wmk_analysis::{stats, units};
 use wmk_plugin_api::{Capability, DeviceKind, Open, Opened};
 
@@ -75,9 +75,12 @@ impl Session {
     /// The mean time from one run's end to the next. With several requests in flight, that is less than their latency.
     pub fn interval_ns(&self) -> f64 {
         let is_pipelined = self.opened.requests_in_flight.is_some_and(|count| count > 1);
-        let total =
-            if is_pipelined { self.measured.wall_ns } else { stats::sum(self.measured.samples_ns.iter().copied()) };
-        total as f64 / self.measured.samples_ns.len().max(1) as f64
+        let total = if is_pipelined {
+            self.measured.wall_ns
+        } else {
+            self.measured.samples_ns.iter().copied().map(Nanos).sum()
+        };
+        total.as_f64() / self.measured.samples_ns.len().max(1) as f64
     }
 
     pub fn is_disturbed(&self) -> bool {

@@ -8,7 +8,7 @@ use wmk_analysis::codes;
 use wmk_analysis::compare::sweep::review;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::prose::listed;
-use wmk_analysis::report::{Fit, Profile, Report, Setting, Sweep};
+use wmk_analysis::report::{Fit, Nanos, Profile, Report, Setting, Sweep};
 use wmk_plugin_api::{Device, FallbackCause, Finding};
 
 use super::import;
@@ -93,7 +93,7 @@ pub fn measure(environment: &Environment, candidates: &[Candidate], counts: Coun
 fn describe(setting: &mut Setting, Session { opened, measured, .. }: &Session) {
     setting.device = opened.device.clone();
     setting.peak_memory_bytes = measured.peak_memory_bytes;
-    setting.compile_ns = opened.compile_ns;
+    setting.compile_ns = opened.compile_ns.map(Nanos);
     setting.compile_cached = opened.compile_cached;
     let fallbacks =
         opened.placement.as_ref().map(|it| it.fallbacks.iter().filter(|node| node.cause != FallbackCause::Boundary));

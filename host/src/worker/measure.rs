@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use wmk_analysis::error::Result;
 use wmk_analysis::judge::live::is_busy;
+use wmk_analysis::report::Nanos;
 use wmk_analysis::sustain::Recording;
 use wmk_plugin_api::{Finish, Finished, Open, Ran, Request, Run, Tensor};
 
@@ -51,7 +52,7 @@ pub struct Measured {
     /// Empty where they weren't planned, or the model can't run that way.
     pub on_device_ns: Vec<u64>,
     /// How long the measured runs took by the worker's own clock.
-    pub wall_ns: u64,
+    pub wall_ns: Nanos,
     /// What else the machine did meanwhile, if that was watched.
     pub load: Option<Load>,
     pub peak_memory_bytes: Option<u64>,
@@ -81,7 +82,7 @@ pub(super) fn run(plugin: &Loaded, task: MeasureTask) -> Result<()> {
     };
     let started = Instant::now();
     let samples_ns = tracing::info_span!("measured runs").in_scope(|| measured.run(plugin))?;
-    let wall_ns = started.elapsed().as_nanos() as u64;
+    let wall_ns = started.elapsed().into();
     let is_busy = |it: &Load| is_busy(it.cores, it.taken_cores());
     let load = (plan.watches_load && !is_assumed_quiet()).then(|| window.close(is_busy));
     let peak_memory_bytes = os::peak_memory_bytes();

@@ -54,7 +54,7 @@ pub(super) fn run(plugin: &Loaded, task: &Sustain, device: DeviceKind) -> Result
         windows,
     });
     let unread = unreadable.into_iter().map(|probe| Readings { channel: probe.channel, ..Readings::default() });
-    let sampling_ns = sampled.reading_time.as_nanos() as u64;
+    let sampling_ns = sampled.reading_time.into();
     Ok(Recording { windows, sensors: read.chain(unread).collect(), cores, sampling_ns, stand_in })
 }
 
@@ -90,8 +90,8 @@ fn run_for(
         let end = started.elapsed();
         let load = others.load();
         windows.push(Window {
-            start_ns: start.as_nanos() as u64,
-            duration_ns: (end - start).as_nanos() as u64,
+            start_ns: start.into(),
+            duration_ns: (end - start).into(),
             runs: runs.count,
             latency_ns: runs.latency(),
             other_cores: load.other_cores.filter(|_| !load::is_assumed_quiet()).map(|_| load.taken_cores()),

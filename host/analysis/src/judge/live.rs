@@ -2,7 +2,7 @@
 
 use wmk_plugin_api::Finding;
 
-use crate::report::{BudgetKind, BudgetPart, Disturbance, Latency, Profile};
+use crate::report::{BudgetKind, BudgetPart, Disturbance, Latency, Nanos, Profile};
 use crate::units::{percent, significant, time};
 use crate::{codes, stats};
 
@@ -100,19 +100,19 @@ pub fn account_for_profiling(profile: &mut Profile) {
 
     let is_between =
         |kind| matches!(kind, BudgetKind::DispatchOverhead | BudgetKind::Waiting | BudgetKind::Unaccounted);
-    let between = stats::sum(budget.parts.iter().filter(|part| is_between(part.kind)).map(|part| part.time_ns));
-    let added = budget.total_ns as f64 * (1.0 - plain / profiled);
-    let Some(fraction) = stats::ratio(added, between as f64) else { return };
-    let mut profiling = 0;
+    let between: Nanos = budget.parts.iter().filter(|part| is_between(part.kind)).map(|part| part.time_ns).sum();
+    let added = budget.total_ns.as_f64() * (1.0 - plain / profiled);
+    let Some(fraction) = stats::ratio(added, between.as_f64()) else { return };
+    let mut profiling = Nanos::ZERO;
     for part in budget.parts.iter_mut().filter(|part| is_between(part.kind)) {
-        let taken = ((part.time_ns as f64 * fraction) as u64).min(part.time_ns);
+        let taken = Nanos((part.time_ns.as_f64() * fraction) as u64).min(part.time_ns);
         part.time_ns -= taken;
         profiling += taken;
     }
     budget.parts.push(BudgetPart { kind: BudgetKind::Profiling, time_ns: profiling, share: 0.0 });
-    budget.parts.retain(|part| part.time_ns > 0 || part.kind == BudgetKind::Unaccounted);
+    budget.parts.retain(|part| part.time_ns > Nanos::ZERO || part.kind == BudgetKind::Unaccounted);
     budget.parts.sort_by_key(|part| part.kind);
-    budget.parts.iter_mut().for_each(|part| part.share = part.time_ns as f64 / budget.total_ns as f64);
+    budget.parts.iter_mut().for_each(|part| part.share = part.time_ns.share_of(budget.total_ns).unwrap_or(0.0));
 }
 
 /// The range of the middle half of the runs, over their median.
@@ -122,14 +122,10 @@ fn noise(latency: &Latency) -> f64 {
 }
 
 /// Holds a plugin's times against wmk's own clock. `wall_ns` is the time that wmk saw `samples_ns` take.
-pub fn check_clock(samples_ns: &[u64], wall_ns: u64, requests_in_flight: u32) -> Option<Finding> {
+pub fn check_clock(samples_ns: &[u64], wall_ns: Nanos, requests_in_flight: u32) -> Option<Finding> {
     let stated = stats::sum(samples_ns.iter().copied()) as f64 / f64::from(requests_in_flight.max(1));
-    let is_plausible = wmk_plugin_api::is_plausible_elapsed(stated, wall_ns as f64, samples_ns.len());
-    let message = format!(
-        "The plugin says that the runs took {}, and wmk's own clock says {}.",
-        time(stated),
-        time(wall_ns as f64)
-    );
+    let is_plausible = wmk_plugin_api::is_plausible_elapsed(stated, wall_ns.as_f64(), samples_ns.len());
+    let message = format!("The plugin says that the runs took {}, and wmk's own clock says {}.", time(stated), wall_ns);
     (!is_plausible).then(|| codes::IMPLAUSIBLE_TIMES.raise(message, REPORT_IT))
 }
 

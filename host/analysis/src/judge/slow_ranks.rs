@@ -5,12 +5,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Add;
 
 use wmk_plugin_api::Finding;
 
-use crate::report::{Overall, Profile, SlowRank};
-use crate::units::{percent, plural, time};
-use crate::{codes, stats};
+use crate::codes;
+use crate::report::{Nanos, Overall, Profile, SlowRank};
+use crate::units::{percent, plural};
 
 // No vendor publishes a rule for this. These values were chosen so that the generated jobs in `tests/ranks.rs`, with
 // and without a slow rank and at several levels of noise, are told apart.
@@ -34,27 +35,28 @@ type Collective = Vec<RankTime>;
 
 struct RankTime {
     profile: usize,
-    elapsed_ns: u64,
+    elapsed_ns: Nanos,
     /// The work before it; 0 for a single collective.
-    computing_ns: u64,
+    computing_ns: Nanos,
 }
 
 #[derive(Clone, Default)]
 struct Record {
     compared: u64,
     last_in: u64,
-    delay_ns: u64,
+    delay_ns: Nanos,
     /// The others' typical time in the collectives compared.
-    typical_ns: u64,
+    typical_ns: Nanos,
     /// The mean and variance of how often it would be last by chance.
     by_chance: (f64, f64),
 }
 
 impl Record {
-    fn is_slow(&self, whole_ns: u64, typical_delay_ns: u64) -> bool {
-        let (last_in, delay, whole) = (self.last_in as f64, self.delay_ns as f64, whole_ns as f64);
+    fn is_slow(&self, whole: Nanos, typical_delay: Nanos) -> bool {
+        let last_in = self.last_in as f64;
+        let [delay, whole, typical_delay] = [self.delay_ns, whole, typical_delay].map(Nanos::as_f64);
         let (expected, variance) = self.by_chance;
-        let is_costly = delay > COSTLY_PART * whole && delay > LOPSIDED * typical_delay_ns as f64;
+        let is_costly = delay > COSTLY_PART * whole && delay > LOPSIDED * typical_delay;
         let is_steady = delay > NOTICEABLE_PART * whole && last_in > expected + BEYOND_CHANCE * variance.sqrt();
         last_in >= HABITUAL_PART * self.compared as f64 && (is_costly || is_steady)
     }
@@ -70,7 +72,7 @@ pub fn find(overall: &mut Overall, profiles: &[Profile]) -> Vec<Finding> {
     let mut delays: Vec<_> =
         records.iter().filter(|record| record.compared > 0).map(|record| record.delay_ns).collect();
     delays.sort_unstable();
-    let typical_delay = delays.get(delays.len().saturating_sub(1) / 2).copied().unwrap_or(0);
+    let typical_delay = delays.get(delays.len().saturating_sub(1) / 2).copied().unwrap_or_default();
     let mut slow: Vec<_> = (profiles.iter().zip(&records))
         .filter(|(profile, record)| record.is_slow(step_time(profile).unwrap_or(record.typical_ns), typical_delay))
         .collect();
@@ -97,7 +99,7 @@ fn collectives(profiles: &[Profile]) -> Vec<Collective> {
     for (index, profile) in profiles.iter().enumerate() {
         let operations = profile.communication.iter().flat_map(|traffic| &traffic.operations);
         for operation in operations.filter(|operation| !operation.point_to_point) {
-            let time = RankTime { profile: index, elapsed_ns: operation.elapsed_ns, computing_ns: 0 };
+            let time = RankTime { profile: index, elapsed_ns: Nanos(operation.elapsed_ns), computing_ns: Nanos::ZERO };
             collectives.entry(&operation.id).or_default().push(time);
         }
     }
@@ -109,7 +111,7 @@ fn steps(profiles: &[Profile]) -> Vec<Collective> {
     let mut collectives = BTreeMap::<Option<&str>, Collective>::new();
     for (index, profile) in profiles.iter().enumerate().filter(|(_, profile)| profile.rank.is_some()) {
         for step in &profile.steps {
-            let (elapsed_ns, computing_ns) = (step.communication_ns, step.computing_ns);
+            let [elapsed_ns, computing_ns] = [step.communication_ns, step.computing_ns].map(Nanos);
             let time = RankTime { profile: index, elapsed_ns, computing_ns };
             collectives.entry(step.name.as_deref()).or_default().push(time);
         }
@@ -134,39 +136,43 @@ fn judge(collective: Collective, records: &mut [Record]) {
         let record = &mut records[time.profile];
         record.by_chance = (record.by_chance.0 + chance, record.by_chance.1 + chance * (1.0 - chance));
         record.compared += 1;
-        record.typical_ns = record.typical_ns.saturating_add(typical);
-        let by_waiting = Some(typical.saturating_sub(time.elapsed_ns)).filter(|&ns| ns as f64 > margin);
-        let by_work = Some(time.computing_ns.saturating_sub(work)).filter(|&ns| ns as f64 > work_margin);
+        record.typical_ns += typical;
+        let by_waiting = Some(typical - time.elapsed_ns).filter(|ns| ns.as_f64() > margin);
+        let by_work = Some(time.computing_ns - work).filter(|ns| ns.as_f64() > work_margin);
         // The others can't have waited for longer than they communicated.
-        if let Some(delay @ 1..) = by_waiting.max(by_work).map(|delay| delay.min(typical)) {
+        if let Some(delay @ Nanos(1..)) = by_waiting.max(by_work).map(|delay| delay.min(typical)) {
             record.last_in += 1;
-            record.delay_ns = record.delay_ns.saturating_add(delay);
+            record.delay_ns += delay;
         }
     }
 }
 
 /// The median of times that sort from the earliest rank to the latest, and how far from it a rank is clearly late.
-fn punctual<T: Ord + Copy>(times: impl Iterator<Item = T>, nanos: impl Fn(T) -> u64, clear_part: f64) -> (u64, f64) {
+fn punctual<T: Ord + Copy>(
+    times: impl Iterator<Item = T>,
+    nanos: impl Fn(T) -> Nanos,
+    clear_part: f64,
+) -> (Nanos, f64) {
     let mut times: Vec<T> = times.collect();
     times.sort_unstable();
     let middle = (times.len() - 1) / 2;
     let (typical, quartile) = (nanos(times[middle]), nanos(times[middle / 2]));
-    (typical, (clear_part * typical as f64).max(CLEAR_SCATTERS * typical.abs_diff(quartile) as f64))
+    (typical, (clear_part * typical.as_f64()).max(CLEAR_SCATTERS * typical.0.abs_diff(quartile.0) as f64))
 }
 
-fn step_time(profile: &Profile) -> Option<u64> {
+fn step_time(profile: &Profile) -> Option<Nanos> {
     let steps = profile.steps.iter().flat_map(|step| [step.computing_ns, step.communication_ns, step.free_ns]);
-    stats::sum_known(steps.map(Some))
+    steps.map(Nanos).reduce(Add::add)
 }
 
 fn finding(profile: &Profile, record: &Record, noun: &str) -> Finding {
-    let share = step_time(profile).and_then(|whole| stats::ratio(record.delay_ns as f64, whole as f64));
+    let share = step_time(profile).and_then(|whole| record.delay_ns.share_of(whole));
     let message = format!(
         "The other ranks wait for {}: it arrived clearly last in {} of {}, which cost them {}{}.",
         profile.label,
         record.last_in,
         plural(record.compared, noun),
-        time(record.delay_ns as f64),
+        record.delay_ns,
         share.map_or(String::new(), |share| format!(" ({} of the steps)", percent(share))),
     );
     let advice = "Compare its shares with theirs. More computing means more work or a slower device; more free time \

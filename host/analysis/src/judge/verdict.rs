@@ -171,7 +171,7 @@ fn detail(profile: &Profile, verdict: Verdict) -> Option<String> {
     match verdict {
         Verdict::HostBound => {
             let gap = profile.host.as_ref()?.gaps.first()?;
-            Some(format!("The longest gap is {}, before {}.", time(gap.duration_ns as f64), short_name(&gap.after)))
+            Some(format!("The longest gap is {}, before {}.", gap.duration_ns, short_name(&gap.after)))
         }
         Verdict::ComputeBound => {
             let types = profile.op_types.iter().filter(|group| group.class == Class::Compute);
@@ -183,8 +183,8 @@ fn detail(profile: &Profile, verdict: Verdict) -> Option<String> {
         Verdict::TransferBound => None,
         _ => {
             let traffic = profile.communication.as_ref()?;
-            let (transit, wait) = (traffic.transit_ns? as f64, traffic.wait_ns? as f64);
-            let [all, transit, wait] = [traffic.elapsed_ns as f64, transit, wait].map(time);
+            let (transit, wait) = (traffic.transit_ns?.as_f64(), traffic.wait_ns?.as_f64());
+            let [all, transit, wait] = [traffic.elapsed_ns.as_f64(), transit, wait].map(time);
             Some(format!("Of {all} in all, the vendor counts {transit} as transit and {wait} as waiting."))
         }
     }

@@ -163,8 +163,7 @@ fn table(sweep: &Sweep) -> Table {
             it.sustained.as_ref().and_then(|it| it.sustained_ns).filter(|_| !it.device.emulated).map(units::time),
             it.joules_per_sample.map(units::joules),
             it.peak_memory_bytes.map(|bytes| units::bytes(bytes as f64)),
-            it.compile_ns
-                .map(|ns| format!("{}{}", units::time(ns as f64), if it.compile_cached { " cached" } else { "" })),
+            it.compile_ns.map(|ns| format!("{ns}{}", if it.compile_cached { " cached" } else { "" })),
             it.fallbacks.map(units::exact),
             it.sqnr_db
                 .map(|db| if db >= crate::report::IDENTICAL_DB { "same".to_owned() } else { format!("{db:.1} dB") }),

@@ -1,7 +1,7 @@
 //! One sensor's watts and joules, or why it has none.
 
 use super::{Readings, Recording, Tally};
-use crate::report::{Energy, EnergyScope};
+use crate::report::{Energy, EnergyScope, Nanos};
 use crate::stats::{self, ratio};
 use crate::units::{percent, plural, significant};
 
@@ -96,8 +96,8 @@ fn idle_watts(idle: &Tally, Readings { channel, run, .. }: &Readings) -> Option<
 fn noise(sensor: &Readings, recording: &Recording) -> Option<f64> {
     let size = recording.windows.len().div_ceil(PARTS).max(1);
     let joules_per_run = |(windows, tallies): (&[crate::report::Window], &[Tally])| {
-        let time = stats::sum(windows.iter().map(|window| window.duration_ns));
-        ratio(Tally::sum(tallies).mean()? * time as f64, stats::sum(windows.iter().map(|window| window.runs)) as f64)
+        let time: Nanos = windows.iter().map(|window| window.duration_ns).sum();
+        ratio(Tally::sum(tallies).mean()? * time.as_f64(), stats::sum(windows.iter().map(|window| window.runs)) as f64)
     };
     let parts: Vec<f64> =
         recording.windows.chunks(size).zip(sensor.windows.chunks(size)).filter_map(joules_per_run).collect();

@@ -24,7 +24,7 @@ pub fn findings(profile: &Profile) -> Vec<Finding> {
 
 fn change(sustained: &Sustained) -> Option<String> {
     let (first, last) = sustained.first_ns.zip(sustained.sustained_ns)?;
-    let [length, from, to] = [sustained.duration_ns as f64, first, last].map(time);
+    let [length, from, to] = [sustained.duration_ns.as_f64(), first, last].map(time);
     Some(format!("Over {length}, a run slowed from {from} to {to} (+{})", percent(last / first - 1.0)))
 }
 

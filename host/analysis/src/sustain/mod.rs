@@ -13,7 +13,7 @@ pub use pace::judge;
 use serde::{Deserialize, Serialize};
 use wmk_plugin_api::{DeviceKind, SensorQuantity};
 
-use crate::report::{AcceleratorUse, Energy, EnergyScope, SensorSeries, Sustained, Window};
+use crate::report::{AcceleratorUse, Energy, EnergyScope, Nanos, SensorSeries, Sustained, Window};
 use crate::stats;
 
 /// What a sensor is.
@@ -69,7 +69,7 @@ pub struct Recording {
     pub sensors: Vec<Readings>,
     pub cores: u32,
     /// How long the sensors took to read, during the runs.
-    pub sampling_ns: u64,
+    pub sampling_ns: Nanos,
     pub stand_in: bool,
 }
 
@@ -90,7 +90,7 @@ impl Recording {
             duration_ns: self.duration_ns(),
             runs: self.runs(),
             cores: self.cores,
-            sampling_share: stats::ratio(self.sampling_ns as f64, self.duration_ns() as f64).unwrap_or(0.0),
+            sampling_share: self.sampling_ns.share_of(self.duration_ns()).unwrap_or(0.0),
             stand_in: self.stand_in,
             windows: self.windows.clone(),
             sensors: self.sensors.iter().filter(is_sound).map(series).collect(),
@@ -125,12 +125,12 @@ impl Recording {
         all
     }
 
-    fn duration_ns(&self) -> u64 {
-        stats::sum(self.windows.iter().map(|window| window.duration_ns))
+    fn duration_ns(&self) -> Nanos {
+        self.windows.iter().map(|window| window.duration_ns).sum()
     }
 
     fn seconds(&self) -> f64 {
-        self.duration_ns() as f64 / 1e9
+        self.duration_ns().as_f64() / 1e9
     }
 
     fn runs(&self) -> u64 {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use wmk_plugin_api::{Device, DeviceKind, SensorQuantity};
 
 use crate::judge::live::is_busy;
-use crate::report::{Pace, SensorSeries, Sustained};
+use crate::report::{Nanos, Pace, SensorSeries, Sustained};
 use crate::units::significant;
 
 const FEWEST_WINDOWS: usize = 6;
@@ -51,7 +51,7 @@ pub struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub fn of(sustained: &'a Sustained) -> Self {
         let windows = &sustained.windows;
-        let start_ns = (sustained.duration_ns / 5).clamp(START_NS[0], START_NS[1]);
+        let start_ns = Nanos((sustained.duration_ns.0 / 5).clamp(START_NS[0], START_NS[1]));
         let early = windows.iter().take_while(|window| window.start_ns < start_ns).count();
         Self {
             sustained,

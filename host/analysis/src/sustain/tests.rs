@@ -27,8 +27,8 @@ fn sample(channel: &Channel, seconds: f64, mut read: impl FnMut(f64) -> Option<f
 
 fn pass(seconds: f64, mut latency_ns: impl FnMut(f64) -> f64) -> Recording {
     let window = |start: f64| Window {
-        start_ns: (start * 1e9) as u64,
-        duration_ns: (WINDOW_S * 1e9) as u64,
+        start_ns: Nanos((start * 1e9) as u64),
+        duration_ns: Nanos((WINDOW_S * 1e9) as u64),
         runs: (WINDOW_S * RUNS_A_SECOND) as u64,
         latency_ns: Latency { p50: Some(latency_ns(start)), ..Latency::default() },
         other_cores: Some(0.0),

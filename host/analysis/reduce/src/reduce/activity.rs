@@ -11,7 +11,7 @@ use super::run_edges::RunEdges;
 use super::trains::Train;
 use super::union::Union;
 use super::view::{CYCLES, Placed, TIME, View, measure_of};
-use crate::report::{Measure, Queue, Shares, Track};
+use crate::report::{Measure, Nanos, Queue, Shares, Track};
 use crate::stats;
 
 const LONGEST_GAPS: usize = 10;
@@ -281,8 +281,8 @@ impl Activity {
     }
 
     /// How long only copies ran, if true timestamps show that.
-    pub fn copying_ns(&self) -> Option<u64> {
-        (self.overall[TIME].dispatches > 0).then(|| self.exposure[TIME].copying())
+    pub fn copying_ns(&self) -> Option<Nanos> {
+        (self.overall[TIME].dispatches > 0).then(|| Nanos(self.exposure[TIME].copying()))
     }
 
     /// From the first event to the last end, in nanoseconds if any event has them.
@@ -300,12 +300,12 @@ impl Activity {
                 name: track.name.clone(),
                 dispatches: used.queue.dispatches,
                 submissions: track.submissions,
-                span_ns: used.queue.span(),
-                busy_ns: used.queue.busy.length,
+                span_ns: Nanos(used.queue.span()),
+                busy_ns: Nanos(used.queue.busy.length),
                 gaps: used.queue.gaps,
-                gap_ns: used.queue.idle,
-                max_gap_ns: used.queue.longest_gap,
-                gap_in_submissions_ns: used.submitted_until.map(|_| used.idle_in_submissions),
+                gap_ns: Nanos(used.queue.idle),
+                max_gap_ns: Nanos(used.queue.longest_gap),
+                gap_in_submissions_ns: used.submitted_until.map(|_| Nanos(used.idle_in_submissions)),
             })
             .collect()
     }

@@ -8,8 +8,7 @@ use super::exposure::Hidden;
 use super::placement::{has_accelerator, is_accelerator};
 use super::tree::Tree;
 use super::view::{CYCLES, TIME, View};
-use crate::report::{Budget, BudgetKind, BudgetPart};
-use crate::stats;
+use crate::report::{Budget, BudgetKind, BudgetPart, Nanos};
 
 /// Where two kinds of work run at once, the time goes to the one that comes later here.
 const GIVING_WAY: [BudgetKind; 8] = [
@@ -26,16 +25,17 @@ const GIVING_WAY: [BudgetKind; 8] = [
 /// Divides the time of the run scopes by the self time of everything in them. No moment counts twice.
 pub fn budget(view: &View, tree: &Tree, on_device: &Hidden) -> Option<Budget> {
     let holders = holders_of_cycles(view, tree);
-    let mut parts = BTreeMap::from([(BudgetKind::Unaccounted, 0_u64)]);
+    let mut parts = BTreeMap::from([(BudgetKind::Unaccounted, Nanos::ZERO)]);
     let mut is_in_run = Vec::with_capacity(tree.nodes.len());
-    let (mut total_ns, mut unattached) = (0_u64, 0_u64);
+    let mut total_ns = Nanos::ZERO;
+    let mut unattached = Nanos::ZERO;
     for (node, holder) in tree.nodes.iter().zip(holders) {
         let scope = view.scope_kind(node.subject);
         let is_nested = node.parent.is_some_and(|parent| is_in_run[parent]);
         let is_run = !is_nested && !node.is_load && scope == Some(ScopeKind::Run) && node.is_given[TIME];
         is_in_run.push(is_nested || is_run);
         if is_run {
-            total_ns = total_ns.saturating_add(node.totals[TIME].unwrap_or(0));
+            total_ns += Nanos(node.totals[TIME].unwrap_or(0));
         }
         let kind = match (view.operator(node.subject), scope) {
             (Some(operator), _) => kind_of(view.profile, operator),
@@ -50,34 +50,31 @@ pub fn budget(view: &View, tree: &Tree, on_device: &Hidden) -> Option<Budget> {
                 continue;
             }
             // An operator with no run above it still took part of some run's time.
-            time = time.saturating_sub(node.outside_runs_ns);
-            unattached = unattached.saturating_add(time);
+            time -= node.outside_runs_ns;
+            unattached += time;
         }
-        let part = parts.entry(kind).or_default();
-        *part = part.saturating_add(time);
+        *parts.entry(kind).or_default() += time;
     }
 
-    let mut hidden_ns = stats::sum([
-        take(&mut parts, &[BudgetKind::Transfers], on_device.copies()),
-        take(&mut parts, &[BudgetKind::Communication], on_device.communication()),
-        take(&mut parts, &[BudgetKind::AcceleratorOperators, BudgetKind::Operators], on_device.work()),
-    ]);
+    let mut hidden_ns = take(&mut parts, &[BudgetKind::Transfers], Nanos(on_device.copies()));
+    hidden_ns += take(&mut parts, &[BudgetKind::Communication], Nanos(on_device.communication()));
+    hidden_ns += take(&mut parts, &[BudgetKind::AcceleratorOperators, BudgetKind::Operators], Nanos(on_device.work()));
 
-    let between = parts.remove(&BudgetKind::Unaccounted).unwrap_or(0);
-    let idle = between.saturating_sub(unattached.saturating_sub(hidden_ns));
-    let explained = stats::sum(parts.values().copied());
-    let unaccounted = idle.max(total_ns.saturating_sub(explained));
+    let between = parts.remove(&BudgetKind::Unaccounted).unwrap_or_default();
+    let idle = between - (unattached - hidden_ns);
+    let explained: Nanos = parts.values().copied().sum();
+    let unaccounted = idle.max(total_ns - explained);
     parts.insert(BudgetKind::Unaccounted, unaccounted);
-    let excess = explained.saturating_add(unaccounted) - total_ns;
-    hidden_ns = hidden_ns.saturating_add(take(&mut parts, &GIVING_WAY, excess));
+    hidden_ns += take(&mut parts, &GIVING_WAY, explained + unaccounted - total_ns);
 
-    parts.retain(|kind, time| *time > 0 || *kind == BudgetKind::Unaccounted);
-    let part = |(kind, time_ns)| BudgetPart { kind, time_ns, share: time_ns as f64 / total_ns as f64 };
-    (total_ns > 0).then(|| Budget { total_ns, parts: parts.into_iter().map(part).collect(), overlap_ns: 0, hidden_ns })
+    parts.retain(|kind, time| *time > Nanos::ZERO || *kind == BudgetKind::Unaccounted);
+    let part = |(kind, time_ns): (_, Nanos)| Some(BudgetPart { kind, time_ns, share: time_ns.share_of(total_ns)? });
+    let parts = parts.into_iter().map(part).collect::<Option<_>>()?;
+    Some(Budget { total_ns, parts, overlap_ns: Nanos::ZERO, hidden_ns })
 }
 
 /// Takes up to `time` from the parts of these kinds, in their order. Returns how much it took.
-fn take(parts: &mut BTreeMap<BudgetKind, u64>, kinds: &[BudgetKind], time: u64) -> u64 {
+fn take(parts: &mut BTreeMap<BudgetKind, Nanos>, kinds: &[BudgetKind], time: Nanos) -> Nanos {
     let mut left = time;
     for kind in kinds {
         if let Some(part) = parts.get_mut(kind) {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use wmk_plugin_api::{Class, Profile, Step};
 
-use crate::report::{CollectiveType, Communication, LinkUse, Operator};
-use crate::stats::{ratio, sum, sum_known};
+use crate::report::{CollectiveType, Communication, LinkUse, Nanos, Operator};
+use crate::stats::ratio;
 
 /// From the vendor's list of operations, or else from the operators of that class.
 pub fn traffic(profile: &Profile, warmup: &[Step], rows: &[Operator]) -> Option<Communication> {
@@ -16,19 +16,20 @@ pub fn traffic(profile: &Profile, warmup: &[Step], rows: &[Operator]) -> Option<
     operations.sort_by(|a, b| (&a.id, a.elapsed_ns).cmp(&(&b.id, b.elapsed_ns)));
 
     let mut types = BTreeMap::<&str, CollectiveType>::new();
-    let mut add = |op_type, calls: u64, elapsed_ns: u64, [transit_ns, wait_ns]: [Option<u64>; 2]| {
+    let mut add = |op_type, calls: u64, elapsed_ns: Nanos, [transit_ns, wait_ns]: [Option<Nanos>; 2]| {
         let all = types.entry(op_type).or_default();
         all.calls = all.calls.saturating_add(calls);
-        all.elapsed_ns = all.elapsed_ns.saturating_add(elapsed_ns);
-        all.transit_ns = sum_known([all.transit_ns, transit_ns]);
-        all.wait_ns = sum_known([all.wait_ns, wait_ns]);
+        all.elapsed_ns += elapsed_ns;
+        all.transit_ns = Nanos::sum_known([all.transit_ns, transit_ns]);
+        all.wait_ns = Nanos::sum_known([all.wait_ns, wait_ns]);
     };
     for operation in measured {
-        add(&*operation.op_type, 1, operation.elapsed_ns, [operation.transit_ns, operation.wait_ns]);
+        let parts = [operation.transit_ns, operation.wait_ns].map(|part| part.map(Nanos));
+        add(&*operation.op_type, 1, Nanos(operation.elapsed_ns), parts);
     }
     for row in rows.iter().filter(|row| operations.is_empty() && row.class == Class::Communication) {
         if let Some(time) = &row.time_ns {
-            add(if row.op_type.is_empty() { &row.name } else { &row.op_type }, row.calls, time.total, [None; 2]);
+            add(if row.op_type.is_empty() { &row.name } else { &row.op_type }, row.calls, Nanos(time.total), [None; 2]);
         }
     }
     let named = |(op_type, all): (&str, _)| CollectiveType { op_type: op_type.to_owned(), ..all };
@@ -39,16 +40,16 @@ pub fn traffic(profile: &Profile, warmup: &[Step], rows: &[Operator]) -> Option<
         .map(|link| LinkUse {
             name: link.name.clone(),
             bytes: link.bytes,
-            transit_ns: link.transit_ns,
+            transit_ns: Nanos(link.transit_ns),
             gb_per_s: ratio(link.bytes as f64, link.transit_ns as f64),
         })
         .collect();
     links.sort_by(|a, b| (b.bytes, &a.name).cmp(&(a.bytes, &b.name)));
 
     (!types.is_empty() || !links.is_empty()).then(|| Communication {
-        elapsed_ns: sum(types.iter().map(|all| all.elapsed_ns)),
-        transit_ns: sum_known(types.iter().map(|all| all.transit_ns)),
-        wait_ns: sum_known(types.iter().map(|all| all.wait_ns)),
+        elapsed_ns: types.iter().map(|all| all.elapsed_ns).sum(),
+        transit_ns: Nanos::sum_known(types.iter().map(|all| all.transit_ns)),
+        wait_ns: Nanos::sum_known(types.iter().map(|all| all.wait_ns)),
         types,
         links,
         operations,

@@ -52,7 +52,7 @@ impl Costs {
         let rows = view.numbering.rows.len();
         let mut costs = Self {
             tallies: vec![Tally::default(); view.profile.operators.len()],
-            samples: vec![Default::default(); rows],
+            samples: room_for_samples(view),
             spreads: Vec::new(),
             first_spans: vec![None; view.profile.scopes.len()],
             first_calls: vec![(usize::MAX, usize::MAX); rows],
@@ -216,6 +216,19 @@ impl Costs {
     pub fn has_events(&self, operator: usize) -> bool {
         self.tallies[operator].calls > 0
     }
+}
+
+/// By row and measure. A list that grows as it is filled touches twice the memory.
+fn room_for_samples(view: &View) -> Vec<[Vec<u64>; 2]> {
+    let mut counts = vec![[0; 2]; view.numbering.rows.len()];
+    for placed in view.leaders() {
+        let Some(leader) = placed.span.subject.as_operator() else { continue };
+        let measure = view.measure(placed.span.track) as usize;
+        let mut count = |operator: usize| counts[view.numbering.row_of[operator] as usize][measure] += 1;
+        count(leader);
+        placed.cars.iter().for_each(|car| count(car.operator as usize));
+    }
+    counts.into_iter().map(|row| row.map(Vec::with_capacity)).collect()
 }
 
 /// Summarises the samples of each row, half of the `calls` on each of two threads.

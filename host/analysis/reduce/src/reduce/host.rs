@@ -9,7 +9,7 @@ use wmk_plugin_api::{ScopeKind, Subject};
 use super::activity::{Activity, Hole};
 use super::union::Union;
 use super::view::{TIME, View};
-use crate::report::{Gap, HostCall, HostDetail, Launches, Measure};
+use crate::report::{Gap, HostCall, HostDetail, Launches, Measure, Nanos};
 use crate::stats;
 
 const CALLS_IN_A_GAP: usize = 5;
@@ -23,8 +23,8 @@ fn gaps(view: &View, holes: &[Hole]) -> Vec<Gap> {
     let gap = |(hole, host_calls): (&Hole, _)| {
         let (before, after) = (view.span(hole.before).span, view.span(hole.after).span);
         Gap {
-            start_ns: view.since_origin(before.track, before.end()),
-            duration_ns: hole.length,
+            start_ns: Nanos(view.since_origin(before.track, before.end())),
+            duration_ns: Nanos(hole.length),
             before: view.name(before.subject).to_owned(),
             before_event: hole.before as u64,
             after: view.name(after.subject).to_owned(),
@@ -75,7 +75,8 @@ fn host_calls(view: &View, holes: &[Hole]) -> Vec<Vec<HostCall>> {
     let longest = |(_, by_name): (_, BTreeMap<&str, Presence>)| {
         let mut calls: Vec<_> = by_name.into_iter().filter(|(_, it)| it.covered.length > 0).collect();
         calls.sort_by_key(|(_, it)| Reverse(it.own.min(it.covered.length.into())));
-        let call = |(name, it): (&str, Presence)| HostCall { name: name.to_owned(), overlap_ns: it.covered.length };
+        let call =
+            |(name, it): (&str, Presence)| HostCall { name: name.to_owned(), overlap_ns: Nanos(it.covered.length) };
         calls.into_iter().take(CALLS_IN_A_GAP).map(call).collect()
     };
     found.into_iter().map(longest).collect()
@@ -109,7 +110,7 @@ fn launches(view: &View) -> Option<Launches> {
         count: delays.len() as u64,
         delay_p50_ns: spread.p50,
         delay_p90_ns: spread.p90,
-        delay_max_ns: spread.max,
+        delay_max_ns: Nanos(spread.max),
         short_share: has_lengths.then(|| short as f64 / delays.len() as f64),
     })
 }

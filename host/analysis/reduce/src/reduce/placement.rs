@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use wmk_plugin_api::{Class, Device, DeviceKind, Fallback, FallbackCause, Profile};
 
-use crate::report::{DeviceUse, Operator, Placement};
+use crate::report::{DeviceUse, Nanos, Operator, Placement};
 use crate::stats::sum_known;
 
 pub fn is_accelerator(device: DeviceKind) -> bool {
@@ -23,7 +23,7 @@ pub fn placement(profile: &Profile, rows: &[Operator]) -> Option<Placement> {
     for (row, device) in rows.iter().filter_map(|row| Some((row, row.device?))) {
         let used = entry(&mut devices, device);
         used.operators += 1;
-        used.time_ns = sum_known([used.time_ns, row.time_ns.as_ref().map(|cost| cost.total)]);
+        used.time_ns = Nanos::sum_known([used.time_ns, row.time_ns.as_ref().map(|cost| Nanos(cost.total))]);
         used.cycles = sum_known([used.cycles, row.cycles.as_ref().map(|cost| cost.total)]);
     }
     let Some(stated) = &profile.placement else {

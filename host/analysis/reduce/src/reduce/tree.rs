@@ -5,6 +5,7 @@ use wmk_plugin_api::{NONE, ScopeKind, Subject, Totals};
 
 use super::nesting::Children;
 use super::view::{CYCLES, TIME, View, add_to, costs_of};
+use crate::report::Nanos;
 
 /// All calls of one subject under one parent. Arrays have a figure for each measure.
 #[derive(Clone)]
@@ -23,7 +24,7 @@ pub struct Node {
     /// The part of that which it gives up to them.
     pub given_up: [u64; 2],
     /// The self time of its calls outside every run.
-    pub outside_runs_ns: u64,
+    pub outside_runs_ns: Nanos,
     /// The part of the totals that has no timestamps, so that the parent can only subtract it.
     stated: [u64; 2],
 }
@@ -44,8 +45,8 @@ struct Builder<'a> {
 
 impl Node {
     /// Its self time.
-    pub fn own_ns(&self) -> u64 {
-        self.totals[TIME].unwrap_or(0).saturating_sub(self.given_up[TIME])
+    pub fn own_ns(&self) -> Nanos {
+        Nanos(self.totals[TIME].unwrap_or(0)) - Nanos(self.given_up[TIME])
     }
 
     #[inline(always)]
@@ -59,7 +60,7 @@ impl Node {
             own = own.saturating_sub(children.costly.length);
         }
         if is_outside_runs {
-            self.outside_runs_ns = self.outside_runs_ns.saturating_add(own);
+            self.outside_runs_ns += Nanos(own);
         }
     }
 
@@ -117,7 +118,7 @@ impl Builder<'_> {
                 is_given: [false; 2],
                 covered: [0; 2],
                 given_up: [0; 2],
-                outside_runs_ns: 0,
+                outside_runs_ns: Nanos::ZERO,
                 stated: [0; 2],
             });
         }

@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wmk_plugin_api::{Timebase, TrackKind};
 
+use super::Nanos;
+
 /// A thread, queue or other lane.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -28,13 +30,13 @@ pub struct Queue {
     pub name: String,
     pub dispatches: u64,
     pub submissions: Option<u64>,
-    pub span_ns: u64,
-    pub busy_ns: u64,
+    pub span_ns: Nanos,
+    pub busy_ns: Nanos,
     pub gaps: u64,
-    pub gap_ns: u64,
-    pub max_gap_ns: u64,
+    pub gap_ns: Nanos,
+    pub max_gap_ns: Nanos,
     /// The part of the gaps that lies inside a submission.
-    pub gap_in_submissions_ns: Option<u64>,
+    pub gap_in_submissions_ns: Option<Nanos>,
 }
 
 /// A bounded window of the events.

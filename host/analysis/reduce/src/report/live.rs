@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wmk_plugin_api::ElementType;
 
-use super::Precision;
+use super::{Nanos, Precision};
 
 /// The model that was run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -78,9 +78,9 @@ pub struct Machine {
 pub struct Live {
     /// As `--ep` names it.
     pub provider: String,
-    pub load_ns: Option<u64>,
-    pub compile_ns: Option<u64>,
-    pub first_run_ns: u64,
+    pub load_ns: Option<Nanos>,
+    pub compile_ns: Option<Nanos>,
+    pub first_run_ns: Nanos,
     /// Runs before those in `latency_ns`.
     pub warmup: u32,
     /// Inferences a second.

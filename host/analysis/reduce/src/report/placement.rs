@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wmk_plugin_api::{DeviceKind, DeviceLimits, Fallback};
 
-use super::{Precision, Remedy};
+use super::{Nanos, Precision, Remedy};
 
 /// What ran where.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -35,7 +35,7 @@ pub struct DeviceUse {
     pub nodes: Option<u64>,
     pub operators: u64,
     /// Over measured runs.
-    pub time_ns: Option<u64>,
+    pub time_ns: Option<Nanos>,
     /// Over measured runs.
     pub cycles: Option<u64>,
 }
@@ -117,7 +117,7 @@ pub struct Compilation {
     /// Why the compiler refused the model, in its own words.
     pub refusal: Option<String>,
     /// The time that the compiler took when it ran.
-    pub compile_ns: Option<u64>,
+    pub compile_ns: Option<Nanos>,
     /// Whether the answer came from wmk's cache, so that no compiler ran this time.
     pub cached: bool,
     /// The size of the compiled model.

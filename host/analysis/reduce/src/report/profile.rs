@@ -9,7 +9,7 @@ use wmk_plugin_api::{Device, Explanation, Fallback, FallbackCause, Finding, Metr
 
 use super::{
     Accuracy, Advice, Cause, Caveat, Communication, Compilation, Explain, Findings, Group, HostDetail, Live, Model,
-    Operator, Phase, Placement, Precision, Queue, Shares, Timeline, Top, Track, Verdict,
+    Nanos, Operator, Phase, Placement, Precision, Queue, Shares, Timeline, Top, Track, Verdict,
 };
 
 /// One provider, capture, process or rank.
@@ -75,7 +75,7 @@ pub struct Profile {
     /// The part of the computing share in which only copies ran, from 0 to 1. Null without true device timestamps.
     pub copying_share: Option<f64>,
     /// That time, over the measured runs. A copy that runs beside other work adds nothing to it.
-    pub copying_ns: Option<u64>,
+    pub copying_ns: Option<Nanos>,
     /// The part of the computing share in which none of the device's engines ran a task, from 0 to 1. Absent unless the
     /// capture has their tasks.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -224,13 +224,13 @@ pub struct Latency {
 #[serde(default)]
 pub struct Budget {
     /// All measured runs together.
-    pub total_ns: u64,
+    pub total_ns: Nanos,
     /// In a fixed order. Empty ones are left out, but for `unaccounted`.
     pub parts: Vec<BudgetPart>,
     /// Time that the parts count more than once. It is 0, except in reports of version 1.1 and earlier.
-    pub overlap_ns: u64,
+    pub overlap_ns: Nanos,
     /// Time that no part counts, because other work ran beside it.
-    pub hidden_ns: u64,
+    pub hidden_ns: Nanos,
 }
 
 /// One part of a budget.
@@ -238,7 +238,7 @@ pub struct Budget {
 #[serde(default)]
 pub struct BudgetPart {
     pub kind: BudgetKind,
-    pub time_ns: u64,
+    pub time_ns: Nanos,
     /// Of the total, from 0 to 1.
     pub share: f64,
 }

@@ -4,14 +4,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wmk_plugin_api::{DeviceKind, SensorQuantity};
 
-use super::Latency;
+use super::{Latency, Nanos};
 
 /// A pass that ran for as long as `--duration` asked.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Sustained {
     /// From the start of its first run to the end of its last.
-    pub duration_ns: u64,
+    pub duration_ns: Nanos,
     pub runs: u64,
     /// The median latency at its start: in the windows that begin in its first fifth, but within 0.75 to 2 s.
     pub first_ns: Option<f64>,
@@ -54,8 +54,8 @@ pub enum Pace {
 #[serde(default)]
 pub struct Window {
     /// From the start of the pass.
-    pub start_ns: u64,
-    pub duration_ns: u64,
+    pub start_ns: Nanos,
+    pub duration_ns: Nanos,
     pub runs: u64,
     /// Without `samples`. With over 4,096 runs, the percentiles are of that many, drawn at random.
     pub latency_ns: Latency,

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wmk_plugin_api::{Device, Finding};
 
-use super::{Fit, GateResult, Machine, Model};
+use super::{Fit, GateResult, Machine, Model, Nanos};
 
 /// One model under every combination of some settings.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -85,7 +85,7 @@ pub struct Setting {
     /// On the sweep's `energy_channel`, the idle draw included.
     pub joules_per_sample: Option<f64>,
     /// The time to compile it in its first round.
-    pub compile_ns: Option<u64>,
+    pub compile_ns: Option<Nanos>,
     /// Whether that was only the time to load it from wmk's cache.
     pub compile_cached: bool,
     /// How many nodes are on the CPU although an accelerator was asked for.

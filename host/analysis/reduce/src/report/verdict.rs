@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wmk_plugin_api::{Collective, Severity};
 
+use super::Nanos;
+
 /// How the device's time divides, in percent to two decimals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -81,7 +83,7 @@ pub struct SlowRank {
     /// How many were compared.
     pub compared: u64,
     /// How long a typical other rank waited for it in all.
-    pub delay_ns: u64,
+    pub delay_ns: Nanos,
 }
 
 /// One profile's traffic with other ranks.
@@ -89,11 +91,11 @@ pub struct SlowRank {
 #[serde(default)]
 pub struct Communication {
     /// All operations together.
-    pub elapsed_ns: u64,
+    pub elapsed_ns: Nanos,
     /// The part spent moving data.
-    pub transit_ns: Option<u64>,
+    pub transit_ns: Option<Nanos>,
     /// The part spent waiting for other ranks.
-    pub wait_ns: Option<u64>,
+    pub wait_ns: Option<Nanos>,
     /// Slowest first.
     pub types: Vec<CollectiveType>,
     /// Links may repeat each other's bytes.
@@ -108,9 +110,9 @@ pub struct Communication {
 pub struct CollectiveType {
     pub op_type: String,
     pub calls: u64,
-    pub elapsed_ns: u64,
-    pub transit_ns: Option<u64>,
-    pub wait_ns: Option<u64>,
+    pub elapsed_ns: Nanos,
+    pub transit_ns: Option<Nanos>,
+    pub wait_ns: Option<Nanos>,
 }
 
 /// Traffic over one kind of link.
@@ -119,7 +121,7 @@ pub struct CollectiveType {
 pub struct LinkUse {
     pub name: String,
     pub bytes: u64,
-    pub transit_ns: u64,
+    pub transit_ns: Nanos,
     pub gb_per_s: Option<f64>,
 }
 
@@ -138,8 +140,8 @@ pub struct HostDetail {
 #[serde(default)]
 pub struct Gap {
     /// From the profile's first event.
-    pub start_ns: u64,
-    pub duration_ns: u64,
+    pub start_ns: Nanos,
+    pub duration_ns: Nanos,
     /// The operator that ended last.
     pub before: String,
     pub before_event: u64,
@@ -155,7 +157,7 @@ pub struct Gap {
 #[serde(default)]
 pub struct HostCall {
     pub name: String,
-    pub overlap_ns: u64,
+    pub overlap_ns: Nanos,
 }
 
 /// Dispatches that a flow links to their launch.
@@ -166,7 +168,7 @@ pub struct Launches {
     /// From the start of a launch to the start of its dispatch.
     pub delay_p50_ns: f64,
     pub delay_p90_ns: f64,
-    pub delay_max_ns: u64,
+    pub delay_max_ns: Nanos,
     /// The share of dispatches that take less time than their launch, from 0 to 1. Null where the capture has
     /// only the moment of each launch.
     pub short_share: Option<f64>,

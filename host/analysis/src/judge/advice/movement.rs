@@ -58,7 +58,8 @@ pub fn io_transfer(scale: &Scale) -> Option<Advice> {
                   shared or pinned memory), and drop outputs that nothing reads.";
     let suspects = scale.suspects(|row| row.class == Class::Transfer && row.role != Some(Role::Copy));
     // A copy that runs beside other work costs the run nothing.
-    let exposed = scale.profile.copying_ns.map(|ns| scale.per_run(ns as f64)).filter(|&ns| ns < suspects.typical_cost);
+    let exposed =
+        scale.profile.copying_ns.map(|ns| scale.per_run(ns.as_f64())).filter(|&ns| ns < suspects.typical_cost);
     let hidden = exposed.map(|ns| 1.0 - ns / suspects.typical_cost).filter(|&share| share >= NOTABLE);
     let message = format!(
         "Moving inputs and outputs takes {} of the operators' cost: {}.{}",

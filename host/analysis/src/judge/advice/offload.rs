@@ -49,7 +49,7 @@ pub fn fallback_time(scale: &Scale) -> Option<Advice> {
 pub fn call_overhead(scale: &Scale) -> Option<Advice> {
     // A simulator has no host to dispatch from, and the plugin has explained a wait in a queue.
     let is_explained = scale.profile.device.simulated || scale.profile.findings.has_measured("queued_requests");
-    let profiled = scale.per_run(scale.profile.budget.as_ref().filter(|_| !is_explained)?.total_ns as f64);
+    let profiled = scale.per_run(scale.profile.budget.as_ref().filter(|_| !is_explained)?.total_ns.as_f64());
     let run = profiled - scale.budgeted(BudgetKind::Profiling);
     let [dispatch, waiting] = [BudgetKind::DispatchOverhead, BudgetKind::Waiting].map(|kind| scale.budgeted(kind));
     let parts = [(dispatch, "dispatch overhead"), (waiting, "waiting on the device")];

@@ -52,7 +52,7 @@ impl<'a> Scale<'a> {
         scale.operators = listed / (1.0 - profile.unlisted_share.unwrap_or(0.0));
         let untypical: f64 = profile.operators.iter().map(|row| scale.cost(row) - scale.typical_cost(row)).sum();
         scale.typical_operators = scale.operators - untypical;
-        let profiled = profile.budget.as_ref().map(|budget| scale.per_run(budget.total_ns as f64));
+        let profiled = profile.budget.as_ref().map(|budget| scale.per_run(budget.total_ns.as_f64()));
         let latency = profile.typical_latency_ns().filter(|&ns| ns > 0.0);
         // A capture's budget holds means, which one slow run can lift far above the median.
         let of_capture = || profiled.into_iter().chain(latency).reduce(f64::min);
@@ -107,7 +107,7 @@ impl<'a> Scale<'a> {
     /// The time of a profiled run that the budget gives to `kind`.
     pub fn budgeted(&self, kind: BudgetKind) -> f64 {
         let parts = self.profile.budget.iter().flat_map(|budget| &budget.parts);
-        self.per_run(parts.filter(|part| part.kind == kind).map(|part| part.time_ns as f64).sum())
+        self.per_run(parts.filter(|part| part.kind == kind).map(|part| part.time_ns.as_f64()).sum())
     }
 
     /// The operators that a rule is about. One whose cost is mostly a single slow call is never among them.

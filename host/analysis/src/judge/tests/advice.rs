@@ -100,7 +100,7 @@ fn a_captures_overhead_is_pointed_out_with_no_gain() {
 
 /// A live run of the profile, which takes `plain_ms` without profiling.
 fn run_live(mut profile: Profile, plain_ms: u64) -> Profile {
-    let profiled_p50_ns = profile.budget.as_ref().map(|budget| budget.total_ns as f64);
+    let profiled_p50_ns = profile.budget.as_ref().map(|budget| budget.total_ns.as_f64());
     profile.live = Some(Live { profiled_p50_ns, ..Live::default() });
     profile.latency_ns = stats::latency(vec![plain_ms * MS; 5]);
     crate::judge::live::account_for_profiling(&mut profile);
@@ -110,8 +110,12 @@ fn run_live(mut profile: Profile, plain_ms: u64) -> Profile {
 #[test]
 fn the_cost_of_profiling_has_its_own_line_and_is_no_gain() {
     let profile = run_live(with_overhead(healthy(), 40, 32), 9);
-    let parts: Vec<_> =
-        profile.budget.iter().flat_map(|it| &it.parts).map(|it| (it.kind, it.time_ns.div_ceil(10) * 10 / MS)).collect();
+    let parts: Vec<_> = profile
+        .budget
+        .iter()
+        .flat_map(|it| &it.parts)
+        .map(|it| (it.kind, it.time_ns.0.div_ceil(10) * 10 / MS))
+        .collect();
     assert_eq!(
         parts[..3],
         [(BudgetKind::AcceleratorOperators, 8), (BudgetKind::DispatchOverhead, 1), (BudgetKind::Profiling, 31)]
@@ -201,7 +205,9 @@ fn a_busy_machine_is_said_first_and_withholds_advice() {
 
 #[test]
 fn times_that_contradict_the_hosts_clock_are_noticed() {
-    let code = |stated_ns| crate::judge::live::check_clock(&[stated_ns; 10], 100 * MS, 1).map(|finding| finding.code);
+    let code = |stated_ns| {
+        crate::judge::live::check_clock(&[stated_ns; 10], crate::report::Nanos(100 * MS), 1).map(|finding| finding.code)
+    };
     assert_eq!(
         [code(10 * MS), code(10_000 * MS), code(MS / 100)].map(|it| it.is_some_and(|it| it == "implausible_times")),
         [false, true, true]

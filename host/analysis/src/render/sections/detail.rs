@@ -2,11 +2,11 @@
 
 use wmk_plugin_api::{Class, MetricRole};
 
-use super::{cell, time};
+use super::cell;
 use crate::prose::word;
 use crate::render::View;
 use crate::render::document::{Column, Document, Table};
-use crate::report::{Group, Grouping, HostDetail, Profile, Settings, Shares, Verdict};
+use crate::report::{Group, Grouping, HostDetail, Nanos, Profile, Settings, Shares, Verdict};
 use crate::units;
 
 const MOST_ROWS: usize = 5;
@@ -59,8 +59,8 @@ fn idle(document: &mut Document, host: &HostDetail, most: usize) {
     let mut table = Table::new(["Idle", "At"].map(Column::number).into_iter().chain(names));
     table.has_equal_names = true;
     for gap in host.gaps.iter().take(most) {
-        let call = cell(gap.host_calls.first(), |call| format!("{} {}", call.name, time(call.overlap_ns)));
-        table.row([time(gap.duration_ns), time(gap.start_ns), gap.before.clone(), gap.after.clone(), call]);
+        let call = cell(gap.host_calls.first(), |call| format!("{} {}", call.name, call.overlap_ns));
+        table.row([gap.duration_ns.to_string(), gap.start_ns.to_string(), gap.before.clone(), gap.after.clone(), call]);
     }
     if !table.rows.is_empty() {
         document.heading("Longest idle gaps");
@@ -84,19 +84,20 @@ fn communication(document: &mut Document, profile: &Profile, most: usize) {
     let numbers = ["Calls", "Elapsed", "In transit", "Waiting", "Other"].map(Column::number);
     let mut table = Table::new([Column::name("Collective")].into_iter().chain(numbers));
     for it in profile.communication.iter().flat_map(|communication| &communication.types) {
-        let explained = crate::stats::sum_known([it.transit_ns, it.wait_ns]);
+        let explained = Nanos::sum_known([it.transit_ns, it.wait_ns]);
         table.row([
             it.op_type.clone(),
             units::exact(it.calls),
-            time(it.elapsed_ns),
-            cell(it.transit_ns, time),
-            cell(it.wait_ns, time),
-            cell(explained.map(|explained| it.elapsed_ns.saturating_sub(explained)), time),
+            it.elapsed_ns.to_string(),
+            cell(it.transit_ns, |time| time.to_string()),
+            cell(it.wait_ns, |time| time.to_string()),
+            cell(explained, |explained| (it.elapsed_ns - explained).to_string()),
         ]);
     }
     if table.rows.is_empty() {
         for it in profile.op_types.iter().filter(|group| group.class == Class::Communication) {
-            table.row([it.name.clone(), units::exact(it.calls), cell(it.time_ns.as_ref(), |cost| time(cost.total))]);
+            let elapsed = cell(it.time_ns.as_ref(), |cost| Nanos(cost.total).to_string());
+            table.row([it.name.clone(), units::exact(it.calls), elapsed]);
         }
     }
     if table.rows.len() > most {

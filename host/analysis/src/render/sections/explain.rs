@@ -1,6 +1,6 @@
 //! The sections that `--explain` adds. One with no data says why.
 
-use super::{cell, time};
+use super::cell;
 use crate::render::document::{Column, Document, Table};
 use crate::report::{Explain, Profile};
 use crate::units;
@@ -84,8 +84,9 @@ fn queues(profile: &Profile) -> Table {
     let mut table = named("Queue", &["Submissions", "Dispatches", "Busy", "Gaps", "Idle", "Longest", "In submissions"]);
     for it in &profile.queues {
         let counts = [it.name.clone(), cell(it.submissions, units::exact), units::exact(it.dispatches)];
-        let gaps = [units::exact(it.gaps), time(it.gap_ns), time(it.max_gap_ns), cell(it.gap_in_submissions_ns, time)];
-        table.row(counts.into_iter().chain([time(it.busy_ns)]).chain(gaps));
+        let in_submissions = cell(it.gap_in_submissions_ns, |time| time.to_string());
+        let gaps = [units::exact(it.gaps), it.gap_ns.to_string(), it.max_gap_ns.to_string(), in_submissions];
+        table.row(counts.into_iter().chain([it.busy_ns.to_string()]).chain(gaps));
     }
     table
 }

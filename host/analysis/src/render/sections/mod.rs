@@ -104,10 +104,6 @@ fn cell<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
     value.map(show).unwrap_or_default()
 }
 
-fn time(ns: u64) -> String {
-    crate::units::time(ns as f64)
-}
-
 fn dims(dims: &[impl ToString]) -> String {
     dims.iter().map(ToString::to_string).collect::<Vec<_>>().join("x")
 }

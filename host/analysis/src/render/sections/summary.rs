@@ -3,12 +3,11 @@
 use wmk_plugin_api::{DeviceKind, TimeBasis};
 
 use super::ranking::metric_value;
-use super::time;
 use crate::rank::type_name;
 use crate::render::View;
 use crate::render::document::Document;
 use crate::report::{
-    Budget, BudgetKind, Compilation, DeviceUse, Grouping, Latency, Live, Measure, Operator, Profile, Settings,
+    Budget, BudgetKind, Compilation, DeviceUse, Grouping, Latency, Live, Measure, Nanos, Operator, Profile, Settings,
 };
 use crate::{codes, prose, units};
 
@@ -90,14 +89,14 @@ fn start_up_phrases(live: &Live) -> Vec<String> {
     let compile = if live.compile_cached { "compile (cached)" } else { "compile" };
     let times = [("load", live.load_ns), (compile, live.compile_ns), ("first run", Some(live.first_run_ns))];
     let memory = live.peak_memory_bytes.map(|bytes| format!("peak memory {}", units::bytes(bytes as f64)));
-    times.into_iter().filter_map(|(name, ns)| Some(format!("{name} {}", time(ns?)))).chain(memory).collect()
+    times.into_iter().filter_map(|(name, ns)| Some(format!("{name} {}", ns?))).chain(memory).collect()
 }
 
 fn compile_phrases(it: &Compilation) -> Vec<String> {
     let when = if it.cached { "when first compiled; cached now" } else { "cold" };
     let sizes = [("binary", it.binary_bytes), ("spill buffer", it.spill_bytes)];
     let sizes = sizes.into_iter().filter_map(|(name, size)| Some(format!("{name} {}", units::bytes(size? as f64))));
-    it.compile_ns.map(|ns| format!("{} {when}", time(ns))).into_iter().chain(sizes).collect()
+    it.compile_ns.map(|ns| format!("{ns} {when}")).into_iter().chain(sizes).collect()
 }
 
 pub fn totals(document: &mut Document, profile: &Profile, settings: &Settings, view: &View) {
@@ -164,7 +163,7 @@ fn device_phrase(used: &DeviceUse, profile: &Profile) -> String {
 }
 
 fn budget_phrases(budget: &Budget, profile: &Profile) -> Vec<String> {
-    let a_run = |ns: u64| units::time(ns as f64 / f64::from(profile.runs.measured.unwrap_or(1).max(1)));
+    let a_run = |ns: Nanos| units::time(ns.as_f64() / f64::from(profile.runs.measured.unwrap_or(1).max(1)));
     let run = if profile.device.simulated { "a simulated run" } else { "a profiled run" };
     let parts = budget.parts.iter().map(|part| {
         let name = match part.kind {
@@ -180,9 +179,9 @@ fn budget_phrases(budget: &Budget, profile: &Profile) -> Vec<String> {
         };
         format!("{name} {}", units::percent(part.share))
     });
-    let overlap = budget.overlap_ns as f64 / budget.total_ns.max(1) as f64;
+    let overlap = budget.overlap_ns.share_of(budget.total_ns).unwrap_or(0.0);
     let overlap = (overlap >= 0.0005).then(|| format!("less overlap {}", units::percent(overlap)));
-    let is_notable = budget.hidden_ns > budget.total_ns / 100;
+    let is_notable = budget.hidden_ns.share_of(budget.total_ns) > Some(0.01);
     let hidden = is_notable.then(|| format!("{} more runs beside those", a_run(budget.hidden_ns)));
     [format!("{} {run}", a_run(budget.total_ns))].into_iter().chain(parts).chain(overlap).chain(hidden).collect()
 }

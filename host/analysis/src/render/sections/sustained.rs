@@ -14,7 +14,7 @@ const MOST_MARKS: usize = 40;
 
 pub fn section(document: &mut Document, profile: &Profile) {
     let Some(sustained) = &profile.sustained else { return };
-    document.heading(format!("Sustained for {}", time(sustained.duration_ns as f64)));
+    document.heading(format!("Sustained for {}", sustained.duration_ns));
     if sustained.stand_in {
         document.banner(STAND_IN);
     }

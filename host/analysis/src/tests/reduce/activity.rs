@@ -17,7 +17,10 @@ fn kernels(starts: &[i64]) -> Sketch {
 #[test]
 fn busy_time_is_a_union_and_touching_spans_leave_no_gap() {
     let queue = kernels(&[0, 50, 150, 300, 410]).analysed().queues.remove(0);
-    assert_eq!([queue.span_ns, queue.busy_ns, queue.gaps, queue.gap_ns, queue.max_gap_ns], [510, 450, 2, 60, 50]);
+    assert_eq!(
+        [queue.span_ns.0, queue.busy_ns.0, queue.gaps, queue.gap_ns.0, queue.max_gap_ns.0],
+        [510, 450, 2, 60, 50]
+    );
 }
 
 #[test]
@@ -31,8 +34,8 @@ fn one_long_gap_is_named_with_its_neighbours_and_the_host_calls_under_way() {
     let profile = sketch.analysed();
     assert_eq!(profile.verdict, Some(Verdict::HostBound));
     let gap = &profile.host.as_ref().unwrap().gaps[0];
-    assert_eq!((gap.start_ns, gap.duration_ns, &*gap.before, &*gap.after), (210, 9000, "kernel1", "kernel2"));
-    let calls: Vec<_> = gap.host_calls.iter().map(|call| (&*call.name, call.overlap_ns)).collect();
+    assert_eq!((gap.start_ns.0, gap.duration_ns.0, &*gap.before, &*gap.after), (210, 9000, "kernel1", "kernel2"));
+    let calls: Vec<_> = gap.host_calls.iter().map(|call| (&*call.name, call.overlap_ns.0)).collect();
     assert_eq!(calls, [("load_batch", 8000), ("free", 90)]);
     let after = sketch.reduced(&Options { event: Some(gap.after_event), ..Options::default() }).event.unwrap();
     assert_eq!(after.name, "kernel2");
@@ -46,7 +49,7 @@ fn communication_counts_only_where_no_compute_hides_it() {
     sketch.add(Span::new(reduce, link, 50, 550));
     let profile = sketch.analysed();
     assert_eq!(profile.shares, Some(Shares { computing: 20.0, communication: 50.0, free: 30.0 }));
-    assert_eq!(profile.communication.unwrap().types[0].elapsed_ns, 550);
+    assert_eq!(profile.communication.unwrap().types[0].elapsed_ns.0, 550);
 }
 
 #[test]
@@ -78,7 +81,7 @@ fn time_between_the_inferences_of_a_live_run_is_not_free() {
     sketch.profile.runs.count = Some(2);
     (0..).zip(&mut sketch.events.spans).for_each(|(index, span)| span.run = index / 2);
     let live = sketch.analysed_with(&Options { live: true, ..Options::default() });
-    assert_eq!((live.shares.unwrap().free, live.queues[0].gaps, live.queues[0].span_ns), (4.76, 2, 420));
+    assert_eq!((live.shares.unwrap().free, live.queues[0].gaps, live.queues[0].span_ns.0), (4.76, 2, 420));
     assert_eq!(sketch.analysed().verdict, Some(Verdict::HostBound));
 }
 
@@ -89,7 +92,10 @@ fn idle_time_inside_a_submission_is_told_apart() {
     let [first, second] = [(0, 900), (950, 150)].map(|at| sketch.add(Span::new(submit, TrackId(0), at.0, at.1)));
     sketch.events.spans.iter_mut().zip([first, first, second]).for_each(|(span, parent)| span.parent = parent);
     let queue = sketch.analysed().queues.remove(0);
-    assert_eq!((queue.busy_ns, queue.gap_ns, queue.gap_in_submissions_ns), (300, 800, Some(30)));
+    assert_eq!(
+        (queue.busy_ns.0, queue.gap_ns.0, queue.gap_in_submissions_ns),
+        (300, 800, Some(crate::report::Nanos(30)))
+    );
 }
 
 #[test]
@@ -101,7 +107,7 @@ fn flows_give_the_launch_delay_and_the_share_of_short_dispatches() {
         sketch.events.flows.push(Flow::new(from, SpanId(kernel)));
     }
     let launches = sketch.analysed().host.unwrap().launches.unwrap();
-    assert_eq!((launches.delay_p50_ns, launches.delay_max_ns, launches.short_share), (200.0, 300, Some(0.5)));
+    assert_eq!((launches.delay_p50_ns, launches.delay_max_ns.0, launches.short_share), (200.0, 300, Some(0.5)));
 }
 
 #[test]
@@ -118,7 +124,7 @@ fn an_echo_is_on_its_track_but_makes_no_queue() {
 #[test]
 fn timestamps_at_both_ends_of_the_clock_overflow_nothing() {
     let profile = kernels(&[i64::MIN, i64::MAX - 100]).analysed();
-    assert_eq!((profile.queues[0].span_ns, profile.timeline.unwrap().total_duration), (u64::MAX, u64::MAX));
+    assert_eq!((profile.queues[0].span_ns.0, profile.timeline.unwrap().total_duration), (u64::MAX, u64::MAX));
 }
 
 /// Runs of 1000 ns at these starts, each with a kernel from 700 to 900.
@@ -158,7 +164,7 @@ fn a_gap_names_the_call_that_did_the_work_before_the_one_around_it() {
     let outer = sketch.add(Span::new(step, thread, 0, 1200));
     sketch.add(Span::new(load, thread, 200, 800).under(outer));
     let gap = sketch.analysed().host.unwrap().gaps.remove(0);
-    let calls: Vec<_> = gap.host_calls.iter().map(|call| (&*call.name, call.overlap_ns)).collect();
+    let calls: Vec<_> = gap.host_calls.iter().map(|call| (&*call.name, call.overlap_ns.0)).collect();
     assert_eq!(calls, [("load", 800), ("step", 1000)]);
 }
 

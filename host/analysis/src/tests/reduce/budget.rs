@@ -4,7 +4,7 @@ use super::*;
 use crate::report::BudgetKind::{self, *};
 
 fn parts(profile: &report::Profile) -> Vec<(BudgetKind, u64)> {
-    profile.budget.as_ref().unwrap().parts.iter().map(|part| (part.kind, part.time_ns)).collect()
+    profile.budget.as_ref().unwrap().parts.iter().map(|part| (part.kind, part.time_ns.0)).collect()
 }
 
 /// A run of 1000 ns with a remote call of 700, a wait of 400, and 250 of work in that.
@@ -55,7 +55,7 @@ fn operators_side_by_side_count_once_and_leave_idle_time_unaccounted() {
     sketch.add(Span::new(add, track, 10, 40).in_run(0).under(parent));
     let profile = sketch.analysed();
     assert_eq!(parts(&profile), [(Operators, 50), (Unaccounted, 50)]);
-    assert_eq!((profile.budget.unwrap().hidden_ns, profile.scopes[0].overlap), (30, 30));
+    assert_eq!((profile.budget.unwrap().hidden_ns.0, profile.scopes[0].overlap), (30, 30));
 }
 
 #[test]

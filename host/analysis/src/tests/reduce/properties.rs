@@ -81,8 +81,8 @@ proptest! {
             let first = own.iter().map(|row| row.start).min().unwrap();
             let last = own.iter().map(|row| row.start + row.duration).max().unwrap();
             let busy = (first..last).filter(|at| own.iter().any(|row| (row.start..row.start + row.duration).contains(at)));
-            prop_assert_eq!(queue.busy_ns, busy.count() as u64);
-            prop_assert_eq!([queue.busy_ns + queue.gap_ns, queue.span_ns], [last.abs_diff(first); 2]);
+            prop_assert_eq!(queue.busy_ns.0, busy.count() as u64);
+            prop_assert_eq!([queue.busy_ns.0 + queue.gap_ns.0, queue.span_ns.0], [last.abs_diff(first); 2]);
         }
     }
 
@@ -112,7 +112,7 @@ proptest! {
     fn the_budget_and_the_shares_add_up(rows in rows()) {
         let profile = sketch(&rows, 0).analysed();
         if let Some(budget) = profile.budget {
-            prop_assert_eq!(budget.parts.iter().map(|part| part.time_ns).sum::<u64>(), budget.total_ns);
+            prop_assert_eq!(budget.parts.iter().map(|part| part.time_ns.0).sum::<u64>(), budget.total_ns.0);
         }
         if let Some(shares) = profile.shares {
             prop_assert!((shares.computing + shares.communication + shares.free - 100.0).abs() < 0.016);

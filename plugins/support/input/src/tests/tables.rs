@@ -162,7 +162,7 @@ fn millionths_are_those_of_each_cell_read_by_itself() {
     };
     let mut text = Vec::from_iter((0..37).map(|column| format!("c{column}"))).join(",");
     (0..300).for_each(|_| text += &format!("\n{}", Vec::from_iter((0..37).map(&mut cell)).join(",")));
-    let mut table = Table::new(Source::from_bytes("ratios.csv", text).unwrap(), &[&["c0"]]).unwrap();
+    let mut table = Table::new(crate::Source::from_bytes("ratios.csv", text).unwrap(), &[&["c0"]]).unwrap();
     let columns = Vec::from_iter(table.columns().map(|(_, column)| column).chain([table.column(&["absent"])]));
     let mut compared = 0;
     while let Some(row) = table.next_row().unwrap() {

@@ -1,5 +1,7 @@
 //! The fast path must give what the general reader gives.
 
+use fearless_simd::{Level, dispatch};
+
 use serde_json::Value;
 use wmk_input::Source;
 
@@ -44,7 +46,8 @@ fn read_in_general(text: &str) -> Trace {
 
 #[test]
 fn the_shortcut_takes_every_line_that_the_runtime_writes() {
-    assert!(varied_events(5, 2).iter().all(|event| Pieces::of(format!("{event},").as_bytes()).is_some()));
+    let is_quick = |line: String| dispatch!(Level::new(), simd => Pieces::of(simd, line.as_bytes()).is_some());
+    assert!(varied_events(5, 2).iter().all(|event| is_quick(format!("{event},"))));
 }
 
 #[test]
