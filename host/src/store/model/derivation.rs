@@ -63,7 +63,7 @@ pub struct Form {
 /// One way to make the variant. Its names are those of the prepared model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
-    /// Those that cost nothing at run time.
+    /// Those that cost next to nothing at run time.
     pub steps: Vec<StepCode>,
     /// At 16 bits.
     pub wide_tensors: BTreeSet<String>,

@@ -31,7 +31,7 @@ impl Quantiser {
 
     /// A script that has failed is stopped, so the next request gets a new one.
     pub fn answer<T: DeserializeOwned>(&mut self) -> Result<T> {
-        self.script()?.answer("Quantising").inspect_err(|_| self.running = None)
+        self.script()?.answer().inspect_err(|_| self.running = None)
     }
 
     fn script(&mut self) -> Result<&mut Script> {

@@ -89,6 +89,7 @@ pub struct Script {
     interpreter: PathBuf,
     folder: PathBuf,
     process: Supervised,
+    has_answered: bool,
 }
 
 impl Script {
@@ -101,8 +102,10 @@ impl Script {
         Ok(())
     }
 
-    /// Waits for it, under `title` until the script names a step.
-    pub fn answer<T: DeserializeOwned>(&mut self, title: &str) -> Result<T> {
+    /// Waits for it, and shows the script's steps meanwhile.
+    pub fn answer<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let title = if self.has_answered { "Working in Python" } else { "Starting Python" };
+        self.has_answered = true;
         let path = self.folder.join(ANSWER_FILE);
         let look = || if path.exists() { Sign::Done } else { Sign::None };
         let ending = self.process.watch(self.timeout, &console::progress(title.to_owned()), look);
@@ -133,7 +136,7 @@ impl Python<'_> {
     pub fn run<T: DeserializeOwned>(&self, tool: Tool, request: &serde_json::Value, folder: &Path) -> Result<T> {
         let mut script = self.start(tool, folder)?;
         script.ask(request)?;
-        script.answer("Starting Python")
+        script.answer()
     }
 
     /// Starts `tool`'s script in the empty `folder`, which must outlast it.
@@ -157,7 +160,15 @@ impl Python<'_> {
                 .advise("Check --python and WMK_PYTHON.")
         })?;
         let is_users_python = self.named.is_some();
-        Ok(Script { tool, is_users_python, timeout: self.timeout, interpreter, folder: folder.to_owned(), process })
+        Ok(Script {
+            tool,
+            is_users_python,
+            timeout: self.timeout,
+            interpreter,
+            folder: folder.to_owned(),
+            process,
+            has_answered: false,
+        })
     }
 }
 
