@@ -1,6 +1,7 @@
 """Looks things up in an ONNX graph, and makes the small edits that several steps need."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
 
@@ -13,6 +14,8 @@ NORMS = {"LayerNormalization", "InstanceNormalization", "BatchNormalization"}
 # The quantiser gives the results of these the scale of their first input.
 SHARE_SCALE = {"Relu", "Clip", "MaxPool", "Resize", "Pad", "Gather", "Slice", "Split"}
 SHARE_SCALE |= {"Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Expand"}
+# No constant that gives a shape has more elements.
+MOST_IN_A_SHAPE = 1024
 
 
 def producers_of(graph: onnx.GraphProto) -> dict[str, onnx.NodeProto]:
@@ -89,3 +92,18 @@ def replace_input(node: onnx.NodeProto, old: str, new: str) -> None:
 def opset_of(model: onnx.ModelProto) -> onnx.OperatorSetIdProto:
     """The entry for the standard operators."""
     return next(opset for opset in model.opset_import if opset.domain in ("", "ai.onnx"))
+
+
+def without_weights(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy whose large constants have no data, for tools that would serialise them all for nothing."""
+
+    def emptied(tensor: onnx.TensorProto) -> onnx.TensorProto:
+        is_small = math.prod(tensor.dims) <= MOST_IN_A_SHAPE
+        return tensor if is_small else onnx.TensorProto(name=tensor.name, dims=tensor.dims, data_type=tensor.data_type)
+
+    fields = {field.name: value for field, value in model.graph.ListFields()}
+    fields["initializer"] = [emptied(tensor) for tensor in model.graph.initializer]
+    graph = onnx.GraphProto(**fields)
+    return onnx.ModelProto(
+        ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions, graph=graph
+    )

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+import onnxruntime
 import operands
 import opsets
 from exchange import step
 from form import Form
-from graphs import opset_of
+from graphs import opset_of, without_weights
 from names import Origins
 from onnxruntime.quantization import quant_utils
 from onnxruntime.quantization.fusions import FusionGelu
@@ -60,13 +61,39 @@ def folded(model: onnx.ModelProto, origins: Origins) -> onnx.ModelProto:
     model.graph.ClearField("input")
     model.graph.input.extend(fed)
     model.ir_version = max(model.ir_version, 8)
+    nodes_before = count_operators(model)
+    model = optimized(model, origins)
     # What needs a shape that only folding reveals is fused in a second pass.
-    passes = 2 if all(map(has_fixed_shape, fed)) else 1
-    for _ in range(passes):
-        onnx.save(model, "given.onnx")
-        quant_utils.optimize_model(Path("given.onnx"), Path("folded.onnx"))
-        model = quant_utils.load_model_with_shape_infer(Path("folded.onnx"))
-        origins.restore(model.graph)
+    if all(map(has_fixed_shape, fed)) and count_operators(model) != nodes_before:
+        model = optimized(model, origins)
+    return model
+
+
+def count_operators(model: onnx.ModelProto) -> int:
+    return sum(node.op_type != "Constant" for node in model.graph.node)
+
+
+def optimized(model: onnx.ModelProto, origins: Origins) -> onnx.ModelProto:
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = "folded.onnx"
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    # The session never runs, so laying out its weights for speed would be wasted.
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    # Sharing constants renames them.
+    onnxruntime.InferenceSession(model.SerializeToString(), options, disabled_optimizers=["ConstantSharing"])
+    model = load_with_shapes(Path("folded.onnx"))
+    origins.restore(model.graph)
+    return model
+
+
+def load_with_shapes(path: Path) -> onnx.ModelProto:
+    model = onnx.load(path)
+    inferred = onnx.shape_inference.infer_shapes(without_weights(model)).graph
+    for field in ("node", "value_info", "output"):
+        model.graph.ClearField(field)
+        getattr(model.graph, field).extend(getattr(inferred, field))
+    # Without this mark, the quantiser infers them again.
+    quant_utils.add_infer_metadata(model)
     return model
 
 
@@ -81,7 +108,7 @@ def preprocessed(model: onnx.ModelProto, form: Form) -> onnx.ModelProto:
     path = Path("preprocessed.onnx")
     onnx.save(model, path)
     form.recipe_function("{}_preprocess_model")(path, path, fuse_layernorm=True)
-    model = quant_utils.load_model_with_shape_infer(path)
+    model = load_with_shapes(path)
     onnx.helper.set_model_props(model, metadata)
     return model
 

@@ -14,7 +14,7 @@ from copies import copy_for_quantized_readers, remove_copies, separate_constants
 from evening import Evener
 from exchange import Json, Refusal
 from form import Form
-from graphs import MATRIX_PRODUCTS, float_constants, producers_of
+from graphs import MATRIX_PRODUCTS, float_constants, producers_of, without_weights
 from layers import Layer, layers_of
 from masks import Ranges
 from onnxruntime import quantization
@@ -107,7 +107,7 @@ def configure(model: onnx.ModelProto, form: Form, in_float: list[str], overrides
     # The ranges are known already, so nothing reads calibration data.
     no_reader: Any = None
     return quantization.get_qdq_config(
-        model, no_reader, tensor_quant_overrides=overrides, extra_options=options, **settings
+        without_weights(model), no_reader, tensor_quant_overrides=overrides, extra_options=options, **settings
     )
 
 

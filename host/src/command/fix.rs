@@ -219,7 +219,7 @@ fn conclude(goals: &[Goal], all: &[(Fixed, String)], variants: &[Variant], repor
     let advice = "Add --min-sqnr or --min-agreement, and wmk gives layers more bits.";
     let breakages = held_out().filter(|_| goals.is_empty()).filter_map(judge::breakage);
     fix.left.extend(breakages.map(|how| format!("On held-out samples, {how}. {advice}")));
-    fix.left.extend(report.profiles.iter().flat_map(fix::what_is_left));
+    fix.left.extend(report.profiles.iter().flat_map(|profile| fix::what_is_left(profile, goals)));
     for name in all.iter().flat_map(|(fixed, _)| &fixed.files).flat_map(|file| &file.varying_operands) {
         fix.left.push(format!("If `{name}` never changes, add `--input {name}=VALUE`, and wmk writes it in."));
     }

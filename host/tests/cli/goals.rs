@@ -101,6 +101,14 @@ fn a_cpu_gets_float_by_its_profile_and_a_goal_beyond_reach_says_how_near_it_came
 }
 
 #[test]
+fn an_sqnr_that_is_met_passes_although_wmk_would_call_the_answers_wrong() {
+    let sandbox = with_samples(64);
+    let report = sandbox.run(&format!("fix {INT8} --ep cpu --min-sqnr 3 --save out.onnx")).exits(0).json();
+    assert!(items(&report["fix"]["raised"]).is_empty() && report["fix"]["reached"] == true, "{}", report["fix"]);
+    sandbox.run(&format!("fix {INT8} --ep cpu --save other.onnx")).exits(1).says("--min-sqnr");
+}
+
+#[test]
 fn goals_that_the_samples_cannot_show_are_refused() {
     let sandbox = with_samples(20);
     let fix =

@@ -21,12 +21,7 @@ use crate::store::model::Model;
 use crate::store::named::NamedModel;
 use crate::system::cleanup::Scratch;
 
-pub fn of(
-    fixer: &Fixer,
-    quantiser: &Quantiser,
-    prepared: &Arc<Model>,
-    checked: &Checked,
-) -> Result<(Weights, CostSource)> {
+pub fn by_work(fixer: &Fixer, quantiser: &Quantiser, prepared: &Arc<Model>) -> Result<Weights> {
     let topology = Topology::new(&prepared.onnx);
     let workload = Arc::new(quantiser.original.with_model(NamedModel::unchanged(prepared))?);
     let (shapes, _) = reveal::shapes(fixer.environment, &workload, &topology);
@@ -38,6 +33,17 @@ pub fn of(
         // A node without products still costs what it moves.
         weights.costs.insert(node.label.clone(), macs as f64 + bytes);
     }
+    Ok(weights)
+}
+
+/// Gives `weights` the costs from a profile or an estimate, where there is one. Returns what they are from.
+pub fn refine(
+    weights: &mut Weights,
+    fixer: &Fixer,
+    quantiser: &Quantiser,
+    prepared: &Model,
+    checked: &Checked,
+) -> Result<CostSource> {
     let is_live = |place: &&Place| place.chip.is_none() && place.device != DeviceKind::Emulator;
     let (shares, source) = match fixer.places.iter().find(is_live) {
         // The same answer each time lets a search resume.
@@ -51,9 +57,13 @@ pub fn of(
             (estimate.map(shares_of).unwrap_or_default(), CostSource::Estimate)
         }
     };
-    let lineage = Lineage { source: &Topology::new(&checked.draft.onnx), copy: &topology };
+    let lineage = Lineage { source: &Topology::new(&checked.draft.onnx), copy: &Topology::new(&prepared.onnx) };
     let measured = spread(&shares, &lineage, &weights.costs);
-    Ok(if measured.is_empty() { (weights, CostSource::Macs) } else { (Weights { costs: measured, ..weights }, source) })
+    if measured.is_empty() {
+        return Ok(CostSource::Macs);
+    }
+    weights.costs = measured;
+    Ok(source)
 }
 
 /// Each operator's nodes, and its cost in proportion to the others.

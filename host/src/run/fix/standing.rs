@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use wmk_analysis::accuracy::judge;
 use wmk_analysis::accuracy::range::Escape;
+use wmk_analysis::accuracy::{Goal, judge};
 use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::InputOptions;
@@ -165,7 +165,7 @@ fn fit_of(profile: &Profile) -> Fit {
 }
 
 /// Why a saved file isn't whole and right yet: a sentence for each obstacle, with the step to take.
-pub fn what_is_left(profile: &Profile) -> Vec<String> {
+pub fn what_is_left(profile: &Profile, goals: &[Goal]) -> Vec<String> {
     let of_causes = profile.causes().iter().map(|cause| match &cause.remedy {
         Remedy::ByFix(remedy) => format!("{} wmk's own remedy didn't help. {remedy}", cause.message),
         remedy => format!("{} {remedy}", cause.message),
@@ -177,7 +177,9 @@ pub fn what_is_left(profile: &Profile) -> Vec<String> {
     let is_of_results = [codes::OUT_OF_RANGE, codes::RANGE_RISK, codes::RANGE_UNCHECKED, codes::ACCURACY_FAILED];
     let of_results = profile.findings.iter().filter(|finding| codes::is_any(&is_of_results, &finding.code));
     left.extend(of_results.map(|finding| format!("{} {}", finding.message, finding.advice)));
-    let breakage = profile.accuracy.as_ref().and_then(judge::breakage).filter(|_| left.is_empty());
+    // An SQNR is the user's own word on every output, and has a gate of its own.
+    let has_own_limit = goals.iter().any(|goal| matches!(goal, Goal::Sqnr(_)));
+    let breakage = profile.accuracy.as_ref().and_then(judge::breakage).filter(|_| left.is_empty() && !has_own_limit);
     left.extend(breakage.map(|how| format!("Its results are wrong: {how}.")));
     left.into_iter().map(|text| format!("On {}: {text}", profile.label)).collect()
 }

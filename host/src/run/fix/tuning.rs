@@ -7,7 +7,7 @@ use wmk_analysis::accuracy::goal::{Agreement, NO_ANSWERS};
 use wmk_analysis::accuracy::{Goal, worst};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::{InputOptions, Variety};
-use wmk_analysis::report::{Accuracy, FixStep, Profile, Quantized, StepCode, Trial};
+use wmk_analysis::report::{Accuracy, CostSource, FixStep, Profile, Quantized, StepCode, Trial};
 use wmk_analysis::units::{percent, plural};
 
 use super::standing::{Change, Checked};
@@ -95,7 +95,7 @@ pub fn tune(fixer: &Fixer, folds: Folds, least_db: f64, file: &File) -> Result<O
     let recipe = Recipe { calibration: Some(folds.calibration.clone()), ..recipe };
     let quantiser = &Quantiser::new(fixer.environment, draft, &recipe, inputs)?;
     let prepared = Arc::new(quantiser.derivation.prepared()?);
-    let (weights, costs) = costs::of(fixer, quantiser, &prepared, checked)?;
+    let weights = costs::by_work(fixer, quantiser, &prepared)?;
     let scorer = match (&folds.search[..], fixer.goals) {
         ([], []) => quantiser.quick_scorer()?,
         ([], _) => quantiser.scorer_of(quantiser.derivation.samples.clone())?,
@@ -120,6 +120,10 @@ pub fn tune(fixer: &Fixer, folds: Folds, least_db: f64, file: &File) -> Result<O
     };
     let mut tuner = Tuner { fixer, search, checked, inputs };
     let free = tuner.search.best_free()?;
+    let costs = match tuner.search.suffices(&free) {
+        true => CostSource::Macs,
+        false => costs::refine(&mut tuner.search.weights, fixer, quantiser, &prepared, checked)?,
+    };
     let (score, model) = tuner.whole_result(&free)?;
     let judge = folds.held_out.first().map(|fold| quantiser.scorer(fold)).transpose()?;
     let judged = judge.as_ref().map(|judge| quantiser.score(judge, &score.plan, None)).transpose()?;

@@ -25,17 +25,6 @@ use crate::store::model::{Model, Precision};
 use crate::store::named::NamedModel;
 use crate::system::cleanup::Scratch;
 
-/// The combinations of steps that cost next to nothing at run time, the plainest first.
-const FREE_STEPS: [&[StepCode]; 5] = {
-    use StepCode::{CorrectBiases, EvenChannels, TrimRanges};
-    [
-        &[],
-        &[CorrectBiases],
-        &[CorrectBiases, TrimRanges],
-        &[CorrectBiases, EvenChannels],
-        &[CorrectBiases, EvenChannels, TrimRanges],
-    ]
-};
 /// A smaller gain may be chance, and isn't worth a step.
 const LEAST_GAIN_DB: f64 = 0.2;
 /// Without a goal, each plan is measured on as many samples as make this many multiply-accumulates, within these bounds.
@@ -126,13 +115,20 @@ impl<'a> Quantiser<'a> {
         })
     }
 
-    /// Measures each combination of free steps, and shows it to `seen`. The plainest comes first.
+    /// Measures the steps that cost next to nothing at run time, each on top of the earlier ones that help, and shows
+    /// each score to `seen`. The plain one comes first.
     pub fn free_scores(&self, scorer: &Scorer, mut seen: impl FnMut(&Score)) -> Result<Vec<Score>> {
-        let plans = FREE_STEPS.map(|steps| Plan { steps: steps.to_vec(), ..self.kept.clone() });
+        use StepCode::{CorrectBiases, EvenChannels, TrimRanges};
+        let plan = |steps: &[StepCode]| Plan { steps: steps.to_vec(), ..self.kept.clone() };
+        let plans = [plan(&[]), plan(&[CorrectBiases]), plan(&[CorrectBiases, EvenChannels])];
         let mut scores = Vec::new();
         for (index, plan) in plans.iter().enumerate() {
             scores.extend(self.score(scorer, plan, plans.get(index + 1))?.inspect(&mut seen));
         }
+        let is_evened = best_free(&scores).is_some_and(|best| best.plan.steps.contains(&EvenChannels));
+        let mut trimmed = plans[1 + usize::from(is_evened)].clone();
+        trimmed.steps.push(TrimRanges);
+        scores.extend(self.score(scorer, &trimmed, None)?.inspect(&mut seen));
         Ok(scores)
     }
 

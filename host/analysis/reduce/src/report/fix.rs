@@ -57,7 +57,7 @@ pub struct Quantized {
     pub calibration_samples: u32,
     /// How many samples each trial was measured on.
     pub search_samples: u32,
-    /// What ranked the layers by cost.
+    /// What ranked the layers by cost. `macs` also where none needed more bits.
     pub costs: CostSource,
     /// The trade between bits and accuracy, with the least work at more bits first.
     pub trials: Vec<Trial>,
