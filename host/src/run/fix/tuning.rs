@@ -232,7 +232,9 @@ impl Tuner<'_> {
         let mut so_far = Vec::new();
         for code in [StepCode::CorrectBiases, StepCode::EvenChannels, StepCode::TrimRanges] {
             let tried = [&so_far[..], std::slice::from_ref(&code)].concat();
-            if let (Some(before), Some(after)) = (with(&so_far), with(&tried)) {
+            // Where the plain one won, a step has to beat that.
+            let before = if kept.plan.steps.is_empty() { scores.first() } else { with(&so_far) };
+            if let (Some(before), Some(after)) = (before, with(&tried)) {
                 steps.push(step(code.clone(), after, format!("{:+.1} dB", after.sqnr_db() - before.sqnr_db())));
             }
             if kept.plan.steps.contains(&code) || code == StepCode::CorrectBiases {

@@ -62,7 +62,7 @@ impl Search<'_> {
         best_free(&self.scores).cloned().ok_or_else(|| Error::failed("the quantiser made nothing"))
     }
 
-    /// The cheapest that suffices, or else the most accurate.
+    /// The cheapest that suffices, or else the one that comes nearest.
     pub fn raise(&mut self, free: &Score) -> Result<Score> {
         let mut best = free.clone();
         if self.sources.is_empty() && !self.suffices(free) {
@@ -73,23 +73,16 @@ impl Search<'_> {
         {
             if !self.suffices(&best) {
                 let top = self.climb(&best, width)?;
-                best = top.filter(|top| self.suffices(top) || top.sqnr_db() > best.sqnr_db()).unwrap_or(best);
+                best = top
+                    .filter(|top| self.suffices(top) || is_nearer(self.goals, self.least_db, top, &best))
+                    .unwrap_or(best);
             }
         }
         Ok(best)
     }
 
     pub fn suffices(&self, score: &Score) -> bool {
-        let accuracy = &score.accuracy;
-        let has_margin = |goal: &Goal| match (*goal, Agreement::of(accuracy)) {
-            (Goal::Sqnr(db), _) => score.sqnr_db() >= db + MARGIN_DB / f64::from(accuracy.samples).sqrt(),
-            (Goal::Agreement(least), Some(Agreement { share, answers, .. })) => {
-                let allowed = (1.0 - least) * answers as f64;
-                ((1.0 - share) * answers as f64).round() <= (allowed - MARGIN_OF_ANSWERS * allowed.sqrt()).max(0.0)
-            }
-            (Goal::Agreement(_), None) => false,
-        };
-        self.goals.iter().all(has_margin) && score.sqnr_db() >= self.least_db
+        self.goals.iter().all(|goal| has_margin(goal, score)) && score.sqnr_db() >= self.least_db
     }
 
     /// The lowest rung that suffices, or else the top one. None if there is none.
@@ -170,6 +163,28 @@ impl Search<'_> {
     }
 }
 
+/// Whether the bits that `raised` adds to `base` gain anything, by the measure of a goal that `base` misses.
+fn is_nearer(goals: &[Goal], least_db: f64, raised: &Score, base: &Score) -> bool {
+    let share = |score: &Score| Agreement::of(&score.accuracy).map(|agreement| agreement.share);
+    let lacks_sqnr = |goal: &Goal| matches!(*goal, Goal::Sqnr(_)) && !has_margin(goal, base);
+    match base.sqnr_db() < least_db || goals.iter().any(lacks_sqnr) {
+        true => raised.sqnr_db() > base.sqnr_db(),
+        false => share(raised) > share(base),
+    }
+}
+
+fn has_margin(goal: &Goal, score: &Score) -> bool {
+    let accuracy = &score.accuracy;
+    match (*goal, Agreement::of(accuracy)) {
+        (Goal::Sqnr(db), _) => score.sqnr_db() >= db + MARGIN_DB / f64::from(accuracy.samples).sqrt(),
+        (Goal::Agreement(least), Some(Agreement { share, answers, .. })) => {
+            let allowed = (1.0 - least) * answers as f64;
+            ((1.0 - share) * answers as f64).round() <= (allowed - MARGIN_OF_ANSWERS * allowed.sqrt()).max(0.0)
+        }
+        (Goal::Agreement(_), None) => false,
+    }
+}
+
 fn raised(plan: &Plan, rungs: &[Rung], width: Width) -> Plan {
     let mut plan = plan.clone();
     for Rung { source, .. } in rungs {
@@ -179,4 +194,28 @@ fn raised(plan: &Plan, rungs: &[Rung], width: Width) -> Plan {
         }
     }
     plan
+}
+
+#[cfg(test)]
+mod tests {
+    use wmk_analysis::report::{Accuracy, TensorError};
+
+    use super::*;
+
+    fn score(sqnr_db: f64, agreement: f64) -> Score {
+        let output = TensorError { sqnr_db: Some(sqnr_db), top1_agreement: Some(agreement), ..TensorError::default() };
+        let accuracy = Accuracy { samples: 100, outputs: vec![output], ..Accuracy::default() };
+        Score { plan: Plan::default(), accuracy, raised_products: Vec::new() }
+    }
+
+    #[test]
+    fn more_bits_are_kept_only_for_a_gain_in_what_the_goal_asks() {
+        let base = score(28.0, 0.98);
+        let agreement = [Goal::Agreement(0.99)];
+        assert!(!is_nearer(&agreement, f64::MIN, &score(34.0, 0.97), &base));
+        assert!(is_nearer(&agreement, f64::MIN, &score(27.0, 0.99), &base));
+        assert!(is_nearer(&[Goal::Sqnr(40.0)], f64::MIN, &score(34.0, 0.97), &base));
+        // After a miss on held-out samples, a finer result is wanted.
+        assert!(is_nearer(&agreement, 30.0, &score(34.0, 0.97), &base));
+    }
 }
