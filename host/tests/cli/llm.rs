@@ -82,21 +82,22 @@ fn perf(sandbox: &Sandbox, arguments: &str) -> Value {
 
 #[test]
 fn each_provider_runs_a_prefill_and_a_decode_step() {
-    let arguments = "-m plain --llm --prompt-tokens 8 --context 20 --profile --ep cpu --ep openvino:cpu";
+    // Fewer tokens can be too quick for OpenVINO's timer.
+    let arguments = "-m plain --llm --prompt-tokens 512 --context 2048 --profile --ep cpu --ep openvino:cpu";
     let report = perf(&with_decoders(), arguments);
     let (profiles, llm) = (items(&report["profiles"]), &report["llm"]);
     let labels: Vec<_> = profiles.iter().map(|profile| &profile["label"]).collect();
     assert_eq!(labels, ["cpu prefill", "cpu decode", "openvino:cpu prefill", "openvino:cpu decode"]);
-    for (profile, (new, total)) in profiles.iter().zip([(8, 8), (1, 21)].repeat(2)) {
+    for (profile, (new, total)) in profiles.iter().zip([(512, 512), (1, 2049)].repeat(2)) {
         assert_eq!(profile["model"]["macs"], new * HEAD * (2 * total + VOCABULARY));
         let tokens = profile["tokens_per_s"].as_f64().unwrap() * profile["latency_ns"]["p50"].as_f64().unwrap() / 1e9;
         assert!((tokens - new as f64).abs() < 1e-6, "{tokens}");
     }
     assert_eq!(llm["time_to_first_token_ns"], profiles[0]["latency_ns"]["p50"]);
     assert_eq!(llm["tokens_per_s"], profiles[1]["tokens_per_s"]);
-    assert_eq!((&llm["cache_bytes"], &llm["shared_buffers"]), (&json!(20 * HEAD * 4), &json!(false)));
+    assert_eq!((&llm["cache_bytes"], &llm["shared_buffers"]), (&json!(2048 * HEAD * 4), &json!(false)));
     // The head's weights, and the cache read and written. The embeddings are only looked up.
-    assert_eq!(llm["step_bytes"], 4 * HEAD * (VOCABULARY + 2 * 20));
+    assert_eq!(llm["step_bytes"], 4 * HEAD * (VOCABULARY + 2 * 2048));
     assert_eq!(llm["decode_is_memory_bound"], false, "it fits in the CPU's caches");
 }
 

@@ -128,9 +128,11 @@ fn of_captures_and_ranks() {
 #[test]
 fn of_a_language_model_on_two_providers() {
     let sandbox = crate::llm::with_decoders();
-    let line = "perf -m plain --llm --prompt-tokens 8 --context 20 --profile --ep cpu --ep openvino:cpu --iterations 2";
-    assert_all_agree(&sandbox, &[line]);
+    // With fewer tokens, a fast CPU runs every operator in under the microsecond that OpenVINO's timer can see.
+    let sizes = "--prompt-tokens 512 --context 2048";
+    let line = format!("perf -m plain --llm {sizes} --profile --ep cpu --ep openvino:cpu --iterations 2");
     let Some(chromium) = chromium::find() else { return };
+    assert_agree(&chromium, &sandbox, &sandbox.run(&format!("{line} {BOTH}")).exits(0));
     let mut page = Browser::open(&chromium, &sandbox.path("page.html"));
     assert_eq!(page.texts("#providers .fastest").len(), 2, "one for each phase");
     assert_eq!(page.texts("#providers td.wide"), ["cpu", "openvino:cpu"]);
