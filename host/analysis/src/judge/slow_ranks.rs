@@ -5,7 +5,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::ops::Add;
 
 use wmk_plugin_api::Finding;
 
@@ -162,7 +161,7 @@ fn punctual<T: Ord + Copy>(
 
 fn step_time(profile: &Profile) -> Option<Nanos> {
     let steps = profile.steps.iter().flat_map(|step| [step.computing_ns, step.communication_ns, step.free_ns]);
-    steps.map(Nanos).reduce(Add::add)
+    Nanos::sum_known(steps.map(Nanos).map(Some))
 }
 
 fn finding(profile: &Profile, record: &Record, noun: &str) -> Finding {

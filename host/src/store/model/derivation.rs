@@ -18,7 +18,7 @@ use wmk_plugin_api::Quantization;
 
 use super::inputs::{Inputs, config};
 use super::precision::Keep;
-use super::quantiser::Quantiser;
+use super::quantiser::QuantiserScript;
 use super::{Model, Precision};
 use crate::store::cache::{Cache, Key, Kind};
 use crate::store::fetch;
@@ -107,7 +107,7 @@ pub struct Derivation<'a> {
     trials: RefCell<Vec<(Plan, Option<Trial>)>>,
     /// The trial that the script is making meanwhile.
     ordered: RefCell<Option<(Plan, PathBuf)>>,
-    quantiser: RefCell<Quantiser>,
+    quantiser: RefCell<QuantiserScript>,
     usable_samples: OnceCell<Vec<Inputs>>,
     scratch: Scratch,
 }

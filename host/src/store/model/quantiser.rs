@@ -8,12 +8,12 @@ use crate::store::python::{Python, Script, Tool};
 use crate::system::cleanup::Scratch;
 
 #[derive(Default)]
-pub struct Quantiser {
+pub struct QuantiserScript {
     /// With its working folder.
     running: Option<(Script, Scratch)>,
 }
 
-impl Quantiser {
+impl QuantiserScript {
     pub fn is_running(&self) -> bool {
         self.running.is_some()
     }

@@ -108,11 +108,7 @@ impl<'a> Row<'a> {
         {
             return Some(number);
         }
-        self.unusual_number(cell.raw(), column)
-    }
-
-    fn unusual_number(&self, text: &str, column: Column) -> Option<Number> {
-        let (number, spelling) = Number::parse_with(text, column.mark)?;
+        let (number, spelling) = Number::parse_with(cell.raw(), column.mark)?;
         if column.rounded {
             self.doubt(column, Doubt::Rounded);
         } else if let Spelling::Either(separator) = spelling {
