@@ -18,18 +18,13 @@ pub use advice::{PLACEMENT_CODES, TRUST_CODES, placement_gain_ns};
 pub use standing::fit;
 use wmk_plugin_api::Finding;
 
-use crate::codes;
 use crate::report::{Fix, Model, Overall, Profile, Thresholds};
 
 pub(crate) fn profile(profile: &mut Profile, model: Option<&Model>, fix: Option<&Fix>, thresholds: &Thresholds) {
     standing::fill_causes(profile);
     profile.sustained.iter_mut().for_each(|it| crate::sustain::judge(it, &profile.device));
     profile.precision = precision::of(profile, model);
-    profile.advice = advice::of(profile, model);
-    if fix.is_some_and(|fix| !fix.raised.is_empty()) {
-        // wmk itself left those layers in float, to meet a goal.
-        profile.advice.retain(|advice| !codes::is_any(&[codes::FLOAT_IN_QUANTIZED_MODEL], &advice.code));
-    }
+    profile.advice = advice::of(profile, model, fix.map_or(&[], |fix| &fix.raised));
     let judgement = verdict::of_profile(profile, thresholds);
     profile.verdict = judgement.verdict;
     profile.verdict_note = judgement.note;

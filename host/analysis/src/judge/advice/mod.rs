@@ -61,8 +61,9 @@ const OF_TIMING: [Rule; 10] = [
     arithmetic::tiny_operators,
 ];
 
-pub fn of(profile: &Profile, model: Option<&Model>) -> Vec<Advice> {
-    let scale = Scale::new(profile, model);
+pub fn of(profile: &Profile, model: Option<&Model>, raised: &[String]) -> Vec<Advice> {
+    let mut scale = Scale::new(profile, model);
+    scale.raised.extend(raised);
     let of_trust = OF_TRUST.iter().filter(|_| !profile.device.emulated && !profile.is_disturbed());
     let mut advice: Vec<_> = of_trust.chain(&OF_STRUCTURE).filter_map(|rule| rule(&scale)).collect();
     let of_timing = OF_TIMING.iter().filter(|_| scale.has_evidence).filter_map(|rule| rule(&scale));

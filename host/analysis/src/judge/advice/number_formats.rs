@@ -20,7 +20,9 @@ pub fn float_in_quantized_model(scale: &Scale) -> Option<Advice> {
     // With only its weights quantised, or its activations on the fly, a model computes in float by design.
     let is_by_design = matches!(declared, Some(Precision::Int(4) | Precision::DynamicInt8))
         || scale.profile.operators.iter().any(|row| computes_scales(&row.op_type));
-    let suspects = scale.suspects(|row| is_in(row, Precision::is_float));
+    let is_raised =
+        |row: &Operator| row.owned_products.iter().chain([&row.name]).any(|name| scale.raised.contains(name));
+    let suspects = scale.suspects(|row| is_in(row, Precision::is_float) && !is_raised(row));
     if suspects.rows.is_empty() || is_by_design || !(in_integers || is_quantized(scale.model)) {
         return None;
     }

@@ -1,5 +1,7 @@
 //! The one measure that all rules weigh a profile's operators in.
 
+use std::collections::HashSet;
+
 use wmk_plugin_api::{Finding, Severity, TimeBasis};
 
 use crate::prose::list;
@@ -18,6 +20,8 @@ const OUTLIER_FACTOR: f64 = 10.0;
 pub struct Scale<'a> {
     pub profile: &'a Profile,
     pub model: Option<&'a Model>,
+    /// The nodes that `wmk fix` gave more bits on purpose.
+    pub raised: HashSet<&'a String>,
     /// Whether its times would repeat, and its operators explain most of a run.
     pub has_evidence: bool,
     /// Time, unless some operator has only cycles.
@@ -46,8 +50,16 @@ impl<'a> Scale<'a> {
     pub fn new(profile: &'a Profile, model: Option<&'a Model>) -> Self {
         let lacks_time = profile.operators.iter().any(|row| row.cycles.is_some() && row.time_ns.is_none());
         let measure = if lacks_time { Measure::Cycles } else { Measure::TimeNs };
-        let mut scale =
-            Self { profile, model, has_evidence: false, measure, operators: 0.0, typical_operators: 0.0, run: None };
+        let mut scale = Self {
+            profile,
+            model,
+            raised: HashSet::new(),
+            has_evidence: false,
+            measure,
+            operators: 0.0,
+            typical_operators: 0.0,
+            run: None,
+        };
         let listed: f64 = profile.operators.iter().map(|row| scale.cost(row)).sum();
         scale.operators = listed / (1.0 - profile.unlisted_share.unwrap_or(0.0));
         let untypical: f64 = profile.operators.iter().map(|row| scale.cost(row) - scale.typical_cost(row)).sum();

@@ -256,6 +256,23 @@ fn precision_is_what_the_products_ran_in() {
 }
 
 #[test]
+fn only_the_layers_that_fix_raised_may_run_in_float_unremarked() {
+    let advice_beside = |raised: &[&str]| {
+        let mut profile = healthy().analysed();
+        for (index, row) in profile.operators.iter_mut().enumerate() {
+            row.op_type = "Conv".into();
+            row.precision = Some(if index < 2 { Precision::Fp(32) } else { Precision::Int(8) });
+            row.owned_products = vec![format!("node{index}")];
+        }
+        let raised = Vec::from_iter(raised.iter().map(|&name| name.to_owned()));
+        let advice = crate::judge::advice::of(&profile, None, &raised);
+        advice.into_iter().find(|it| it.code == "float_in_quantized_model").map(|it| it.message)
+    };
+    assert!(advice_beside(&["node0"]).unwrap().contains("but 1 layer ran in floating point"));
+    assert_eq!(advice_beside(&["node0", "node1"]), None);
+}
+
+#[test]
 fn float_products_are_by_design_only_where_scales_are_computed_on_every_run() {
     let beside = |integer_product: &str| {
         let mut profile = healthy().analysed();
