@@ -1,33 +1,31 @@
 """Finds the range of each tensor, and of each channel that a layer reads, by running the model on samples."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
 
 import masks
 import numpy as np
 import onnxruntime
+import trimming
 from exchange import Json, step
-from graphs import float_activations, opset_of
+from graphs import float_activations
 from layers import Layer
 from masks import Ranges
+from probes import OF_A_TENSOR, OF_CHANNELS, PICK_OFFSET, ChannelKey, Probes
 
 import onnx
-from onnx import helper, numpy_helper
 
 Sample = dict[str, np.ndarray]
-# A tensor, and whether its channels are its second axis, as for a convolution, or else its last.
-ChannelKey = tuple[str, bool]
 
 # The first letter of wmk's element types: `f32`, `i64`, `u8`.
 KINDS = {"f": "float", "i": "int", "u": "uint"}
-# ReduceMin and ReduceMax may step over a NaN, which a sum of squares never does.
-PROBES = ("ReduceMin", "ReduceMax", "ReduceSumSquare", "Size")
-CHANNEL_PROBES = ("ReduceMin", "ReduceMax", "ReduceMean")
-# A trimmed range holds all the values of this share of the samples.
-USUAL_SHARE = 0.9
-OPSET_WITH_AXES_AS_INPUT = 18
+# How many values are picked to trim ranges by, over all samples: from one tensor, and from all together.
+MOST_PICKS = 1 << 16
+MOST_PICKS_IN_ALL = 1 << 24
+# Probes run on one thread, so a second sample fills the cores that they leave idle.
+RUNS_AT_ONCE = 2
 
 
 @dataclass
@@ -37,47 +35,55 @@ class Channels:
     highs: np.ndarray
     # By channel.
     mean: np.ndarray
+    # Each channel's share of the tensor's power.
+    power_shares: np.ndarray
+
+    @classmethod
+    def of(cls, lows: np.ndarray, highs: np.ndarray, means: np.ndarray, squares: np.ndarray) -> "Channels":
+        """From each sample's readings of `probes.OF_CHANNELS`."""
+        return cls(lows, highs, means.mean(axis=0), shares_of(squares.sum(axis=0, dtype=float)))
+
+    def variances(self, power: float) -> np.ndarray:
+        variances: np.ndarray = np.maximum(self.power_shares * self.mean.size * power - self.mean**2, 0)
+        return variances
+
+
+def shares_of(values: np.ndarray) -> np.ndarray:
+    return np.asarray(values / (values.sum() or 1.0))
 
 
 @dataclass
 class Calibration:
     # The least and the greatest value of each float tensor. A NaN makes both infinite.
     ranges: Ranges = field(default_factory=dict)
-    # The same without the rarest samples.
-    usual_ranges: Ranges = field(default_factory=dict)
+    # Narrower ones that lose less at 8 bits, for some of them.
+    trimmed: Ranges = field(default_factory=dict)
     # The mean of each tensor's squares.
     powers: dict[str, float] = field(default_factory=dict)
     channels: dict[ChannelKey, Channels] = field(default_factory=dict)
     # For each tensor that wasn't always finite, the index of the first sample on which it wasn't.
     first_not_finite: dict[str, int] = field(default_factory=dict)
 
-    def set_bounds(self, name: str, lows: np.ndarray, highs: np.ndarray) -> None:
-        """From those of each sample."""
-        self.ranges[name] = (float(lows.min()), float(highs.max()))
-        usual = round((len(lows) - 1) * USUAL_SHARE)
-        self.usual_ranges[name] = (float(np.sort(lows)[-1 - usual]), float(np.sort(highs)[usual]))
-
     def rescale(self, name: str, is_planar: bool, factors: np.ndarray, earlier: list[str]) -> None:
         """Each channel of `name`, and of the `earlier` tensors that it is made from, is now divided by its factor."""
         old = self.channels[name, is_planar]
-        new = self.channels[name, is_planar] = Channels(old.lows / factors, old.highs / factors, old.mean / factors)
-        self.set_bounds(name, new.lows.min(axis=1), new.highs.max(axis=1))
-        for tensor in earlier:
-            self.ranges[tensor] = self.ranges[name]
-            self.usual_ranges[tensor] = self.usual_ranges[name]
+        powers = old.power_shares / factors**2
+        new = Channels(old.lows / factors, old.highs / factors, old.mean / factors, shares_of(powers))
+        self.channels[name, is_planar] = new
         for tensor in [name, *earlier]:
-            self.powers[tensor] *= float(np.mean(factors**-2))
+            self.ranges[tensor] = (float(new.lows.min()), float(new.highs.max()))
+            self.trimmed.pop(tensor, None)
+            self.powers[tensor] *= float(powers.sum())
 
     def copy(self, old: str, new: str) -> None:
         self.ranges[new] = self.ranges[old]
-        self.usual_ranges[new] = self.usual_ranges[old]
         self.powers[new] = self.powers[old]
         for is_planar in (False, True):
             if (old, is_planar) in self.channels:
                 self.channels[new, is_planar] = self.channels[old, is_planar]
 
     def forget(self, name: str) -> None:
-        del self.ranges[name], self.usual_ranges[name], self.powers[name]
+        del self.ranges[name], self.powers[name]
 
 
 def read_sample(tensors: list[Json]) -> Sample:
@@ -89,43 +95,56 @@ def read_sample(tensors: list[Json]) -> Sample:
     return {tensor["name"]: read(tensor) for tensor in tensors}
 
 
-def each_sample(samples: list[list[Json]]) -> Iterator[tuple[int, Sample]]:
-    for index, tensors in enumerate(samples):
-        if index % max(len(samples) // 4, 1) == 0:
-            step(f"Calibrating on sample {index + 1} of {len(samples)}")
-        yield index, read_sample(tensors)
-    if padded := masks.with_padding(read_sample(samples[0])):
-        yield 0, padded
-
-
-def calibrate(model: onnx.ModelProto, samples: list[list[Json]], layers: list[Layer]) -> Calibration:
-    """It finds the channels of what `layers` read."""
+def calibrate(model: onnx.ModelProto, samples: list[list[Json]], layers: list[Layer] | None) -> Calibration:
+    """With `layers`, it finds the channels of what they read, and trims ranges."""
     tensors = sorted(float_activations(model.graph))
-    counts = {(it.source, it.is_convolution): it.input_channels for it in layers}
-    session = probed_session(model, set(tensors), counts)
-    probes = [f"{name}:{probe}" for name in tensors for probe in PROBES]
-    channel_probes = [f"{key}:{probe}" for key in counts for probe in CHANNEL_PROBES]
-    indices, totals, by_channel = [], [], []
-    for index, sample in each_sample(samples):
-        readings = session.run(probes + channel_probes, sample) if probes else []
-        indices.append(index)
-        totals.append(np.array(readings[: len(probes)], np.float64).reshape(-1, len(PROBES)))
-        by_channel.append(readings[len(probes) :])
+    channels = {(it.source, it.is_convolution): it.input_channels for it in layers or []}
+    picks = min(MOST_PICKS, MOST_PICKS_IN_ALL // max(len(tensors), 1))
+    probes = Probes(tensors, channels, 0 if layers is None else math.ceil(picks / len(samples)))
     seen = Calibration()
-    for name, (lows, highs, squares, sizes) in zip(tensors, np.transpose(totals, (1, 2, 0)), strict=True):
+    if not tensors:
+        return seen
+    totals, by_channel, picked = zip(*readings(model, probes, samples), strict=True)
+    by_tensor = np.array(totals, np.float64).reshape(len(totals), len(tensors), len(OF_A_TENSOR)).transpose(1, 2, 0)
+    for index, (name, (lows, highs, squares, sizes)) in enumerate(zip(tensors, by_tensor, strict=True)):
         # An empty tensor, such as a KV cache before the first token, has infinite bounds.
         lows[sizes == 0] = highs[sizes == 0] = 0
         lows[np.isnan(squares)], highs[np.isnan(squares)] = -math.inf, math.inf
-        seen.set_bounds(name, lows, highs)
+        seen.ranges[name] = (float(lows.min()), float(highs.max()))
         seen.powers[name] = float(squares.sum() / max(sizes.sum(), 1))
         if not (is_finite := np.isfinite(lows) & np.isfinite(highs)).all():
-            seen.first_not_finite[name] = indices[is_finite.argmin()]
-    stacked = (np.array(readings) for readings in zip(*by_channel, strict=True))
-    seen.channels = {key: Channels(next(stacked), next(stacked), next(stacked).mean(axis=0)) for key in counts}
+            # A run beyond the samples is the first one again, with padding.
+            seen.first_not_finite[name] = int(is_finite.argmin()) % len(samples)
+        elif probes.picks and sizes.any():
+            values = np.concatenate([of_sample[index] for of_sample in picked])
+            seen.trimmed[name] = trimming.best_range(values, sizes.sum(), lows, highs)
+    stacked = (np.array(of_probe) for of_probe in zip(*by_channel, strict=True))
+    seen.channels = {key: Channels.of(*(next(stacked) for _ in OF_CHANNELS)) for key in channels}
     narrowed = masks.narrow_ranges(model.graph, seen.ranges)
     seen.ranges |= narrowed
-    seen.usual_ranges |= narrowed
+    seen.trimmed |= narrowed
     return seen
+
+
+def readings(model: onnx.ModelProto, probes: Probes, samples: list[list[Json]]) -> Iterator[list[list[np.ndarray]]]:
+    """For each run, the values of `probes.outputs()`."""
+    session = probed_session(probes.added_to(model))
+    groups = probes.outputs()
+    names = [name for group in groups for name in group]
+
+    def run(seed: int, sample: Sample) -> list[list[np.ndarray]]:
+        offset = np.random.default_rng(seed).integers(1 << 62, size=1)
+        results = iter(session.run(names, sample | {PICK_OFFSET: offset}))
+        return [[np.asarray(next(results)) for _ in group] for group in groups]
+
+    with ThreadPoolExecutor(RUNS_AT_ONCE) as pool:
+        results = pool.map(lambda index: run(index, read_sample(samples[index])), range(len(samples)))
+        for index in range(len(samples)):
+            if index % max(len(samples) // 4, 1) == 0:
+                step(f"Calibrating on sample {index + 1} of {len(samples)}")
+            yield next(results)
+    if padded := masks.with_padding(read_sample(samples[0])):
+        yield run(len(samples), padded)
 
 
 def session_options() -> onnxruntime.SessionOptions:
@@ -135,51 +154,9 @@ def session_options() -> onnxruntime.SessionOptions:
     return options
 
 
-def probed_session(
-    model: onnx.ModelProto, tensors: set[str], counts: dict[ChannelKey, int]
-) -> onnxruntime.InferenceSession:
+def probed_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options = session_options()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # In this order a tensor is probed, and freed, soon after it is made.
     options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
-    return onnxruntime.InferenceSession(with_probes(model, tensors, counts).SerializeToString(), options)
-
-
-def with_probes(model: onnx.ModelProto, tensors: set[str], counts: dict[ChannelKey, int]) -> onnx.ModelProto:
-    """A copy with an output `TENSOR:PROBE` for each of `tensors`, and `KEY:PROBE` for each of `counts`."""
-    probed = onnx.ModelProto()
-    probed.CopyFrom(model)
-    graph = probed.graph
-
-    def constant(name: str, values: list[int]) -> str:
-        graph.initializer.append(numpy_helper.from_array(np.array(values, np.int64), name))
-        return name
-
-    def add_output(op_type: str, subject: object, inputs: list[str], **settings: Any) -> None:
-        graph.node.append(helper.make_node(op_type, inputs, [f"{subject}:{op_type}"], **settings))
-        graph.output.add().name = f"{subject}:{op_type}"
-
-    def probe_channels(key: ChannelKey) -> None:
-        name, is_planar = key
-        shape = constant(f"{key}:shape", [0, 0, -1] if is_planar else [-1, counts[key]])
-        graph.node.append(helper.make_node("Reshape", [name, shape], [f"{key}:rows"]))
-        axes = [0, 2] if is_planar else [0]
-        for op_type in CHANNEL_PROBES:
-            if opset_of(model).version < OPSET_WITH_AXES_AS_INPUT:
-                add_output(op_type, key, [f"{key}:rows"], keepdims=0, axes=axes)
-            else:
-                add_output(op_type, key, [f"{key}:rows", constant(f"{key}:{op_type}:axes", axes)], keepdims=0)
-
-    def probe(names: Iterable[str]) -> None:
-        for name in names:
-            for op_type in PROBES if name in tensors else ():
-                add_output(op_type, name, [name], **({} if op_type == "Size" else {"keepdims": 0}))
-            for key in filter(counts.__contains__, [(name, False), (name, True)]):
-                probe_channels(key)
-
-    graph.ClearField("node")
-    probe([value.name for value in graph.input])
-    for node in model.graph.node:
-        graph.node.append(node)
-        probe(node.output)
-    return probed
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)

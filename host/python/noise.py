@@ -9,17 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 import rounding
 import sensitivity
+from calibration import Calibration
 from exchange import Json
 from form import Form
 from graphs import SHARE_SCALE, producers_of, readers_of, scale_groups
 from layers import Layer
 from masks import Ranges
+from qdq import Layout
+from trimming import ERROR_POWER
 from widths import Widths
 
 import onnx
 
-# The mean square of a rounding error, in squared steps.
-ERROR_POWER = 1 / 12
 # More roundings than this are measured a few neighbours at a time.
 MOST_MEASURED = 160
 # A few samples can miss a rounding's harm, so this share of the noise is dealt out by the estimates.
@@ -39,19 +40,15 @@ class Source:
 
 
 def sources(
-    model: onnx.ModelProto,
-    layers: list[Layer],
-    form: Form,
-    widths: Widths,
-    ranges: Ranges,
-    powers: dict[str, float],
-    samples: list[list[Json]],
+    model: onnx.ModelProto, layout: Layout, form: Form, seen: Calibration, plan: Json, samples: list[list[Json]]
 ) -> list[Json]:
     """Each has its `noise`, its `tensors`, which a layer's weights have none of, and its `nodes`."""
-    of_weights = [estimate_for_weights(layer, form, powers) for layer in layers]
+    layers = layout.layers
+    ranges = layout.ranges
+    of_weights = [estimate_for_weights(layer, form, seen, "correct_biases" in plan["steps"]) for layer in layers]
     results = [layer.result for layer in layers]
     names = [layer.node.name for layer in layers]
-    found = estimated(model.graph, form, widths, ranges, powers)
+    found = estimated(model.graph, form, layout.widths, ranges, seen.powers)
     size = max(-(-len(found) // MOST_MEASURED), 1)
     runs = [found[start : start + size] for start in range(0, len(found), size)]
     measured = sensitivity.measure(model, [[name for it in run for name in it.used] for run in runs], ranges, samples)
@@ -88,10 +85,15 @@ def estimated(
     return found
 
 
-def estimate_for_weights(layer: Layer, form: Form, powers: dict[str, float]) -> float:
+def estimate_for_weights(layer: Layer, form: Form, seen: Calibration, corrects_biases: bool) -> float:
     kernels = layer.kernels()
     of_a_result = float(np.mean(rounding.scales_of(kernels, form) ** 2)) * ERROR_POWER * kernels[0, 0].size
-    return share_of(of_a_result * powers.get(layer.source, 0.0), powers.get(layer.result, 0.0))
+    power = seen.powers.get(layer.source, 0.0)
+    channels = seen.channels.get((layer.source, layer.is_convolution))
+    if corrects_biases and channels is not None:
+        # What the errors make of the average input is in the bias.
+        power = float(channels.variances(power).mean())
+    return share_of(of_a_result * power, seen.powers.get(layer.result, 0.0))
 
 
 def error_power(bounds: tuple[float, float]) -> float:

@@ -2,9 +2,10 @@
 
 Request: `model`, a file; `precision`; `form`, the provider's `Quantization`; `saturates_int8`, whether it is for a CPU
 without VNNI; `fixed_dims`, the sizes to write into its inputs; `samples`, the input tensors of each run to calibrate
-on; `sample_names`, what to call each; `by_channel`, whether to look at channels too; `study`, a folder for the prepared
-model and its calibration, which an earlier call may have filled; and `job`. That has a `plan` with its `output` file,
-and `checks`, whether to run that once. Or it has `ranked`, a plan whose sources of noise are wanted.
+on; `sample_names`, what to call each; `has_real_samples`, without which only ranges are worth finding; `study`, a
+folder for the prepared model and its calibration, which an earlier call may have filled; and `job`. That has a `plan`
+with its `output` file, and `checks`, whether to run that once. Or it has `ranked`, a plan whose sources of noise are
+wanted.
 
 Answer: those sources. Or for the plan, `has_attention` and `notes`, a sentence for each way in which it isn't what was
 asked for; null if a step of the plan finds nothing to do.
@@ -82,18 +83,16 @@ def prepare(request: Json) -> tuple[onnx.ModelProto, Study]:
     if form.wide_activations and request["precision"] == "int8":
         study.notes.append("Its activations have 16 bits, as in w8a16: the provider takes no such model at 8.")
     model = preparation.for_quantizing(model, form, study.notes)
-    study.seen = calibrate(model, request["samples"], layers_of(model.graph, set()) if request["by_channel"] else [])
+    layers = layers_of(model.graph, set()) if request["has_real_samples"] else None
+    study.seen = calibrate(model, request["samples"], layers)
     return model, study
 
 
 def rank(model: onnx.ModelProto, study: Study, request: Json) -> list[Json]:
     form = Form.of(request, study.has_attention)
-    layout = qdq.lay_out(model.graph, form, study.seen, request["job"]["ranked"], [])
-    if layout is None:
-        return []
-    return noise.sources(
-        model, layout.layers, form, layout.widths, layout.ranges, study.seen.powers, request["samples"]
-    )
+    plan = request["job"]["ranked"]
+    layout = qdq.lay_out(model.graph, form, study.seen, plan, [])
+    return [] if layout is None else noise.sources(model, layout, form, study.seen, plan, request["samples"])
 
 
 def make_variant(model: onnx.ModelProto, study: Study, plan: Json, request: Json) -> Json | None:

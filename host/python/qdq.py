@@ -15,6 +15,7 @@ from evening import Evener
 from exchange import Json, Refusal
 from form import Form
 from graphs import MATRIX_PRODUCTS, float_constants, producers_of, without_weights
+from guards import guard_float_layers
 from layers import Layer, layers_of
 from masks import Ranges
 from onnxruntime import quantization
@@ -152,6 +153,7 @@ def run_quantizer(model: onnx.ModelProto, form: Form, config: Any, ranges: Range
     if form.products_only and not form.wide_activations:
         quantize_biases(model.graph, quantizer)
     quantizer.quantize_model()
+    guard_float_layers(quantizer.model.model.graph)
     quantizer.model.topological_sort()
     return quantizer.model.model
 

@@ -9,6 +9,7 @@ from calibration import Sample, read_sample, session_options
 from exchange import Json, step
 from graphs import replace_input
 from masks import Ranges
+from trimming import STEPS
 
 import onnx
 from onnx import helper, numpy_helper
@@ -22,7 +23,7 @@ MOST_SAMPLES = 3
 
 def step_of(bounds: tuple[float, float]) -> float:
     low, high = bounds
-    return (max(high, 0) - min(low, 0)) / 255
+    return (max(high, 0) - min(low, 0)) / STEPS
 
 
 def measure(model: onnx.ModelProto, groups: list[list[str]], ranges: Ranges, samples: list[list[Json]]) -> list[float]:

@@ -65,13 +65,15 @@ def results_of(graph: onnx.GraphProto, names: set[str]) -> set[str]:
 def choose_ranges(graph: onnx.GraphProto, seen: Calibration, form: Form, widths: Widths, trims: bool) -> Ranges:
     # The quantiser takes a Clip out, and leaves the clipping to the range.
     clipped = {node.output[0] for node in graph.node if node.op_type == "Clip"}
-    ends = {value.name for value in [*graph.input, *graph.output]}
+    # An application reads the extremes of a result, and may give any input.
+    outer = {value.name for value in [*graph.input, *graph.output]}
+    ends = {name for group in scale_groups(graph, set(seen.ranges)) if outer.intersection(group) for name in group}
     ranges = dict(seen.ranges)
     for name, (low, high) in seen.ranges.items():
         if widths.bits(name, form) == 16 and name not in clipped:
             ranges[name] = (low * HEADROOM, high * HEADROOM)
         elif trims and name not in ends and widths.bits(name, form) == 8:
-            ranges[name] = seen.usual_ranges[name]
+            ranges[name] = seen.trimmed.get(name, (low, high))
     return ranges
 
 

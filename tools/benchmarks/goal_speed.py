@@ -2,7 +2,7 @@
 
 The model has fixed shapes, and the samples are .npz files of those shapes. A fifth of them is kept from both tools, and
 plain ONNX Runtime scores both results on it. wmk gets the rest, and shares it out by itself. NNCF gets as many to
-calibrate and to validate on as wmk calibrated and searched on. See `nncf_goal.py` for what to install.
+calibrate and to validate on as wmk calibrated on and held out. See `nncf_goal.py` for what to install.
 """
 
 import argparse
@@ -35,7 +35,7 @@ def run(command: Command) -> str:
     after = os.times()
     busy = after.children_user + after.children_system - before.children_user - before.children_system
     seconds = time.perf_counter() - started
-    return f"exit {process.returncode}, {seconds:.0f} s, {busy:.0f} s of CPU time, {peak * 1024 / 1e6:.0f} MB"
+    return f"exit {process.returncode}, {seconds:.1f} s, {busy:.1f} s of CPU time, {peak * 1024 / 1e6:.0f} MB"
 
 
 def share_above_8_bits(path: Path) -> float:
@@ -89,7 +89,7 @@ def main() -> None:
         def report(tool: str, cost: str) -> None:
             result = results[tool]
             figures = (
-                f"{share_above_8_bits(result):.1%} of MACs above 8 bits, {sqnr_db(given.model, result, unseen):.1f} dB"
+                f"{share_above_8_bits(result):.2%} of MACs above 8 bits, {sqnr_db(given.model, result, unseen):.1f} dB"
             )
             print(f"{tool}: {cost}, {figures}", flush=True)
 
@@ -117,7 +117,7 @@ def main() -> None:
         report("wmk", run([*fix, *paths]))
         [quantized] = json.loads((work / "fix.json").read_text())["fix"]["quantized"]
         calibration = folder_of(files[: quantized["calibration_samples"]], work / "calibration")
-        validation = folder_of(files[-quantized["search_samples"] :], work / "validation")
+        validation = folder_of(files[-len(quantized["held_out_samples"]) :], work / "validation")
         peer: Command = [
             sys.executable,
             Path(__file__).with_name("nncf_goal.py"),

@@ -199,6 +199,9 @@ fn improve(fixer: &Fixer, all: &mut [(Fixed, String)], variants: &[Variant], rep
             |label: &str| variants.iter().any(|it| it.label == label && it.workload.model.name == file.model.name);
         let judgements = report.profiles.iter().filter(|profile| is_own(&profile.label)).flat_map(|it| &it.accuracy);
         let judgements = Vec::from_iter(judgements);
+        if let Some(tuned) = file.tuned.as_mut().filter(|_| fixer.is_judged_on_cpu_at_the_end()) {
+            tuned.report.held_out = judgements.first().map(|&accuracy| accuracy.clone());
+        }
         is_finer |= fix::try_again(fixer, file, &judgements)?;
     }
     Ok(is_finer)

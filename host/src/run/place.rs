@@ -104,6 +104,11 @@ impl<'a> Place<'a> {
         self.machine.facts().host.as_deref()
     }
 
+    /// Its options aside.
+    pub fn is_same(&self, other: &Place) -> bool {
+        self.label == other.label && self.hardware() == other.hardware()
+    }
+
     /// The emulator that plays its chip, if the plugin has one.
     pub fn emulator(&self) -> Option<Self> {
         let mut emulator = Self::of_provider(self.machine, self.plugin, DeviceKind::Emulator);

@@ -101,6 +101,51 @@ fn a_cpu_gets_float_by_its_profile_and_a_goal_beyond_reach_says_how_near_it_came
 }
 
 #[test]
+fn an_easy_goal_takes_one_trial_and_is_still_judged_on_held_out_samples() {
+    let sandbox = with_samples(128);
+    let fix = |db: u32| sandbox.run(&format!("fix {INT8} --ep cpu --min-sqnr {db} --save out.onnx")).exits(0).json();
+    let easy = fix(3);
+    let quantized = &easy["fix"]["quantized"][0];
+    assert_eq!((items(&quantized["trials"]).len(), &quantized["search_samples"]), (1, &11.into()), "{quantized}");
+    assert_eq!(quantized["held_out"]["samples"], 32);
+    assert!(sqnr_on_others(&sandbox, "out.onnx") > 3.0);
+    assert_eq!(fix(28)["fix"]["quantized"][0]["search_samples"], 32);
+}
+
+#[test]
+fn trimmed_ranges_gain_where_one_value_in_millions_is_large() {
+    const SIZE: u64 = 1 << 21;
+    let sandbox = with_python();
+    let mut net = Builder::new("tail");
+    let x = net.input("x", ElementType::F32, dims![1, 1, SIZE]);
+    let one = net.floats("one", &[1, 1, 1], &[1.0]);
+    let x = net.node("Exp", "/Exp", &[&x]);
+    let x = net.node("Conv", "/Conv", &[&x, &one]);
+    let y = net.node("Tanh", "/Tanh", &[&x]);
+    net.output(&y, ElementType::F32, dims![1, 1, SIZE]);
+    net.save(sandbox.path("net.onnx")).unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    for (folder, index) in ["samples", "others"].into_iter().flat_map(|it| (0..2).map(move |index| (it, index))) {
+        let mut values = Vec::from_iter((0..SIZE).map(|_| -2.0 * random.f32()));
+        values[0] = 0.7;
+        sandbox.write(format!("{folder}/{index}.npy"), npy(&[1, 1, SIZE], &values));
+    }
+    let report = sandbox.run(&format!("fix {INT8} --ep cpu --keep Exp=fp32 --save out.onnx")).exits(0).json();
+    let steps = items(&report["fix"]["steps"]);
+    assert!(steps.iter().any(|step| step["code"] == "trim_ranges" && step["kept"] == true), "{steps:?}");
+    assert!(sqnr_on_others(&sandbox, "out.onnx") > steps[0]["sqnr_db"].as_f64().unwrap() + 0.5, "{steps:?}");
+}
+
+#[test]
+fn a_lone_layer_that_is_kept_in_float_runs_in_float() {
+    let sandbox = with_samples(8);
+    let report = sandbox.run(&format!("perf {INT8} {QUICK} --profile --keep weak=fp32")).exits(0).json();
+    let is_weak = |row: &&Value| names(&row["source_nodes"]).contains(&"/weak/Gemm");
+    let rows = &report["profiles"][0]["operators"];
+    assert_eq!(items(rows).iter().find(is_weak).unwrap()["precision"], "fp32", "{rows}");
+}
+
+#[test]
 fn an_sqnr_that_is_met_passes_although_wmk_would_call_the_answers_wrong() {
     let sandbox = with_samples(64);
     let report = sandbox.run(&format!("fix {INT8} --ep cpu --min-sqnr 3 --save out.onnx")).exits(0).json();

@@ -175,7 +175,7 @@ pub fn reference_for<'a>(environment: &'a Environment, variant: &Variant<'a>) ->
         Some(_) => Place::of_provider(variant.place.machine, variant.place.plugin, DeviceKind::Cpu),
         None => providers::require_baseline(environment)?,
     };
-    let is_baseline = variant.place.label == baseline.label && variant.place.hardware() == baseline.hardware();
+    let is_baseline = variant.place.is_same(&baseline);
     let model = &variant.workload.model;
     let (name, workload) = match model.derived_from.as_ref().filter(|_| !model.is_own_reference) {
         Some(original) => {

@@ -68,6 +68,11 @@ impl<'a> Scorer<'a> {
         })
     }
 
+    /// For a caller that has to wait for its first candidate anyway.
+    pub fn run_reference(&self) -> Result<()> {
+        self.expected().map(drop)
+    }
+
     fn sampler(&self) -> Sampler<'_> {
         Sampler::new(self.environment, &self.reference)
     }

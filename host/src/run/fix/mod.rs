@@ -29,7 +29,7 @@ pub use self::tuning::try_again;
 pub use super::compile::kept as keep_compiled;
 use super::models::ModelOptions;
 use super::variants::Demands;
-use super::{Environment, Place, Variant, Workload};
+use super::{Environment, Place, Variant, Workload, providers};
 use crate::store::model::Model;
 use crate::store::named::NamedModel;
 
@@ -122,7 +122,7 @@ impl<'a> Fixer<'a> {
         let folds = self.tunes(model, inputs).then(|| tuning::folds(self, model, inputs)).transpose()?;
         let mut fixed = Search::begin(self, model, inputs, stem)?.run()?;
         for (file, folds) in fixed.files.iter_mut().zip(folds.into_iter().cycle()) {
-            if let Some((model, tuned)) = tuning::tune(self, folds, f64::MIN, file)? {
+            if let Some((model, tuned)) = tuning::tune(self, folds, None, file)? {
                 file.replace(model, tuned);
             }
             let on_cpu = file.tuned.as_ref().and_then(|tuned| tuned.report.held_out.clone());
@@ -140,6 +140,12 @@ impl<'a> Fixer<'a> {
     /// A CPU takes any model whole.
     fn has_only_cpus(&self) -> bool {
         self.places.iter().all(|place| place.device == DeviceKind::Cpu)
+    }
+
+    /// Whether the final check is the very judgement on the CPU that a quantised model needs, so that one serves both.
+    pub fn is_judged_on_cpu_at_the_end(&self) -> bool {
+        let is_baseline = |place: &Place| providers::baseline(self.environment).is_some_and(|cpu| place.is_same(&cpu));
+        !self.goals.is_empty() && matches!(self.places, [place] if is_baseline(place) && place.options.is_empty())
     }
 
     /// For a part, which is not cut again.

@@ -8,7 +8,7 @@ use wmk_analysis::accuracy::{Goal, worst};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::{InputOptions, Variety};
 use wmk_analysis::report::{Accuracy, CostSource, FixStep, Profile, Quantized, StepCode, Trial};
-use wmk_analysis::units::{percent, plural};
+use wmk_analysis::units::percent;
 
 use super::standing::{Change, Checked};
 use super::{File, Fixer, costs};
@@ -18,7 +18,7 @@ use crate::run::quantise::goal::Search;
 use crate::run::quantise::{Folds, Quantiser, Score};
 use crate::run::variants::{self, Demands};
 use crate::store::model::Model;
-use crate::store::model::derivation::Recipe;
+use crate::store::model::derivation::{Plan, Recipe};
 use crate::store::model::inputs::{self, preprocess, samples};
 use crate::store::named::NamedModel;
 use crate::system::cleanup::Scratch;
@@ -28,6 +28,8 @@ use crate::system::console;
 const MOST_RETRIES: usize = 3;
 /// A result that misses on held-out samples is followed by one that is this much better, beyond what it lacked.
 const SECOND_TRY_DB: f64 = 2.0;
+/// A first look takes one in this many of the search's samples.
+const GLANCE_AT_ONE_IN: usize = 3;
 
 /// Refuses goals that the samples can't show.
 pub fn folds(fixer: &Fixer, model: &Arc<Model>, inputs: &InputOptions) -> Result<Folds> {
@@ -54,8 +56,13 @@ pub struct Tuned {
     pub raised: Vec<String>,
     /// Those that were not held out before. The first judges this result.
     folds: Folds,
-    /// On the search's samples.
-    sqnr_db: f64,
+    plan: Plan,
+}
+
+/// A result that fell short on held-out samples.
+pub struct Miss {
+    plan: Plan,
+    lack_db: f64,
 }
 
 impl Tuned {
@@ -68,26 +75,25 @@ impl Tuned {
 /// Quantises `file` more finely if it has missed a goal in one of the `judgements`, and unseen samples are left to
 /// judge that on. Returns whether it did.
 pub fn try_again(fixer: &Fixer, file: &mut File, judgements: &[&Accuracy]) -> Result<bool> {
-    let Some(Tuned { folds, sqnr_db, .. }) = file.tuned.as_ref().filter(|it| it.folds.held_out.len() > 1) else {
+    let Some(Tuned { folds, plan, .. }) = file.tuned.as_ref().filter(|it| it.folds.held_out.len() > 1) else {
         return Ok(false);
     };
     let pairs = || judgements.iter().flat_map(|accuracy| fixer.goals.iter().map(move |goal| (goal, accuracy)));
-    let Some(miss) = pairs().find_map(|(goal, accuracy)| goal.judge(accuracy).err()) else { return Ok(false) };
-    console::note(&format!("On held-out samples, {miss}. A finer result will be judged on others."));
+    let Some(how) = pairs().find_map(|(goal, accuracy)| goal.judge(accuracy).err()) else { return Ok(false) };
+    console::note(&format!("On held-out samples, {how}. A finer result will be judged on others."));
     let lack = |(goal, accuracy): (&Goal, &&Accuracy)| match (goal, worst(&accuracy.outputs).and_then(|it| it.sqnr_db))
     {
         (Goal::Sqnr(least), Some(db)) => least - db,
         _ => 0.0,
     };
-    let least_db = sqnr_db + pairs().map(lack).fold(0.0, f64::max) + SECOND_TRY_DB;
+    let miss = Miss { plan: plan.clone(), lack_db: pairs().map(lack).fold(0.0, f64::max) };
     let folds = Folds { held_out: folds.held_out[1..].to_vec(), ..folds.clone() };
-    // The same result on other samples would be a second throw of the dice.
-    let finer = tune(fixer, folds, least_db, file)?.filter(|(_, finer)| finer.sqnr_db > *sqnr_db);
+    let finer = tune(fixer, folds, Some(&miss), file)?;
     Ok(finer.map(|(model, tuned)| file.replace(model, tuned)).is_some())
 }
 
-/// The result has `least_db` on the search's samples, if it can. None for a part that is meant for the CPU.
-pub fn tune(fixer: &Fixer, folds: Folds, least_db: f64, file: &File) -> Result<Option<(Arc<Model>, Tuned)>> {
+/// None for a part that is meant for the CPU, and if nothing is finer than the `miss`.
+pub fn tune(fixer: &Fixer, folds: Folds, miss: Option<&Miss>, file: &File) -> Result<Option<(Arc<Model>, Tuned)>> {
     let (Some(inputs), Some(checked)) = (&file.inputs, &file.checked) else { return Ok(None) };
     let draft = &checked.draft;
     let demands = Demands::of(&fixer.places[0], fixer.source.precision);
@@ -101,11 +107,6 @@ pub fn tune(fixer: &Fixer, folds: Folds, least_db: f64, file: &File) -> Result<O
         ([], _) => quantiser.scorer_of(quantiser.derivation.samples.clone())?,
         (positions, _) => quantiser.scorer(positions)?,
     };
-    console::note(&format!(
-        "Measuring ways to quantise {}, on {}",
-        draft.name,
-        plural(scorer.samples.len() as u64, "sample")
-    ));
     let has_float = !checked.profiles.iter().any(is_quantized_only);
     let search = Search {
         quantiser,
@@ -114,19 +115,30 @@ pub fn tune(fixer: &Fixer, folds: Folds, least_db: f64, file: &File) -> Result<O
         weights,
         has_float,
         refused: BTreeSet::new(),
-        least_db,
+        least_db: f64::MIN,
         sources: Vec::new(),
         scores: Vec::new(),
     };
     let mut tuner = Tuner { fixer, search, checked, inputs };
-    let free = tuner.search.best_free()?;
+    let few = glance_at(fixer, &folds).filter(|_| miss.is_none()).map(|few| quantiser.scorer(&few)).transpose()?;
+    let ample = few.map(|few| tuner.search.glance(few)).transpose()?.flatten();
+    let free = ample.map_or_else(|| tuner.search.best_free(), Ok)?;
+    let missed = miss.map(|miss| tuner.search.measure(&miss.plan)).transpose()?.flatten();
+    if let Some((miss, missed)) = miss.zip(missed.as_ref()) {
+        tuner.search.least_db = missed.sqnr_db() + miss.lack_db + SECOND_TRY_DB;
+    }
     let costs = match tuner.search.suffices(&free) {
         true => CostSource::Macs,
         false => costs::refine(&mut tuner.search.weights, fixer, quantiser, &prepared, checked)?,
     };
     let (score, model) = tuner.whole_result(&free)?;
+    // The same result on other samples would be a second throw of the dice.
+    if missed.is_some_and(|missed| score.sqnr_db() <= missed.sqnr_db()) {
+        return Ok(None);
+    }
     let judge = folds.held_out.first().map(|fold| quantiser.scorer(fold)).transpose()?;
-    let judged = judge.as_ref().map(|judge| quantiser.score(judge, &score.plan, None)).transpose()?;
+    let judge_now = judge.as_ref().filter(|_| !fixer.is_judged_on_cpu_at_the_end());
+    let judged = judge_now.map(|judge| quantiser.score(judge, &score.plan, None)).transpose()?;
     let files = judge.iter().flat_map(|judge| &judge.samples).flat_map(|sample| &sample.file);
     let report = Quantized {
         component: draft.component.clone(),
@@ -139,7 +151,15 @@ pub fn tune(fixer: &Fixer, folds: Folds, least_db: f64, file: &File) -> Result<O
     };
     let raised = tuner.raised(&score, &model);
     let steps = tuner.steps(&free, &score, &raised);
-    Ok(Some((model, Tuned { report, steps, raised, folds, sqnr_db: score.sqnr_db() })))
+    Ok(Some((model, Tuned { report, steps, raised, folds, plan: score.plan })))
+}
+
+/// The few samples that may show a goal to be easy. None unless a CPU has the last word, since other places lose more,
+/// and unless samples are left for a second try. Nor do answers that agree show how near they came to changing.
+fn glance_at(fixer: &Fixer, folds: &Folds) -> Option<Vec<usize>> {
+    let wants_sqnr_alone = !fixer.goals.is_empty() && fixer.goals.iter().all(|goal| matches!(goal, Goal::Sqnr(_)));
+    let can_glance = wants_sqnr_alone && fixer.has_only_cpus() && folds.held_out.len() > 1;
+    can_glance.then(|| folds.search.iter().copied().step_by(GLANCE_AT_ONE_IN).collect())
 }
 
 fn is_quantized_only(profile: &Profile) -> bool {
@@ -174,7 +194,8 @@ impl Tuner<'_> {
         if self.objection(&model)?.is_none() {
             return Ok((free.clone(), model));
         }
-        let plain = self.search.scores[0].clone();
+        let plain = self.search.measure(&self.search.quantiser.kept)?;
+        let plain = plain.ok_or_else(|| Error::failed("the quantiser made nothing"))?;
         self.saved_form(&plain).map(|model| (plain, model))
     }
 
@@ -216,35 +237,41 @@ impl Tuner<'_> {
     }
 
     fn steps(&self, free: &Score, kept: &Score, raised: &[String]) -> Vec<FixStep> {
-        let step = |code: StepCode, score: &Score, message: String| FixStep {
+        let step = |code: StepCode, sqnr_db: Option<f64>, message: String| FixStep {
             kept: code == StepCode::Quantize || kept.plan.steps.contains(&code),
             code,
             component: self.checked.draft.component.clone(),
-            sqnr_db: self.search.describe(score).sqnr_db,
+            sqnr_db,
             message,
             ..FixStep::default()
         };
-        let scores = &self.search.scores;
-        let with = |steps: &[StepCode]| scores.iter().find(|score| score.plan.steps == steps);
+        let sqnr_with = |steps: &[StepCode]| {
+            let score = self.search.scores.iter().find(|score| score.plan.steps == steps)?;
+            self.search.describe(score).sqnr_db
+        };
         let precision = self.fixer.source.precision;
-        let mut steps = vec![step(StepCode::Quantize, &scores[0], format!("to {precision}"))];
+        let mut steps = vec![step(StepCode::Quantize, sqnr_with(&[]), format!("to {precision}"))];
         // Each free step is shown on top of the earlier ones that were kept.
         let mut so_far = Vec::new();
-        for code in [StepCode::CorrectBiases, StepCode::EvenChannels, StepCode::TrimRanges] {
+        for code in [StepCode::CorrectBiases, StepCode::TrimRanges, StepCode::EvenChannels] {
             let tried = [&so_far[..], std::slice::from_ref(&code)].concat();
+            let is_kept = kept.plan.steps.contains(&code);
             // Where the plain one won, a step has to beat that.
-            let before = if kept.plan.steps.is_empty() { scores.first() } else { with(&so_far) };
-            if let (Some(before), Some(after)) = (before, with(&tried)) {
-                steps.push(step(code.clone(), after, format!("{:+.1} dB", after.sqnr_db() - before.sqnr_db())));
+            let before = sqnr_with(if kept.plan.steps.is_empty() { &[] } else { &so_far });
+            let after = sqnr_with(&tried);
+            let gain = after.zip(before).map(|(after, before)| format!("{:+.1} dB", after - before));
+            if is_kept || after.is_some() {
+                steps.push(step(code.clone(), after, gain.unwrap_or_default()));
             }
-            if kept.plan.steps.contains(&code) || code == StepCode::CorrectBiases {
+            if is_kept || code == StepCode::CorrectBiases {
                 so_far = tried;
             }
         }
         if kept.plan.steps == free.plan.steps && kept.plan != free.plan {
-            let share = percent(self.search.describe(kept).raised_macs_share);
+            let Trial { raised_macs_share, sqnr_db, .. } = self.search.describe(kept);
+            let share = percent(raised_macs_share);
             let message = format!("{:+.1} dB, with {share} of the work at more bits", kept.sqnr_db() - free.sqnr_db());
-            steps.push(FixStep { kept: true, nodes: raised.to_vec(), ..step(StepCode::RaiseLayers, kept, message) });
+            steps.push(FixStep { kept: true, nodes: raised.to_vec(), ..step(StepCode::RaiseLayers, sqnr_db, message) });
         }
         steps
     }

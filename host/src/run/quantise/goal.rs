@@ -22,6 +22,8 @@ use crate::system::console;
 const MARGIN_DB: f64 = 3.0;
 /// And this many standard deviations under the changed answers that the goal allows.
 const MARGIN_OF_ANSWERS: f64 = 1.3;
+/// This far above its goal, a result on a few samples will most likely hold on others.
+const AMPLE_DB: f64 = 3.0;
 /// Halving ends once it could save less than this share of the cost, and of the rungs.
 const FINE_ENOUGH: (f64, f64) = (0.015, 0.07);
 /// Beyond this share of its cost in float, a model isn't quantised.
@@ -56,8 +58,20 @@ pub struct Search<'a> {
     pub scores: Vec<Score>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    /// Tries all the free steps at once, on a `few` samples. If that meets the goals amply, the search is over.
+    pub fn glance(&mut self, few: Scorer<'a>) -> Result<Option<Score>> {
+        let score = self.quantiser.fullest_free_score(&few)?.filter(|score| is_ample(self.goals, score));
+        if let Some(score) = &score {
+            self.scorer = few;
+            self.scores = vec![score.clone()];
+        }
+        Ok(score)
+    }
+
     pub fn best_free(&mut self) -> Result<Score> {
+        let count = plural(self.scorer.samples.len() as u64, "sample");
+        console::note(&format!("Measuring ways to quantise {}, on {count}", self.quantiser.derivation.source.name));
         self.scores = self.quantiser.free_scores(&self.scorer, |score| self.announce(score))?;
         best_free(&self.scores).cloned().ok_or_else(|| Error::failed("the quantiser made nothing"))
     }
@@ -123,7 +137,7 @@ impl Search<'_> {
             && !source.nodes.iter().chain(&source.tensors).any(is_refused)
     }
 
-    fn measure(&mut self, plan: &Plan) -> Result<Option<Score>> {
+    pub fn measure(&mut self, plan: &Plan) -> Result<Option<Score>> {
         if let Some(known) = self.scores.iter().find(|score| score.plan == *plan) {
             return Ok(Some(known.clone()));
         }
@@ -171,6 +185,10 @@ fn is_nearer(goals: &[Goal], least_db: f64, raised: &Score, base: &Score) -> boo
         true => raised.sqnr_db() > base.sqnr_db(),
         false => share(raised) > share(base),
     }
+}
+
+fn is_ample(goals: &[Goal], score: &Score) -> bool {
+    goals.iter().all(|goal| matches!(*goal, Goal::Sqnr(db) if score.sqnr_db() >= db + AMPLE_DB))
 }
 
 fn has_margin(goal: &Goal, score: &Score) -> bool {

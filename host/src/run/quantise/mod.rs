@@ -12,7 +12,8 @@ use wmk_analysis::accuracy::worst;
 use wmk_analysis::error::Result;
 use wmk_analysis::graph::{self, Topology};
 use wmk_analysis::inputs::{InputOptions, Variety};
-use wmk_analysis::report::{Accuracy, StepCode};
+use wmk_analysis::report::Accuracy;
+use wmk_analysis::report::StepCode::{self, CorrectBiases, EvenChannels, TrimRanges};
 
 pub use self::advice::try_advice;
 pub use self::folds::Folds;
@@ -25,6 +26,14 @@ use crate::store::model::{Model, Precision};
 use crate::store::named::NamedModel;
 use crate::system::cleanup::Scratch;
 
+/// Two steps may help only together, as in ResNet-50, or one may undo some of the other's gain.
+const FREE_STEPS: [&[StepCode]; 5] = [
+    &[],
+    &[CorrectBiases],
+    &[CorrectBiases, TrimRanges],
+    &[CorrectBiases, EvenChannels],
+    &[CorrectBiases, TrimRanges, EvenChannels],
+];
 /// A smaller gain may be chance, and isn't worth a step.
 const LEAST_GAIN_DB: f64 = 0.2;
 /// Without a goal, each plan is measured on as many samples as make this many multiply-accumulates, within these bounds.
@@ -87,7 +96,7 @@ impl<'a> Quantiser<'a> {
     /// For the samples at these positions.
     pub fn scorer(&self, positions: &[usize]) -> Result<Scorer<'a>> {
         let options = InputOptions { selection: Some(positions.to_vec()), ..self.original.options.clone() };
-        let folder = self.scratch.folder(&format!("from-{}", positions.first().unwrap_or(&0)))?;
+        let folder = self.scratch.folder(&format!("{}-from-{}", positions.len(), positions.first().unwrap_or(&0)))?;
         self.scorer_of(samples::prepare(&self.derivation.source, &options, Variety::JUDGED, &folder)?)
     }
 
@@ -107,6 +116,8 @@ impl<'a> Quantiser<'a> {
     /// The answer is cached, so that a search resumes. None if one of the plan's steps has nothing to do.
     pub fn score(&self, scorer: &Scorer, plan: &Plan, next: Option<&Plan>) -> Result<Option<Score>> {
         self.environment.cache.answer(&self.derivation.key(Kind::Accuracy, &(plan, &scorer.identity)), || {
+            self.derivation.order(plan)?;
+            scorer.run_reference()?;
             let Some(trial) = self.derivation.trial(plan, next)? else { return Ok(None) };
             let accuracy = scorer.score(&trial.path)?;
             let bits = if self.derivation.recipe.precision == Precision::W8a16 { 16 } else { 8 };
@@ -115,21 +126,24 @@ impl<'a> Quantiser<'a> {
         })
     }
 
-    /// Measures the steps that cost next to nothing at run time, each on top of the earlier ones that help, and shows
-    /// each score to `seen`. The plain one comes first.
+    /// Measures the steps that cost next to nothing at run time, and shows each score to `seen`. The plain one is first.
     pub fn free_scores(&self, scorer: &Scorer, mut seen: impl FnMut(&Score)) -> Result<Vec<Score>> {
-        use StepCode::{CorrectBiases, EvenChannels, TrimRanges};
-        let plan = |steps: &[StepCode]| Plan { steps: steps.to_vec(), ..self.kept.clone() };
-        let plans = [plan(&[]), plan(&[CorrectBiases]), plan(&[CorrectBiases, EvenChannels])];
+        let plans = self.free_plans();
         let mut scores = Vec::new();
         for (index, plan) in plans.iter().enumerate() {
             scores.extend(self.score(scorer, plan, plans.get(index + 1))?.inspect(&mut seen));
         }
-        let is_evened = best_free(&scores).is_some_and(|best| best.plan.steps.contains(&EvenChannels));
-        let mut trimmed = plans[1 + usize::from(is_evened)].clone();
-        trimmed.steps.push(TrimRanges);
-        scores.extend(self.score(scorer, &trimmed, None)?.inspect(&mut seen));
         Ok(scores)
+    }
+
+    /// Measures only the plan with all the free steps that have something to do.
+    pub fn fullest_free_score(&self, scorer: &Scorer) -> Result<Option<Score>> {
+        let mut trimming = self.free_plans().into_iter().rev().filter(|plan| plan.steps.contains(&TrimRanges));
+        trimming.find_map(|plan| self.score(scorer, &plan, None).transpose()).transpose()
+    }
+
+    fn free_plans(&self) -> [Plan; FREE_STEPS.len()] {
+        FREE_STEPS.map(|steps| Plan { steps: steps.to_vec(), ..self.kept.clone() })
     }
 
     /// Generated inputs say nothing of which steps help, so they get none. Nor does a language model, whose one phase

@@ -174,9 +174,11 @@ impl<'a> Derivation<'a> {
         Ok(self.made(plan).flatten())
     }
 
-    fn order(&self, plan: &Plan) -> Result<()> {
-        self.collect()?;
-        if self.made(plan).is_none() {
+    /// Has the script begin a trial, unless it has before. Returns without waiting for that one.
+    pub fn order(&self, plan: &Plan) -> Result<()> {
+        let is_ordered = self.ordered.borrow().as_ref().is_some_and(|(ordered, _)| ordered == plan);
+        if !is_ordered && self.made(plan).is_none() {
+            self.collect()?;
             let path = self.scratch.path().join(format!("trial-{}.onnx", self.trials.borrow().len()));
             // Trials come in numbers, and share one calibration.
             let study = self.study.get().map_or(self.scratch.path(), PathBuf::as_path);
@@ -300,7 +302,7 @@ impl<'a> Derivation<'a> {
         request["precision"] = precision.to_string().into();
         request["samples"] = json!(Vec::from_iter(usable.iter().map(|sample| &sample.tensors)));
         request["sample_names"] = usable.iter().map(name).collect();
-        request["by_channel"] = self.has_real_samples().into();
+        request["has_real_samples"] = self.has_real_samples().into();
         request["study"] = json!(study.map(Path::to_string_lossy));
         request["job"] = job;
         request

@@ -14,7 +14,7 @@ use super::{Python, Tool};
 use crate::store::fetch;
 use crate::system::{console, os};
 
-const SCRIPTS: [(&str, &str); 27] = [
+const SCRIPTS: [(&str, &str); 30] = [
     ("builder.py", include_str!("../../../python/builder.py")),
     ("calibration.py", include_str!("../../../python/calibration.py")),
     ("copies.py", include_str!("../../../python/copies.py")),
@@ -23,6 +23,7 @@ const SCRIPTS: [(&str, &str); 27] = [
     ("export.py", include_str!("../../../python/export.py")),
     ("form.py", include_str!("../../../python/form.py")),
     ("graphs.py", include_str!("../../../python/graphs.py")),
+    ("guards.py", include_str!("../../../python/guards.py")),
     ("infinities.py", include_str!("../../../python/infinities.py")),
     ("layers.py", include_str!("../../../python/layers.py")),
     ("masks.py", include_str!("../../../python/masks.py")),
@@ -36,11 +37,13 @@ const SCRIPTS: [(&str, &str); 27] = [
     ("precision.py", include_str!("../../../python/precision.py")),
     ("preparation.py", include_str!("../../../python/preparation.py")),
     ("preprocess.py", include_str!("../../../python/preprocess.py")),
+    ("probes.py", include_str!("../../../python/probes.py")),
     ("qdq.py", include_str!("../../../python/qdq.py")),
     ("quantizer.py", include_str!("../../../python/quantizer.py")),
     ("rounding.py", include_str!("../../../python/rounding.py")),
     ("saturation.py", include_str!("../../../python/saturation.py")),
     ("sensitivity.py", include_str!("../../../python/sensitivity.py")),
+    ("trimming.py", include_str!("../../../python/trimming.py")),
     ("widths.py", include_str!("../../../python/widths.py")),
 ];
 

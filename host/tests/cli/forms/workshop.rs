@@ -80,7 +80,7 @@ impl Workshop {
             "model": "net.onnx",
             "job": job(&[]),
             "study": null,
-            "by_channel": true,
+            "has_real_samples": true,
             "fixed_dims": {},
             "precision": precision,
             "form": manifest.provider.unwrap().quantization,

@@ -20,7 +20,7 @@ pub fn steps(document: &mut Document, fix: &Fix) {
             true => "identical outputs".to_owned(),
             false => format!("outputs at {db:.1} dB"),
         });
-        let phrases = [Some(title(step)), nodes, outputs, Some(step.message.clone())];
+        let phrases = [Some(title(step)), nodes, outputs, Some(step.message.clone()).filter(|it| !it.is_empty())];
         document.fact(if step.kept { "Kept" } else { "Dropped" }, phrases.into_iter().flatten());
     }
     for (step, change) in
