@@ -66,6 +66,7 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
         warmup: arguments.warmup,
         clock_mhz: arguments.clock_mhz,
         skips_timeline: !output.has_timeline(),
+        skips_scopes: !output.has_scopes(),
         ..output.import_options()
     };
     let mut importer = Importer::new(environment, options)?;

@@ -130,6 +130,11 @@ impl Output {
         matches!(self.format(), Format::Json | Format::Jsonl) || self.output.is_some() || self.html.is_some()
     }
 
+    /// The same, for the tree of scopes.
+    pub fn has_scopes(&self) -> bool {
+        self.has_timeline() || matches!(self.by, By::Scope)
+    }
+
     pub fn import_options(&self) -> import::Options {
         import::Options { event: self.event, wants_trace: self.trace.is_some(), ..import::Options::default() }
     }

@@ -23,12 +23,10 @@ pub fn check(input: &[u8], play: Play) -> Option<Vec<u8>> {
     for (index, (mut capture, mut trains)) in captures.into_iter().enumerate() {
         let warmup = [None, None, Some(0), Some(1), Some(u32::MAX)][choices.usize(..5)];
         let (live, window, event) = (choices.bool(), [0, 3, 5000][choices.usize(..3)], Some(choices.u64(..12)));
-        let mut reduced = reduce::reduce(&capture, &trains, &reduce::Options { warmup, live, window, event });
+        let reduced = reduce::reduce(&capture, &trains, &reduce::Options { warmup, live, window, event });
         trains.unfold(&mut capture);
         check_trace(&capture);
-        let sent = reduced.encode().expect("a worker should send a profile").concat();
-        let sent = String::from_utf8(sent).expect("it should be text");
-        let Reduced { mut profile, event } = Reduced::decode(&sent).expect("the parent should receive it");
+        let Reduced { mut profile, event } = as_received(reduced);
         profile.label = format!("profile {index}");
         if let Some(detail) = &event {
             let events = [render::Event { profile: &profile.label, emulated: false, detail }];
@@ -41,6 +39,14 @@ pub fn check(input: &[u8], play: Play) -> Option<Vec<u8>> {
     let saved = super::report::analyse_and_print(report, choices)?;
     Report::parse(&String::from_utf8_lossy(&saved)).expect("a saved report should open");
     Some(saved)
+}
+
+fn as_received(reduced: Reduced) -> Reduced {
+    let mut decoder = reduce::Decoder::default();
+    let mut received = None;
+    let mut receive = |line: &[u8]| received = decoder.add(&String::from_utf8_lossy(line)).expect("it should parse");
+    reduced.encode(&mut receive).expect("a worker should send a profile");
+    *received.expect("the parent should receive it")
 }
 
 fn check_trace(capture: &Capture) {

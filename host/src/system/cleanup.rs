@@ -113,8 +113,13 @@ pub fn uninterrupted<T>(step: impl FnOnce(&mut Leftovers) -> T) -> T {
     step(&mut lock(&LEFTOVERS))
 }
 
-/// Also ends whatever the child has started, such as pip under a launcher.
 fn stop(child: &mut Child) {
+    kill(child);
+    let _ = child.wait();
+}
+
+/// Also ends whatever the child has started, such as pip under a launcher.
+fn kill(child: &mut Child) {
     // Until the child has been waited for, its id can't be another group's.
     #[cfg(unix)]
     if matches!(child.try_wait(), Ok(None)) {
@@ -122,7 +127,6 @@ fn stop(child: &mut Child) {
             rustix::process::kill_process_group(rustix::process::Pid::from_child(child), rustix::process::Signal::KILL);
     }
     let _ = child.kill();
-    let _ = child.wait();
 }
 
 /// A child process that is killed when dropped.
@@ -158,6 +162,15 @@ impl Process {
             }
             meanwhile();
             std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+
+    /// Kills it, but doesn't wait while the system takes its memory back, which takes milliseconds.
+    pub fn dismiss(self) {
+        // Windows can't delete a folder that a process is still in.
+        if cfg!(unix) {
+            kill(&mut lock(&self.0));
+            _ = std::thread::Builder::new().spawn(move || drop(self));
         }
     }
 

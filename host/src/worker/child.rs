@@ -43,7 +43,7 @@ pub fn serve(job_file: &Path) -> ExitCode {
     std::thread::spawn(|| {
         loop {
             std::thread::sleep(HEARTBEAT);
-            write(&[b"\n".to_vec()]);
+            write(b"\n");
         }
     });
     let outcome = perform(&job.library, job.task);
@@ -90,14 +90,13 @@ fn log(level: LogLevel, message: &str) {
     }
 }
 
-fn send_line(mut line: Line) {
-    write(&line.encode());
+fn send_line(line: Line) {
+    line.encode(write);
 }
 
-fn write(pieces: &[Vec<u8>]) {
+fn write(line: &[u8]) {
     let Some(link) = LINK.get() else { return };
-    let mut pipe = lock(&link.pipe);
-    if pieces.iter().try_for_each(|piece| pipe.write_all(piece)).is_err() {
+    if lock(&link.pipe).write_all(line).is_err() {
         // Nobody is left to delete the scratch folder, which is known by the worker's running in it.
         let scratch = link
             .job_file

@@ -10,6 +10,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use wmk_analysis::error::{Error, Result};
+use wmk_analysis::reduce::Decoder;
 use wmk_plugin_api::LogLevel;
 
 use super::{ARGUMENT, Ending, JobFile, Launch, Line, Running, Task, Update, breach};
@@ -119,6 +120,11 @@ impl Worker {
         })
     }
 
+    /// As dropping it, but sooner. Only for a worker that holds no device, which the next one might need.
+    pub fn dismiss(self) {
+        self.process.dismiss();
+    }
+
     /// Lets it exit by itself.
     pub fn wait(&self) -> Option<ExitStatus> {
         let started = Instant::now();
@@ -222,9 +228,13 @@ fn spawn(
 fn read_lines(pipe: PipeReader, sender: &SyncSender<io::Result<Line>>) {
     let mut reader = BufReader::with_capacity(1 << 16, pipe);
     let mut line = Vec::new();
+    let mut profiles = Decoder::default();
     // A line with no end is a worker that died while writing it.
     while (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
-        if line.len() > 1 && sender.send(Line::decode(&line)).is_err() {
+        if line.len() > 1
+            && let Some(decoded) = Line::decode(&line, &mut profiles).transpose()
+            && sender.send(decoded).is_err()
+        {
             return;
         }
         line.clear();

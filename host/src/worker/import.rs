@@ -29,6 +29,7 @@ pub struct ImportTask {
     pub readings: Vec<Reading>,
     pub event: Option<u64>,
     pub skips_timeline: bool,
+    pub skips_scopes: bool,
     /// The file to append trace events to.
     pub trace_part: Option<PathBuf>,
     /// How many profiles came before this task's.
@@ -135,6 +136,9 @@ fn take(
     let options =
         reduce::Options { warmup: request.warmup, live: reading.provider.is_some(), window, event: task.event };
     let mut reduced = tracing::info_span!("reduce").in_scope(|| reduce::reduce(capture, trains, &options));
+    if task.skips_scopes {
+        reduced.profile.scopes.clear();
+    }
     reduced.profile.label = label;
     reduced.profile.source = Some(source);
     reduced.profile.findings.extend(violations.iter().map(|violation| {

@@ -122,7 +122,10 @@ pub fn call_each<T: DeserializeOwned>(
     request: Request,
     timeout: Duration,
 ) -> Result<Vec<T>> {
-    <dyn Running>::reply(&mut Worker::start(launch, timeout, |_| Task::CallEach(request, others))?)
+    let mut worker = Worker::start(launch, timeout, |_| Task::CallEach(request, others))?;
+    let answers = <dyn Running>::reply(&mut worker);
+    worker.dismiss();
+    answers
 }
 
 /// A library's manifest, as it wrote it.

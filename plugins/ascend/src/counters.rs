@@ -1,5 +1,6 @@
 //! Hardware counters: which are kept as metrics, and which readings can't be true.
 
+use wmk_input::Millionths;
 use wmk_plugin_api::{Finding, Metric, MetricRole};
 
 const IMPLAUSIBLE_COUNTERS: &str = "implausible_counters";
@@ -64,8 +65,8 @@ impl Sum {
 #[derive(Clone)]
 pub struct Counter {
     pub metric: Metric,
-    /// In millionths; anything above is a fault of the profiler.
-    pub ceiling: u64,
+    /// Anything above is a fault of the profiler.
+    pub ceiling: Millionths,
 }
 
 impl Counter {
@@ -87,7 +88,8 @@ impl Counter {
             ["cube", "utilization"] => (Percent, MetricRole::Other, 110.0, "The use of all matrix units"),
             _ => return None,
         };
-        Some(Self { metric: Metric::new(words.join("_"), unit, role, description), ceiling: (ceiling * 1e6) as u64 })
+        let metric = Metric::new(words.join("_"), unit, role, description);
+        Some(Self { metric, ceiling: Millionths((ceiling * 1e6) as u64) })
     }
 }
 

@@ -13,7 +13,7 @@ use std::hash::Hasher;
 use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHasher};
-use wmk_input::{Column, ColumnGroup, Losses, Row, Table, Unit};
+use wmk_input::{Column, ColumnGroup, Losses, Millionths, Row, Table, Unit};
 use wmk_plugin_api::{MAX_DURATION, Result};
 
 use crate::counters::{self, CORE_TIMES, Counter};
@@ -22,6 +22,8 @@ use crate::tasks::{NO_START, Tasks};
 pub const NAME: &[&str] = &["Name", "Op Name", "Type", "OP Type"];
 pub const START: &[&str] = &["Start Time(us)", "Task Start Time(us)"];
 pub const DURATION: &[&str] = &["Duration(us)", "Task Duration(us)"];
+/// Core times are in microseconds.
+const MILLIONTHS_IN_A_NANOSECOND: u64 = 1000;
 
 struct Columns {
     device: Column,
@@ -33,8 +35,8 @@ struct Columns {
     duration: Column,
     stream: Column,
     step: Column,
-    counters: Vec<Column>,
-    core_times: [Column; 2],
+    /// The core times, then the counters.
+    readings: Vec<Column>,
     /// The task's id, its block count and its wait, if anyone will look at them.
     details: Option<[Column; 3]>,
 }
@@ -66,8 +68,7 @@ pub fn read(path: &Path, with_details: bool, tasks: &mut Tasks) -> Result<Losses
         duration: table.column(DURATION),
         stream: table.column(&["Stream ID"]),
         step: table.column(&["Step Id"]),
-        counters: counters.iter().map(column_of).collect(),
-        core_times: CORE_TIMES.map(|names| table.column(names)),
+        readings: CORE_TIMES.iter().map(|names| table.column(names)).chain(counters.iter().map(column_of)).collect(),
         details: with_details.then(|| details.map(|names| table.column(names))),
     };
     let Columns { step, device, stream, name, op_type, core, .. } = columns;
@@ -76,9 +77,11 @@ pub fn read(path: &Path, with_details: bool, tasks: &mut Tasks) -> Result<Losses
     let setting_columns = neighbours.into_iter().chain(columns.tensors).collect();
     table.read_in_parallel(
         |rows| {
-            let (mut part, mut seen) = (Tasks::new(counters.clone()), SeenRows::new(&setting_columns));
+            let mut part = Tasks::new(counters.clone());
+            let mut seen = SeenRows::new(&setting_columns);
+            let mut readings = vec![Millionths::NO_NUMBER; columns.readings.len()];
             while let Some(row) = rows.next_row() {
-                columns.add(&row, &mut seen, &mut part);
+                columns.add(&row, &mut seen, &mut readings, &mut part);
             }
             part
         },
@@ -90,7 +93,8 @@ pub fn read(path: &Path, with_details: bool, tasks: &mut Tasks) -> Result<Losses
 }
 
 impl Columns {
-    fn add(&self, row: &Row<'_>, seen: &mut SeenRows<'_>, tasks: &mut Tasks) {
+    /// `readings` is room for those of one row.
+    fn add(&self, row: &Row<'_>, seen: &mut SeenRows<'_>, readings: &mut [Millionths], tasks: &mut Tasks) {
         let start = row.timestamp(self.start, Unit::Micros).map(u64::cast_signed);
         let duration = row.nanos(self.duration, Unit::Micros).map(u64::cast_signed);
         if row.is_total() {
@@ -107,12 +111,15 @@ impl Columns {
         };
         let Setting { signature, stream, step } = seen.setting(row, || self.setting(row, tasks));
         tasks.push(signature, start, duration, stream, step);
-        let is_inflated =
-            |&column| row.nanos(column, Unit::Micros).is_some_and(|time| counters::is_inflated(time, duration));
-        if self.core_times.iter().any(is_inflated) {
+        row.millionths(&self.readings, readings);
+        let (core_times, of_counters) = readings.split_at(CORE_TIMES.len());
+        let is_inflated = |&time: &Millionths| {
+            time <= Millionths::HUGE && counters::is_inflated(time.0 / MILLIONTHS_IN_A_NANOSECOND, duration)
+        };
+        if core_times.iter().any(is_inflated) {
             tasks.implausible.tasks += 1;
         } else {
-            row.millionths(&self.counters, tasks.readings_of(signature));
+            tasks.add_readings(signature, 0, of_counters);
         }
         if let Some([id, blocks, wait]) = self.details {
             tasks.details.push([row.count(id), row.count(blocks), row.nanos(wait, Unit::Micros)]);

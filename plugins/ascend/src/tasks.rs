@@ -1,7 +1,7 @@
 //! A rank's tasks, kept small: 32 bytes each, with all text in signatures that they share.
 
 use rustc_hash::FxHashMap;
-use wmk_input::{Number, kernel};
+use wmk_input::{Millionths, Number, kernel};
 use wmk_plugin_api::{Class, DeviceKind, NONE, Operator, Role};
 
 use crate::counters::{Counter, Implausible, Sum};
@@ -88,16 +88,19 @@ impl Tasks {
         self.list.push(Task { start, duration, signature, stream: narrow(stream), step: narrow(step), row });
     }
 
-    /// Takes one call's readings: each counter's index, and its millionths if they are in range.
+    /// Takes one call's readings, of the counters from the index `first` on.
     #[inline]
-    pub fn readings_of(&mut self, signature: u32) -> impl FnMut(usize, Option<u64>) {
-        let Self { counters, sums, implausible, .. } = self;
-        let counters = counters.as_slice();
-        let sums = &mut sums[signature as usize * counters.len()..][..counters.len()];
-        move |counter, millionths| match millionths.filter(|&value| value <= counters[counter].ceiling) {
-            Some(value) => sums[counter].add(Sum::of_one_call(value)),
-            None => implausible.values += 1,
+    pub fn add_readings(&mut self, signature: u32, first: usize, readings: &[Millionths]) {
+        let sums = &mut self.sums[signature as usize * self.counters.len() + first..];
+        let mut implausible = 0;
+        for ((sum, counter), &reading) in sums.iter_mut().zip(&self.counters[first..]).zip(readings) {
+            if reading <= counter.ceiling {
+                sum.add(Sum::of_one_call(reading.0));
+            } else {
+                implausible += u64::from(reading != Millionths::NO_NUMBER);
+            }
         }
+        self.implausible.values += implausible;
     }
 
     pub fn sums(&self, signature: u32) -> &[Sum] {

@@ -61,7 +61,9 @@ pub fn send(tasks: &Tasks, subjects: &[Option<Subject>], profile: &mut Profile, 
     let needs_collectives = profile.collectives.is_empty();
     let keys = (!tasks.details.is_empty()).then(|| DETAILS.map(|key| profile.add_string(key)));
     let mut lanes = Lanes::default();
+    let has_drivers = profile.operators.iter().any(|operator| tasks::drives_a_collective(&operator.name));
     let hcom: Vec<&Task> = wanted()
+        .take_while(|_| has_drivers)
         .filter(|(_, (communicates, subject))| *communicates && is_hcom(profile, *subject))
         .map(|(task, _)| task)
         .collect();

@@ -34,6 +34,8 @@ pub struct Options {
     pub wants_trace: bool,
     /// Nothing that is written has a timeline.
     pub skips_timeline: bool,
+    /// Nor the tree of scopes.
+    pub skips_scopes: bool,
 }
 
 /// Reads captures, and keeps what only their events could give: the trace, and the event asked for.
@@ -196,11 +198,12 @@ impl<'a> Importer<'a> {
         self.trace_parts.extend(trace_part.clone());
         let task = |work_dir: &Path| {
             let readings = claims[outcomes.len()..].iter().map(|claim| self.reading(claim, work_dir)).collect();
-            let Options { event, skips_timeline, .. } = self.options;
+            let Options { event, skips_timeline, skips_scopes, .. } = self.options;
             Task::Import(ImportTask {
                 readings,
                 event,
                 skips_timeline,
+                skips_scopes,
                 trace_part,
                 earlier_profiles: self.profiles_read,
             })
@@ -222,7 +225,9 @@ impl<'a> Importer<'a> {
             };
             outcomes.push(Outcome { files: claim.files.clone(), profiles: std::mem::take(profiles), end });
         }
-        worker.next().map(drop)
+        worker.next()?;
+        worker.dismiss();
+        Ok(())
     }
 
     fn reading(&self, claim: &Claim, work_dir: &Path) -> Reading {

@@ -165,13 +165,20 @@ impl<F: FnMut(Record<'_>) -> ControlFlow<()>> Reader<'_, F> {
             if !sizes.contains(&size) || size as u64 > left {
                 return Err(self.broken(&format!("an item cannot be {size} bytes long")));
             }
-            let item = self.window.at_least(size)?.get(..size).ok_or(Stop::Cut)?;
-            match chunk.decode(Fields(item), queue) {
-                Some(record) => send(&mut self.visit, record)?,
-                None => self.losses.skip(0, || "a function's name is damaged".to_owned()),
+            self.need(size)?;
+            let ahead = self.window.at_least(0)?;
+            let within = &ahead[..(ahead.len() as u64).min(left) as usize];
+            let mut taken = 0;
+            // A chunk's items nearly always have one size, so most need no other check.
+            for item in within.chunks_exact(size).map(Fields).take_while(|item| item.u32(0) as usize == size) {
+                match chunk.decode(item, queue) {
+                    Some(record) => send(&mut self.visit, record)?,
+                    None => self.losses.skip(0, || "a function's name is damaged".to_owned()),
+                }
+                taken += size;
             }
-            self.window.advance(size);
-            left -= size as u64;
+            self.window.advance(taken);
+            left -= taken as u64;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use wmk_plugin_api::{Error, Result};
 use crate::limits::MAX_LINE_BYTES;
 use crate::source::{Source, not_utf8};
 
-pub(crate) const BLOCK_BYTES: usize = 1 << 20;
+pub(crate) const BLOCK_BYTES: usize = 1 << 21;
 
 /// Whole lines, each ending in `\n`. Only the file's last line can lack it.
 #[derive(Default)]

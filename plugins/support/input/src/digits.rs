@@ -24,16 +24,23 @@ pub(crate) fn value(word: u64) -> u64 {
     (fours.wrapping_mul(10_000) + (fours >> 32)) & 0xFFFF_FFFF
 }
 
-/// What [`ratio`] gives for any other text.
-pub(crate) const NO_RATIO: u64 = u64::MAX;
+/// What [`millionths`] gives for any other text.
+pub(crate) const NOT_PLAIN: u64 = u64::MAX;
 
-/// The millionths of a number such as `0.824` or `1`, which has one digit before its point and fills `length` bytes of
+/// The millionths of a number such as `0.824`, `75.039` or `1`, which starts with a digit and fills `length` bytes of
 /// the word. It has no branch, so the compiler can do several at once.
 #[inline(always)]
-pub(crate) fn ratio(word: u64, length: u64) -> u64 {
-    let word = (word ^ POINT << 8) & u64::MAX.wrapping_shr(64_u64.wrapping_sub(length << 3) as u32);
-    let is_ratio = (length.wrapping_sub(1) < 8) & (others(word) | word & 0xFF00 == 0);
-    // The first digit moves up over the point.
-    let millionths = value((word & 0xFF) << 8 | word & !0xFFFF);
-    if is_ratio { millionths } else { NO_RATIO }
+pub(crate) fn millionths(word: u64, length: u64) -> u64 {
+    let in_number = u64::MAX.wrapping_shr(64_u64.wrapping_sub(length << 3) as u32);
+    let word = word & in_number;
+    // The lowest bit of each byte that is no digit.
+    let point = others(word) >> 7;
+    let has_one_point_at_most = (point & point.wrapping_sub(1) == 0) & (word & (point * 0xFF) == point * POINT);
+    let is_plain = (length.wrapping_sub(1) < 8) & has_one_point_at_most & (point != 1);
+    let in_whole = point.wrapping_sub(1) & in_number;
+    let whole_bits = (in_whole & (ONES * 8)).wrapping_mul(ONES) >> 56;
+    let whole = value(word.wrapping_shl(64_u64.wrapping_sub(whole_bits) as u32));
+    // Behind two leading zeros, six digits are left for the fraction.
+    let fraction = value((word & !in_whole).wrapping_shr(whole_bits as u32) >> 8 << 16);
+    if is_plain { whole * 1_000_000 + fraction } else { NOT_PLAIN }
 }

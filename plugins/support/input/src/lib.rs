@@ -72,7 +72,7 @@ pub use ancestors::Ancestors;
 pub use head::Head;
 pub use lines::{Line, Lines, strip_ansi};
 pub use losses::Losses;
-pub use number::{Lenient, Number, Unit};
+pub use number::{Lenient, Millionths, Number, Unit};
 pub use skipped::SkippedFiles;
 pub use source::{NOT_UTF8, Source};
 pub use table::{Column, ColumnGroup, Row, Rows, Table};

@@ -29,6 +29,19 @@ pub struct Number {
     exponent: i32,
 }
 
+/// A cell's number in whole millionths. The greatest values stand for what isn't one, so they fail any test of a limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Millionths(pub u64);
+
+impl Millionths {
+    /// More than `i64::MAX` of them.
+    pub const HUGE: Self = Self(u64::MAX - 2);
+    /// Any number below zero.
+    pub const NEGATIVE: Self = Self(u64::MAX - 1);
+    /// An empty cell, or text such as `N/A`.
+    pub const NO_NUMBER: Self = Self(u64::MAX);
+}
+
 /// Which of `.` and `,` is the decimal mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mark {
@@ -154,6 +167,12 @@ impl Number {
     #[inline]
     pub fn nanos(self, unit: Unit) -> Option<u64> {
         self.scaled(unit as i32).filter(|&nanos| (nanos == 0 || !self.negative) && nanos <= i64::MAX as u64)
+    }
+
+    /// Rounded to the nearest.
+    pub fn millionths(self) -> Millionths {
+        // A million nanoseconds are a millisecond.
+        self.nanos(Unit::Millis).map_or(if self.negative { Millionths::NEGATIVE } else { Millionths::HUGE }, Millionths)
     }
 
     /// As a whole number that is not negative; `12.0` is one.

@@ -11,6 +11,7 @@ pub use ranking::{Ranked, order};
 pub use repeats::{Blocks, repeated_blocks, repeated_layers};
 use wildmatch::WildMatch;
 
+use self::ranking::Ranking;
 use crate::error::Result;
 use crate::report::{Group, Grouping, MemoryPeak, Operator, Profile, Remainder, Report, Settings, Top};
 
@@ -18,20 +19,27 @@ use crate::report::{Group, Grouping, MemoryPeak, Operator, Profile, Remainder, R
 pub fn natural(profile: &mut Profile) {
     profile.operators.iter_mut().for_each(modules::fill);
     profile.memory_peak = MemoryPeak::of(&profile.operators);
-    arrange(profile, &Settings::default());
+    let ranking = rank_by(profile, None);
+    arrange(profile, &ranking, &Settings::default());
 }
 
-/// Ranks, filters and groups every profile as the report's settings say.
+/// Ranks, filters and groups every profile as the report's settings say. Each must be in its [`natural`] order.
 pub fn apply_view(report: &mut Report) -> Result<()> {
     ranking::check_key(&report.profiles, report.settings.rank_by.as_deref())?;
-    report.profiles.iter_mut().for_each(|profile| arrange(profile, &report.settings));
+    for profile in &mut report.profiles {
+        let ranking = match report.settings.rank_by.as_deref() {
+            None => Ranking::new(profile, None),
+            key => rank_by(profile, key),
+        };
+        arrange(profile, &ranking, &report.settings);
+    }
     Ok(())
 }
 
 /// The rows of `--by module` at the default depth, ranked as the profile is.
 pub fn modules(profile: &Profile) -> Vec<Group> {
     let mut groups = modules::by_module(profile, &Settings::default());
-    ranking::Ranking::new(profile, profile.ranked_by.as_deref()).apply(&mut groups);
+    Ranking::new(profile, profile.ranked_by.as_deref()).apply(&mut groups);
     groups
 }
 
@@ -56,12 +64,15 @@ impl Filter {
     }
 }
 
-fn arrange(profile: &mut Profile, settings: &Settings) {
-    let ranking = order(profile, settings.rank_by.as_deref());
+fn rank_by(profile: &mut Profile, key: Option<&str>) -> Ranking {
+    let ranking = order(profile, key);
     ranking.apply(&mut profile.shapes);
     profile.op_types = groups::by_type(profile);
     ranking.apply(&mut profile.op_types);
+    ranking
+}
 
+fn arrange(profile: &mut Profile, ranking: &Ranking, settings: &Settings) {
     let filter = Filter::new(settings.filter.as_deref());
     let shown: Vec<_> = profile.operators.iter().filter(|row| filter.passes_operator(row)).take(settings.top).collect();
     let shown_share: f64 = shown.iter().filter(|row| ranking.leads(**row)).map(|row| row.share).sum();

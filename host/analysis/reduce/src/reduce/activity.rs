@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use wmk_plugin_api::{NONE, ScopeKind, Span, SpanId, Subject, Timebase, TrackId, TrackKind};
+use wmk_plugin_api::{NONE, ScopeKind, Span, SpanId, Timebase, TrackId, TrackKind};
 
 use super::costs::Costs;
 use super::exposure::{Exposure, Hidden};
@@ -207,7 +207,7 @@ impl Activity {
                 && self.pauses.are_over_after(span)
                 && submitted_until.is_none_or(|until| until >= train.last_start)
                 && (measure != TIME || !is_long(&self.holes, train.longest_gap))
-                && leader.cars.iter().all(|car| view.class(Subject::operator(car.operator)) == Some(class));
+                && view.all_are(leader.cars, class);
             if !is_uniform {
                 return false;
             }

@@ -3,7 +3,7 @@
 use wmk_plugin_api::{NONE, Sample, ScopeKind, Span, Subject, TimeBasis};
 
 use super::side_by_side;
-use super::view::{CYCLES, MEASURES, TIME, View, add_to, costs_of};
+use super::view::{CYCLES, MEASURES, Placed, TIME, View, add_to, costs_of};
 use crate::report::{Cost, Measure};
 use crate::stats::{self, Spread};
 
@@ -14,6 +14,8 @@ const SLOWEST_CALLS: usize = 8;
 struct Tally {
     calls: u64,
     totals: [Option<u64>; 2],
+    /// By measure: a span that costs less is neither its row's slowest nor among the slowest of all. It only rises.
+    record_from: [u64; 2],
 }
 
 /// One of the costliest single calls.
@@ -78,9 +80,7 @@ impl Costs {
             }
             if let Some(operator) = subject.as_operator() {
                 self.add_span(view, operator, run, measure, placed.own(), placed.id);
-                for (car, id) in placed.cars.iter().zip(placed.id + 1..) {
-                    self.add_span(view, car.operator as usize, run, measure, car.duration.into(), id);
-                }
+                self.add_cars(view, &placed, measure);
             } else if measure == Measure::TimeNs {
                 self.add_run(view, subject, run, duration.unsigned_abs());
             }
@@ -97,6 +97,29 @@ impl Costs {
             measure,
             Call { cost, subject: Subject::operator(operator as u32), run, event: Some(id) },
         );
+        let of_all = self.slowest[measure as usize].get(SLOWEST_CALLS - 1).map_or(0, |last| last.cost);
+        let of_row = self.slowest_spans[row].map_or(0, |(cost, _)| cost);
+        self.tallies[operator].record_from[measure as usize] = of_all.min(of_row);
+    }
+
+    /// Most cars set no record, so they are only summed.
+    #[inline(never)]
+    fn add_cars(&mut self, view: &View, leader: &Placed, measure: Measure) {
+        let run = leader.span.run;
+        let is_measured = view.runs.is_measured(run);
+        for (car, id) in leader.cars.iter().zip(leader.id + 1..) {
+            let operator = car.operator as usize;
+            let cost = u64::from(car.duration);
+            let tally = &mut self.tallies[operator];
+            if cost < tally.record_from[measure as usize] && is_measured {
+                tally.calls += 1;
+                add_to(&mut tally.totals[measure as usize], cost);
+                self.samples[view.numbering.row_of[operator] as usize][measure as usize].push(cost);
+                self.calls += 1;
+            } else {
+                self.add_span(view, operator, run, measure, cost, id);
+            }
+        }
     }
 
     /// Adds the calls that have no timestamps, and summarises each row.

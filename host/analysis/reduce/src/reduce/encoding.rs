@@ -1,34 +1,76 @@
-//! A reduced capture as one line, for its way from the worker.
+//! A reduced capture as lines of JSON, for its way from the worker.
 //!
-//! The operators are about half of a large one. They stand apart, behind a tab, so that two threads can share the work.
+//! Its long lists go first, in pieces. One end then parses while the other still writes, and neither holds all the text.
 
-use serde::de::Error as _;
+use serde::{Deserialize, Serialize};
+use wmk_plugin_api::Collective;
 
-use super::{Reduced, SPANS_TO_AN_OPERATOR, side_by_side};
+use super::Reduced;
+use crate::report::{Operator, ScopeNode};
 
-/// Compact JSON has none.
-const SEPARATOR: char = '\t';
-/// About what an operator's row takes.
-const OPERATOR_BYTES: usize = 500;
+/// About 100 kB of operators, which stay in the processor's cache.
+const ROWS_IN_A_PIECE: usize = 256;
+
+#[derive(Serialize)]
+enum Sent<'a> {
+    Operators(&'a [Operator]),
+    Scopes(&'a [ScopeNode]),
+    Collectives(&'a [Collective]),
+    Rest(&'a Reduced),
+}
+
+#[derive(Deserialize)]
+enum Received {
+    Operators(Vec<Operator>),
+    Scopes(Vec<ScopeNode>),
+    Collectives(Vec<Collective>),
+    Rest(Box<Reduced>),
+}
 
 impl Reduced {
-    /// The line, in pieces to write one after another.
-    pub fn encode(&mut self) -> serde_json::Result<[Vec<u8>; 2]> {
+    /// Gives `write` each line, without a line end.
+    pub fn encode(mut self, write: &mut dyn FnMut(&[u8])) -> serde_json::Result<()> {
         let operators = std::mem::take(&mut self.profile.operators);
-        let work = operators.len() * SPANS_TO_AN_OPERATOR;
-        let (rest, rows) = side_by_side(work, || serde_json::to_vec(self), || serde_json::to_vec(&operators));
-        self.profile.operators = operators;
-        let mut rest = rest?;
-        rest.push(SEPARATOR as u8);
-        Ok([rest, rows?])
+        let scopes = std::mem::take(&mut self.profile.scopes);
+        let collectives = self.profile.communication.as_mut().map(|it| std::mem::take(&mut it.operations));
+        let pieces = (operators.chunks(ROWS_IN_A_PIECE).map(Sent::Operators))
+            .chain(scopes.chunks(ROWS_IN_A_PIECE).map(Sent::Scopes))
+            .chain(collectives.iter().flat_map(|all| all.chunks(ROWS_IN_A_PIECE)).map(Sent::Collectives));
+        let mut line = Vec::new();
+        for piece in pieces.chain([Sent::Rest(&self)]) {
+            line.clear();
+            serde_json::to_writer(&mut line, &piece)?;
+            write(&line);
+        }
+        Ok(())
     }
+}
 
-    pub fn decode(line: &str) -> serde_json::Result<Self> {
-        let (rest, operators) = line.split_once(SEPARATOR).ok_or_else(|| serde_json::Error::custom("no operators"))?;
-        let work = operators.len() / OPERATOR_BYTES * SPANS_TO_AN_OPERATOR;
-        let (rest, operators) = side_by_side(work, || serde_json::from_str(rest), || serde_json::from_str(operators));
-        let mut reduced: Self = rest?;
-        reduced.profile.operators = operators?;
-        Ok(reduced)
+/// Puts captures together again, one after another.
+#[derive(Default)]
+pub struct Decoder {
+    operators: Vec<Operator>,
+    scopes: Vec<ScopeNode>,
+    collectives: Vec<Collective>,
+}
+
+impl Decoder {
+    /// Returns a capture at its last line.
+    pub fn add(&mut self, line: &str) -> serde_json::Result<Option<Box<Reduced>>> {
+        match serde_json::from_str(line)? {
+            Received::Operators(mut more) => self.operators.append(&mut more),
+            Received::Scopes(mut more) => self.scopes.append(&mut more),
+            Received::Collectives(mut more) => self.collectives.append(&mut more),
+            Received::Rest(mut reduced) => {
+                let lists = std::mem::take(self);
+                reduced.profile.operators = lists.operators;
+                reduced.profile.scopes = lists.scopes;
+                if let Some(communication) = &mut reduced.profile.communication {
+                    communication.operations = lists.collectives;
+                }
+                return Ok(Some(reduced));
+            }
+        }
+        Ok(None)
     }
 }

@@ -38,6 +38,7 @@ use wmk_plugin_api::Capture;
 
 use self::activity::Activity;
 use self::costs::Costs;
+pub use self::encoding::Decoder;
 pub use self::placement::{is_accelerator, stated_placement};
 pub use self::trains::Trains;
 use self::tree::Tree;

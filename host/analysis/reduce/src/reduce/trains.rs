@@ -192,13 +192,14 @@ impl Trains {
             let fits = span.parent == SpanId::NONE || events.span(span.parent).is_some_and(fits_parent);
             disturbed.push(!(is_alone[position] && is_known && fits));
         }
-        let of_spans = events.spans.iter().flat_map(|span| [span.id, span.parent]);
+        let of_spans = events.spans.iter().map(|span| span.id).chain(events.spans.iter().map(|span| span.parent));
         let of_flows = events.flows.iter().flat_map(|flow| [flow.from, flow.to]);
-        for id in of_spans.chain(of_flows).chain(events.attributes.iter().map(|attribute| attribute.span)) {
-            let place = self.trains.partition_point(|train| train.leader < id).checked_sub(1);
-            if let Some(place) = place.filter(|&place| id <= self.trains[place].last_id()) {
-                disturbed[place] = true;
-            }
+        let mut ids = Vec::from_iter(of_spans.chain(of_flows).chain(events.attributes.iter().map(|it| it.span)));
+        ids.sort();
+        let mut ids = ids.into_iter().peekable();
+        for (train, is_disturbed) in self.trains.iter().zip(&mut disturbed) {
+            while ids.next_if(|&id| id <= train.leader).is_some() {}
+            *is_disturbed |= ids.peek().is_some_and(|&id| id <= train.last_id());
         }
         disturbed
     }

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use wmk_plugin_api::{NONE, ScopeKind, Subject, Totals};
 
 use super::nesting::Children;
+use super::trains::Car;
 use super::view::{CYCLES, TIME, View, add_to, costs_of};
 use crate::report::Nanos;
 
@@ -43,6 +44,39 @@ struct Builder<'a> {
     of_parents: Vec<Option<usize>>,
 }
 
+/// Where a span's cost goes, and whether it counts.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Setting {
+    parent: Option<usize>,
+    measure: usize,
+    is_measured: bool,
+    is_outside_runs: bool,
+}
+
+/// The cars of the latest trains that have one setting.
+#[derive(Default)]
+struct CarSums {
+    setting: Setting,
+    /// Calls and their cost.
+    by_operator: Vec<(u64, u64)>,
+    /// Those that have any.
+    operators: Vec<u32>,
+}
+
+impl CarSums {
+    #[inline]
+    fn add(&mut self, cars: &[Car]) {
+        for car in cars {
+            let (calls, cost) = &mut self.by_operator[car.operator as usize];
+            if *calls == 0 {
+                self.operators.push(car.operator);
+            }
+            *calls += 1;
+            *cost += u64::from(car.duration);
+        }
+    }
+}
+
 impl Node {
     /// Its self time.
     pub fn own_ns(&self) -> Nanos {
@@ -50,8 +84,7 @@ impl Node {
     }
 
     #[inline(always)]
-    fn add_span(&mut self, measure: usize, duration: u64, children: Option<&Children>, is_outside_runs: bool) {
-        self.calls += 1;
+    fn add_cost(&mut self, measure: usize, duration: u64, children: Option<&Children>, is_outside_runs: bool) {
         add_to(&mut self.totals[measure], duration);
         let mut own = duration;
         if let Some(children) = children {
@@ -155,6 +188,7 @@ impl Builder<'_> {
     fn add_spans(&mut self) {
         let view = self.view;
         let mut recent_parent = None;
+        let mut cars = CarSums { by_operator: vec![(0, 0); view.profile.operators.len()], ..CarSums::default() };
         for placed in view.leaders() {
             let span = &placed.span;
             if span.is_echo() {
@@ -168,15 +202,32 @@ impl Builder<'_> {
             let is_measured = view.runs.is_measured(span.run);
             let measure = view.measure(span.track) as usize;
             let is_outside_runs = span.run == NONE && measure == TIME && view.runs.are_marked();
-            let mut add = |subject: Subject, duration: u64, children: Option<&Children>| {
-                let node = self.node(parent, subject);
-                let node = &mut self.nodes[node];
-                if node.is_load || is_measured {
-                    node.add_span(measure, duration, children, is_outside_runs);
-                }
-            };
-            add(span.subject, span.duration.unsigned_abs(), placed.children);
-            placed.cars.iter().for_each(|car| add(Subject::operator(car.operator), car.duration.into(), None));
+            let setting = Setting { parent, measure, is_measured, is_outside_runs };
+            self.add_calls(setting, span.subject, 1, span.duration.unsigned_abs(), placed.children);
+            if placed.train.is_some() && cars.setting != setting {
+                self.add_sums(&mut cars);
+                cars.setting = setting;
+            }
+            cars.add(placed.cars);
+        }
+        self.add_sums(&mut cars);
+    }
+
+    #[inline(always)]
+    fn add_calls(&mut self, setting: Setting, subject: Subject, calls: u64, cost: u64, children: Option<&Children>) {
+        let node = self.node(setting.parent, subject);
+        let node = &mut self.nodes[node];
+        if node.is_load || setting.is_measured {
+            node.calls += calls;
+            node.add_cost(setting.measure, cost, children, setting.is_outside_runs);
+        }
+    }
+
+    /// It leaves `cars` empty.
+    fn add_sums(&mut self, cars: &mut CarSums) {
+        for operator in cars.operators.drain(..) {
+            let (calls, cost) = std::mem::take(&mut cars.by_operator[operator as usize]);
+            self.add_calls(cars.setting, Subject::operator(operator), calls, cost, None);
         }
     }
 

@@ -38,6 +38,7 @@ pub struct View<'a> {
     origins: [i64; 2],
     /// Each operator's, packed so that a pass over millions of spans stays in the cache.
     classes: Vec<Class>,
+    has_one_class: bool,
 }
 
 /// A span, with its id and what belongs to it.
@@ -97,6 +98,7 @@ impl<'a> View<'a> {
             runs: RunPlan::new(capture, options.warmup),
             origins: [0; 2],
             classes: profile.operators.iter().map(|operator| operator.class).collect(),
+            has_one_class: profile.operators.is_sorted_by(|a, b| a.class == b.class),
         };
         view.origins = MEASURES.map(|measure| view.first_timestamp(measure).unwrap_or(0));
         view
@@ -196,6 +198,11 @@ impl<'a> View<'a> {
     #[inline]
     pub fn class(&self, subject: Subject) -> Option<Class> {
         subject.as_operator().map(|index| self.classes[index])
+    }
+
+    /// Whether each of `cars` is of that class.
+    pub fn all_are(&self, cars: &[Car], class: Class) -> bool {
+        self.has_one_class || cars.iter().all(|car| self.classes[car.operator as usize] == class)
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use super::cell::Cell;
 use super::cells::Cells;
 use super::layout::{Column, ColumnGroup, Layout};
 use crate::losses::Doubt;
-use crate::number::{Mark, Number, Spelling};
+use crate::number::{Mark, Millionths, Number, Spelling};
 use crate::{Losses, Unit, digits};
 
 /// A row of a [`Table`](crate::Table). Cells are trimmed, and those that a short row lacks are empty.
@@ -66,12 +66,11 @@ impl<'a> Row<'a> {
         short.or_else(|| self.long_or_unusual_number(column))
     }
 
-    /// Calls `take` with the place in `columns` of each cell that holds a number, and with that in whole millionths:
-    /// `None` if it is negative or huge. Ratios, such as `0.824`, are read several at a time.
+    /// Gives each of `values` the number in its column. Short ones, such as `0.824`, are read several at a time.
     #[inline]
-    pub fn millionths(&self, columns: &[Column], mut take: impl FnMut(usize, Option<u64>)) {
+    pub fn millionths(&self, columns: &[Column], values: &mut [Millionths]) {
         const AT_ONCE: usize = 16;
-        for (first, columns) in (0..).step_by(AT_ONCE).zip(columns.chunks(AT_ONCE)) {
+        for (columns, values) in columns.chunks(AT_ONCE).zip(values.chunks_mut(AT_ONCE)) {
             let mut words = [0; AT_ONCE];
             let mut lengths = [0; AT_ONCE];
             for (place, &column) in columns.iter().enumerate() {
@@ -81,24 +80,24 @@ impl<'a> Row<'a> {
                 }
             }
             dispatch!(Level::new(), _simd => for (word, length) in words.iter_mut().zip(&lengths) {
-                *word = digits::ratio(*word, *length);
+                *word = digits::millionths(*word, *length);
             });
-            for (place, (&column, &ratio)) in (first..).zip(columns.iter().zip(&words)) {
-                if ratio != digits::NO_RATIO {
-                    take(place, Some(ratio));
-                } else if let Some(number) = self.number(column) {
-                    // A million nanoseconds are a millisecond.
-                    take(place, number.nanos(Unit::Millis));
-                }
+            for ((value, &word), &column) in values.iter_mut().zip(&words).zip(columns) {
+                *value = if word == digits::NOT_PLAIN { self.unusual_millionths(column) } else { Millionths(word) };
             }
         }
+    }
+
+    #[cold]
+    fn unusual_millionths(&self, column: Column) -> Millionths {
+        self.long_or_unusual_number(column).map_or(Millionths::NO_NUMBER, Number::millionths)
     }
 
     /// Eight bytes from a cell's start, and its length. `None` in a column whose numbers take more care.
     #[inline(always)]
     fn first_bytes(&self, column: Column) -> Option<([u8; 8], usize)> {
         let cell = self.cells.place(column.index..column.index.wrapping_add(1)).filter(|_| column.is_plain())?;
-        Some((*self.cells.text.as_bytes().get(cell.start..cell.start + 8)?.first_chunk()?, cell.end - cell.start))
+        Some((*self.cells.text.as_bytes().get(cell.start..)?.first_chunk()?, cell.end - cell.start))
     }
 
     fn long_or_unusual_number(&self, column: Column) -> Option<Number> {

@@ -158,7 +158,7 @@ fn millionths_are_those_of_each_cell_read_by_itself() {
     ];
     let mut cell = |_| match random.u8(..4) {
         0 => odd[random.usize(..odd.len())].to_owned(),
-        _ => format!("{:.*}", random.usize(..8), random.f64() * 1.2),
+        _ => format!("{:.*}", random.usize(..8), random.f64() * 10_f64.powi(random.i32(0..9))),
     };
     let mut text = Vec::from_iter((0..37).map(|column| format!("c{column}"))).join(",");
     (0..300).for_each(|_| text += &format!("\n{}", Vec::from_iter((0..37).map(&mut cell)).join(",")));
@@ -166,11 +166,12 @@ fn millionths_are_those_of_each_cell_read_by_itself() {
     let columns = Vec::from_iter(table.columns().map(|(_, column)| column).chain([table.column(&["absent"])]));
     let mut compared = 0;
     while let Some(row) = table.next_row().unwrap() {
-        let mut found = Vec::new();
-        row.millionths(&columns, |place, value| found.push((place, value)));
-        let read = |(place, &column)| Some((place, crate::Number::parse(row.raw(column))?.nanos(crate::Unit::Millis)));
-        assert_eq!(found, Vec::from_iter(columns.iter().enumerate().filter_map(read)), "{}", row.whole());
-        compared += found.len();
+        let mut found = vec![crate::Millionths(0); columns.len()];
+        row.millionths(&columns, &mut found);
+        let numbers = Vec::from_iter(columns.iter().map(|&column| crate::Number::parse(row.raw(column))));
+        let expected = numbers.iter().map(|it| it.map_or(crate::Millionths::NO_NUMBER, crate::Number::millionths));
+        assert_eq!(found, Vec::from_iter(expected), "{}", row.whole());
+        compared += numbers.iter().flatten().count();
     }
     assert!(compared > 9000, "{compared}");
 }
