@@ -1,5 +1,7 @@
 //! A profile together with its events, as the host receives it.
 
+use std::ops::Range;
+
 use crate::{Attribute, CounterSample, Flow, Profile, Sample, Span, SpanId, Subject, Timebase, Totals};
 
 /// Every record of one profile.
@@ -25,8 +27,20 @@ impl Events {
         match self.spans.get(id.0 as usize) {
             Some(span) if span.id == id => Some(id.0 as usize),
             _ if id == SpanId::NONE => None,
-            _ => self.spans.binary_search_by_key(&id, |span| span.id).ok(),
+            _ => self.search(id, self.likely_positions(id)).or_else(|| self.search(id, 0..self.spans.len())),
         }
+    }
+
+    /// Ids with gaps are mostly spread evenly, and a search of all spans misses the cache at each step.
+    fn likely_positions(&self, id: SpanId) -> Range<usize> {
+        const REACH: usize = 8;
+        let ids = self.spans.last().map_or(1, |last| u64::from(last.id.0) + 1);
+        let guess = (u64::from(id.0) * self.spans.len() as u64 / ids) as usize;
+        guess.saturating_sub(REACH)..self.spans.len().min(guess.saturating_add(REACH))
+    }
+
+    fn search(&self, id: SpanId, among: Range<usize>) -> Option<usize> {
+        Some(among.start + self.spans.get(among)?.binary_search_by_key(&id, |span| span.id).ok()?)
     }
 
     /// The span `id`.

@@ -20,11 +20,20 @@ pub fn survive_file_size_limit() {
     unsafe { signal(rustix::process::Signal::XFSZ.as_raw(), do_nothing) };
 }
 
-/// Spares a process that fills much memory most of its page faults, where the C library is glibc and the user hasn't
-/// tuned it.
+/// Spares a process that fills much memory most of its page faults.
 pub fn use_huge_pages(process: &mut std::process::Command) {
+    tune_allocator(process, "glibc.malloc.hugetlb=1");
+}
+
+/// The same for lists that grow. Up to 8 MiB they stay on the heap, since a mapping that is moved loses its huge pages.
+pub fn use_huge_pages_for_lists(process: &mut std::process::Command) {
+    tune_allocator(process, "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=0x800000");
+}
+
+/// Only glibc heeds it, and the user's own tuning stands.
+fn tune_allocator(process: &mut std::process::Command, settings: &str) {
     if std::env::var_os("GLIBC_TUNABLES").is_none() {
-        process.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
+        process.env("GLIBC_TUNABLES", settings);
     }
 }
 

@@ -208,7 +208,7 @@ impl<'a> Importer<'a> {
                 earlier_profiles: self.profiles_read,
             })
         };
-        let mut worker = Worker::start_with(&Launch::of(plugin), self.timeout, task, os::use_huge_pages)?;
+        let mut worker = Worker::start_with(&Launch::of(plugin), self.timeout, task, os::use_huge_pages_for_lists)?;
         for claim in &claims[outcomes.len()..] {
             let end = loop {
                 match worker.next()? {

@@ -45,8 +45,10 @@ impl Catalogue {
             return self.scope(timed.operation);
         }
         let key = (timed.queue.device, timed.function);
-        let expected = self.functions.get(self.latest as usize).map(|latest| latest.next);
-        let index = expected.filter(|&next| self.functions[next as usize].key == key).unwrap_or_else(|| self.find(key));
+        let index = match self.functions.get(self.latest as usize) {
+            Some(latest) if self.functions[latest.next as usize].key == key => latest.next,
+            _ => self.find(key),
+        };
         self.latest = index;
         let function = &mut self.functions[index as usize];
         function.calls += 1;
