@@ -35,21 +35,13 @@ class Channels:
     highs: np.ndarray
     # By channel.
     mean: np.ndarray
-    # Each channel's share of the tensor's power.
-    power_shares: np.ndarray
+    # The mean of the squares.
+    power: np.ndarray
 
     @classmethod
-    def of(cls, lows: np.ndarray, highs: np.ndarray, means: np.ndarray, squares: np.ndarray) -> "Channels":
+    def of(cls, lows: np.ndarray, highs: np.ndarray, means: np.ndarray, powers: np.ndarray) -> "Channels":
         """From each sample's readings of `probes.OF_CHANNELS`."""
-        return cls(lows, highs, means.mean(axis=0), shares_of(squares.sum(axis=0, dtype=float)))
-
-    def variances(self, power: float) -> np.ndarray:
-        variances: np.ndarray = np.maximum(self.power_shares * self.mean.size * power - self.mean**2, 0)
-        return variances
-
-
-def shares_of(values: np.ndarray) -> np.ndarray:
-    return np.asarray(values / (values.sum() or 1.0))
+        return cls(lows, highs, means.mean(axis=0), powers.mean(axis=0))
 
 
 @dataclass
@@ -67,13 +59,12 @@ class Calibration:
     def rescale(self, name: str, is_planar: bool, factors: np.ndarray, earlier: list[str]) -> None:
         """Each channel of `name`, and of the `earlier` tensors that it is made from, is now divided by its factor."""
         old = self.channels[name, is_planar]
-        powers = old.power_shares / factors**2
-        new = Channels(old.lows / factors, old.highs / factors, old.mean / factors, shares_of(powers))
+        new = Channels(old.lows / factors, old.highs / factors, old.mean / factors, old.power / factors**2)
         self.channels[name, is_planar] = new
         for tensor in [name, *earlier]:
             self.ranges[tensor] = (float(new.lows.min()), float(new.highs.max()))
             self.trimmed.pop(tensor, None)
-            self.powers[tensor] *= float(powers.sum())
+            self.powers[tensor] = float(new.power.mean())
 
     def copy(self, old: str, new: str) -> None:
         self.ranges[new] = self.ranges[old]

@@ -92,7 +92,7 @@ def estimate_for_weights(layer: Layer, form: Form, seen: Calibration, corrects_b
     channels = seen.channels.get((layer.source, layer.is_convolution))
     if corrects_biases and channels is not None:
         # What the errors make of the average input is in the bias.
-        power = float(channels.variances(power).mean())
+        power = float(np.maximum(channels.power - channels.mean**2, 0).mean())
     return share_of(of_a_result * power, seen.powers.get(layer.result, 0.0))
 
 

@@ -15,7 +15,7 @@ ChannelKey = tuple[str, bool]
 
 # ReduceMin and ReduceMax may step over a NaN, which a sum of squares never does.
 OF_A_TENSOR = ("ReduceMin", "ReduceMax", "ReduceSumSquare", "Size")
-OF_CHANNELS = ("ReduceMin", "ReduceMax", "ReduceMean", "ReduceSumSquare")
+OF_CHANNELS = ("ReduceMin", "ReduceMax", "ReduceMean", "Mul:ReduceMean")
 # An input. Another number picks other values.
 PICK_OFFSET = "pick:offset"
 OPSET_WITH_AXES_AS_INPUT = 18
@@ -81,12 +81,18 @@ class Writer:
         name, is_planar = key
         shape = [0, 0, -1] if is_planar else [-1, self.probes.channels[key]]
         rows = self.add_node("Reshape", key, [name, self.constant(*shape)])
+        # Along some axes, ReduceSumSquare takes twice as long as this and a mean.
+        squares = self.add_node("Mul", key, [rows, rows])
         axes = [0, 2] if is_planar else [0]
-        for op_type in OF_CHANNELS:
-            if self.takes_axes_as_input:
-                self.add_output(op_type, key, [rows, self.constant(*axes)], keepdims=0)
-            else:
-                self.add_output(op_type, key, [rows], keepdims=0, axes=axes)
+        for op_type in ("ReduceMin", "ReduceMax", "ReduceMean"):
+            self.add_reduction(op_type, key, rows, axes)
+        self.add_reduction("ReduceMean", squares, squares, axes)
+
+    def add_reduction(self, op_type: str, subject: object, tensor: str, axes: list[int]) -> None:
+        if self.takes_axes_as_input:
+            self.add_output(op_type, subject, [tensor, self.constant(*axes)], keepdims=0)
+        else:
+            self.add_output(op_type, subject, [tensor], keepdims=0, axes=axes)
 
     def constant(self, *values: int) -> str:
         name = f"probe:{values}"

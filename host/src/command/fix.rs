@@ -3,9 +3,10 @@
 mod llm;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use wmk_analysis::accuracy::{Goal, judge};
+use wmk_analysis::accuracy::{Goal, findings, judge};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::InputOptions;
 use wmk_analysis::prose::listed;
@@ -161,6 +162,7 @@ fn check_results<'a>(
 ) -> Result<Vec<Variant<'a>>> {
     let mut variants = Vec::new();
     let mut is_judged = Vec::new();
+    let mut last_words = BTreeMap::new();
     let mut fewest = 0;
     for file in all.iter().flat_map(|(fixed, _)| &fixed.files) {
         let Some(inputs) = &file.inputs else { continue };
@@ -177,7 +179,9 @@ fn check_results<'a>(
         }
         let inputs = InputOptions { selection: Some(judged_on), ..inputs.clone() };
         for variant in fixer.variants(&file.model, &inputs)? {
-            let can_run = variant.place.can_compute();
+            let last_word = fixer.last_word_on(file);
+            last_words.extend(last_word.map(|accuracy| (variant.label.clone(), accuracy)));
+            let can_run = variant.place.can_compute() && last_word.is_none();
             is_judged.push(can_run && (file.needs_emulator || !fixer.goals.is_empty()));
             variants.push(variant);
         }
@@ -187,6 +191,10 @@ fn check_results<'a>(
     let counts = Counts { warmup: Some(1), iterations: Some(5), rounds: None };
     let orders = Orders { counts, run_folder: artifacts.run_folder(), scrutiny };
     runner::run(fixer.environment, &variants, orders, importer, report)?;
+    for profile in report.profiles.iter_mut().filter(|profile| profile.accuracy.is_none()) {
+        profile.accuracy = last_words.remove(&profile.label).cloned();
+        profile.findings.extend(profile.accuracy.iter().flat_map(findings::of));
+    }
     wmk_analysis::rebuild(report);
     Ok(variants)
 }
@@ -194,14 +202,11 @@ fn check_results<'a>(
 /// An emulator or a device can lose more than the CPU did. Returns whether any file is finer now.
 fn improve(fixer: &Fixer, all: &mut [(Fixed, String)], variants: &[Variant], report: &Report) -> Result<bool> {
     let mut is_finer = false;
-    for file in all.iter_mut().flat_map(|(fixed, _)| &mut fixed.files) {
+    for file in all.iter_mut().flat_map(|(fixed, _)| &mut fixed.files).filter(|it| fixer.last_word_on(it).is_none()) {
         let is_own =
             |label: &str| variants.iter().any(|it| it.label == label && it.workload.model.name == file.model.name);
         let judgements = report.profiles.iter().filter(|profile| is_own(&profile.label)).flat_map(|it| &it.accuracy);
         let judgements = Vec::from_iter(judgements);
-        if let Some(tuned) = file.tuned.as_mut().filter(|_| fixer.is_judged_on_cpu_at_the_end()) {
-            tuned.report.held_out = judgements.first().map(|&accuracy| accuracy.clone());
-        }
         is_finer |= fix::try_again(fixer, file, &judgements)?;
     }
     Ok(is_finer)

@@ -106,8 +106,9 @@ fn an_easy_goal_takes_one_trial_and_is_still_judged_on_held_out_samples() {
     let fix = |db: u32| sandbox.run(&format!("fix {INT8} --ep cpu --min-sqnr {db} --save out.onnx")).exits(0).json();
     let easy = fix(3);
     let quantized = &easy["fix"]["quantized"][0];
-    assert_eq!((items(&quantized["trials"]).len(), &quantized["search_samples"]), (1, &11.into()), "{quantized}");
+    assert_eq!((items(&quantized["trials"]).len(), &quantized["search_samples"]), (1, &8.into()), "{quantized}");
     assert_eq!(quantized["held_out"]["samples"], 32);
+    assert_eq!(easy["profiles"][0]["accuracy"], quantized["held_out"]);
     assert!(sqnr_on_others(&sandbox, "out.onnx") > 3.0);
     assert_eq!(fix(28)["fix"]["quantized"][0]["search_samples"], 32);
 }

@@ -55,7 +55,11 @@ impl<'a> Scorer<'a> {
     pub fn score(&self, candidate: &Path) -> Result<Accuracy> {
         let expected = self.expected()?;
         let mut tally = outputs::tally_for(self.environment, &self.reference.workload);
-        let sampler = Sampler { model: candidate, unoptimized: self.simulates, ..self.sampler() };
+        let sampler = Sampler {
+            model: candidate,
+            unoptimized: self.simulates,
+            ..Sampler::new(self.environment, &self.reference)
+        };
         sampler.each(&Vec::from_iter(&self.samples), |index, found| {
             tally.set_mask(samples::token_mask(&self.samples[index]));
             outputs::add_sample(&mut tally, &expected[index], found);
@@ -73,16 +77,24 @@ impl<'a> Scorer<'a> {
         self.expected().map(drop)
     }
 
-    fn sampler(&self) -> Sampler<'_> {
-        Sampler::new(self.environment, &self.reference)
+    /// As [`Self::run_reference`], on half of the cores, beside other work. A failure shows when a score needs it.
+    pub fn run_reference_aside(&self) {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let mut reference = self.reference.clone();
+        reference.place.options.insert("threads".to_owned(), cores.div_ceil(2).to_string());
+        _ = self.expected_from(&reference);
     }
 
     fn expected(&self) -> Result<&[Vec<Tensor>]> {
+        self.expected_from(&self.reference)
+    }
+
+    fn expected_from(&self, reference: &Variant) -> Result<&[Vec<Tensor>]> {
         if let Some(known) = self.expected.get() {
             return Ok(known);
         }
         let mut all = Vec::new();
-        self.sampler().each(&Vec::from_iter(&self.samples), |sample, tensors| {
+        Sampler::new(self.environment, reference).each(&Vec::from_iter(&self.samples), |sample, tensors| {
             let keep = |(index, tensor): (usize, &Tensor)| {
                 let mut kept = tensor.clone();
                 kept.path = self.scratch.path().join(format!("{sample}-{index}"));

@@ -17,7 +17,7 @@ use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::graph::{self, Topology};
 use wmk_analysis::inputs::{Decoder, InputOptions};
-use wmk_analysis::report::{FixStep, Precision};
+use wmk_analysis::report::{Accuracy, FixStep, Precision};
 use wmk_plugin_api::{Capability, DeviceKind};
 
 pub use self::joint::Joint;
@@ -142,10 +142,11 @@ impl<'a> Fixer<'a> {
         self.places.iter().all(|place| place.device == DeviceKind::Cpu)
     }
 
-    /// Whether the final check is the very judgement on the CPU that a quantised model needs, so that one serves both.
-    pub fn is_judged_on_cpu_at_the_end(&self) -> bool {
+    /// How `file` did on held-out samples, if there are goals and its only place is the very CPU that it did so on.
+    pub fn last_word_on<'f>(&self, file: &'f File) -> Option<&'f Accuracy> {
         let is_baseline = |place: &Place| providers::baseline(self.environment).is_some_and(|cpu| place.is_same(&cpu));
-        !self.goals.is_empty() && matches!(self.places, [place] if is_baseline(place) && place.options.is_empty())
+        let is_alone = matches!(self.places, [place] if is_baseline(place) && place.options.is_empty());
+        file.tuned.as_ref()?.report.held_out.as_ref().filter(|_| is_alone && !self.goals.is_empty())
     }
 
     /// For a part, which is not cut again.

@@ -29,7 +29,7 @@ const MOST_RETRIES: usize = 3;
 /// A result that misses on held-out samples is followed by one that is this much better, beyond what it lacked.
 const SECOND_TRY_DB: f64 = 2.0;
 /// A first look takes one in this many of the search's samples.
-const GLANCE_AT_ONE_IN: usize = 3;
+const GLANCE_AT_ONE_IN: usize = 4;
 
 /// Refuses goals that the samples can't show.
 pub fn folds(fixer: &Fixer, model: &Arc<Model>, inputs: &InputOptions) -> Result<Folds> {
@@ -100,7 +100,9 @@ pub fn tune(fixer: &Fixer, folds: Folds, miss: Option<&Miss>, file: &File) -> Re
     let recipe = variants::recipe(draft, fixer.source, inputs, &demands)?;
     let recipe = Recipe { calibration: Some(folds.calibration.clone()), ..recipe };
     let quantiser = &Quantiser::new(fixer.environment, draft, &recipe, inputs)?;
-    let prepared = Arc::new(quantiser.derivation.prepared()?);
+    let judge = folds.held_out.first().map(|fold| quantiser.scorer(fold)).transpose()?;
+    let prepared = quantiser.derivation.prepared_while(|| judge.iter().for_each(Scorer::run_reference_aside))?;
+    let prepared = Arc::new(prepared);
     let weights = costs::by_work(fixer, quantiser, &prepared)?;
     let scorer = match (&folds.search[..], fixer.goals) {
         ([], []) => quantiser.quick_scorer()?,
@@ -136,9 +138,7 @@ pub fn tune(fixer: &Fixer, folds: Folds, miss: Option<&Miss>, file: &File) -> Re
     if missed.is_some_and(|missed| score.sqnr_db() <= missed.sqnr_db()) {
         return Ok(None);
     }
-    let judge = folds.held_out.first().map(|fold| quantiser.scorer(fold)).transpose()?;
-    let judge_now = judge.as_ref().filter(|_| !fixer.is_judged_on_cpu_at_the_end());
-    let judged = judge_now.map(|judge| quantiser.score(judge, &score.plan, None)).transpose()?;
+    let judged = judge.as_ref().map(|judge| quantiser.score(judge, &score.plan, None)).transpose()?;
     let files = judge.iter().flat_map(|judge| &judge.samples).flat_map(|sample| &sample.file);
     let report = Quantized {
         component: draft.component.clone(),

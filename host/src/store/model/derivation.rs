@@ -159,9 +159,18 @@ impl<'a> Derivation<'a> {
 
     /// The float model as the quantiser gets it. From here on, no plan calibrates again.
     pub fn prepared(&self) -> Result<Model> {
-        let key = self.key(Kind::Calibration, &());
-        let (folder, ()) =
-            self.tools.cache.files(key, |folder| self.run::<IgnoredAny>(Some(folder), json!({})).map(drop))?;
+        self.prepared_while(|| ())
+    }
+
+    /// The same. It calls `meanwhile` only if there is a script to wait for.
+    pub fn prepared_while(&self, meanwhile: impl Fn()) -> Result<Model> {
+        let prepare = |folder: &Path| {
+            self.collect()?;
+            self.ask(Some(folder), json!({}))?;
+            meanwhile();
+            self.answer::<IgnoredAny>().map(drop)
+        };
+        let (folder, ()) = self.tools.cache.files(self.key(Kind::Calibration, &()), prepare)?;
         let path = self.study.get_or_init(|| folder).join("prepared.onnx");
         self.as_made(&path, self.source.name.clone())
     }

@@ -128,7 +128,7 @@ impl Supervised {
             if status.is_some() || sign == Sign::Done || last_heard.elapsed() > timeout {
                 return Ok(Ending { status, output: String::from_utf8_lossy(&output).into_owned() });
             }
-            std::thread::sleep(Duration::from_millis(20));
+            std::thread::sleep(Duration::from_millis(5));
         }
     }
 }
