@@ -1,5 +1,6 @@
 //! `wmk fix`: tries remedies on a model until it is whole and right at every place, or none is left.
 
+mod account;
 mod costs;
 mod cut;
 mod drafts;

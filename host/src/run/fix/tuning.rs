@@ -7,11 +7,10 @@ use wmk_analysis::accuracy::goal::{Agreement, NO_ANSWERS};
 use wmk_analysis::accuracy::{Goal, worst};
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::{InputOptions, Variety};
-use wmk_analysis::report::{Accuracy, CostSource, FixStep, Profile, Quantized, StepCode, Trial};
-use wmk_analysis::units::percent;
+use wmk_analysis::report::{Accuracy, CostSource, FixStep, Profile, Quantized};
 
 use super::standing::{Change, Checked};
-use super::{File, Fixer, costs};
+use super::{File, Fixer, account, costs};
 use crate::run::Workload;
 use crate::run::accuracy::Scorer;
 use crate::run::quantise::goal::Search;
@@ -122,9 +121,10 @@ pub fn tune(fixer: &Fixer, folds: Folds, miss: Option<&Miss>, file: &File) -> Re
         scores: Vec::new(),
     };
     let mut tuner = Tuner { fixer, search, checked, inputs };
-    let few = glance_at(fixer, &folds).filter(|_| miss.is_none()).map(|few| quantiser.scorer(&few)).transpose()?;
-    let ample = few.map(|few| tuner.search.glance(few)).transpose()?.flatten();
-    let free = ample.map_or_else(|| tuner.search.best_free(), Ok)?;
+    let free = match glance_at(fixer, &folds).filter(|_| miss.is_none()) {
+        Some(few) => tuner.search.best_free_after_glance(quantiser.scorer(&few)?)?,
+        None => tuner.search.best_free()?,
+    };
     let missed = miss.map(|miss| tuner.search.measure(&miss.plan)).transpose()?.flatten();
     if let Some((miss, missed)) = miss.zip(missed.as_ref()) {
         tuner.search.least_db = missed.sqnr_db() + miss.lack_db + SECOND_TRY_DB;
@@ -145,12 +145,12 @@ pub fn tune(fixer: &Fixer, folds: Folds, miss: Option<&Miss>, file: &File) -> Re
         calibration_samples: folds.calibration.len() as u32,
         search_samples: tuner.search.scorer.samples.len() as u32,
         costs,
-        trials: tuner.trials(&score),
+        trials: account::trials(&tuner.search, &score),
         held_out: judged.flatten().map(|judged| judged.accuracy),
         held_out_samples: files.map(|file| preprocess::name_of(file)).collect(),
     };
-    let raised = tuner.raised(&score, &model);
-    let steps = tuner.steps(&free, &score, &raised);
+    let raised = account::raised(&tuner.search, &score, &model);
+    let steps = account::steps(&tuner.search, &free, &score, &raised);
     Ok(Some((model, Tuned { report, steps, raised, folds, plan: score.plan })))
 }
 
@@ -214,65 +214,5 @@ impl Tuner<'_> {
         let Change::Worse(loss) = checked.change_from(self.checked) else { return Ok(None) };
         console::note(&format!("  That does harm: {loss}"));
         Ok(Some(checked.causes().flat_map(|(_, cause)| cause.roots.clone()).collect()))
-    }
-
-    fn trials(&self, kept: &Score) -> Vec<Trial> {
-        let describe = |score: &Score| Trial { kept: score.plan == kept.plan, ..self.search.describe(score) };
-        let mut trials = Vec::from_iter(self.search.scores.iter().map(describe));
-        trials.sort_by(|a, b| {
-            (a.raised_macs_share, a.sqnr_db)
-                .partial_cmp(&(b.raised_macs_share, b.sqnr_db))
-                .unwrap_or(std::cmp::Ordering::Equal)
-        });
-        trials
-    }
-
-    /// The saved model's nodes that have more bits than its precision gives, in its order.
-    fn raised(&self, Score { plan, raised_products, .. }: &Score, saved: &Model) -> Vec<String> {
-        let sources = self.search.sources.iter();
-        let widened = sources.filter(|source| source.tensors.iter().any(|tensor| plan.wide_tensors.contains(tensor)));
-        let mut names = BTreeSet::from_iter(widened.flat_map(|source| &source.nodes).chain(raised_products));
-        names.extend(plan.float_nodes.iter().chain(&plan.wide_nodes));
-        saved.onnx.graph.nodes.iter().map(|node| node.name.clone()).filter(|name| names.contains(name)).collect()
-    }
-
-    fn steps(&self, free: &Score, kept: &Score, raised: &[String]) -> Vec<FixStep> {
-        let step = |code: StepCode, sqnr_db: Option<f64>, message: String| FixStep {
-            kept: code == StepCode::Quantize || kept.plan.steps.contains(&code),
-            code,
-            component: self.checked.draft.component.clone(),
-            sqnr_db,
-            message,
-            ..FixStep::default()
-        };
-        let sqnr_with = |steps: &[StepCode]| {
-            let score = self.search.scores.iter().find(|score| score.plan.steps == steps)?;
-            self.search.describe(score).sqnr_db
-        };
-        let precision = self.fixer.source.precision;
-        let mut steps = vec![step(StepCode::Quantize, sqnr_with(&[]), format!("to {precision}"))];
-        // Each free step is shown on top of the earlier ones that were kept.
-        let mut so_far = Vec::new();
-        for code in [StepCode::CorrectBiases, StepCode::TrimRanges, StepCode::EvenChannels] {
-            let tried = [&so_far[..], std::slice::from_ref(&code)].concat();
-            let is_kept = kept.plan.steps.contains(&code);
-            // Where the plain one won, a step has to beat that.
-            let before = sqnr_with(if kept.plan.steps.is_empty() { &[] } else { &so_far });
-            let after = sqnr_with(&tried);
-            let gain = after.zip(before).map(|(after, before)| format!("{:+.1} dB", after - before));
-            if is_kept || after.is_some() {
-                steps.push(step(code.clone(), after, gain.unwrap_or_default()));
-            }
-            if is_kept || code == StepCode::CorrectBiases {
-                so_far = tried;
-            }
-        }
-        if kept.plan.steps == free.plan.steps && kept.plan != free.plan {
-            let Trial { raised_macs_share, sqnr_db, .. } = self.search.describe(kept);
-            let share = percent(raised_macs_share);
-            let message = format!("{:+.1} dB, with {share} of the work at more bits", kept.sqnr_db() - free.sqnr_db());
-            steps.push(FixStep { kept: true, nodes: raised.to_vec(), ..step(StepCode::RaiseLayers, sqnr_db, message) });
-        }
-        steps
     }
 }

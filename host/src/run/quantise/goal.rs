@@ -60,13 +60,12 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     /// Tries all the free steps at once, on a `few` samples. If that meets the goals amply, the search is over.
-    pub fn glance(&mut self, few: Scorer<'a>) -> Result<Option<Score>> {
-        let score = self.quantiser.fullest_free_score(&few)?.filter(|score| is_ample(self.goals, score));
-        if let Some(score) = &score {
-            self.scorer = few;
-            self.scores = vec![score.clone()];
-        }
-        Ok(score)
+    pub fn best_free_after_glance(&mut self, few: Scorer<'a>) -> Result<Score> {
+        let fullest = self.quantiser.fullest_free_score(&few)?;
+        let Some(ample) = fullest.filter(|score| is_ample(self.goals, score)) else { return self.best_free() };
+        self.scorer = few;
+        self.scores = vec![ample.clone()];
+        Ok(ample)
     }
 
     pub fn best_free(&mut self) -> Result<Score> {
