@@ -65,16 +65,20 @@ def results_of(graph: onnx.GraphProto, names: set[str]) -> set[str]:
 def choose_ranges(graph: onnx.GraphProto, seen: Calibration, form: Form, widths: Widths, trims: bool) -> Ranges:
     # The quantiser takes a Clip out, and leaves the clipping to the range.
     clipped = {node.output[0] for node in graph.node if node.op_type == "Clip"}
-    # An application reads the extremes of a result, and may give any input.
-    outer = {value.name for value in [*graph.input, *graph.output]}
-    ends = {name for group in scale_groups(graph, set(seen.ranges)) if outer.intersection(group) for name in group}
+    trimmable = inner_tensors(graph, set(seen.ranges)) if trims else set()
     ranges = dict(seen.ranges)
     for name, (low, high) in seen.ranges.items():
         if widths.bits(name, form) == 16 and name not in clipped:
             ranges[name] = (low * HEADROOM, high * HEADROOM)
-        elif trims and name not in ends and widths.bits(name, form) == 8:
+        elif name in trimmable and widths.bits(name, form) == 8:
             ranges[name] = seen.trimmed.get(name, (low, high))
     return ranges
+
+
+def inner_tensors(graph: onnx.GraphProto, tensors: set[str]) -> set[str]:
+    """Those that share no scale with an input or an output. An application may give any value, and reads extremes."""
+    outer = {value.name for value in [*graph.input, *graph.output]}
+    return tensors - {name for group in scale_groups(graph, tensors) if outer.intersection(group) for name in group}
 
 
 def nodes_in_fp16(graph: onnx.GraphProto) -> set[str]:

@@ -113,7 +113,6 @@ pub fn read_tasks(database: &Database, with_details: bool) -> Result<(Tasks, Los
     database.scan("TASK_PMU_INFO", &columns, |row| {
         let Some(counter) = counter_ids.iter().position(|id| *id == row.integer(1)) else { return };
         if let (Some(&(signature, _)), Some(value)) = (operators.get(&row.integer(0)), row.number(2)) {
-            // A million nanoseconds are a millisecond, so this is the value in millionths.
             tasks.add_readings(signature, counter, &[value.millionths()]);
         }
     })?;

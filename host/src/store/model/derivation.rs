@@ -164,12 +164,7 @@ impl<'a> Derivation<'a> {
 
     /// The same. It calls `meanwhile` only if there is a script to wait for.
     pub fn prepared_while(&self, meanwhile: impl Fn()) -> Result<Model> {
-        let prepare = |folder: &Path| {
-            self.collect()?;
-            self.ask(Some(folder), json!({}))?;
-            meanwhile();
-            self.answer::<IgnoredAny>().map(drop)
-        };
+        let prepare = |folder: &Path| self.run_while::<IgnoredAny>(Some(folder), json!({}), &meanwhile).map(drop);
         let (folder, ()) = self.tools.cache.files(self.key(Kind::Calibration, &()), prepare)?;
         let path = self.study.get_or_init(|| folder).join("prepared.onnx");
         self.as_made(&path, self.source.name.clone())
@@ -277,8 +272,18 @@ impl<'a> Derivation<'a> {
     }
 
     fn run<T: DeserializeOwned>(&self, study: Option<&Path>, job: serde_json::Value) -> Result<T> {
+        self.run_while(study, job, || ())
+    }
+
+    fn run_while<T: DeserializeOwned>(
+        &self,
+        study: Option<&Path>,
+        job: serde_json::Value,
+        meanwhile: impl Fn(),
+    ) -> Result<T> {
         self.collect()?;
         self.ask(study, job)?;
+        meanwhile();
         self.answer()
     }
 
