@@ -12,6 +12,7 @@
 //! | read JSON | [`json`] |
 //! | read a number exactly | [`Number`] |
 //! | read bytes | [`Source`] |
+//! | read on several threads | [`parallel`] |
 //! | read a database | `sqlite::Database`, with the feature `sqlite` |
 //! | tell a kernel's function, precision or collective from its name | [`kernel`] |
 //! | nest events by their times | [`Ancestors`] |
@@ -58,6 +59,7 @@ mod lines;
 mod losses;
 mod masks;
 mod number;
+pub mod parallel;
 mod samples;
 mod skipped;
 mod source;

@@ -52,7 +52,7 @@ pub fn import(request: &Import, sink: &mut Sink) -> Result<Imported> {
     // Without its note, an emulator's times would pass for a GPU's.
     let note: Option<Note> = notes.first().map(|path| json::read(Source::open(path)?)).transpose()?;
     let mut skipped = SkippedFiles::default();
-    let traces = Trace::read_all(&profiles, &mut skipped);
+    let traces = Trace::read_all(&profiles, &mut skipped, sink);
     let count = traces.len();
     for mut trace in traces {
         trace.leave_replays_out_of_averages(request.warmup);

@@ -4,28 +4,29 @@ use wmk_input::codes::{SKIPPED_ROWS, TRUNCATED};
 use wmk_plugin_api::{DeviceKind, Finding, Profile, TimeBasis};
 
 use crate::codes;
-use crate::recording::{MAX_SHAPES_A_NODE, Recording};
+use crate::recording::Tally;
+use crate::variants::MAX_SHAPES_A_NODE;
 
 /// The runtime stops recording here. Older versions leave no mark when they do.
 const EVENT_LIMIT: u64 = 1_000_000;
 
 /// Whether the runtime stopped recording before the session ended.
-pub(crate) fn is_capped(recording: &Recording) -> bool {
-    recording.capped.is_some() || recording.records == EVENT_LIMIT
+pub(crate) fn is_capped(tally: &Tally) -> bool {
+    tally.capped.is_some() || tally.records == EVENT_LIMIT
 }
 
 /// Adds the runtime's own losses to the profile's health. `left_out` is the number of events that lie outside every complete run.
-pub(crate) fn report_losses(profile: &mut Profile, recording: &Recording, left_out: usize) {
+pub(crate) fn report_losses(profile: &mut Profile, tally: &Tally, left_out: usize) {
     let Profile { health, findings, .. } = profile;
-    health.unknown = recording.unknown;
-    health.invalid = recording.invalid;
-    health.dropped = recording.capped.unwrap_or(0);
-    if is_capped(recording) {
+    health.unknown = tally.unknown;
+    health.invalid = tally.invalid;
+    health.dropped = tally.capped.unwrap_or(0);
+    if is_capped(tally) {
         health.truncated = true;
         let advice = "The runs before that are whole. Profile fewer runs to see them all.";
         let message = format!(
             "The profile ends after {} events, where ONNX Runtime stops recording.",
-            recording.records - u64::from(recording.capped.is_some())
+            tally.records - u64::from(tally.capped.is_some())
         );
         findings.push(Finding::warning(TRUNCATED, message, advice));
     }

@@ -9,8 +9,7 @@ use wmk_plugin_api::{DeviceKind, Flow, Span};
 use crate::event::{Category, Label, Lane};
 use crate::nesting::{Runs, SLACK, is_within};
 use crate::placement::{device_of, is_on_cpu};
-use crate::recording::variant_of;
-use crate::variants::Variants;
+use crate::variants::{Variants, variant_of};
 use crate::webgpu;
 
 #[derive(Default)]
@@ -49,7 +48,7 @@ impl<'a> NodeKey<'a> {
 }
 
 impl<'a> NodeCalls<'a> {
-    fn new(spans: &[Span], variants: &Variants<'a>) -> Self {
+    fn new(spans: &[Span], variants: &'a Variants) -> Self {
         let mut calls = Self::default();
         for span in spans {
             let label = variants.label(span);
@@ -72,7 +71,7 @@ impl<'a> NodeCalls<'a> {
     }
 
     /// The call that `kernel` belongs to. `previous` is the last node that the file has before it.
-    fn launch_of(&self, kernel: &Span, previous: Option<Span>, variants: &Variants<'a>) -> Option<Span> {
+    fn launch_of(&self, kernel: &Span, previous: Option<Span>, variants: &'a Variants) -> Option<Span> {
         let key = NodeKey::of_kernel(variants.label(kernel));
         // The runtime writes a kernel just after its node, which holds even when the GPU is a run behind.
         let written_after = previous
@@ -88,26 +87,34 @@ pub(crate) fn link(spans: &mut [Span], variants: &mut Variants, lanes: &[Lane], 
     if !variants.has(Category::Kernel) && !variants.has(Category::Call) {
         return kernels;
     }
+    let mut launches = launches(spans, variants, lanes, runs).into_iter();
+    for span in spans {
+        match variants.category(span) {
+            Category::Call => span.run = runs.holding(span).map_or(span.run, |run| run.run),
+            Category::Kernel => kernels.attach(span, launches.next().flatten(), variants, runs),
+            Category::Run | Category::Load | Category::Node => {}
+        }
+    }
+    kernels
+}
+
+/// For each kernel, the call that it belongs to. WebGPU's are moved to the host's clock.
+fn launches(spans: &mut [Span], variants: &Variants, lanes: &[Lane], runs: &Runs) -> Vec<Option<Span>> {
     let calls = NodeCalls::new(spans, variants);
     let is_webgpu = |span: &Span| lanes[span.track.0 as usize] == Lane::WebGpuQueue;
     let dispatches = spans.iter_mut().filter(|span| is_webgpu(span)).collect();
     let mut webgpu_launches = webgpu::align(dispatches, &calls, variants, runs).into_iter();
+    let mut launches = Vec::new();
     let mut previous = None;
     for span in spans {
         match variants.category(span) {
             Category::Node => previous = Some(*span),
-            Category::Call => span.run = runs.holding(span).map_or(span.run, |run| run.run),
-            Category::Kernel => {
-                let launch = match is_webgpu(span) {
-                    true => webgpu_launches.next().flatten(),
-                    false => calls.launch_of(span, previous, variants),
-                };
-                kernels.attach(span, launch, variants, runs);
-            }
-            Category::Run | Category::Load => {}
+            Category::Kernel if is_webgpu(span) => launches.push(webgpu_launches.next().flatten()),
+            Category::Kernel => launches.push(calls.launch_of(span, previous, variants)),
+            Category::Run | Category::Load | Category::Call => {}
         }
     }
-    kernels
+    launches
 }
 
 impl Kernels {

@@ -29,7 +29,11 @@
 #![warn(missing_docs)]
 
 mod arguments;
+mod assembly;
+mod chunks;
 pub mod codes;
+mod describe;
+mod early;
 mod event;
 mod findings;
 mod kernels;

@@ -56,12 +56,11 @@ pub(crate) fn is_within(inner: &Span, outer: &Span) -> bool {
 
 /// Nests the nodes of each thread. On a thread that starts no runs, as in parallel mode, they join a run by time.
 ///
-/// Returns whether the file was in the order that events ended.
-pub(crate) fn nest(spans: &mut [Span], variants: &Variants, runs: &Runs, lanes: usize) -> bool {
+/// `starts_runs` has a flag for each lane. Returns whether the file was in the order that events ended.
+pub(crate) fn nest(spans: &mut [Span], variants: &Variants, runs: &Runs, starts_runs: &[bool]) -> bool {
+    let lanes = starts_runs.len();
     let nests = |span: &Span| matches!(variants.category(span), Category::Run | Category::Node);
     let is_end_ordered = is_end_ordered(spans.iter().filter(|span| nests(span)), lanes);
-    let mut starts_runs = vec![false; lanes];
-    runs.spans.iter().for_each(|run| starts_runs[run.track.0 as usize] = true);
     let mut open = vec![Ancestors::default(); lanes];
     let mut place = |spans: &mut [Span], position: usize| {
         let span = spans[position];

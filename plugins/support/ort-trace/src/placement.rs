@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use wmk_plugin_api::{Class, Device, DeviceKind, Fallback, FallbackCause, Operator, Placement, Profile, Role};
 
+use crate::variants::Variants;
+
 /// The kind of device that a provider runs on. `None` for providers such as OpenVINO, QNN and Core ML, whose name
 /// doesn't say.
 pub fn device_of(provider: &str) -> Option<DeviceKind> {
@@ -17,6 +19,21 @@ pub fn device_of(provider: &str) -> Option<DeviceKind> {
 
 pub(crate) fn is_on_cpu(provider: &str) -> bool {
     device_of(provider) == Some(DeviceKind::Cpu)
+}
+
+pub(crate) fn has_gpu(variants: &Variants) -> bool {
+    providers(variants).any(|provider| device_of(provider) == Some(DeviceKind::Gpu))
+}
+
+pub(crate) fn has_accelerator(variants: &Variants) -> bool {
+    providers(variants).any(|provider| !is_on_cpu(provider))
+}
+
+/// Neighbours mostly share theirs, so that few repeats are left.
+fn providers(variants: &Variants) -> impl Iterator<Item = &str> {
+    let mut previous = "";
+    let named = variants.labels().map(|label| &*label.provider).filter(|provider| !provider.is_empty());
+    named.filter(move |&provider| std::mem::replace(&mut previous, provider) != provider)
 }
 
 /// Marks the conversions that open and close a run as transfers. `nodes` are in the order that they first ran.

@@ -7,13 +7,9 @@ use wmk_input::limits::HEAD_BYTES;
 use wmk_input::{Head, Losses, Source, json};
 use wmk_plugin_api::{Error, Result};
 
-use crate::lines::{self, Part};
+use crate::chunks::{self, CHUNK_BYTES, Joined};
 use crate::recording::Recording;
 use crate::shortcut::EVENT_START;
-
-/// Below this, a thread costs more than it saves.
-const MIN_PART_BYTES: u64 = 4 << 20;
-const MAX_PARTS: u64 = 8;
 
 /// Whether a file is an ONNX Runtime profile, as written or reformatted.
 pub fn is_profile(head: &Head) -> bool {
@@ -27,12 +23,15 @@ pub fn is_profile(head: &Head) -> bool {
 }
 
 pub(crate) fn read(path: &Path) -> Result<(Recording, Losses)> {
-    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
-    let size = path.metadata().map_or(0, |metadata| metadata.len());
-    read_in_parts(path, (size / MIN_PART_BYTES).clamp(1, cores.min(MAX_PARTS)))
+    in_chunks(path, CHUNK_BYTES, |_| {})
 }
 
-pub(crate) fn read_in_parts(path: &Path, parts: u64) -> Result<(Recording, Losses)> {
+/// `after_chunk` may take spans out of the recording. If the general reader has to take over, it gives a new one.
+pub(crate) fn in_chunks(
+    path: &Path,
+    chunk_bytes: u64,
+    after_chunk: impl FnMut(&mut Recording),
+) -> Result<(Recording, Losses)> {
     let (mut source, mut head) = (Source::open(path)?, Vec::new());
     source.append_to(&mut head, HEAD_BYTES)?;
     if head.iter().all(|byte| byte.is_ascii_whitespace() || *byte == 0) {
@@ -45,22 +44,23 @@ pub(crate) fn read_in_parts(path: &Path, parts: u64) -> Result<(Recording, Losse
     let as_json = || read_json(Source::open(path)?, events_pattern(&head));
     let Some(first) = first_event_line(&head) else { return as_json() };
     let by_lines = match source.plain_from() {
-        Some(start) => lines::read_parallel(path, start + first as u64, parts),
-        None => lines::read(head[first..].chain(&mut source)),
+        Some(start) => chunks::read_file(path, start + first as u64, chunk_bytes, after_chunk),
+        None => chunks::read_stream(head[first..].chain(&mut source), after_chunk),
     };
-    let finish = |part: Part| {
-        let losses = part.losses(path, memchr::memchr_iter(b'\n', &head[..first]).count() as u64);
-        (part.recording, losses)
+    let finish = |Joined { recording, lines, .. }| {
+        let lines_before = memchr::memchr_iter(b'\n', &head[..first]).count() as u64;
+        let losses = lines.losses(path, recording.tally.records, lines_before);
+        (recording, losses)
     };
     match by_lines {
         // The general reader counts what follows the first document, whose clock and model may be another's.
-        Ok(part) if part.has_second_document => Ok(as_json().unwrap_or_else(|_| finish(part))),
+        Ok(joined) if joined.lines.has_second_document => Ok(as_json().unwrap_or_else(|_| finish(joined))),
         // Such lines are either damage, or sound JSON that someone has laid out differently.
-        Ok(part) if part.has_unreadable_lines() => {
-            let whole = as_json().ok().filter(|(whole, _)| whole.records >= part.recording.records);
-            Ok(whole.unwrap_or_else(|| finish(part)))
+        Ok(joined) if joined.lines.has_unreadable() => {
+            let whole = as_json().ok().filter(|(whole, _)| whole.tally.records >= joined.recording.tally.records);
+            Ok(whole.unwrap_or_else(|| finish(joined)))
         }
-        Ok(part) => Ok(finish(part)),
+        Ok(joined) => Ok(finish(joined)),
         Err(error) if error.kind() == io::ErrorKind::InvalidData => as_json(),
         Err(error) => Err(source.error(&error)),
     }

@@ -1,12 +1,12 @@
 //! What the runs hold beside their nodes, and why some hold fewer nodes than others.
 
 use wmk_input::words::time;
-use wmk_plugin_api::{DeviceKind, Finding, Severity, Span};
+use wmk_plugin_api::{Finding, Severity, Span};
 
 use crate::codes;
 use crate::event::Category;
 use crate::nesting::is_control_flow;
-use crate::placement::{device_of, is_on_cpu};
+use crate::placement::{has_accelerator, has_gpu};
 use crate::variants::Variants;
 
 /// The share of a run outside its operators that needs explaining. Profiles of whole networks on a CPU, ResNet-50
@@ -28,6 +28,7 @@ pub(crate) struct RunContent {
     kernel_ns: i64,
 }
 
+#[derive(Default)]
 pub(crate) struct RunContents {
     runs: Vec<RunContent>,
     has_gpu: bool,
@@ -36,8 +37,8 @@ pub(crate) struct RunContents {
 }
 
 impl RunContents {
-    /// `runs` are the `model_run` spans, in the order of their numbers.
-    pub fn new(runs: &[Span], spans: &[Span], variants: &Variants) -> Self {
+    /// Takes a stretch of spans. `runs` are its `model_run` spans, in the order of their numbers.
+    pub fn add(&mut self, runs: &[Span], spans: &[Span], variants: &Variants) {
         let empty = |run: &Span| RunContent { start: run.start, duration: run.duration, ..RunContent::default() };
         let mut contents: Vec<_> = runs.iter().map(empty).collect();
         for span in spans {
@@ -54,13 +55,10 @@ impl RunContents {
                 _ => {}
             }
         }
-        let providers = || variants.labels().map(|label| &*label.provider).filter(|provider| !provider.is_empty());
-        Self {
-            runs: contents,
-            has_gpu: providers().any(|provider| device_of(provider) == Some(DeviceKind::Gpu)),
-            has_accelerator: providers().any(|provider| !is_on_cpu(provider)),
-            has_control_flow: variants.labels().any(|label| is_control_flow(&label.op_name)),
-        }
+        self.runs.append(&mut contents);
+        self.has_gpu = has_gpu(variants);
+        self.has_accelerator = has_accelerator(variants);
+        self.has_control_flow = variants.labels().any(|label| is_control_flow(&label.op_name));
     }
 
     /// For each run, whether it replayed a captured GPU graph. The runtime calls no node then.

@@ -10,12 +10,22 @@ use wmk_input::{Head, Losses, SkippedFiles};
 
 use crate::event::{Category, Lane};
 use crate::nesting::{SLACK, is_control_flow};
-use crate::recording::{Recording, variant_of};
+use crate::recording::{Recording, Renumbering};
 
 /// The events of one session, and the files that they came from.
 pub(crate) struct Session {
     pub recording: Recording,
     pub files: Vec<(PathBuf, Losses)>,
+}
+
+impl Session {
+    pub fn of(path: &Path, recording: Recording, losses: Losses) -> Self {
+        Self { recording, files: vec![(path.to_owned(), losses)] }
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.files.iter().any(|(_, losses)| losses.is_cut())
+    }
 }
 
 /// Whether a profile starts as that of a single run does.
@@ -33,15 +43,14 @@ struct SessionKey {
 impl SessionKey {
     /// `None` unless the recording is of one run and nothing else.
     fn of_run(recording: &Recording) -> Option<Self> {
-        let labels = &recording.labels.values;
-        if labels.iter().any(|label| label.category == Category::Load) {
+        let variants = &recording.variants;
+        if variants.has(Category::Load) {
             return None;
         }
-        let category = |variant: usize| labels[recording.variants.values[variant].0 as usize].category;
-        let runs = recording.spans.iter().filter(|span| category(variant_of(span)) == Category::Run).count();
+        let runs = recording.spans.iter().filter(|span| variants.category(span) == Category::Run).count();
         // With control flow, two runs may call different nodes, but they reach the same outermost branch or loop.
-        let outermost = labels.iter().rfind(|label| is_control_flow(&label.op_name));
-        let nodes = labels.iter().filter(|label| label.category == Category::Node);
+        let outermost = variants.labels().rfind(|label| is_control_flow(&label.op_name));
+        let nodes = variants.labels().filter(|label| label.category == Category::Node);
         let nodes = nodes.filter(|label| outermost.is_none_or(|outermost| outermost == *label));
         let process = |lane: &Lane| if let Lane::Thread { process, .. } = lane { Some(*process) } else { None };
         (runs == 1).then(|| Self {
@@ -59,18 +68,18 @@ pub(crate) fn read(paths: &[PathBuf], skipped: &mut SkippedFiles) -> Vec<Session
     let mut sessions: Vec<(Option<SessionKey>, i64, Session)> = Vec::new();
     for &path in &paths {
         let Some((mut recording, losses)) = skipped.ok_or_skip(crate::read::read(path)) else { continue };
-        let key = if paths.len() > 1 { SessionKey::of_run(&recording) } else { None };
+        let key = SessionKey::of_run(&recording);
         let length = key.as_ref().and_then(|_| recording.spans.iter().map(|span| span.end() + SLACK).max());
-        let (length, file) = (length.unwrap_or(0), (path.to_owned(), losses));
+        let length = length.unwrap_or(0);
         let has_room = |end: i64| end.checked_add(length).is_some_and(|end| end <= i64::MAX / 2);
         match sessions.iter_mut().find(|(known, end, _)| key.is_some() && *known == key && has_room(*end)) {
             Some((_, end, session)) => {
                 recording.spans.iter_mut().for_each(|span| span.start += *end);
                 *end += length;
-                session.recording.append(recording);
-                session.files.push(file);
+                session.recording.append(recording.hand_on(), &mut Renumbering::default());
+                session.files.push((path.to_owned(), losses));
             }
-            None => sessions.push((key, length, Session { recording, files: vec![file] })),
+            None => sessions.push((key, length, Session::of(path, recording, losses))),
         }
     }
     sessions.into_iter().map(|(.., session)| session).collect()

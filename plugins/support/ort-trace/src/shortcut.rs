@@ -79,7 +79,7 @@ impl Shortcut {
         let position = expected.filter(|&next| pieces.has(&self.known[next].texts));
         let Some(position) = position.or_else(|| self.look_up(pieces)) else { return false };
         self.previous = position;
-        recording.records += 1;
+        recording.tally.records += 1;
         if let Effect::Span(subject, track) = self.known[position].effect {
             recording.push(subject, track, pieces.start, pieces.duration);
         }

@@ -1,20 +1,18 @@
-//! A whole profile in memory, ready to be sent or merged into a provider's own.
+//! A profile that has been read, ready to be sent or merged into a provider's own.
 
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 use wmk_input::{Losses, SkippedFiles};
-use wmk_plugin_api::{
-    Device, DeviceKind, Error, Flow, NONE, Operator, Profile, Result, Sink, Span, SpanId, Subject, TimeBasis,
-};
+use wmk_plugin_api::{Device, DeviceKind, Error, Flow, Operator, Profile, Result, Sink, Span, Subject, TimeBasis};
 
+use crate::assembly::Assembly;
+use crate::chunks::CHUNK_BYTES;
+use crate::describe::describe;
 use crate::event::{Category, Label};
-use crate::nesting::{self, Runs};
-use crate::recording::Recording;
-use crate::run_findings::RunContents;
+use crate::recording::{Recording, Tally};
 use crate::sessions::{self, Session};
-use crate::variants::Variants;
-use crate::{codes, findings, kernels, subjects, tracks};
+use crate::{codes, early, findings, tracks};
 
 /// The id of the format, as [`Trace::read`] puts it in the profile.
 pub const FORMAT: &str = "ort-profile";
@@ -26,7 +24,7 @@ pub struct Trace {
     /// Operators are in the order that they first ended, one for each node and set of shapes. A fused partition
     /// without kernels is a [`graph_level`](wmk_plugin_api::Operator::graph_level) operator.
     pub profile: Profile,
-    /// In nanoseconds, with parents and runs. Each one's id is its position.
+    /// In nanoseconds, with parents and runs. After [`Trace::read`], each one's id is its position.
     pub spans: Vec<Span>,
     /// From nodes to the kernels that outlasted them.
     pub flows: Vec<Flow>,
@@ -39,11 +37,17 @@ impl Trace {
     /// Reads a profile. One that holds no node is an error of kind `Empty`.
     pub fn read(path: &Path) -> Result<Self> {
         let (recording, losses) = crate::read::read(path)?;
-        Self::assemble(Session { recording, files: vec![(path.to_owned(), losses)] })
+        Self::assemble(Session::of(path, recording, losses))
     }
 
     /// Reads several profiles. Those that each hold one run of the same session become one trace.
-    pub fn read_all(paths: &[PathBuf], skipped: &mut SkippedFiles) -> Vec<Self> {
+    ///
+    /// Most of a lone profile's spans go to `sink` as they are read, unless a GPU took part. Its trace holds the rest,
+    /// and must be the next thing sent.
+    pub fn read_all(paths: &[PathBuf], skipped: &mut SkippedFiles, sink: &mut Sink) -> Vec<Self> {
+        if let [path] = paths {
+            return Vec::from_iter(skipped.ok_or_skip(early::read(path, CHUNK_BYTES, sink)));
+        }
         let sessions = sessions::read(paths, skipped);
         sessions.into_iter().filter_map(|session| skipped.ok_or_skip(Self::assemble(session))).collect()
     }
@@ -106,51 +110,34 @@ impl Trace {
         sink.profile(self.profile);
     }
 
-    pub(crate) fn assemble(Session { mut recording, files }: Session) -> Result<Self> {
-        if recording.has_bare_names {
-            recording.labels.values.iter_mut().for_each(restore_backslashes);
+    /// Takes all the spans as one stretch.
+    pub(crate) fn assemble(mut session: Session) -> Result<Self> {
+        let is_cut = session.is_cut();
+        let Recording { spans, variants, lanes, .. } = &mut session.recording;
+        let mut assembly = Assembly::default();
+        assembly.add(spans, variants, &lanes.values, is_cut);
+        Self::describe(session, assembly)
+    }
+
+    /// The recording's spans are the last stretch that `assembly` took.
+    pub(crate) fn describe(Session { mut recording, files }: Session, assembly: Assembly) -> Result<Self> {
+        if recording.tally.has_bare_names {
+            recording.variants.labels.values.iter_mut().for_each(restore_backslashes);
         }
-        let mut spans = std::mem::take(&mut recording.spans);
-        let (mut variants, lanes) = (Variants::of(&recording), &recording.lanes.values);
-        let runs = Runs::number(&mut spans, &variants);
-        let is_end_ordered = nesting::nest(&mut spans, &variants, &runs, lanes.len());
-        nesting::assign_subgraphs(&mut spans, &mut variants);
-        let mut kernels = kernels::link(&mut spans, &mut variants, lanes, &runs);
-
-        // Where a run is written before its nodes, the cut leaves the last one standing but incomplete.
-        let is_cut = files.iter().any(|(_, losses)| losses.is_cut());
-        let whole_runs = runs.spans.len() - usize::from(!is_end_ordered && is_cut && runs.spans.len() > 1);
-        let whole_runs = runs_to_keep(&mut spans, &variants, whole_runs as u32);
-        let contents = RunContents::new(&runs.spans[..whole_runs as usize], &spans, &variants);
-        let is_left_out = |span: &Span| match variants.category(span) {
-            Category::Load => false,
-            Category::Call => span.run != NONE && span.run >= whole_runs,
-            Category::Run | Category::Node | Category::Kernel => whole_runs > 0 && span.run >= whole_runs,
-        };
-        let left_out = remove(&mut spans, &mut kernels.flows, is_left_out);
-
+        let Assembly { subjects, contents, kernels, runs, left_out, .. } = assembly;
         let mut profile = Profile::new(FORMAT, files.iter().map(|(path, _)| path.clone()).collect());
-        profile.runs.count = Some(whole_runs).filter(|&count| count > 0);
-        profile.tracks = tracks::tracks(lanes);
+        profile.runs.count = Some(runs).filter(|&count| count > 0);
+        profile.tracks = tracks::tracks(&recording.lanes.values);
         files.iter().for_each(|(_, losses)| losses.report(&mut profile.health, &mut profile.findings));
-        findings::report_losses(&mut profile, &recording, left_out);
-        let providers = subjects::name(&mut profile, &mut spans, &recording, &variants, &kernels);
+        findings::report_losses(&mut profile, &recording.tally, left_out);
+        let providers = describe(&mut profile, &subjects.used, &recording, &kernels);
         if profile.operators.is_empty() {
             return Err(nothing_ran(&files[0].0, &recording, &files[0].1));
         }
-        profile.findings.extend(findings::launch_times(&profile, variants.has(Category::Kernel)));
+        profile.findings.extend(findings::launch_times(&profile, recording.variants.has(Category::Kernel)));
         profile.findings.extend(contents.findings());
-        Ok(Self { profile, spans, flows: kernels.flows, providers, replays: contents.replays() })
+        Ok(Self { profile, spans: recording.spans, flows: kernels.flows, providers, replays: contents.replays() })
     }
-}
-
-/// The number of whole runs, or none if no node lies in one: nodes without runs are worth more than runs without nodes.
-fn runs_to_keep(spans: &mut [Span], variants: &Variants, whole_runs: u32) -> u32 {
-    if spans.iter().any(|span| variants.category(span) == Category::Node && span.run < whole_runs) {
-        return whole_runs;
-    }
-    spans.iter_mut().for_each(|span| span.run = NONE);
-    0
 }
 
 /// A bare `\n` in such a file is a backslash and a letter, which JSON took for an escape.
@@ -160,28 +147,13 @@ fn restore_backslashes(label: &mut Label) {
     }
 }
 
-/// Removes spans and their flows, numbers the rest again, and returns how many went.
-fn remove(spans: &mut Vec<Span>, flows: &mut Vec<Flow>, is_unwanted: impl Fn(&Span) -> bool) -> usize {
-    let before = spans.len();
-    if !spans.iter().any(&is_unwanted) {
-        return 0;
-    }
-    spans.retain(|span| !is_unwanted(span));
-    let mut new_ids = vec![SpanId::NONE; before];
-    spans.iter().zip(0..).for_each(|(span, position)| new_ids[span.id.0 as usize] = SpanId(position));
-    let renumber = |id: SpanId| new_ids.get(id.0 as usize).copied().unwrap_or(SpanId::NONE);
-    spans.iter_mut().for_each(|span| (span.id, span.parent) = (renumber(span.id), renumber(span.parent)));
-    flows.iter_mut().for_each(|flow| *flow = Flow::new(renumber(flow.from), renumber(flow.to)));
-    flows.retain(|flow| flow.from != SpanId::NONE && flow.to != SpanId::NONE);
-    before - spans.len()
-}
-
 fn nothing_ran(path: &Path, recording: &Recording, losses: &Losses) -> Error {
     let path = path.display();
-    let invalid = (recording.invalid > 0).then(|| format!("{} events have impossible times", recording.invalid));
+    let Tally { invalid, unknown, .. } = recording.tally;
+    let invalid = (invalid > 0).then(|| format!("{invalid} events have impossible times"));
     match losses.cause().or(invalid) {
         Some(cause) => Error::broken(format!("{path}: no node could be read: {cause}\nCopy or capture it again.")),
-        None if recording.labels.values.is_empty() && recording.unknown > 0 => {
+        None if recording.variants.len() == 0 && unknown > 0 => {
             Error::not_mine(format!("{path}: none of its events is one of ONNX Runtime's"))
         }
         None => {

@@ -1,37 +1,97 @@
 //! What each span is a call of: a label at one set of shapes and, where that matters, within one node.
 
+use rustc_hash::FxHashMap;
 use wmk_plugin_api::{Span, Subject};
 
 use crate::event::{Category, Label, Shapes};
-use crate::recording::{Interned, Recording, variant_of};
 
-#[derive(Clone, Copy)]
-pub(crate) struct Variant<'a> {
-    pub label: &'a Label,
-    pub label_id: u32,
-    pub shapes: &'a Shapes,
+/// A node that ran with more sets of shapes than this, as in token-by-token decoding, is listed without any.
+pub(crate) const MAX_SHAPES_A_NODE: u32 = 256;
+
+/// Numbers values in the order that they are first seen.
+pub(crate) struct Interned<T> {
+    pub values: Vec<T>,
+    ids: FxHashMap<T, u32>,
+    handed_on: usize,
+}
+
+impl<T> Default for Interned<T> {
+    fn default() -> Self {
+        Self { values: Vec::new(), ids: FxHashMap::default(), handed_on: 0 }
+    }
+}
+
+impl<T: Clone + Eq + std::hash::Hash> Interned<T> {
+    pub fn id(&mut self, value: T) -> u32 {
+        *self.ids.entry(value).or_insert_with_key(|value| {
+            self.values.push(value.clone());
+            (self.values.len() - 1) as u32
+        })
+    }
+
+    /// The values that have come since the last call.
+    pub fn hand_on(&mut self) -> Vec<T> {
+        let known = std::mem::replace(&mut self.handed_on, self.values.len());
+        self.values[known..].to_vec()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Variant {
+    pub label: u32,
+    pub shapes: u32,
     /// The variant of the node that launched this kernel, or whose subgraph holds this node.
     pub owner: Option<usize>,
-    /// Its index among the recording's own variants, which have no owners.
-    pub recorded: usize,
 }
 
-pub(crate) struct Variants<'a> {
-    pub all: Vec<Variant<'a>>,
-    /// The category of each of `all`, packed so that a pass over millions of spans stays in the cache.
+#[derive(Default)]
+pub(crate) struct Variants {
+    pub all: Interned<Variant>,
+    pub labels: Interned<Label>,
+    pub shapes: Interned<Shapes>,
+    /// The category of each of `all`, packed so that a pass over the spans stays in the cache.
     categories: Vec<Category>,
-    /// The pairs of a variant and its owner, which follow the recording's own variants in `all`.
-    owned: Interned<(usize, usize)>,
+    /// For each label, how many sets of shapes it ran at.
+    shape_counts: Vec<u32>,
 }
 
-impl<'a> Variants<'a> {
-    pub fn of(recording: &'a Recording) -> Self {
-        let variant = |(recorded, (label_id, shapes)): (usize, &'a (u32, Shapes))| {
-            let label = &recording.labels.values[*label_id as usize];
-            Variant { label, label_id: *label_id, shapes, owner: None, recorded }
+impl Variants {
+    /// `shapes` gives the id of the call's shapes. It is not asked once the label has too many.
+    pub fn add(&mut self, label: u32, shapes: impl FnOnce(&mut Interned<Shapes>) -> u32) -> Subject {
+        self.shape_counts.resize(self.labels.values.len(), 0);
+        let shapes = match self.has_too_many_shapes(label) {
+            true => self.shapes.id(Shapes::default()),
+            false => shapes(&mut self.shapes),
         };
-        let all: Vec<_> = recording.variants.values.iter().enumerate().map(variant).collect();
-        Self { categories: all.iter().map(|variant| variant.label.category).collect(), all, owned: <_>::default() }
+        let known = self.len();
+        let subject = self.subject(Variant { label, shapes, owner: None });
+        self.shape_counts[label as usize] += u32::from(self.len() > known);
+        subject
+    }
+
+    /// Makes `span` a call of its variant within the node `owner`, so that the same name in another node stays apart.
+    pub fn assign(&mut self, span: &mut Span, owner: &Span) {
+        span.subject = self.subject(Variant { owner: Some(variant_of(owner)), ..self.get(variant_of(span)) });
+    }
+
+    /// The variant that `index` was before it was given an owner.
+    pub fn as_recorded(&self, index: usize) -> usize {
+        self.all.ids[&Variant { owner: None, ..self.get(index) }] as usize
+    }
+
+    fn subject(&mut self, variant: Variant) -> Subject {
+        let index = self.all.id(variant);
+        self.categories.resize(self.len(), self.labels.values[variant.label as usize].category);
+        Subject::operator(index)
+    }
+
+    pub fn len(&self) -> usize {
+        self.all.values.len()
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Variant {
+        self.all.values[index]
     }
 
     #[inline]
@@ -40,27 +100,30 @@ impl<'a> Variants<'a> {
     }
 
     #[inline]
-    pub fn label(&self, span: &Span) -> &'a Label {
-        self.all[variant_of(span)].label
+    pub fn label(&self, span: &Span) -> &Label {
+        self.label_at(variant_of(span))
     }
 
-    pub fn labels(&self) -> impl Iterator<Item = &'a Label> {
-        self.all.iter().map(|variant| variant.label)
+    #[inline]
+    pub fn label_at(&self, index: usize) -> &Label {
+        &self.labels.values[self.get(index).label as usize]
+    }
+
+    pub fn labels(&self) -> impl DoubleEndedIterator<Item = &Label> {
+        self.labels.values.iter()
     }
 
     pub fn has(&self, category: Category) -> bool {
-        self.categories.contains(&category)
+        self.labels().any(|label| label.category == category)
     }
 
-    /// Makes `span` a call of its variant within the node `owner`, so that the same name in another node stays apart.
-    pub fn assign(&mut self, span: &mut Span, owner: &Span) {
-        let (variant, owner) = (variant_of(span), variant_of(owner));
-        let recorded = self.all.len() - self.owned.values.len();
-        let index = recorded + self.owned.id((variant, owner)) as usize;
-        if index == self.all.len() {
-            self.all.push(Variant { owner: Some(owner), ..self.all[variant] });
-            self.categories.push(self.categories[variant]);
-        }
-        span.subject = Subject::operator(index as u32);
+    pub fn has_too_many_shapes(&self, label: u32) -> bool {
+        self.shape_counts[label as usize] > MAX_SHAPES_A_NODE
     }
+}
+
+/// The variant that a span is a call of, until it is given its operator or scope.
+#[inline]
+pub(crate) fn variant_of(span: &Span) -> usize {
+    span.subject.as_operator().unwrap_or(0)
 }

@@ -34,7 +34,7 @@ struct Dispatches {
 pub(crate) fn align<'a>(
     mut dispatches: Vec<&mut Span>,
     calls: &NodeCalls<'a>,
-    variants: &Variants<'a>,
+    variants: &'a Variants,
     runs: &Runs,
 ) -> Vec<Option<Span>> {
     let mut order: Vec<usize> = (0..dispatches.len()).collect();

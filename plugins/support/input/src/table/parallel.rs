@@ -4,35 +4,24 @@
 //! so a wrong guess (a line end inside quotes) shows in the block before; the block is then parsed again,
 //! joined to the row's start. The rows are therefore exactly those that reading one by one gives.
 
-use std::sync::mpsc::{Receiver, channel};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread;
+use std::sync::{Mutex, PoisonError};
 
-use wmk_plugin_api::{Error, Result};
+use wmk_plugin_api::Result;
 
 use super::{Rows, Table};
-use crate::Losses;
+use crate::{Losses, parallel};
 
-/// The threads take turns to read the file and to hand in results, which leaves no room for more.
+/// The threads take turns to read the file, which leaves no room for more.
 const MAX_THREADS: usize = 4;
 
-/// What the threads take turns at.
-struct Shared<F> {
-    table: Table,
-    take: F,
-    /// Closes once the block that was read last has been handed in.
-    latest: Receiver<()>,
-    failure: Option<Error>,
-}
-
 impl Table {
-    /// Calls `parse` on stretches of rows, on several threads, and `take` on its results in file order.
+    /// Calls `parse` on stretches of rows, on several threads, and `take` on this thread with its results, in file order.
     ///
     /// `parse` must have no effect but its result, since a stretch can be parsed twice.
-    pub fn read_in_parallel<T>(
+    pub fn read_in_parallel<T: Send>(
         mut self,
         parse: impl Fn(&mut Rows) -> T + Sync,
-        mut take: impl FnMut(T) -> Result<()> + Send,
+        mut take: impl FnMut(T) -> Result<()>,
     ) -> Result<Losses> {
         let parse = |rows: &mut Rows| {
             let parsed = parse(rows);
@@ -43,58 +32,34 @@ impl Table {
         if self.rows.block.is_last {
             return Ok(self.finish());
         }
-        let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-        let shared = Mutex::new(Shared { table: self, take, latest: channel().1, failure: None });
-        thread::scope(|scope| {
-            (1..threads).for_each(|_| _ = scope.spawn(|| work(&shared, &parse)));
-            work(&shared, &parse);
-        });
-        let Shared { table, failure, .. } = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
-        failure.map_or_else(|| Ok(table.finish()), Err)
-    }
-}
-
-/// Each thread parses the blocks that it has read itself, while they are in its own cache.
-fn work<T>(shared: &Mutex<Shared<impl FnMut(T) -> Result<()>>>, parse: &impl Fn(&mut Rows) -> T) {
-    loop {
-        let (_open_until_handed_in, own) = channel();
-        let mut reading = lock(shared);
-        let Some(mut rows) = reading.attempt(Shared::next_rows).flatten() else { return };
-        let earlier = std::mem::replace(&mut reading.latest, own);
-        drop(reading);
-        let parsed = parse(&mut rows);
-        _ = earlier.recv();
-        lock(shared).attempt(|shared| shared.hand_in(rows, parsed, parse));
-    }
-}
-
-/// A panic is passed on when the threads are joined.
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl<F> Shared<F> {
-    /// Does nothing after the first failure.
-    fn attempt<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
-        if self.failure.is_some() {
-            return None;
-        }
-        step(self).map_err(|error| self.failure = Some(error)).ok()
+        let shared = Mutex::new(self);
+        let table = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let blocks = std::iter::from_fn(|| table().next_rows().transpose());
+        let work = |rows: Result<Rows>| rows.map(|mut rows| (parse(&mut rows), rows));
+        parallel::in_order(
+            blocks,
+            MAX_THREADS,
+            |_| work,
+            |result| {
+                let (guessed, rows) = result?;
+                let parsed = table().hand_in(rows, guessed, parse)?;
+                take(parsed)
+            },
+        )?;
+        Ok(shared.into_inner().unwrap_or_else(PoisonError::into_inner).finish())
     }
 
     fn next_rows(&mut self) -> Result<Option<Rows>> {
-        Ok(self.table.blocks.next()?.map(|block| self.table.rows_of(block)))
+        Ok(self.blocks.next()?.map(|block| self.rows_of(block)))
     }
 
-    fn hand_in<T>(&mut self, rows: Rows, parsed: T, parse: impl Fn(&mut Rows) -> T) -> Result<()>
-    where
-        F: FnMut(T) -> Result<()>,
-    {
-        if self.table.rows.unfinished().is_some() {
-            self.table.continue_with(rows.block)?;
-            return (self.take)(parse(&mut self.table.rows));
+    /// Returns what the rows hold, which is `guessed` unless they start inside a row.
+    fn hand_in<T>(&mut self, rows: Rows, guessed: T, parse: impl Fn(&mut Rows) -> T) -> Result<T> {
+        if self.rows.unfinished().is_some() {
+            self.continue_with(rows.block)?;
+            return Ok(parse(&mut self.rows));
         }
-        self.table.replace_rows(rows);
-        (self.take)(parsed)
+        self.replace_rows(rows);
+        Ok(guessed)
     }
 }

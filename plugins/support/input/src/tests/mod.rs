@@ -3,6 +3,7 @@
 mod json;
 mod kernels;
 mod numbers;
+mod parallel;
 mod skipped;
 #[cfg(feature = "sqlite")]
 mod sqlite;

@@ -42,11 +42,11 @@ fn the_runtimes_limit_is_reported_with_what_it_lost() {
 
 #[test]
 fn exactly_a_million_events_is_taken_for_the_limit() {
-    let mut recording = crate::recording::Recording::default();
-    recording.records += 999_999;
-    assert!(!crate::findings::is_capped(&recording));
-    recording.records += 1;
-    assert!(crate::findings::is_capped(&recording));
+    let mut tally = crate::recording::Tally::default();
+    tally.records += 999_999;
+    assert!(!crate::findings::is_capped(&tally));
+    tally.records += 1;
+    assert!(crate::findings::is_capped(&tally));
 }
 
 #[test]

@@ -6,8 +6,8 @@ use serde_json::Value;
 use wmk_input::Source;
 
 use super::*;
-use crate::recording::MAX_SHAPES_A_NODE;
 use crate::shortcut::Pieces;
+use crate::variants::MAX_SHAPES_A_NODE;
 
 /// Runs in which one name has two types and two providers, shapes change, and arguments come in any order.
 fn varied_events(runs: i64, lengths: i64) -> Vec<String> {
@@ -55,7 +55,7 @@ fn any_number_of_parts_gives_the_general_readers_answer() {
     let text = file(&varied_events(150, 3));
     let general = read_in_general(&text);
     assert_eq!((general.profile.runs.count, general.spans.len()), (Some(150), 751));
-    for parts in [1, 2, 7] {
+    for parts in [1, 2, 7, 100] {
         assert_eq!(read_in_parts(&text, parts).unwrap(), general, "{parts} parts");
     }
 }
@@ -92,5 +92,5 @@ fn a_node_with_ever_changing_shapes_is_one_operator_however_it_is_read() {
     let products: Vec<_> = general.profile.operators.iter().filter(|operator| operator.name == "product").collect();
     assert!(matches!(products[..], [product] if product.inputs.is_empty()));
     assert!(finding(&general, "varying_shapes").is_some());
-    assert_eq!(read_in_parts(&text, 3).unwrap(), general);
+    assert_eq!(read_in_parts(&text, 9).unwrap(), general);
 }

@@ -1,6 +1,7 @@
 //! Every profile here is generated, in the runtime's own spelling.
 
 mod damage;
+mod early;
 mod kernels;
 mod layouts;
 mod memory;
@@ -40,8 +41,8 @@ fn file(events: &[String]) -> String {
 
 fn read_in_parts(content: impl AsRef<[u8]>, parts: u64) -> Result<Trace> {
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, content).unwrap();
-    let (recording, losses) = crate::read::read_in_parts(file.path(), parts)?;
+    std::fs::write(&file, &content).unwrap();
+    let (recording, losses) = crate::read::in_chunks(file.path(), 1 + content.as_ref().len() as u64 / parts, |_| {})?;
     let trace = Trace::assemble(Session { recording, files: vec![("profile.json".into(), losses)] })?;
     let mut events = Events::default();
     events.spans = trace.spans.clone();

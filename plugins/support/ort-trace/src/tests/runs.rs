@@ -1,4 +1,4 @@
-use wmk_plugin_api::{Class, DeviceKind, FallbackCause};
+use wmk_plugin_api::{Class, Collector, DeviceKind, FallbackCause, Sink};
 
 use super::*;
 
@@ -130,7 +130,9 @@ fn files_of_one_run_each_are_joined_by_session() {
     ];
     files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
     let mut skipped = wmk_input::SkippedFiles::default();
-    let traces = Trace::read_all(&files.map(|(name, _)| folder.path().join(name)), &mut skipped);
+    let mut collector = Collector::new(drop);
+    let paths = files.map(|(name, _)| folder.path().join(name));
+    let traces = Trace::read_all(&paths, &mut skipped, &mut Sink::new(&mut collector));
     let totals: Vec<_> = traces.iter().flat_map(self_times).collect();
     assert_eq!(totals, [("a", 97), ("b", 3), ("a", 5), ("a", 4)]);
     assert_eq!((traces[0].spans[0].duration, runs_of(&traces[0], "a")), (90_000, vec![0, 1]));

@@ -1,0 +1,138 @@
+//! Makes the profile's operators, scopes and placement, once the whole file has been read.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use wmk_plugin_api::{Operator, Profile, Scope, Subject};
+
+use crate::event::{Category, Shapes};
+use crate::kernels::Kernels;
+use crate::recording::Recording;
+use crate::subjects::{Callee, Used};
+use crate::variants::{Variant, Variants};
+use crate::{findings, operators, placement};
+
+/// Bounds the names of kernels that a node's `implementation` lists.
+const MAX_KERNEL_NAMES: usize = 4;
+
+struct Describer<'a> {
+    recording: &'a Recording,
+    kernels: &'a Kernels,
+    /// The profile began with the session, and not at some later run.
+    has_first_run: bool,
+    /// The names of nodes that occur in more than one graph. The runtime numbers each graph's unnamed nodes from 0.
+    ambiguous: FxHashSet<&'a str>,
+}
+
+/// Returns the provider of each subject that has one.
+pub(crate) fn describe(
+    profile: &mut Profile,
+    used: &[Used],
+    recording: &Recording,
+    kernels: &Kernels,
+) -> FxHashMap<Subject, String> {
+    let variants = &recording.variants;
+    let ambiguous = ambiguous_names(used, variants);
+    let describer = Describer { recording, kernels, has_first_run: variants.has(Category::Load), ambiguous };
+    // The first variant of each operator.
+    let mut firsts = Vec::new();
+    for first in used {
+        if let Callee::Scope(variant, kind) = first.callee {
+            profile.add_scope(Scope::new(&variants.label_at(variant).name, kind));
+        } else if first.subject.as_operator() == Some(firsts.len()) {
+            profile.add_operator(describer.operator(first));
+            firsts.push(first);
+        }
+    }
+    list_kernels(profile, used, variants);
+
+    let is_node = |used: &Used| variants.label_at(used.variant).category == Category::Node;
+    let nodes = profile.operators.iter_mut().zip(&firsts).filter(|(_, first)| is_node(first));
+    placement::mark_boundary(nodes.map(|(node, _)| node));
+    let nodes = used.iter().filter(|used| is_node(used)).map(|used| variants.label_at(used.variant));
+    let nodes: BTreeSet<_> = nodes.map(|node| (&*node.provider, &*node.name, operators::is_fused(node))).collect();
+    placement::place(profile, &nodes);
+    let shapeless = firsts.iter().filter(|first| matches!(first.callee, Callee::ShapelessNode(..)));
+    profile.findings.extend(findings::varying_shapes(shapeless.count()));
+    used.iter().filter_map(|used| Some((used.subject, provider(used, variants)?))).collect()
+}
+
+/// A kernel's is that of its node.
+fn provider(used: &Used, variants: &Variants) -> Option<String> {
+    let is_kernel = variants.label_at(used.variant).category == Category::Kernel;
+    let ran = variants.get(used.variant).owner.filter(|_| is_kernel).unwrap_or(used.variant);
+    Some(variants.label_at(ran).provider.clone()).filter(|provider| !provider.is_empty())
+}
+
+fn ambiguous_names<'a>(used: &[Used], variants: &'a Variants) -> FxHashSet<&'a str> {
+    let mut holders = FxHashMap::default();
+    let mut ambiguous = FxHashSet::default();
+    for &Used { variant, .. } in used {
+        let node = variants.label_at(variant);
+        let holder = variants.get(variant).owner.map(|owner| variants.get(owner).label);
+        if node.category == Category::Node && *holders.entry((&node.name, &node.op_name)).or_insert(holder) != holder {
+            ambiguous.insert(&*node.name);
+        }
+    }
+    ambiguous
+}
+
+/// An operator that stands for a node's kernels has their names as its implementation.
+fn list_kernels(profile: &mut Profile, used: &[Used], variants: &Variants) {
+    let mut names: FxHashMap<Subject, Vec<&str>> = FxHashMap::default();
+    for kernel in used.iter().filter(|used| matches!(used.callee, Callee::Launched(..))) {
+        let name = &*variants.label_at(kernel.variant).name;
+        let names = names.entry(kernel.subject).or_default();
+        if names.len() < MAX_KERNEL_NAMES && !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    for (subject, names) in names {
+        if let Some(operator) = profile.operator_mut(subject) {
+            operator.implementation = Some(names.join(" + "));
+        }
+    }
+}
+
+impl Describer<'_> {
+    fn operator(&self, &Used { variant, callee, .. }: &Used) -> Operator {
+        let variants = &self.recording.variants;
+        let owner = variants.get(variant).owner.map(|owner| variants.label_at(owner));
+        let kernel = || operators::kernel(variants.label_at(variant), owner);
+        match callee {
+            Callee::Kernel(_) => kernel(),
+            Callee::Launched(owner, class) => {
+                // This operator stands for the kernels themselves.
+                let has_kernels = false;
+                let mut node = self.node(owner, has_kernels);
+                node.time_basis = kernel().time_basis;
+                node.class = class;
+                node
+            }
+            _ => self.node(variant, self.kernels.detailed.contains(&variant)),
+        }
+    }
+
+    fn node(&self, index: usize, has_kernels: bool) -> Operator {
+        let Recording { variants, first_calls, .. } = self.recording;
+        let Variant { label: label_id, shapes, owner } = variants.get(index);
+        let label = variants.label_at(index);
+        let shapes = match variants.has_too_many_shapes(label_id) {
+            // Calls past the limit were recorded with no shapes, and so with no element types.
+            true => &Shapes::default(),
+            false => &variants.shapes.values[shapes as usize],
+        };
+        let mut node = operators::node(label, shapes, has_kernels);
+        if let Some(owner) = owner.filter(|_| self.ambiguous.contains(&*label.name)) {
+            node.name = format!("{}/{}", variants.label_at(owner).name, node.name);
+            // Under its plain name it would be taken for the node of the outer graph.
+            node.origin.names.clear();
+        }
+        // A partition's provider has memory of its own, which the runtime doesn't see.
+        if self.has_first_run && !node.graph_level {
+            let shares_allocator = |other: usize| variants.label_at(other).provider == label.provider;
+            first_calls.describe(variants.as_recorded(index), &mut node, shares_allocator);
+        }
+        node
+    }
+}
