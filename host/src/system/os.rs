@@ -26,8 +26,10 @@ pub fn use_huge_pages(process: &mut std::process::Command) {
 }
 
 /// The same for lists that grow. Up to 8 MiB they stay on the heap, since a mapping that is moved loses its huge pages.
+/// The heap keeps twice that in hand, or each chunk of a file would have its pages cleared anew.
 pub fn use_huge_pages_for_lists(process: &mut std::process::Command) {
-    tune_allocator(process, "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=0x800000");
+    let settings = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=0x800000:glibc.malloc.trim_threshold=0x1000000";
+    tune_allocator(process, settings);
 }
 
 /// Only glibc heeds it, and the user's own tuning stands.

@@ -5,71 +5,81 @@
 
 use std::collections::BTreeMap;
 
-use wmk_plugin_api::{Class, Finding, Operator, Profile, Subject};
+use wmk_plugin_api::{Class, Finding, Operator, Profile};
 
-use crate::tasks::{self, NO_START, Task, Tasks};
+use crate::tasks::{self, NO_START};
 
 const FUSED_COMMUNICATION: &str = "fused_communication";
 
 /// The time that some tasks cover. Tasks without a start are taken not to overlap.
 #[derive(Clone, Copy, Default)]
 struct Covered {
-    time: f64,
+    time: i64,
     until: i64,
 }
 
 impl Covered {
-    /// Tasks must come in order of start.
+    #[inline]
     fn add(&mut self, start: i64, duration: i64) {
         let end = start.saturating_add(duration);
-        self.time += if start == NO_START { duration } else { (end - start.max(self.until)).max(0) } as f64;
+        let uncovered = if start == NO_START { duration } else { (end - start.max(self.until)).max(0) };
+        self.time = self.time.saturating_add(uncovered);
         self.until = self.until.max(end);
+    }
+}
+
+/// What an operator's time is, to the vendor and in truth.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Work {
+    Computing,
+    Fused,
+    Communication,
+}
+
+impl Work {
+    pub fn of(operator: &Operator) -> Self {
+        match operator.class {
+            Class::Communication if tasks::is_plain_collective(operator) => Self::Communication,
+            Class::Communication if tasks::drives_a_collective(&operator.name) => Self::Communication,
+            Class::Communication => Self::Fused,
+            _ => Self::Computing,
+        }
     }
 }
 
 /// What the vendor calls computing, and the part of it in which real computing goes on.
 #[derive(Clone, Copy, Default)]
-struct Computing {
+pub struct Computing {
     stated: Covered,
     real: Covered,
 }
 
 impl Computing {
-    fn add(&mut self, operator: &Operator, start: i64, duration: i64) {
-        if operator.class != Class::Communication {
+    /// Tasks must come in order of start.
+    #[inline]
+    pub fn add(&mut self, work: Work, start: i64, duration: i64) {
+        if work == Work::Computing {
             self.real.add(start, duration);
         }
-        if operator.class != Class::Communication || is_fused(operator) {
+        if work != Work::Communication {
             self.stated.add(start, duration);
         }
     }
 
     fn fused_share(self) -> f64 {
-        if self.stated.time > 0.0 { 1.0 - self.real.time / self.stated.time } else { 0.0 }
+        if self.stated.time > 0 { 1.0 - self.real.time as f64 / self.stated.time as f64 } else { 0.0 }
     }
-}
-
-fn is_fused(operator: &Operator) -> bool {
-    operator.class == Class::Communication
-        && !tasks::is_plain_collective(operator)
-        && !tasks::drives_a_collective(&operator.name)
 }
 
 /// Moves the time in which only fused collectives ran from each step's computing to its communication. It is moved as a
 /// share, so that a table with rows missing still gives a sound step.
-pub fn count_as_communication(tasks: &Tasks, subjects: &[Option<Subject>], profile: &mut Profile) {
-    if profile.steps.is_empty() || !profile.operators.iter().any(is_fused) {
+pub fn count_as_communication(mut all: Computing, by_step: &BTreeMap<u32, Computing>, profile: &mut Profile) {
+    if profile.steps.is_empty() || !profile.operators.iter().any(|operator| Work::of(operator) == Work::Fused) {
         return;
-    }
-    let (mut all, mut by_step) = (Computing::default(), BTreeMap::<u32, Computing>::new());
-    for &Task { start, duration, signature, step, .. } in &tasks.list {
-        let Some(index) = subjects[signature as usize].and_then(Subject::as_operator) else { continue };
-        all.add(&profile.operators[index], start, duration);
-        by_step.entry(step).or_default().add(&profile.operators[index], start, duration);
     }
     for operator in &profile.operators {
         let time = operator.totals.as_ref().and_then(|totals| totals.time_ns?.try_into().ok());
-        all.add(operator, NO_START, time.unwrap_or(0));
+        all.add(Work::of(operator), NO_START, time.unwrap_or(0));
     }
     for step in &mut profile.steps {
         let own = step.name.as_ref().and_then(|name| by_step.get(&name.parse().ok()?));

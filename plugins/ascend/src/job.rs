@@ -6,6 +6,7 @@ use std::path::Path;
 use wmk_input::SkippedFiles;
 use wmk_plugin_api::{Import, Sink, Step};
 
+use crate::early::Early;
 use crate::folders::Member;
 use crate::rank::{ClusterRank, Rank, has_time, usable};
 use crate::steps::{self, StepRow};
@@ -41,15 +42,18 @@ impl<'a> Job<'a> {
         for listed in std::mem::take(&mut self.cluster) {
             let mut rank = Rank::default();
             rank.take_from_cluster(listed);
-            self.profiles += rank.send(sink);
+            self.profiles += rank.send(sink, |_| Rank::default());
         }
     }
 
     pub fn send_rank(&mut self, files: &[Member], sink: &mut Sink) {
-        let mut rank = Rank::of(files, self.request, &mut self.skipped);
+        let mut rank = Rank::of(files, self.request, Early::default(), &mut self.skipped, sink);
         if let Some(at) = self.cluster.iter().position(|listed| rank.is_listed_as(listed)) {
             rank.take_from_cluster(self.cluster.remove(at));
         }
-        self.profiles += rank.send(sink);
+        // What can't be read has been noted already.
+        let read_again =
+            |sink: &mut Sink| Rank::of(files, self.request, Early::never(), &mut SkippedFiles::default(), sink);
+        self.profiles += rank.send(sink, read_again);
     }
 }

@@ -6,10 +6,12 @@
 mod communication;
 mod counters;
 mod database;
+mod early;
 mod files;
 mod folders;
 mod fused;
 mod job;
+mod lanes;
 mod rank;
 mod shapes;
 mod statistics;

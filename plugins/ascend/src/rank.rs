@@ -12,12 +12,13 @@ use wmk_input::{Lenient, Losses, SkippedFiles, Source, codes, json};
 use wmk_plugin_api::{Class, Device, DeviceKind, Error, Finding, Import, Profile, Result, Sink, Step, Totals};
 
 use crate::communication::{self, Communication};
+use crate::early::Early;
 use crate::files::Content;
 use crate::folders::Member;
 use crate::statistics::{self, Statistic};
 use crate::steps::{self, StepRow};
 use crate::tasks::{self, Tasks};
-use crate::{database, fused, task_table, timeline, trace_view};
+use crate::{database, task_table, trace_view};
 
 /// One rank's rows of a cluster's table.
 pub struct ClusterRank {
@@ -42,6 +43,7 @@ pub struct Rank {
     profile: Profile,
     format: Option<Content>,
     tasks: Tasks,
+    early: Early,
     statistics: Vec<Statistic>,
     /// Collectives by type, which `statistics` lacks and `tasks` has.
     communication_totals: Vec<Statistic>,
@@ -69,14 +71,15 @@ pub fn usable(has_time: bool, path: &Path, losses: &Losses) -> Result<()> {
 }
 
 impl Rank {
-    pub fn of(files: &[Member], request: &Import, skipped: &mut SkippedFiles) -> Self {
-        let mut rank = Self::default();
+    /// A table's first tasks may go to `sink` as they are read.
+    pub fn of(files: &[Member], request: &Import, early: Early, skipped: &mut SkippedFiles, sink: &mut Sink) -> Self {
+        let mut rank = Self { early, ..Self::default() };
         rank.profile.sources = files.iter().map(|member| member.file.path.clone()).collect();
         let mut is_sliced = false;
         for member in files.iter().filter(|member| !member.is_copy) {
             let continues = is_sliced && member.slice.is_some() && rank.format == Some(member.file.content);
             let had_operators = rank.has_operators();
-            skipped.extend(rank.read(member, continues, request).err());
+            skipped.extend(rank.read(member, continues, request, sink).err());
             is_sliced |= member.slice.is_some() && !had_operators && rank.has_operators();
         }
         if is_sliced {
@@ -86,22 +89,25 @@ impl Rank {
     }
 
     fn has_operators(&self) -> bool {
-        !self.tasks.list.is_empty() || !self.statistics.is_empty()
+        self.tasks.rows > 0 || !self.statistics.is_empty()
     }
 
     /// Reads the file, unless a better one has given the same. `continues` marks a table's further slices.
-    fn read(&mut self, member: &Member, continues: bool, request: &Import) -> Result<()> {
+    fn read(&mut self, member: &Member, continues: bool, request: &Import, sink: &mut Sink) -> Result<()> {
         let (path, content) = (member.file.path.as_path(), member.file.content);
         let database = || Database::open(path, &request.work_dir);
         let (needs_steps, needs_collectives) = (self.steps.is_empty(), self.communication.collectives.is_empty());
         match content {
             Content::KernelDetails | Content::OpSummary if continues => {
-                self.losses.push(task_table::read(path, request.attributes, &mut self.tasks)?);
+                let send_some = |tasks: &mut Tasks| self.early.send_some(tasks, sink);
+                self.losses.push(task_table::read(path, request.attributes, &mut self.tasks, send_some)?);
             }
             Content::KernelDetails | Content::OpSummary if !self.has_operators() => {
                 let mut tasks = Tasks::default();
-                let losses = task_table::read(path, request.attributes, &mut tasks)?;
-                self.set_tasks(path, (tasks, losses))?;
+                let send_some = |tasks: &mut Tasks| self.early.send_some(tasks, sink);
+                let losses = task_table::read(path, request.attributes, &mut tasks, send_some);
+                let kept = losses.and_then(|losses| self.set_tasks(path, (tasks, losses)));
+                kept.inspect_err(|_| self.early.take_back(sink))?;
             }
             Content::ProfilerDatabase if !self.has_operators() => {
                 let database = database()?;
@@ -122,7 +128,7 @@ impl Rank {
                 self.statistics = statistics;
                 self.losses.push(losses);
             }
-            Content::CommunicationStatistics if self.tasks.list.is_empty() => {
+            Content::CommunicationStatistics if self.tasks.rows == 0 => {
                 let (totals, losses) = statistics::read(path)?;
                 // Beside other data, a table with no rows only says that nothing was exchanged.
                 usable(self.format.is_some() || totals.iter().any(|row| row.time_ns() > 0), path, &losses)?;
@@ -149,7 +155,7 @@ impl Rank {
     }
 
     fn set_tasks(&mut self, path: &Path, (tasks, losses): (Tasks, Losses)) -> Result<()> {
-        usable(tasks.list.iter().any(|task| task.duration > 0), path, &losses)?;
+        usable(tasks.has_time, path, &losses)?;
         self.tasks = tasks;
         self.losses.push(losses);
         Ok(())
@@ -206,28 +212,37 @@ impl Rank {
         }
     }
 
-    /// Sends one profile, or one for each device where msprof has put several in a file. Returns how many.
-    pub fn send(mut self, sink: &mut Sink) -> usize {
-        let signatures = timeline::sort(&mut self.tasks);
-        let devices = signatures.iter().map(|(signature, _)| tasks::device(signature));
+    /// One device, or each of those that msprof has put in one file.
+    fn devices(&self) -> Vec<Option<u32>> {
+        let devices = self.tasks.signatures.iter().map(|signature| tasks::device(signature));
         let devices = devices.chain(self.statistics.iter().chain(&self.communication_totals).map(|row| row.device));
         let mut devices: BTreeSet<u32> = devices.flatten().collect();
         if devices.is_empty() {
             devices.extend(self.steps.iter().filter_map(|row| row.owner));
         }
-        let first = devices.first().copied();
         let is_split = devices.len() > 1 && self.profile.rank.is_none();
-        let devices = if is_split { devices.into_iter().map(Some).collect() } else { vec![first] };
+        if is_split { devices.into_iter().map(Some).collect() } else { vec![devices.first().copied()] }
+    }
+
+    /// Sends a profile for each device, and returns how many. If the tasks that have been sent turn out not to be the
+    /// first, they are taken back, and it gets them from `read_again`.
+    pub fn send(mut self, sink: &mut Sink, read_again: impl FnOnce(&mut Sink) -> Self) -> usize {
+        let devices = self.devices();
+        let is_on = |device: Option<u32>, own: Option<u32>| devices.len() == 1 || own.or(devices[0]) == device;
+        if !self.early.can_go_on(&self.tasks, |own| is_on(devices[0], own)) {
+            self.early.take_back(sink);
+            self.tasks = read_again(sink).tasks;
+        }
+        self.tasks.sort(self.tasks.list.len());
 
         let mut sent = 0;
         for (index, &device) in devices.iter().enumerate() {
-            let is_wanted = |other: Option<u32>| !is_split || other.or(first) == device;
+            let is_wanted = |own: Option<u32>| is_on(device, own);
             let mut profile = self.describe(device, is_wanted);
-            let subjects = timeline::add_operators(&self.tasks, &signatures, is_wanted, &mut profile);
-            if !signatures.is_empty() {
-                timeline::send(&self.tasks, &subjects, &mut profile, sink);
-            }
-            fused::count_as_communication(&self.tasks, &subjects, &mut profile);
+            let mut timeline = std::mem::take(&mut self.early.timeline);
+            timeline.add_operators(&self.tasks, is_wanted);
+            timeline.send(&self.tasks, self.tasks.list.len(), sink);
+            timeline.finish(&self.tasks, &mut profile);
             if index + 1 == devices.len() {
                 // The host analyses a profile as it arrives, and can use the memory.
                 self.tasks = Tasks::default();

@@ -41,8 +41,13 @@ struct Columns {
     details: Option<[Column; 3]>,
 }
 
-/// Adds a table's rows to `tasks`, which may hold its earlier slices.
-pub fn read(path: &Path, with_details: bool, tasks: &mut Tasks) -> Result<Losses> {
+/// Adds a table's rows to `tasks`, which may hold its earlier slices. `after_part` may take some out again.
+pub fn read(
+    path: &Path,
+    with_details: bool,
+    tasks: &mut Tasks,
+    mut after_part: impl FnMut(&mut Tasks),
+) -> Result<Losses> {
     let table = Table::open(path, &[NAME, DURATION])?;
     let found: Vec<_> = table.columns().filter_map(|(name, column)| Some((Counter::new(name)?, column))).collect();
     if tasks.signatures.is_empty() {
@@ -87,6 +92,7 @@ pub fn read(path: &Path, with_details: bool, tasks: &mut Tasks) -> Result<Losses
         },
         |part| {
             tasks.append(part);
+            after_part(tasks);
             Ok(())
         },
     )

@@ -1,5 +1,7 @@
 //! A rank's tasks, kept small: 32 bytes each, with all text in signatures that they share.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use wmk_input::{Millionths, Number, kernel};
 use wmk_plugin_api::{Class, DeviceKind, NONE, Operator, Role};
@@ -13,7 +15,7 @@ const SEPARATOR: char = '\u{1f}';
 /// The device, name, type and core, then the shapes, types and formats of the inputs and of the outputs.
 pub type Cells<'a> = [&'a str; 10];
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub struct Task {
     /// `NO_START` where the table has no usable start times.
     pub start: i64,
@@ -42,10 +44,16 @@ pub struct Launch {
 
 #[derive(Default)]
 pub struct Tasks {
+    /// Those that are still to be sent.
     pub list: Vec<Task>,
+    /// How many there are, with those that have been sent.
+    pub rows: u32,
+    /// Whether any of them took time.
+    pub has_time: bool,
     pub counters: Vec<Counter>,
-    /// Each signature's number.
-    pub signatures: FxHashMap<Box<str>, u32>,
+    pub signatures: Vec<Arc<str>>,
+    /// Each signature's place among those.
+    numbers: FxHashMap<Arc<str>, u32>,
     /// By signature, then by counter.
     sums: Vec<Sum>,
     pub implausible: Implausible,
@@ -68,15 +76,16 @@ impl Tasks {
             self.key.push_str(cell);
             self.key.push(SEPARATOR);
         }
-        match self.signatures.get(self.key.as_str()) {
+        match self.numbers.get(self.key.as_str()) {
             Some(&known) => known,
             None => self.insert(self.key.as_str().into()),
         }
     }
 
-    fn insert(&mut self, key: Box<str>) -> u32 {
-        let next = self.signatures.len() as u32;
-        let signature = *self.signatures.entry(key).or_insert(next);
+    fn insert(&mut self, key: Arc<str>) -> u32 {
+        let signature = self.signatures.len() as u32;
+        self.numbers.insert(Arc::clone(&key), signature);
+        self.signatures.push(key);
         self.sums.resize(self.signatures.len() * self.counters.len(), Sum::default());
         signature
     }
@@ -84,8 +93,9 @@ impl Tasks {
     #[inline]
     pub fn push(&mut self, signature: u32, start: i64, duration: i64, stream: Option<u64>, step: Option<u64>) {
         let narrow = |id: Option<u64>| id.and_then(|id| id.try_into().ok()).unwrap_or(NONE);
-        let row = self.list.len() as u32;
-        self.list.push(Task { start, duration, signature, stream: narrow(stream), step: narrow(step), row });
+        self.list.push(Task { start, duration, signature, stream: narrow(stream), step: narrow(step), row: self.rows });
+        self.rows = self.rows.saturating_add(1);
+        self.has_time |= duration > 0;
     }
 
     /// Takes one call's readings, of the counters from the index `first` on.
@@ -107,17 +117,29 @@ impl Tasks {
         &self.sums[signature as usize * self.counters.len()..][..self.counters.len()]
     }
 
+    /// Puts the first `count` tasks in order of time, so that the order of the rows changes nothing.
+    pub fn sort(&mut self, count: usize) {
+        let list = &mut self.list[..count];
+        // Without start times, the file's order is the best guess at the order of execution.
+        if list.iter().any(|task| task.start != NO_START) {
+            let rest = |it: &Task| (it.duration, &self.signatures[it.signature as usize], it.stream, it.step, it.row);
+            list.sort_unstable_by(|a, b| a.start.cmp(&b.start).then_with(|| rest(a).cmp(&rest(b))));
+        }
+    }
+
     /// Adds tasks that were read apart, with the same counters.
     pub fn append(&mut self, mut other: Self) {
-        let mut renumbered = vec![0; other.signatures.len()];
-        for (key, theirs) in std::mem::take(&mut other.signatures) {
-            let ours = self.signatures.get(&key).copied().unwrap_or_else(|| self.insert(key));
-            renumbered[theirs as usize] = ours;
+        let mut renumbered = Vec::with_capacity(other.signatures.len());
+        for (key, theirs) in std::mem::take(&mut other.signatures).into_iter().zip(0..) {
+            let ours = self.numbers.get(&key).copied().unwrap_or_else(|| self.insert(key));
+            renumbered.push(ours);
             for (sum, more) in self.sums[ours as usize * self.counters.len()..].iter_mut().zip(other.sums(theirs)) {
                 sum.add(*more);
             }
         }
-        let rows = self.list.len() as u32;
+        let rows = self.rows;
+        self.rows = rows.saturating_add(other.rows);
+        self.has_time |= other.has_time;
         let renumber = |task: Task| Task {
             signature: renumbered[task.signature as usize],
             row: rows.wrapping_add(task.row),

@@ -1,164 +1,199 @@
-//! Tasks as operators, tracks and spans.
+//! One device's tasks as operators and spans. They are sent in order of time, in any number of batches.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use wmk_plugin_api::{
-    Attribute, Class, Flow, NONE, Profile, Sample, Scope, ScopeKind, Sink, Span, SpanId, Subject, Timebase, Track,
-    TrackId, TrackKind, Value,
-};
+use wmk_plugin_api::{Attribute, Flow, NONE, Profile, Sample, Sink, Span, StringId, Subject, Value};
 
 use crate::communication;
-use crate::tasks::{self, DETAILS, Launch, NO_START, Task, Tasks};
+use crate::fused::{self, Computing, Work};
+use crate::lanes::Lanes;
+use crate::tasks::{self, DETAILS, NO_START, Task, Tasks};
 
-/// Numbers the signatures in alphabetical order and sorts the tasks by time, so that row order changes nothing.
-/// Gives the signatures in their new order, each with its old number.
-pub fn sort(tasks: &mut Tasks) -> Vec<(Box<str>, u32)> {
-    let mut signatures: Vec<_> = std::mem::take(&mut tasks.signatures).into_iter().collect();
-    signatures.sort_unstable();
-    let mut renumbered = vec![0; signatures.len()];
-    for (new, (_, old)) in (0..).zip(&signatures) {
-        renumbered[*old as usize] = new;
-    }
-    tasks.list.iter_mut().for_each(|task| task.signature = renumbered[task.signature as usize]);
-    // Without start times, the file's order is the best guess at the order of execution.
-    if tasks.list.iter().any(|task| task.start != NO_START) {
-        tasks.list.sort_unstable();
-    }
-    signatures
+/// What the tasks of one signature are calls of.
+#[derive(Clone, Copy)]
+struct Callee {
+    subject: Subject,
+    work: Work,
+    is_hcom: bool,
+    /// A collective can be listed twice: as itself, and as the `AivKernel` or `AicpuKernel` inside it that drives it.
+    is_driver: bool,
 }
 
-/// Adds the operators of the devices that `is_wanted` accepts to `profile`. Gives the operator of each such signature.
-pub fn add_operators(
-    tasks: &Tasks,
-    signatures: &[(Box<str>, u32)],
-    is_wanted: impl Fn(Option<u32>) -> bool,
-    profile: &mut Profile,
-) -> Vec<Option<Subject>> {
-    let add = |(signature, old): &(Box<str>, u32)| {
-        is_wanted(tasks::device(signature)).then(|| {
-            let mut operator = tasks::operator_of_signature(signature);
-            let means = tasks.counters.iter().zip(tasks.sums(*old));
-            operator.metrics =
-                means.filter_map(|(counter, sum)| Some((counter.metric.name.clone(), sum.mean()?))).collect();
-            profile.add_operator(operator)
-        })
-    };
-    signatures.iter().map(add).collect()
+/// What is kept of the tasks that have been sent.
+#[derive(Default)]
+pub struct Timeline {
+    /// Only its operators, scopes, tracks and strings.
+    profile: Profile,
+    /// By signature; none for another device's.
+    callees: Vec<Option<Callee>>,
+    lanes: Lanes,
+    detail_keys: Option<[StringId; 3]>,
+    /// Each marked step is a run. These are their numbers, in order.
+    steps: Vec<u32>,
+    computing_by_run: Vec<Computing>,
+    computing: Computing,
+    /// Each call that communicated, with its duration.
+    exchanges: Vec<(Subject, i64)>,
+    last_hcom: Option<Task>,
+    /// A task that starts by this time would have changed what has been sent.
+    settled_until: Option<i64>,
 }
 
-/// Sends the tasks whose signatures have an operator in `subjects`.
-pub fn send(tasks: &Tasks, subjects: &[Option<Subject>], profile: &mut Profile, sink: &mut Sink) {
-    let is_communication = |subject: Subject| {
-        subject.as_operator().is_some_and(|index| profile.operators[index].class == Class::Communication)
-    };
-    let subjects: Vec<_> = subjects.iter().map(|subject| subject.map(|it| (is_communication(it), it))).collect();
-    let wanted = || tasks.list.iter().filter_map(|task| Some((task, subjects[task.signature as usize]?)));
-    profile.metrics.extend(tasks.counters.iter().map(|counter| counter.metric.clone()));
-    profile.findings.extend(tasks.implausible.finding());
+impl Timeline {
+    /// Makes operators of the new signatures, in alphabetical order, if `is_wanted` accepts their devices.
+    pub fn add_operators(&mut self, tasks: &Tasks, is_wanted: impl Fn(Option<u32>) -> bool) {
+        let mut new = Vec::from_iter(tasks.signatures.iter().zip(0..).skip(self.callees.len()));
+        new.sort_unstable();
+        self.callees.resize(tasks.signatures.len(), None);
+        for (signature, number) in new.into_iter().filter(|(signature, _)| is_wanted(tasks::device(signature))) {
+            let operator = tasks::operator_of_signature(signature);
+            let work = Work::of(&operator);
+            let is_hcom = operator.name.starts_with("hcom_");
+            let is_driver = work == Work::Communication && tasks::drives_a_collective(&operator.name);
+            let subject = self.profile.add_operator(operator);
+            self.callees[number] = Some(Callee { subject, work, is_hcom, is_driver });
+        }
+    }
 
-    let steps = mark_runs(wanted().map(|(task, _)| task.step), profile);
-    let needs_collectives = profile.collectives.is_empty();
-    let keys = (!tasks.details.is_empty()).then(|| DETAILS.map(|key| profile.add_string(key)));
-    let mut lanes = Lanes::default();
-    let has_drivers = profile.operators.iter().any(|operator| tasks::drives_a_collective(&operator.name));
-    let hcom: Vec<&Task> = wanted()
-        .take_while(|_| has_drivers)
-        .filter(|(_, (communicates, subject))| *communicates && is_hcom(profile, *subject))
-        .map(|(task, _)| task)
-        .collect();
-    let mut occurrences: FxHashMap<Subject, u64> = FxHashMap::default();
+    /// How many of `ordered` can be sent, whatever may start from the last one's start on.
+    pub fn settled(&self, ordered: &[Task]) -> usize {
+        let mut count = 0;
+        let mut until = None;
+        for (position, task) in ordered.iter().enumerate() {
+            if Some(task.start) > until {
+                count = position;
+            }
+            until = until.max(Some(self.settled_at(task)));
+        }
+        count
+    }
 
-    for (task, (communicates, subject)) in wanted() {
-        let run = steps.binary_search(&task.step).map_or(NONE, |run| run as u32);
-        let is_echo = communicates && repeats_a_collective(task, profile.name_of(subject), &hcom);
-        if communicates && needs_collectives && !is_echo {
-            let (name, count) = (profile.name_of(subject).unwrap_or_default(), occurrences.entry(subject).or_default());
-            *count += 1;
-            let collective = communication::collective(format!("{name}#{count}"), name, task.duration.unsigned_abs());
-            profile.collectives.push(collective);
+    /// A task can be sent once all that start by this time are known.
+    #[inline]
+    fn settled_at(&self, task: &Task) -> i64 {
+        if self.callee(task).is_some_and(|callee| callee.is_driver) { middle(task) } else { task.start }
+    }
+
+    /// Whether `task` may come after those that have been sent.
+    #[inline]
+    pub fn can_take(&self, task: &Task) -> bool {
+        let keeps_run_numbers = self.steps.last() <= Some(&task.step) || self.steps.binary_search(&task.step).is_ok();
+        Some(task.start) > self.settled_until && keeps_run_numbers
+    }
+
+    #[inline]
+    fn callee(&self, task: &Task) -> Option<Callee> {
+        self.callees[task.signature as usize]
+    }
+
+    /// Sends those of the first `count` tasks that are this device's.
+    pub fn send(&mut self, tasks: &Tasks, count: usize, sink: &mut Sink) {
+        let batch = &tasks.list[..count];
+        self.add_steps(batch);
+        if !tasks.details.is_empty() {
+            self.detail_keys.get_or_insert_with(|| DETAILS.map(|key| self.profile.add_string(key)));
         }
-        if task.start == NO_START {
-            sink.sample(Sample::time(subject, task.duration).in_run(run));
-            continue;
-        }
-        let mut span =
-            Span::new(subject, lanes.stream(task.stream, communicates, profile), task.start, task.duration).in_run(run);
-        span.flags = if is_echo { Span::ECHO } else { 0 };
-        let span = sink.span(span);
-        if let Some(Some(launch)) = tasks.launches.get(task.row as usize) {
-            let from = lanes.launch(launch, profile, sink);
-            sink.flow(Flow::new(from, span));
-        }
-        if let (Some(keys), Some(values)) = (keys, tasks.details.get(task.row as usize)) {
-            for (key, value) in keys.into_iter().zip(values).filter_map(|(key, value)| Some((key, (*value)?))) {
-                sink.attribute(Attribute::new(span, key, Value::Unsigned(value)));
+        let is_hcom = |task: &&Task| self.callee(task).is_some_and(|callee| callee.is_hcom);
+        let hcom = Vec::from_iter(self.last_hcom.iter().chain(batch.iter().filter(is_hcom)).copied());
+        self.last_hcom = hcom.last().copied();
+        // The latest step and its run, which most often are the next task's too.
+        let (mut step, mut run) = (NONE, NONE);
+        let mut settled_until = self.settled_until;
+        for task in batch {
+            let Some(callee) = self.callee(task) else { continue };
+            if task.step != step {
+                step = task.step;
+                run = self.steps.binary_search(&step).map_or(NONE, |run| run as u32);
+            }
+            self.computing.add(callee.work, task.start, task.duration);
+            if let Some(of_run) = self.computing_by_run.get_mut(run as usize) {
+                of_run.add(callee.work, task.start, task.duration);
+            }
+            let is_echo = callee.is_driver && is_inside_one(task, &hcom);
+            if callee.work != Work::Computing && !is_echo {
+                self.exchanges.push((callee.subject, task.duration));
+            }
+            settled_until = settled_until.max(Some(self.settled_at(task)));
+            if task.start == NO_START {
+                sink.sample(Sample::time(callee.subject, task.duration).in_run(run));
+                continue;
+            }
+            let track = self.lanes.stream(task.stream, callee.work != Work::Computing, &mut self.profile);
+            let mut span = Span::new(callee.subject, track, task.start, task.duration).in_run(run);
+            span.flags = if is_echo { Span::ECHO } else { 0 };
+            let span = sink.span(span);
+            if let Some(Some(launch)) = tasks.launches.get(task.row as usize) {
+                let from = self.lanes.launch(launch, &mut self.profile, sink);
+                sink.flow(Flow::new(from, span));
+            }
+            if let (Some(keys), Some(values)) = (self.detail_keys, tasks.details.get(task.row as usize)) {
+                for (key, value) in keys.into_iter().zip(values).filter_map(|(key, value)| Some((key, (*value)?))) {
+                    sink.attribute(Attribute::new(span, key, Value::Unsigned(value)));
+                }
             }
         }
+        self.settled_until = settled_until;
     }
-}
 
-/// Each marked step is a run. Gives the steps' numbers in order.
-fn mark_runs(steps: impl Iterator<Item = u32>, profile: &mut Profile) -> Vec<u32> {
-    let mut previous = NONE;
-    let changes = steps.filter(|&step| std::mem::replace(&mut previous, step) != step && step != NONE);
-    let steps: Vec<u32> = changes.collect::<BTreeSet<_>>().into_iter().collect();
-    profile.runs.count = (!steps.is_empty()).then_some(steps.len() as u32);
-    // Steps count from 0, so a later first one follows steps that the profiler's schedule left out.
-    profile.runs.first_is_warm = steps.first().is_some_and(|&first| first > 0);
-    steps
-}
+    fn add_steps(&mut self, batch: &[Task]) {
+        let mut previous = NONE;
+        let steps = batch.iter().filter(|task| self.callee(task).is_some()).map(|task| task.step);
+        let changes = Vec::from_iter(steps.filter(|&step| std::mem::replace(&mut previous, step) != step));
+        self.steps.extend(changes.into_iter().filter(|&step| step != NONE));
+        self.steps.sort();
+        self.steps.dedup();
+        self.computing_by_run.resize(self.steps.len(), Computing::default());
+    }
 
-fn is_hcom(profile: &Profile, subject: Subject) -> bool {
-    profile.name_of(subject).is_some_and(|name| name.starts_with("hcom_"))
-}
-
-/// A collective can be listed twice: as itself, and as the `AivKernel` or `AicpuKernel` inside it that drives it.
-fn repeats_a_collective(task: &Task, name: Option<&str>, hcom: &[&Task]) -> bool {
-    let middle = task.start + task.duration / 2;
-    let started = &hcom[..hcom.partition_point(|outer| outer.start <= middle)];
-    name.is_some_and(tasks::drives_a_collective)
-        && started.last().is_some_and(|outer| middle <= outer.start + outer.duration)
-}
-
-#[derive(Default)]
-struct Lanes {
-    streams: FxHashMap<(u32, bool), TrackId>,
-    /// The last task's, which is most often the next one's too.
-    latest_stream: Option<((u32, bool), TrackId)>,
-    threads: FxHashMap<u32, TrackId>,
-    calls: FxHashMap<String, Subject>,
-    /// One call can queue several tasks.
-    launches: FxHashMap<(u32, i64), SpanId>,
-}
-
-impl Lanes {
-    /// A stream is the device's queue. A collective uses several, so the table gives it no stream's id.
-    #[inline]
-    fn stream(&mut self, id: u32, communicates: bool, profile: &mut Profile) -> TrackId {
-        let key = (id, communicates && id == NONE);
-        if let Some((_, track)) = self.latest_stream.filter(|&(latest, _)| latest == key) {
-            return track;
+    /// Adds what the tasks show to the rest of their device's profile.
+    pub fn finish(mut self, tasks: &Tasks, profile: &mut Profile) {
+        if tasks.rows > 0 {
+            self.add_metrics(tasks);
+            profile.metrics.extend(tasks.counters.iter().map(|counter| counter.metric.clone()));
+            profile.findings.extend(tasks.implausible.finding());
+            profile.runs.count = (!self.steps.is_empty()).then_some(self.steps.len() as u32);
+            // Steps count from 0, so a later first one follows steps that the profiler's schedule left out.
+            profile.runs.first_is_warm = self.steps.first().is_some_and(|&first| first > 0);
+            if profile.collectives.is_empty() {
+                self.list_collectives(profile);
+            }
+            profile.operators = self.profile.operators;
+            profile.scopes = self.profile.scopes;
+            profile.tracks = self.profile.tracks;
+            profile.strings = self.profile.strings;
         }
-        let track = *self.streams.entry(key).or_insert_with(|| {
-            let name = match (id, communicates) {
-                (NONE, true) => "communication".to_owned(),
-                (NONE, false) => "compute".to_owned(),
-                _ => format!("stream {id}"),
-            };
-            profile.add_track(Track::new(name, TrackKind::Queue, Timebase::Device))
-        });
-        self.latest_stream = Some((key, track));
-        track
+        let by_step: BTreeMap<_, _> = self.steps.into_iter().zip(self.computing_by_run).collect();
+        fused::count_as_communication(self.computing, &by_step, profile);
     }
 
-    fn launch(&mut self, launch: &Launch, profile: &mut Profile, sink: &mut Sink) -> SpanId {
-        *self.launches.entry((launch.thread, launch.start)).or_insert_with(|| {
-            let thread = || Track::new(format!("thread {}", launch.thread), TrackKind::Thread, Timebase::Host);
-            let track = *self.threads.entry(launch.thread).or_insert_with(|| profile.add_track(thread()));
-            let call = self.calls.entry(launch.name.clone());
-            let call = *call.or_insert_with_key(|name| profile.add_scope(Scope::new(name, ScopeKind::HostCall)));
-            sink.span(Span::new(call, track, launch.start, launch.duration))
-        })
+    fn add_metrics(&mut self, tasks: &Tasks) {
+        for (callee, signature) in self.callees.iter().zip(0..) {
+            let Some(operator) = callee.and_then(|callee| self.profile.operator_mut(callee.subject)) else { continue };
+            let sums = tasks.counters.iter().zip(tasks.sums(signature));
+            let means = sums.filter_map(|(counter, sum)| Some((counter.metric.name.clone(), sum.mean()?)));
+            operator.metrics = means.collect();
+        }
     }
+
+    fn list_collectives(&self, profile: &mut Profile) {
+        let mut occurrences: FxHashMap<Subject, u64> = FxHashMap::default();
+        for &(subject, duration) in &self.exchanges {
+            let name = self.profile.name_of(subject).unwrap_or_default();
+            let count = occurrences.entry(subject).or_default();
+            *count += 1;
+            let collective = communication::collective(format!("{name}#{count}"), name, duration.unsigned_abs());
+            profile.collectives.push(collective);
+        }
+    }
+}
+
+/// Whether a task's middle lies in the last of `others` to have started by then.
+fn is_inside_one(task: &Task, others: &[Task]) -> bool {
+    let started = &others[..others.partition_point(|other| other.start <= middle(task))];
+    started.last().is_some_and(|other| middle(task) <= other.start + other.duration)
+}
+
+fn middle(task: &Task) -> i64 {
+    task.start + task.duration / 2
 }

@@ -15,6 +15,8 @@ pub(crate) struct Block {
     pub text: String,
     pub first_line: u64,
     pub is_last: bool,
+    /// The file is known to be cut off, so a last row with no line end is incomplete.
+    pub source_is_cut: bool,
 }
 
 pub(crate) struct Blocks {
@@ -43,7 +45,8 @@ impl Blocks {
         if self.ended {
             return Ok(None);
         }
-        let mut bytes = self.spare.pop().unwrap_or_default();
+        // With room for the start of a line too, so that it needn't grow and move.
+        let mut bytes = self.spare.pop().unwrap_or_else(|| Vec::with_capacity(self.size + self.size / 32));
         bytes.clear();
         bytes.append(&mut self.rest);
         loop {
@@ -69,7 +72,7 @@ impl Blocks {
             // An error has no length where the file is cut off inside a character.
             _ => Ok(String::from_utf8_lossy(error.as_bytes()).into_owned()),
         })?;
-        Ok(Some(Block { text, first_line, is_last: self.ended }))
+        Ok(Some(Block { text, first_line, is_last: self.ended, source_is_cut: self.source.is_cut() }))
     }
 }
 

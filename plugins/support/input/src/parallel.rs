@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 /// How many results a helper may have waiting, before it waits itself.
-const MOST_WAITING: usize = 1;
+const MOST_WAITING: usize = 2;
 
 /// Does `jobs` on every core, or on `most_threads`, and calls `take` on this thread with the results, in the jobs' order.
 /// It stops at the first error.

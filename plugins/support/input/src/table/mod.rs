@@ -20,7 +20,7 @@ pub use self::layout::{Column, ColumnGroup};
 pub use self::row::Row;
 pub use self::rows::Rows;
 use crate::blocks::{self, BLOCK_BYTES, Block, Blocks};
-use crate::limits::{MAX_COLUMNS, MAX_LINE_BYTES};
+use crate::limits::MAX_COLUMNS;
 use crate::{Losses, Source};
 
 /// A CSV file with `,`, `;`, tab or `|` between its cells.
@@ -85,7 +85,7 @@ impl Table {
     }
 
     fn start(blocks: Blocks, block: Block, layout: Layout, delimiter: u8, preamble: String) -> Self {
-        let rows = Rows::new(Arc::new(layout), Dialect::new(delimiter), block, blocks.source.is_cut());
+        let rows = Rows::new(Arc::new(layout), Dialect::new(delimiter), block);
         Self { losses: Losses::new(blocks.source.path()), blocks, rows, preamble }
     }
 
@@ -135,7 +135,8 @@ impl Table {
     pub fn next_row(&mut self) -> Result<Option<Row<'_>>> {
         while !self.rows.advance() {
             let Some(block) = self.blocks.next()? else { return Ok(None) };
-            self.continue_with(block)?;
+            let next = self.rows.next_rows(block, self.blocks.source.path())?;
+            self.blocks.recycle(self.rows.replace(next, &mut self.losses));
         }
         Ok(Some(self.rows.row()))
     }
@@ -147,26 +148,5 @@ impl Table {
             self.losses.cut_at(self.rows.block.first_line + blocks::count_lines(self.rows.block.text.as_bytes()));
         }
         self.losses
-    }
-
-    fn rows_of(&self, block: Block) -> Rows {
-        Rows::new(Arc::clone(&self.rows.layout), self.rows.splitter.dialect, block, self.blocks.source.is_cut())
-    }
-
-    fn continue_with(&mut self, mut block: Block) -> Result<()> {
-        if let Some(start) = self.rows.unfinished() {
-            if start.text.len() > MAX_LINE_BYTES {
-                return Err(blocks::line_too_long(self.blocks.source.path(), start.first_line));
-            }
-            block = Block { text: start.text + &block.text, first_line: start.first_line, is_last: block.is_last };
-        }
-        self.replace_rows(self.rows_of(block));
-        Ok(())
-    }
-
-    fn replace_rows(&mut self, rows: Rows) {
-        let Rows { losses, block, .. } = std::mem::replace(&mut self.rows, rows);
-        self.losses.merge(losses.into_inner());
-        self.blocks.recycle(block);
     }
 }

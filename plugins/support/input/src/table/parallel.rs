@@ -4,11 +4,13 @@
 //! so a wrong guess (a line end inside quotes) shows in the block before; the block is then parsed again,
 //! joined to the row's start. The rows are therefore exactly those that reading one by one gives.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
+use std::sync::mpsc::channel;
 
 use wmk_plugin_api::Result;
 
 use super::{Rows, Table};
+use crate::blocks::Block;
 use crate::{Losses, parallel};
 
 /// The threads take turns to read the file, which leaves no room for more.
@@ -32,34 +34,29 @@ impl Table {
         if self.rows.block.is_last {
             return Ok(self.finish());
         }
-        let shared = Mutex::new(self);
-        let table = || shared.lock().unwrap_or_else(PoisonError::into_inner);
-        let blocks = std::iter::from_fn(|| table().next_rows().transpose());
-        let work = |rows: Result<Rows>| rows.map(|mut rows| (parse(&mut rows), rows));
-        parallel::in_order(
-            blocks,
-            MAX_THREADS,
-            |_| work,
-            |result| {
-                let (guessed, rows) = result?;
-                let parsed = table().hand_in(rows, guessed, parse)?;
-                take(parsed)
-            },
-        )?;
-        Ok(shared.into_inner().unwrap_or_else(PoisonError::into_inner).finish())
-    }
-
-    fn next_rows(&mut self) -> Result<Option<Rows>> {
-        Ok(self.blocks.next()?.map(|block| self.rows_of(block)))
-    }
-
-    /// Returns what the rows hold, which is `guessed` unless they start inside a row.
-    fn hand_in<T>(&mut self, rows: Rows, guessed: T, parse: impl Fn(&mut Rows) -> T) -> Result<T> {
-        if self.rows.unfinished().is_some() {
-            self.continue_with(rows.block)?;
-            return Ok(parse(&mut self.rows));
-        }
-        self.replace_rows(rows);
-        Ok(guessed)
+        let Self { blocks, rows, losses, .. } = &mut self;
+        let path = blocks.source.path().to_owned();
+        let layout = Arc::clone(&rows.layout);
+        let dialect = rows.splitter.dialect;
+        let (give_back, given_back) = channel();
+        let jobs = std::iter::from_fn(move || {
+            given_back.try_iter().for_each(|block| blocks.recycle(block));
+            blocks.next().transpose()
+        });
+        let guess = |block: Result<Block>| -> Result<(T, Rows)> {
+            let mut rows = Rows::new(Arc::clone(&layout), dialect, block?);
+            Ok((parse(&mut rows), rows))
+        };
+        let hand_in = |guessed: Result<(T, Rows)>| {
+            let (mut parsed, mut next) = guessed?;
+            if !rows.unfinished().is_empty() {
+                next = rows.next_rows(next.block, &path)?;
+                parsed = parse(&mut next);
+            }
+            _ = give_back.send(rows.replace(next, losses));
+            take(parsed)
+        };
+        parallel::in_order(jobs, MAX_THREADS, |_| guess, hand_in)?;
+        Ok(self.finish())
     }
 }

@@ -2,7 +2,10 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
+
+use wmk_plugin_api::Result;
 
 use super::cell::Dialect;
 use super::cells::{Cells, Split, Splitter};
@@ -10,16 +13,14 @@ use super::header::key;
 use super::layout::Layout;
 use super::row::Row;
 use crate::Losses;
-use crate::blocks::Block;
-use crate::limits::MAX_COLUMNS;
+use crate::blocks::{self, Block};
+use crate::limits::{MAX_COLUMNS, MAX_LINE_BYTES};
 
 /// A stretch of a table's rows, as [`Table::read_in_parallel`](crate::Table::read_in_parallel) hands them out.
 pub struct Rows {
     pub(super) layout: Arc<Layout>,
     pub(super) block: Block,
     pub(super) losses: RefCell<Losses>,
-    /// The file is known to be cut off, so a last row with no line end is incomplete.
-    source_is_cut: bool,
     at: usize,
     next_line: u64,
     pub(super) splitter: Splitter,
@@ -27,19 +28,10 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub(super) fn new(layout: Arc<Layout>, dialect: Dialect, block: Block, source_is_cut: bool) -> Self {
+    pub(super) fn new(layout: Arc<Layout>, dialect: Dialect, block: Block) -> Self {
         let next_line = block.first_line;
         let splitter = Splitter::new(dialect, MAX_COLUMNS);
-        Self {
-            layout,
-            block,
-            losses: RefCell::default(),
-            source_is_cut,
-            at: 0,
-            next_line,
-            splitter,
-            current: (0..0, 0),
-        }
+        Self { layout, block, losses: RefCell::default(), at: 0, next_line, splitter, current: (0..0, 0) }
     }
 
     /// The next row, or `None` at the end of the stretch.
@@ -72,7 +64,7 @@ impl Rows {
                 Split::Open if !self.block.is_last => return false,
                 Split::Open => (text.len(), true),
                 Split::Unterminated => {
-                    (text.len(), self.source_is_cut || (self.cells().len() < width && !self.is_filler()))
+                    (text.len(), self.block.source_is_cut || (self.cells().len() < width && !self.is_filler()))
                 }
             };
             self.at = text.len().min(end + 1);
@@ -95,9 +87,27 @@ impl Rows {
     }
 
     /// The start of a row whose quotes are still open at the end of the block.
-    pub(super) fn unfinished(&self) -> Option<Block> {
-        let text = &self.block.text[self.at..];
-        (!text.is_empty()).then(|| Block { text: text.to_owned(), first_line: self.next_line, is_last: false })
+    pub(super) fn unfinished(&self) -> &str {
+        &self.block.text[self.at..]
+    }
+
+    /// The rows of the next block of the file at `path`, with any that these have left unfinished.
+    pub(super) fn next_rows(&self, mut block: Block, path: &Path) -> Result<Self> {
+        if self.unfinished().len() > MAX_LINE_BYTES {
+            return Err(blocks::line_too_long(path, self.next_line));
+        }
+        if !self.unfinished().is_empty() {
+            block.text.insert_str(0, self.unfinished());
+            block.first_line = self.next_line;
+        }
+        Ok(Self::new(Arc::clone(&self.layout), self.splitter.dialect, block))
+    }
+
+    /// Moves on to `next`. What these rows lost goes to `losses`, and their block is given back.
+    pub(super) fn replace(&mut self, next: Self, losses: &mut Losses) -> Block {
+        let done = std::mem::replace(self, next);
+        losses.merge(done.losses.into_inner());
+        done.block
     }
 
     #[inline]
