@@ -1,6 +1,7 @@
 //! Every input here is generated. The sample rank runs a product, an activation and a collective in each of two steps.
 
 mod databases;
+mod early;
 mod folders;
 mod judgement;
 mod tables;
