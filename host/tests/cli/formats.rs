@@ -47,6 +47,20 @@ fn repeated_layers_are_added_up_unless_one_stands_out() {
 }
 
 #[test]
+fn a_plugins_routine_note_waits_for_explain_in_a_stored_report_too() {
+    let sandbox = sandbox!();
+    let capture = concat!(env!("CARGO_MANIFEST_DIR"), "/../plugins/openvino/samples/npu_trace");
+    let report = wmk_testkit::Outcome::of(&mut sandbox.command(["analyze", capture, "--format", "json"])).json();
+    sandbox.write("report.json", report.to_string());
+    let findings = wmk_testkit::items(&report["profiles"][0]["findings"]);
+    assert!(findings.iter().any(|finding| finding["code"] == "npu_layer_spans" && finding["routine"] == true));
+    for (options, is_shown) in [("", false), (" --format markdown", false), (" --explain", true)] {
+        let text = sandbox.run(&format!("analyze report.json{options}")).exits(0).stdout;
+        assert_eq!(text.contains("ranked by their span"), is_shown, "{text}");
+    }
+}
+
+#[test]
 fn hostile_names_stay_harmless_text() {
     let sandbox = sandbox!();
     let long = "/very/long".repeat(40);

@@ -37,17 +37,25 @@ pub struct Finding {
     pub message: String,
     /// What to do about it.
     pub advice: String,
+    /// It is usual for this kind of capture, and changes no conclusion. Text shows it only with `--explain`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub routine: bool,
 }
 
 impl Finding {
     /// A finding of any severity.
     pub fn new(severity: Severity, code: &str, message: impl Into<String>, advice: impl Into<String>) -> Self {
-        Self { code: code.to_owned(), severity, message: message.into(), advice: advice.into() }
+        Self { code: code.to_owned(), severity, message: message.into(), advice: advice.into(), routine: false }
     }
 
     /// A finding that needs no action.
     pub fn info(code: &str, message: impl Into<String>, advice: impl Into<String>) -> Self {
         Self::new(Severity::Info, code, message, advice)
+    }
+
+    /// A note that is [`routine`](field@Self::routine).
+    pub fn routine(code: &str, message: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self { routine: true, ..Self::info(code, message, advice) }
     }
 
     /// A finding about lost time or doubtful figures.

@@ -101,7 +101,7 @@ fn add_hints(profile: &mut Profile) {
         }
     }
     if profile.queue_operations.is_none() {
-        profile.findings.push(Finding::info(
+        profile.findings.push(Finding::routine(
             NO_QUEUE_EVENTS,
             "the capture has no queue events, so submissions and their dependencies are not shown",
             "Add `queue-events` to --device_profiling_mode.",

@@ -88,7 +88,7 @@ fn earlier_kernels(timeline: &Timeline) -> Option<Finding> {
         ),
         (None, None) => return None,
     };
-    Some(Finding::info(EARLIER_KERNELS, message, "Nothing needs doing: the host was running ahead of the GPU."))
+    Some(Finding::routine(EARLIER_KERNELS, message, "Nothing needs doing: the host was running ahead of the GPU."))
 }
 
 /// CUTLASS names the alignment that a kernel is limited to. Beside an aligned product of like work, the host

@@ -44,9 +44,8 @@ impl Schedule<'_> {
         // Nearly every model converts its inputs and outputs, and that is quick.
         let is_conversion = |layer: &TracedLayer| matches!(&*layer.layer_type, "Parameter" | "Result" | "Convert");
         layers.sort_by_key(|layer| is_conversion(layer));
-        let severity = if is_conversion(layers.first()?) { Severity::Info } else { Severity::Warning };
-        Some(Finding::new(
-            severity,
+        let raise = if is_conversion(layers.first()?) { Finding::routine } else { Finding::warning };
+        Some(raise(
             codes::NOT_ESTIMATED,
             format!("the compiler has no cost for some or all of the computing in {}", list(&layers)),
             "The estimate leaves that work out. `--show tasks_not_estimated` counts it by layer.",

@@ -7,7 +7,7 @@ use super::{Inference, LayerSpan};
 use crate::codes;
 
 pub fn ranked_by_span() -> Finding {
-    Finding::info(
+    Finding::routine(
         codes::NPU_LAYER_SPANS,
         "NPU layers are ranked by their span, from first task to last; spans include waiting and may overlap",
         "Compare with the metric engine_time_ns, which sums the work itself over all tiles.",

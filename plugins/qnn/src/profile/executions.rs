@@ -196,7 +196,8 @@ impl<'a, 'sink> Builder<'a, 'sink> {
         let untyped = self.profile.operators.iter().filter(|operator| operator.op_type.is_empty()).count();
         if self.types_from_names + untyped > 0 {
             let guessed = self.types_from_names;
-            self.profile.findings.push(Finding::info(
+            let raise = if untyped == 0 { Finding::routine } else { Finding::info };
+            self.profile.findings.push(raise(
                 codes::TYPES_FROM_NAMES,
                 format!("QNN's log has no operator types. Read off the nodes' names: {guessed}. Unknown: {untyped}."),
                 "For true types, keep `qnn_op_trace.json` (provider option `enable_framework_op_trace=1`) or a QHAS \

@@ -105,6 +105,6 @@ pub(super) fn report_losses(profile: &mut Profile, timer: &Timer) {
         );
         let advice = "Each layer is averaged over the calls that it has. To keep more, raise `buffer_size` in the \
                       `ML_timeline_settings` of xrt.ini.";
-        findings.push(Finding::info(wmk_ort_trace::codes::DROPPED_RECORDS, message, advice));
+        findings.push(Finding::routine(wmk_ort_trace::codes::DROPPED_RECORDS, message, advice));
     }
 }

@@ -32,7 +32,7 @@ pub(crate) fn report_losses(profile: &mut Profile, tally: &Tally, left_out: usiz
     }
     if health.dropped > 0 {
         let message = format!("ONNX Runtime lost the last {} events.", health.dropped);
-        findings.push(Finding::info(codes::DROPPED_RECORDS, message, "The figures for each run are not affected."));
+        findings.push(Finding::routine(codes::DROPPED_RECORDS, message, "The figures for each run are not affected."));
     }
     if left_out == 0 {
         return;

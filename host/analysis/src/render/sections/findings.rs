@@ -12,7 +12,7 @@ use crate::report::{Profile, Report};
 
 const MOST_ADVICE: usize = 3;
 const MOST_OF_A_CODE: usize = 3;
-/// Notes that ask nothing of the reader, or only repeat a line above them.
+/// The host's notes that ask nothing of the reader, or only repeat a line above them. A plugin marks its own.
 const ROUTINE: [Code; 5] = [
     codes::EMULATED,
     codes::SIMULATED,
@@ -58,6 +58,8 @@ pub fn of_profile(document: &mut Document, profile: &Profile, view: &View) {
 }
 
 pub fn list(document: &mut Document, heading: &str, findings: &[Finding], view: &View) {
+    let waits = |finding: &Finding| finding.routine && finding.severity == Severity::Info && !view.explain;
+    let findings = Vec::from_iter(findings.iter().filter(|finding| !waits(finding)));
     if !findings.is_empty() {
         document.heading(heading);
     }
