@@ -32,7 +32,8 @@ pub(crate) fn describe(
     kernels: &Kernels,
 ) -> FxHashMap<Subject, String> {
     let variants = &recording.variants;
-    let ambiguous = ambiguous_names(used, variants);
+    let nodes = distinct_nodes(used, variants);
+    let ambiguous = ambiguous_names(&nodes, variants);
     let describer = Describer { recording, kernels, has_first_run: variants.has(Category::Load), ambiguous };
     // The first variant of each operator.
     let mut firsts = Vec::new();
@@ -47,14 +48,15 @@ pub(crate) fn describe(
     list_kernels(profile, used, variants);
 
     let is_node = |used: &Used| variants.label_at(used.variant).category == Category::Node;
-    let nodes = profile.operators.iter_mut().zip(&firsts).filter(|(_, first)| is_node(first));
-    placement::mark_boundary(nodes.map(|(node, _)| node));
-    let nodes = used.iter().filter(|used| is_node(used)).map(|used| variants.label_at(used.variant));
+    let of_nodes = profile.operators.iter_mut().zip(&firsts).filter(|(_, first)| is_node(first));
+    placement::mark_boundary(of_nodes.map(|(operator, _)| operator));
+    let nodes = nodes.iter().map(|&(node, _)| &variants.labels.values[node as usize]);
     let nodes: BTreeSet<_> = nodes.map(|node| (&*node.provider, &*node.name, operators::is_fused(node))).collect();
     placement::place(profile, &nodes);
     let shapeless = firsts.iter().filter(|first| matches!(first.callee, Callee::ShapelessNode(..)));
     profile.findings.extend(findings::varying_shapes(shapeless.count()));
-    used.iter().filter_map(|used| Some((used.subject, provider(used, variants)?))).collect()
+    let scopes = used.iter().filter(|used| used.subject.as_scope().is_some());
+    scopes.chain(firsts).filter_map(|used| Some((used.subject, provider(used, variants)?))).collect()
 }
 
 /// A kernel's is that of its node.
@@ -64,13 +66,18 @@ fn provider(used: &Used, variants: &Variants) -> Option<String> {
     Some(variants.label_at(ran).provider.clone()).filter(|provider| !provider.is_empty())
 }
 
-fn ambiguous_names<'a>(used: &[Used], variants: &'a Variants) -> FxHashSet<&'a str> {
+/// The label of each node that ran, with that of the node that holds it.
+fn distinct_nodes(used: &[Used], variants: &Variants) -> FxHashSet<(u32, Option<u32>)> {
+    let nodes = used.iter().filter(|used| variants.label_at(used.variant).category == Category::Node);
+    nodes.map(|node| (variants.get(node.variant).label, variants.holder(node.variant))).collect()
+}
+
+fn ambiguous_names<'a>(nodes: &FxHashSet<(u32, Option<u32>)>, variants: &'a Variants) -> FxHashSet<&'a str> {
     let mut holders = FxHashMap::default();
     let mut ambiguous = FxHashSet::default();
-    for &Used { variant, .. } in used {
-        let node = variants.label_at(variant);
-        let holder = variants.get(variant).owner.map(|owner| variants.get(owner).label);
-        if node.category == Category::Node && *holders.entry((&node.name, &node.op_name)).or_insert(holder) != holder {
+    for &(label, holder) in nodes {
+        let node = &variants.labels.values[label as usize];
+        if *holders.entry((&node.name, &node.op_name)).or_insert(holder) != holder {
             ambiguous.insert(&*node.name);
         }
     }

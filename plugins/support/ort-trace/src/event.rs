@@ -120,13 +120,10 @@ impl Event<'_> {
         Some((nanos(&self.ts)?, nanos(&self.dur)?))
     }
 
-    /// None for a runtime that is too old to say, or an allocator that keeps no count.
     pub fn allocator(&self) -> Option<Allocator> {
         let args = self.args.as_ref()?;
         let bytes = |value: &Lenient| value.0.and_then(Number::to_u64);
-        let in_use = bytes(&args.mem_bytes_in_use).filter(|&bytes| bytes > 0)?;
-        let peak = bytes(&args.mem_in_use_peak).unwrap_or(0).max(in_use);
-        Some(Allocator { in_use, peak, added: bytes(&args.mem_requested_in_use_delta).unwrap_or(0) })
+        Allocator::new([&args.mem_bytes_in_use, &args.mem_in_use_peak, &args.mem_requested_in_use_delta].map(bytes))
     }
 
     pub fn meaning(self) -> Meaning {

@@ -42,6 +42,7 @@ mod memory;
 mod naming;
 mod nesting;
 mod operators;
+mod pieces;
 mod placement;
 mod precision;
 mod read;

@@ -10,8 +10,9 @@ use wmk_input::Losses;
 use wmk_input::limits::MAX_LINE_BYTES;
 
 use crate::event::Event;
+use crate::pieces::{NAME_END, Pieces};
 use crate::recording::{Addition, Effect, Recording};
-use crate::shortcut::{NAME_END, Pieces, Shortcut};
+use crate::shortcut::Shortcut;
 
 /// Small enough that a block is still in the processor's cache when it is parsed.
 const BLOCK_BYTES: usize = 128 << 10;
@@ -140,8 +141,8 @@ impl Parser {
         let line = line.strip_suffix(b"\r").unwrap_or(line);
         let kind = match Pieces::of(simd, line) {
             Some(pieces) if shortcut.repeat(&pieces, &mut self.recording) => Some(LineKind::Content),
-            Some(pieces) => self.parse(line, |effect| shortcut.learn(&pieces, effect)),
-            None => self.parse(line, drop),
+            Some(pieces) => self.parse(line, |effect, recording| shortcut.learn(&pieces, effect, recording)),
+            None => self.parse(line, |_, _| {}),
         };
         self.lines.note(kind);
     }
@@ -149,12 +150,12 @@ impl Parser {
     /// With no line end it may have been cut anywhere, so it has to parse in full.
     fn add_unended_line(&mut self, line: &[u8]) {
         self.lines.count += u64::from(!line.is_empty());
-        let kind = self.parse(line, drop);
+        let kind = self.parse(line, |_, _| {});
         self.lines.note(kind);
     }
 
     #[cold]
-    fn parse(&mut self, line: &[u8], learn: impl FnOnce(Effect)) -> Option<LineKind> {
+    fn parse(&mut self, line: &[u8], learn: impl FnOnce(Effect, &Recording)) -> Option<LineKind> {
         let Ok(line) = str::from_utf8(line) else {
             return self.lines.skip(line, || format!("the line {}", wmk_input::NOT_UTF8));
         };
@@ -182,7 +183,9 @@ impl Parser {
         };
         match event {
             Ok(event) => {
-                self.recording.add(event).map(learn);
+                if let Some(effect) = self.recording.add(event) {
+                    learn(effect, &self.recording);
+                }
                 Some(LineKind::Content)
             }
             Err(error) => {

@@ -13,6 +13,8 @@
 use rustc_hash::FxHashMap;
 use wmk_plugin_api::Operator;
 
+use crate::pieces::Pieces;
+
 /// The allocator of a node's provider, in bytes.
 #[derive(Clone, Copy)]
 pub(crate) struct Allocator {
@@ -21,6 +23,21 @@ pub(crate) struct Allocator {
     pub peak: u64,
     /// What the node's call added.
     pub added: u64,
+}
+
+impl Allocator {
+    /// None for a runtime that is too old to say, or an allocator that keeps no count.
+    pub fn new([in_use, peak, added]: [Option<u64>; 3]) -> Option<Self> {
+        let in_use = in_use.filter(|&bytes| bytes > 0)?;
+        Some(Self { in_use, peak: peak.unwrap_or(0).max(in_use), added: added.unwrap_or(0) })
+    }
+
+    /// What [`Self::new`] makes of a line. None if only the full parser can tell.
+    pub fn of_line(line: &Pieces) -> Option<Option<Self>> {
+        let keys = [r#""mem_bytes_in_use""#, r#""mem_in_use_peak""#, r#""mem_requested_in_use_delta""#];
+        let [in_use, peak, added] = keys.map(|key| line.count(key));
+        Some(Self::new([in_use?, peak?, added?]))
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -8,8 +8,8 @@ use wmk_input::{Head, Losses, Source, json};
 use wmk_plugin_api::{Error, Result};
 
 use crate::chunks::{self, CHUNK_BYTES, Joined};
+use crate::pieces::EVENT_START;
 use crate::recording::Recording;
-use crate::shortcut::EVENT_START;
 
 /// Whether a file is an ONNX Runtime profile, as written or reformatted.
 pub fn is_profile(head: &Head) -> bool {

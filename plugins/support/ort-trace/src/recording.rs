@@ -5,7 +5,7 @@ use std::mem::take;
 use wmk_plugin_api::{MAX_DURATION, Span, Subject, TrackId};
 
 use crate::event::{Event, Label, Lane, Meaning, Shapes};
-use crate::memory::{FirstCall, FirstCalls};
+use crate::memory::{Allocator, FirstCall, FirstCalls};
 use crate::variants::{Interned, Variant, Variants, variant_of};
 
 #[derive(Default)]
@@ -69,11 +69,8 @@ impl Recording {
             Meaning::Timed(texts, lane) => {
                 let (label, shapes) = *texts;
                 let label = self.variants.labels.id(label);
-                let subject = self.variants.add(label, |known| known.id(shapes));
+                let subject = self.add_variant(label, |known| known.id(shapes), allocator);
                 let track = TrackId(self.lanes.id(lane));
-                if let Some((variant, allocator)) = subject.as_operator().zip(allocator) {
-                    self.first_calls.add(variant, FirstCall { position: self.spans.len(), allocator });
-                }
                 match times {
                     Some((start, duration)) => self.push(subject, track, start, duration),
                     None => self.tally.invalid += 1,
@@ -90,6 +87,20 @@ impl Recording {
             Meaning::Unknown => self.tally.unknown += 1,
         }
         None
+    }
+
+    /// As [`Variants::add`], for the call that is pushed next.
+    pub fn add_variant(
+        &mut self,
+        label: u32,
+        shapes: impl FnOnce(&mut Interned<Shapes>) -> u32,
+        allocator: Option<Allocator>,
+    ) -> Subject {
+        let subject = self.variants.add(label, shapes);
+        if let Some((variant, allocator)) = subject.as_operator().zip(allocator) {
+            self.first_calls.add(variant, FirstCall { position: self.spans.len(), allocator });
+        }
+        subject
     }
 
     #[inline]

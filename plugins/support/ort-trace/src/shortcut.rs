@@ -1,64 +1,57 @@
 //! The fast path: recognises a line whose texts have been parsed before, and reads only its numbers.
 //!
-//! Nine tenths of a line are arguments that no report uses, and their order changes from line to line. One vectorised
-//! pass finds the four that matter. Anything that is not spelled exactly as the runtime writes it is left to the full
-//! parser.
+//! Callees and shapes are learnt apart, since a decoder's nodes share new shapes at every token.
 
-use fearless_simd::Simd;
-use memchr::memmem;
 use rustc_hash::FxHashMap;
 
-use crate::arguments::{self, KEYS};
+use crate::memory::Allocator;
+use crate::pieces::Pieces;
 use crate::recording::{Effect, Recording};
 
-/// How the runtime starts every event.
-pub(crate) const EVENT_START: &[u8] = br#"{"cat" : ""#;
-/// What follows an event's name.
-pub(crate) const NAME_END: &str = r#"","args" : {"#;
-/// Bounds the memory that ever-changing shapes take.
+/// Bounds the memory that ever-changing texts take.
 const MAX_KNOWN: usize = 1 << 16;
 
-/// The lane (category, process and thread), the name, and the value of each of [`KEYS`].
-type Texts = [Box<[u8]>; 6];
-
-/// A line's numbers, and where its texts start.
-pub(crate) struct Pieces<'a> {
-    start: i64,
-    duration: i64,
-    /// Each of [`Texts`], from its start to the end of the line, since a comparison needn't know where it ends. Empty
-    /// for an argument that the line lacks.
-    texts: [&'a [u8]; 6],
+/// Sets of `N` texts, with what the full parser made of each.
+struct Known<const N: usize, T> {
+    entries: Vec<([Box<[u8]>; N], T)>,
+    /// By the texts, one to a line.
+    positions: FxHashMap<Vec<u8>, usize>,
 }
 
-impl<'a> Pieces<'a> {
-    /// Cuts up a line that holds exactly one event, in the runtime's own spelling.
-    #[inline(always)]
-    pub fn of<S: Simd>(simd: S, line: &'a [u8]) -> Option<Self> {
-        let lane = line.strip_prefix(EVENT_START).filter(|rest| rest.ends_with(b"}},"))?;
-        let (duration, rest) = microseconds(lane[lane_length(lane)?..].strip_prefix(br#"r" :"#)?)?;
-        let (start, rest) = microseconds(rest.strip_prefix(br#","ts" :"#)?)?;
-        let name = rest.strip_prefix(br#","ph" : "X","name" :""#)?;
-        let [op_name, provider, inputs, outputs] = arguments::find(simd, name)?;
-        Some(Self { start, duration, texts: [lane, name, op_name, provider, inputs, outputs] })
+impl<const N: usize, T> Default for Known<N, T> {
+    fn default() -> Self {
+        Self { entries: Vec::new(), positions: FxHashMap::default() }
     }
+}
 
+impl<const N: usize, T> Known<N, T> {
+    /// Whether `rests`, which run to the end of their line, start with the texts at `position`.
     #[inline]
-    fn has(&self, known: &Texts) -> bool {
-        self.texts.iter().zip(known).all(|(rest, text)| rest.starts_with(text) && rest.is_empty() == text.is_empty())
+    fn is_at(&self, position: usize, rests: [&[u8]; N]) -> bool {
+        let texts = &self.entries[position].0;
+        rests.iter().zip(texts).all(|(rest, text)| rest.starts_with(text) && rest.is_empty() == text.is_empty())
     }
 
-    /// The texts, each with its closing characters so that none is the start of another.
-    fn to_texts(&self) -> Option<Texts> {
-        let [lane, name, op_name, provider, inputs, outputs] = self.texts;
-        let name = &name[..memmem::find(name, NAME_END.as_bytes())? + NAME_END.len()];
-        let lane = &lane[..lane_length(lane)?];
-        Some([lane, name, value(op_name)?, value(provider)?, value(inputs)?, value(outputs)?].map(Box::from))
+    fn find(&self, texts: [&[u8]; N]) -> Option<usize> {
+        self.positions.get(&texts.join(&b'\n')).copied()
+    }
+
+    fn set(&mut self, texts: [&[u8]; N], meaning: T) -> usize {
+        let position = *self.positions.entry(texts.join(&b'\n')).or_insert(self.entries.len());
+        match self.entries.get_mut(position) {
+            Some(entry) => entry.1 = meaning,
+            None => self.entries.push((texts.map(Box::from), meaning)),
+        }
+        position
     }
 }
 
-struct Known {
-    texts: Texts,
+#[derive(Clone, Copy)]
+struct Callee {
+    /// That of its latest call.
     effect: Effect,
+    /// Where that call's shapes are known. None if shapes make no difference to it.
+    shapes: Option<usize>,
     /// What followed it last time. Every run repeats the same nodes, so this saves nearly every look-up.
     next: usize,
 }
@@ -66,21 +59,28 @@ struct Known {
 /// The lines that the full parser has read.
 #[derive(Default)]
 pub(crate) struct Shortcut {
-    known: Vec<Known>,
-    positions: FxHashMap<Texts, usize>,
+    callees: Known<4, Callee>,
+    /// With their ids in the recording.
+    shapes: Known<2, u32>,
     previous: usize,
 }
 
 impl Shortcut {
-    /// Adds the event to the recording if one with the same texts has been [learnt](Self::learn).
+    /// Adds the event to the recording if its texts have been [learnt](Self::learn).
     #[inline]
     pub fn repeat(&mut self, pieces: &Pieces, recording: &mut Recording) -> bool {
-        let expected = self.known.get(self.previous).map(|previous| previous.next);
-        let position = expected.filter(|&next| pieces.has(&self.known[next].texts));
+        let expected = self.callees.entries.get(self.previous).map(|(_, previous)| previous.next);
+        let position = expected.filter(|&next| self.callees.is_at(next, pieces.callee));
         let Some(position) = position.or_else(|| self.look_up(pieces)) else { return false };
         self.previous = position;
+        let mut callee = self.callees.entries[position].1;
+        if callee.shapes.is_some_and(|shapes| !self.shapes.is_at(shapes, pieces.shapes)) {
+            let Some(changed) = self.at_other_shapes(callee, pieces, recording) else { return false };
+            callee = changed;
+            self.callees.entries[position].1 = changed;
+        }
         recording.tally.records += 1;
-        if let Effect::Span(subject, track) = self.known[position].effect {
+        if let Effect::Span(subject, track) = callee.effect {
             recording.push(subject, track, pieces.start, pieces.duration);
         }
         true
@@ -88,52 +88,41 @@ impl Shortcut {
 
     #[cold]
     fn look_up(&mut self, pieces: &Pieces) -> Option<usize> {
-        let position = *self.positions.get(&pieces.to_texts()?)?;
-        self.known[self.previous].next = position;
+        let position = self.callees.find(pieces.exact_callee()?)?;
+        self.callees.entries[self.previous].1.next = position;
         Some(position)
     }
 
-    /// Remembers what the full parser made of a line, unless that saw an argument which the fast path missed.
-    pub fn learn(&mut self, pieces: &Pieces, effect: Effect) {
-        let is_missed =
-            |(key, value): (&&[u8], &&[u8])| value.is_empty() && memmem::find(pieces.texts[1], key).is_some();
-        let Some(texts) = pieces.to_texts().filter(|_| !KEYS.iter().zip(&pieces.texts[2..]).any(is_missed)) else {
-            return;
+    #[cold]
+    fn at_other_shapes(&self, callee: Callee, pieces: &Pieces, recording: &mut Recording) -> Option<Callee> {
+        let Effect::Span(subject, track) = callee.effect else { return None };
+        let label = recording.variants.get(subject.as_operator()?).label;
+        if recording.variants.has_too_many_shapes(label) {
+            return Some(Callee { shapes: None, ..callee });
+        }
+        let position = self.shapes.find(pieces.exact_shapes().filter(|_| !pieces.has_missed_argument())?)?;
+        let shapes = self.shapes.entries[position].1;
+        let subject = match recording.variants.find(label, shapes) {
+            Some(subject) => subject,
+            None => recording.add_variant(label, |_| shapes, Allocator::of_line(pieces)?),
         };
-        if self.known.len() == MAX_KNOWN {
+        Some(Callee { effect: Effect::Span(subject, track), shapes: Some(position), ..callee })
+    }
+
+    /// Remembers what the full parser made of a line, unless that saw an argument which the fast path missed.
+    pub fn learn(&mut self, pieces: &Pieces, effect: Effect, recording: &Recording) {
+        let texts = pieces.exact_callee().zip(pieces.exact_shapes());
+        let Some((callee, shapes)) = texts.filter(|_| !pieces.has_missed_argument()) else { return };
+        if self.callees.entries.len().max(self.shapes.entries.len()) == MAX_KNOWN {
             *self = Self::default();
         }
-        self.previous = self.known.len();
-        self.positions.insert(texts.clone(), self.previous);
-        self.known.push(Known { texts, effect, next: 0 });
+        let variant = match effect {
+            Effect::Span(subject, _) => subject.as_operator().map(|variant| recording.variants.get(variant)),
+            Effect::Nothing => None,
+        };
+        let variant = variant.filter(|variant| !recording.variants.has_too_many_shapes(variant.label));
+        let shapes = variant.map(|variant| self.shapes.set(shapes, variant.shapes));
+        let next = self.callees.find(callee).map_or(0, |known| self.callees.entries[known].1.next);
+        self.previous = self.callees.set(callee, Callee { effect, shapes, next });
     }
-}
-
-/// The lane ends with the first `u`, which is that of `dur`.
-#[inline]
-fn lane_length(lane: &[u8]) -> Option<usize> {
-    Some(memchr::memchr(b'u', lane)? + 1)
-}
-
-/// Reads up to twelve digits, as nanoseconds.
-#[inline]
-fn microseconds(bytes: &[u8]) -> Option<(i64, &[u8])> {
-    let (mut value, mut digits) = (0, 0);
-    while let Some(digit @ b'0'..=b'9') = bytes.get(digits).filter(|_| digits < 12) {
-        value = value * 10 + i64::from(digit - b'0');
-        digits += 1;
-    }
-    (digits > 0).then(|| (value * 1000, &bytes[digits..]))
-}
-
-/// The word in quotes, or the list of shapes, that `rest` starts with. `None` for one with an escape.
-fn value(rest: &[u8]) -> Option<&[u8]> {
-    let length = match rest {
-        [] => 0,
-        [b'[', b']', ..] => 2,
-        [b'[', ..] => memmem::find(rest, b"}]")? + 2,
-        [b'"', word @ ..] => memchr::memchr2(b'"', b'\\', word).filter(|&end| word[end] == b'"')? + 2,
-        _ => return None,
-    };
-    Some(&rest[..length])
 }

@@ -6,7 +6,7 @@ use wmk_plugin_api::{Class, ScopeKind, Subject};
 use crate::event::{Category, Shapes};
 use crate::kernels::Kernels;
 use crate::operators;
-use crate::variants::{Variant, Variants};
+use crate::variants::Variants;
 
 /// What a subject stands for. A `usize` is a variant.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -67,7 +67,7 @@ impl Subjects {
 }
 
 fn callee(index: usize, variants: &Variants, kernels: &Kernels) -> Callee {
-    let Variant { label: label_id, owner, .. } = variants.get(index);
+    let label_id = variants.get(index).label;
     let label = variants.label_at(index);
     match label.category {
         Category::Run => Callee::Scope(index, ScopeKind::Run),
@@ -78,7 +78,7 @@ fn callee(index: usize, variants: &Variants, kernels: &Kernels) -> Callee {
             Callee::Scope(index, if label.op_name == "MemcpyToHost" { ScopeKind::Wait } else { ScopeKind::Dispatch })
         }
         Category::Node if variants.has_too_many_shapes(label_id) => {
-            Callee::ShapelessNode(label_id, owner.map(|owner| variants.get(owner).label))
+            Callee::ShapelessNode(label_id, variants.holder(index))
         }
         Category::Node => Callee::Node(index),
         Category::Kernel => launched(index, variants, kernels).unwrap_or(Callee::Kernel(index)),

@@ -69,6 +69,10 @@ impl Variants {
         subject
     }
 
+    pub fn find(&self, label: u32, shapes: u32) -> Option<Subject> {
+        self.all.ids.get(&Variant { label, shapes, owner: None }).copied().map(Subject::operator)
+    }
+
     /// Makes `span` a call of its variant within the node `owner`, so that the same name in another node stays apart.
     pub fn assign(&mut self, span: &mut Span, owner: &Span) {
         span.subject = self.subject(Variant { owner: Some(variant_of(owner)), ..self.get(variant_of(span)) });
@@ -107,6 +111,11 @@ impl Variants {
     #[inline]
     pub fn label_at(&self, index: usize) -> &Label {
         &self.labels.values[self.get(index).label as usize]
+    }
+
+    /// The label of its owner.
+    pub fn holder(&self, index: usize) -> Option<u32> {
+        self.get(index).owner.map(|owner| self.get(owner).label)
     }
 
     pub fn labels(&self) -> impl DoubleEndedIterator<Item = &Label> {

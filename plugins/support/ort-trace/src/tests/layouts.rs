@@ -6,7 +6,7 @@ use serde_json::Value;
 use wmk_input::Source;
 
 use super::*;
-use crate::shortcut::Pieces;
+use crate::pieces::Pieces;
 use crate::variants::MAX_SHAPES_A_NODE;
 
 /// Runs in which one name has two types and two providers, shapes change, and arguments come in any order.
@@ -28,7 +28,9 @@ fn varied_events(runs: i64, lengths: i64) -> Vec<String> {
                 format!(r#""input_type_shape" : [{{"float":[1,{}]}},{{"int64":[]}}]"#, number % lengths),
                 format!(r#""output_type_shape" : [{}]"#, ["", r#"{"float":[4]}"#][random.usize(..2)]),
                 format!(r#""thread_scheduling_stats" : {{"main_thread": {{"Run": {}}}}}"#, random.u8(..)),
-                format!(r#""mem_in_use_delta" : "{}""#, random.i16(..)),
+                format!(r#""mem_requested_in_use_delta" : "{}""#, random.i16(..)),
+                format!(r#""mem_in_use_peak" : "{}""#, random.u16(..)),
+                format!(r#""mem_bytes_in_use" : {}"#, [r#""4096""#, r#""512""#, "64"][random.usize(..3)]),
             ];
             random.shuffle(&mut args);
             let name = format!("{name}_kernel_time");
