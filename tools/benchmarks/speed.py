@@ -39,12 +39,17 @@ class Bench:
 
     def onnxruntime(self) -> Iterator[Row]:
         path = self.inputs.ort_profile()
+        ours, peer = self.with_duckdb_on_ort_profile(path)
+        yield against("ONNX Runtime profile, against DuckDB", ours, peer, 10, 90)
+        yield floor(path, peer)
+        ours, peer = self.with_duckdb_on_ort_profile(self.inputs.ort_profile_of_many_lengths())
+        yield against("One of 500 sequence lengths, against DuckDB", ours, peer, 2, None)
+
+    def with_duckdb_on_ort_profile(self, path: Path) -> list[Cost]:
         columns = "{cat: 'VARCHAR', name: 'VARCHAR', dur: 'BIGINT', args: 'STRUCT(op_name VARCHAR)'}"
         query = f"""SELECT args.op_name, count(*), sum(dur) FROM read_json('{path}', format='array', columns={columns})
             WHERE cat = 'Node' AND name LIKE '%_kernel_time' GROUP BY 1 ORDER BY 3 DESC LIMIT 10"""
-        ours, peer = in_turn([[self.wmk, "analyze", path], [duckdb(), "-c", query]], 15)
-        yield against("ONNX Runtime profile, against DuckDB", ours, peer, 10, 90)
-        yield floor(path, peer)
+        return in_turn([[self.wmk, "analyze", path], [duckdb(), "-c", query]], 15)
 
     def iree(self) -> Iterator[Row]:
         path = self.inputs.iree_bundle()

@@ -2,25 +2,25 @@
 
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 
-TOKENS = 4
 START = re.compile(rb'("ts" ?: ?)(\d+)')
 
 
-def record(model: Path, path: Path, runs: int) -> None:
+def record(model: Path, path: Path, lengths: Iterable[int]) -> None:
+    """Runs the model once at each length."""
     options = onnxruntime.SessionOptions()
     options.enable_profiling = True
     options.profile_file_prefix = str(path.with_name("recording"))
     options.intra_op_num_threads = 2
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(model, options)
-    inputs = {tensor.name: np.ones((1, TOKENS), np.int64) for tensor in session.get_inputs()}
-    for _ in range(runs):
-        session.run(None, inputs)
+    for length in lengths:
+        session.run(None, {tensor.name: np.ones((1, length), np.int64) for tensor in session.get_inputs()})
     shutil.move(session.end_profiling(), path)
 
 

@@ -27,8 +27,15 @@ class Inputs:
         return path
 
     def ort_profile(self) -> Path:
+        return self.recorded("onnxruntime.json", [4] * 3250)
+
+    def ort_profile_of_many_lengths(self) -> Path:
+        """Its nodes have new shapes in each run, as a decoder's do."""
+        return self.recorded("onnxruntime-lengths.json", [*range(1, 501)] * 2)
+
+    def recorded(self, name: str, lengths: list[int]) -> Path:
         model = self.made("int8.onnx", lambda path: hub.download(INT8_MINILM, "onnx/model_quantized.onnx", path))
-        return self.made("onnxruntime.json", lambda path: ort_profile.record(model, path, 3250))
+        return self.made(name, lambda path: ort_profile.record(model, path, lengths))
 
     def iree_bundle(self, calls: int = 10_000) -> Path:
         return self.made(f"calls-{calls}.ireeprof", lambda path: iree_bundle.make(path, calls))

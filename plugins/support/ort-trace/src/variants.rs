@@ -53,6 +53,8 @@ pub(crate) struct Variants {
     categories: Vec<Category>,
     /// For each label, how many sets of shapes it ran at.
     shape_counts: Vec<u32>,
+    /// The id that stands for too many.
+    no_shapes: Option<u32>,
 }
 
 impl Variants {
@@ -60,7 +62,7 @@ impl Variants {
     pub fn add(&mut self, label: u32, shapes: impl FnOnce(&mut Interned<Shapes>) -> u32) -> Subject {
         self.shape_counts.resize(self.labels.values.len(), 0);
         let shapes = match self.has_too_many_shapes(label) {
-            true => self.shapes.id(Shapes::default()),
+            true => *self.no_shapes.get_or_insert_with(|| self.shapes.id(Shapes::default())),
             false => shapes(&mut self.shapes),
         };
         let known = self.len();
