@@ -36,6 +36,12 @@ pub fn map_in_lanes<T: Send, L: Ord, R: Send>(
     results.into_values().collect()
 }
 
+/// Frees many small things on another thread, which a process that is about to end needn't wait for.
+pub fn drop_aside(value: impl Send + 'static) {
+    // If no thread can be started, the value is freed here.
+    _ = std::thread::Builder::new().spawn(|| drop(value));
+}
+
 /// A thread that panicked has said so, and what it guarded is still the best that there is.
 pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

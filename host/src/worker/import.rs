@@ -74,6 +74,7 @@ fn import(plugin: &Loaded, reading: &Reading, task: &ImportTask, profiles: &mut 
                 // The capture is freed only after the sending, while the parent reads.
                 let reduced = span.in_scope(|| take(&mut capture, &mut trains, reading, task, index))?;
                 send(Update::Profile(reduced.into()));
+                threads::drop_aside(std::mem::take(&mut capture.profile));
                 Ok(())
             };
             match is_small && index > first {

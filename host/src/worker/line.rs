@@ -9,6 +9,7 @@ use wmk_plugin_api::LogLevel;
 
 use super::Update;
 use crate::system::logging::Timing;
+use crate::system::threads;
 
 /// Starts a line that holds a part of a profile. Profiles are nearly all of the traffic, so they go through `wmk-reduce`,
 /// which is compiled for speed.
@@ -27,7 +28,9 @@ impl Line {
     pub fn encode(self, mut write: impl FnMut(&[u8])) {
         let mut write_marked = |mark: &[u8], json: &[u8]| write(&[mark, json, b"\n"].concat());
         let encoded = match self {
-            Self::Update(Update::Profile(reduced)) => reduced.encode(&mut |json| write_marked(PROFILE_MARK, json)),
+            Self::Update(Update::Profile(reduced)) => {
+                reduced.encode(&mut |json| write_marked(PROFILE_MARK, json)).map(threads::drop_aside)
+            }
             other => serde_json::to_vec(&other).map(|json| write_marked(b"", &json)),
         };
         encoded.unwrap_or_else(|_| write_marked(b"", b"null"));

@@ -28,8 +28,8 @@ enum Received {
 }
 
 impl Reduced {
-    /// Gives `write` each line, without a line end.
-    pub fn encode(mut self, write: &mut dyn FnMut(&[u8])) -> serde_json::Result<()> {
+    /// Gives `write` each line, without a line end. Returns its parts, for the caller to free when that suits.
+    pub fn encode(mut self, write: &mut dyn FnMut(&[u8])) -> serde_json::Result<impl Send + use<>> {
         let operators = std::mem::take(&mut self.profile.operators);
         let scopes = std::mem::take(&mut self.profile.scopes);
         let collectives = self.profile.communication.as_mut().map(|it| std::mem::take(&mut it.operations));
@@ -42,7 +42,7 @@ impl Reduced {
             serde_json::to_writer(&mut line, &piece)?;
             write(&line);
         }
-        Ok(())
+        Ok((self, operators, scopes, collectives))
     }
 }
 
