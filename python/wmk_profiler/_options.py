@@ -101,6 +101,7 @@ class CheckOptions(ModelOptions, GoalOptions, ViewOptions, total=False):
 class FixOptions(ModelOptions, GoalOptions, ViewOptions, total=False):
     target: str | Sequence[str]
     ep: str
+    ep_library: StrPath
     compiled: bool
     pad_to: int
 

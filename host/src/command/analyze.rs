@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use wmk_analysis::error::{Error, Result};
 use wmk_analysis::inputs::InputOptions;
+use wmk_analysis::reduce::Unwanted;
 use wmk_analysis::report::{Failure, Report, write_json};
 
 use super::arguments::{LimitArguments, ModelArguments, TagArguments, parse_dim};
@@ -65,8 +66,7 @@ pub fn run(arguments: &Arguments, environment: Environment) -> Result<()> {
         plugin: arguments.plugin.clone(),
         warmup: arguments.warmup,
         clock_mhz: arguments.clock_mhz,
-        skips_timeline: !output.has_timeline(),
-        skips_scopes: !output.has_scopes(),
+        unwanted: Unwanted { timeline: !output.has_timeline(), scopes: !output.has_scopes() },
         ..output.import_options()
     };
     let mut importer = Importer::new(environment, options)?;

@@ -42,6 +42,9 @@ pub struct Arguments {
     /// A provider that it must fit, in place of a chip, such as cpu or qnn:npu
     #[arg(long = "ep", value_name = "NAME[:DEVICE]", conflicts_with = "target")]
     provider: Option<String>,
+    /// The wheel or library of a plugin provider of ONNX Runtime that it must fit, in place of a chip
+    #[arg(long = "ep-library", value_name = "PATH", conflicts_with = "target")]
+    library: Option<PathBuf>,
     /// Where the result goes: a file that ends in .onnx, or a folder
     #[arg(long, value_name = "PATH")]
     save: PathBuf,
@@ -79,7 +82,8 @@ impl Arguments {
         let inputs = self.inputs.options();
         let places = PlaceOptions {
             providers: Vec::from_iter(self.provider.clone()),
-            chips: self.provider.is_none().then(|| self.target.clone()),
+            library: self.library.clone(),
+            chips: (self.provider.is_none() && self.library.is_none()).then(|| self.target.clone()),
             hosts: self.on.hosts.clone(),
             options: self.options.clone(),
             ..PlaceOptions::default()

@@ -23,7 +23,8 @@ pub fn check(input: &[u8], play: Play) -> Option<Vec<u8>> {
     for (index, (mut capture, mut trains)) in captures.into_iter().enumerate() {
         let warmup = [None, None, Some(0), Some(1), Some(u32::MAX)][choices.usize(..5)];
         let (live, window, event) = (choices.bool(), [0, 3, 5000][choices.usize(..3)], Some(choices.u64(..12)));
-        let reduced = reduce::reduce(&capture, &trains, &reduce::Options { warmup, live, window, event });
+        let reduced =
+            reduce::reduce(&capture, &trains, &reduce::Options { warmup, live, window, event, ..<_>::default() });
         trains.unfold(&mut capture);
         check_trace(&capture);
         let Reduced { mut profile, event } = as_received(reduced);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
-use wmk_analysis::reduce::{self, Reduced, Trains};
+use wmk_analysis::reduce::{self, Reduced, Trains, Unwanted};
 use wmk_analysis::render::trace;
 use wmk_analysis::report::Source;
 use wmk_plugin_api::{Capture, Import, Imported, Request, Rule};
@@ -28,8 +28,7 @@ const MOST_RECORDS_TO_OVERLAP: usize = 200_000;
 pub struct ImportTask {
     pub readings: Vec<Reading>,
     pub event: Option<u64>,
-    pub skips_timeline: bool,
-    pub skips_scopes: bool,
+    pub unwanted: Unwanted,
     /// The file to append trace events to.
     pub trace_part: Option<PathBuf>,
     /// How many profiles came before this task's.
@@ -133,13 +132,14 @@ fn take(
         append_trace(part, capture, index, &label).map_err(|error| Error::unwritable(part, error))?;
     }
 
-    let window = if task.skips_timeline { 0 } else { WINDOWS.get(index).copied().unwrap_or(LATER_WINDOW) };
-    let options =
-        reduce::Options { warmup: request.warmup, live: reading.provider.is_some(), window, event: task.event };
+    let options = reduce::Options {
+        warmup: request.warmup,
+        live: reading.provider.is_some(),
+        window: WINDOWS.get(index).copied().unwrap_or(LATER_WINDOW),
+        event: task.event,
+        unwanted: task.unwanted,
+    };
     let mut reduced = tracing::info_span!("reduce").in_scope(|| reduce::reduce(capture, trains, &options));
-    if task.skips_scopes {
-        reduced.profile.scopes.clear();
-    }
     reduced.profile.label = label;
     reduced.profile.source = Some(source);
     reduced.profile.findings.extend(violations.iter().map(|violation| {

@@ -24,7 +24,7 @@ pub(crate) fn profile(profile: &mut Profile, model: Option<&Model>, fix: Option<
     standing::fill_causes(profile);
     profile.sustained.iter_mut().for_each(|it| crate::sustain::judge(it, &profile.device));
     profile.precision = precision::of(profile, model);
-    profile.advice = advice::of(profile, model, fix.map_or(&[], |fix| &fix.raised));
+    profile.advice = advice::of(profile, model, fix);
     let judgement = verdict::of_profile(profile, thresholds);
     profile.verdict = judgement.verdict;
     profile.verdict_note = judgement.note;

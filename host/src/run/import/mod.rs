@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use wmk_analysis::codes;
 use wmk_analysis::error::{Error, Result};
+use wmk_analysis::reduce::Unwanted;
 use wmk_analysis::render::trace;
 use wmk_analysis::report::{EventDetail, Failure, Profile, Report};
 use wmk_plugin_api::{Claim, Finding, Import, Imported};
@@ -32,10 +33,7 @@ pub struct Options {
     pub clock_mhz: Option<f64>,
     pub event: Option<u64>,
     pub wants_trace: bool,
-    /// Nothing that is written has a timeline.
-    pub skips_timeline: bool,
-    /// Nor the tree of scopes.
-    pub skips_scopes: bool,
+    pub unwanted: Unwanted,
 }
 
 /// Reads captures, and keeps what only their events could give: the trace, and the event asked for.
@@ -198,15 +196,8 @@ impl<'a> Importer<'a> {
         self.trace_parts.extend(trace_part.clone());
         let task = |work_dir: &Path| {
             let readings = claims[outcomes.len()..].iter().map(|claim| self.reading(claim, work_dir)).collect();
-            let Options { event, skips_timeline, skips_scopes, .. } = self.options;
-            Task::Import(ImportTask {
-                readings,
-                event,
-                skips_timeline,
-                skips_scopes,
-                trace_part,
-                earlier_profiles: self.profiles_read,
-            })
+            let Options { event, unwanted, .. } = self.options;
+            Task::Import(ImportTask { readings, event, unwanted, trace_part, earlier_profiles: self.profiles_read })
         };
         let mut worker = Worker::start_with(&Launch::of(plugin), self.timeout, task, os::use_huge_pages_for_lists)?;
         for claim in &claims[outcomes.len()..] {

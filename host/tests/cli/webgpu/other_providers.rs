@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+use wmk_onnx::{Builder, ElementType, dims};
 use wmk_testkit::{Outcome, Sandbox, finding};
 
 use super::{PERF, with_vulkan};
@@ -61,6 +62,26 @@ fn a_library_alone_names_its_provider() {
     let profile = &report["profiles"][0];
     assert_eq!((&profile["label"], &profile["device"]["emulated"]), (&"qnn:emulator".into(), &true.into()));
     assert!(finding(profile, "host_times").is_some() && finding(profile, "graph_level_only").is_some());
+}
+
+#[test]
+fn fix_fits_a_model_to_a_librarys_provider() {
+    let sandbox = with_models();
+    let (_, library) = fetched(&sandbox, "qnn:emulator", "libonnxruntime_providers_qnn");
+    let mut net = Builder::new("refused");
+    let x = net.input("x", ElementType::F32, dims![8, 64]);
+    let weights = net.weights("weights", &[64, 64]);
+    let product = net.node("MatMul", "product", &[&x, &weights]);
+    let y = net.node("Softsign", "squash", &[&product]);
+    net.output(&y, ElementType::F32, dims![8, 64]);
+    net.save(sandbox.path("refused.onnx")).unwrap();
+
+    let on_it = format!("--ep-library {} --format json", library.display());
+    let require = |model: &str| sandbox.run(&format!("perf -m {model} --iterations 1 --require-accelerator {on_it}"));
+    require("refused.onnx").exits(1);
+    let report = sandbox.run(&format!("fix -m refused.onnx --save fixed.onnx {on_it}")).exits(0).json();
+    assert_eq!(report["profiles"][0]["label"], "qnn:emulator");
+    require("fixed.onnx").exits(0);
 }
 
 #[test]

@@ -63,6 +63,14 @@ pub struct Options {
     pub window: usize,
     /// An event to describe in full.
     pub event: Option<u64>,
+    pub unwanted: Unwanted,
+}
+
+/// The parts of a profile that nothing will show, and that needn't be worked out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Unwanted {
+    pub timeline: bool,
+    pub scopes: bool,
 }
 
 /// What is left of a capture.
@@ -89,8 +97,9 @@ pub fn reduce(capture: &Capture, trains: &Trains, options: &Options) -> Reduced 
     let (warmup_steps, steps) = view.runs.split_steps(&source.steps);
     let (shares, copying_share) = activity.shares(&view, &costs);
     let views = || {
-        let timeline = timeline::window(&view, &activity, &costs, options.window);
-        (shapes::pivot(&view, &costs), scopes::lines(&view, &tree), timeline)
+        let window = if options.unwanted.timeline { 0 } else { options.window };
+        let scopes = if options.unwanted.scopes { Vec::new() } else { scopes::lines(&view, &tree) };
+        (shapes::pivot(&view, &costs), scopes, timeline::window(&view, &activity, &costs, window))
     };
     let ((shapes, scopes, timeline), operators) =
         side_by_side(source.operators.len() * SPANS_TO_AN_OPERATOR, views, || operators::rows(&view, &costs));

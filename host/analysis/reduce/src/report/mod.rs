@@ -91,7 +91,8 @@ pub struct Report {
     pub graphs: Vec<ModelGraph>,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+/// For `skip_serializing_if`.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

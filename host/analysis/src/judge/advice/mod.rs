@@ -14,7 +14,7 @@ mod trust;
 
 use self::scale::Scale;
 use crate::codes::{self, Code};
-use crate::report::{Advice, Model, Profile};
+use crate::report::{Advice, Fix, Model, Profile};
 
 /// `wmk diff` calls a smaller change none, so a smaller gain isn't worth advice.
 const LEAST_GAIN: f64 = 0.02;
@@ -61,9 +61,10 @@ const OF_TIMING: [Rule; 10] = [
     arithmetic::tiny_operators,
 ];
 
-pub fn of(profile: &Profile, model: Option<&Model>, raised: &[String]) -> Vec<Advice> {
+pub fn of(profile: &Profile, model: Option<&Model>, fix: Option<&Fix>) -> Vec<Advice> {
     let mut scale = Scale::new(profile, model);
-    scale.raised.extend(raised);
+    scale.raised.extend(fix.iter().flat_map(|fix| &fix.raised));
+    scale.is_of_fix = fix.is_some();
     let of_trust = OF_TRUST.iter().filter(|_| !profile.device.emulated && !profile.is_disturbed());
     let mut advice: Vec<_> = of_trust.chain(&OF_STRUCTURE).filter_map(|rule| rule(&scale)).collect();
     let of_timing = OF_TIMING.iter().filter(|_| scale.has_evidence).filter_map(|rule| rule(&scale));

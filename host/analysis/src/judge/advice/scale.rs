@@ -22,6 +22,8 @@ pub struct Scale<'a> {
     pub model: Option<&'a Model>,
     /// The nodes that `wmk fix` gave more bits on purpose.
     pub raised: HashSet<&'a String>,
+    /// `wmk fix` made the runs, and has no options for them.
+    pub is_of_fix: bool,
     /// Whether its times would repeat, and its operators explain most of a run.
     pub has_evidence: bool,
     /// Time, unless some operator has only cycles.
@@ -54,6 +56,7 @@ impl<'a> Scale<'a> {
             profile,
             model,
             raised: HashSet::new(),
+            is_of_fix: false,
             has_evidence: false,
             measure,
             operators: 0.0,

@@ -14,6 +14,11 @@ const NOISY: f64 = 0.25;
 /// How much longer a profiled run may take. Beyond this, the cost of timing decides the order of small operators.
 const DISTORTED: f64 = 0.25;
 
+/// `step` is for a command that has options for its runs.
+fn on_timing<'a>(scale: &Scale, step: &'a str) -> &'a str {
+    if scale.is_of_fix { "`wmk fix` makes few runs. Time the saved file with `wmk perf --profile`." } else { step }
+}
+
 pub fn noisy_measurement(scale: &Scale) -> Option<Advice> {
     let samples = &scale.profile.latency_ns.as_ref().filter(|latency| latency.samples.len() >= FEWEST_RUNS)?.samples;
     let [low, median, high] = stats::percentiles(&mut samples.clone(), [0.25, 0.5, 0.75])?;
@@ -27,7 +32,7 @@ pub fn noisy_measurement(scale: &Scale) -> Option<Advice> {
     );
     let advice = "Close other programs, use mains power and a fixed performance mode, and give more warm-up runs. \
                   Until then, don't trust differences smaller than that range.";
-    Some(scale.advice(codes::NOISY_MEASUREMENT.raise(message, advice), &[], None))
+    Some(scale.advice(codes::NOISY_MEASUREMENT.raise(message, on_timing(scale, advice)), &[], None))
 }
 
 pub fn profiling_distortion(scale: &Scale) -> Option<Advice> {
@@ -58,7 +63,11 @@ pub fn outlier_calls(scale: &Scale) -> Option<Advice> {
     );
     let advice =
         "If it was the first call, leave more runs out with --warmup. `wmk analyze --explain` shows which call it was.";
-    Some(scale.advice(codes::OUTLIER_CALLS.raise(message, advice), &Vec::from_iter(found.iter().map(|it| it.0)), None))
+    Some(scale.advice(
+        codes::OUTLIER_CALLS.raise(message, on_timing(scale, advice)),
+        &Vec::from_iter(found.iter().map(|it| it.0)),
+        None,
+    ))
 }
 
 pub fn cold_run(scale: &Scale) -> Option<Advice> {

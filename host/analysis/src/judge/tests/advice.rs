@@ -4,7 +4,7 @@ use wmk_plugin_api::{
 };
 
 use super::*;
-use crate::report::{Advice, BudgetKind, Efficiency, Live, Model, Precision};
+use crate::report::{Advice, BudgetKind, Efficiency, Fix, Live, Model, Precision};
 use crate::stats;
 
 const MS: u64 = 1_000_000;
@@ -265,7 +265,7 @@ fn only_the_layers_that_fix_raised_may_run_in_float_unremarked() {
             row.owned_products = vec![format!("node{index}")];
         }
         let raised = Vec::from_iter(raised.iter().map(|&name| name.to_owned()));
-        let advice = crate::judge::advice::of(&profile, None, &raised);
+        let advice = crate::judge::advice::of(&profile, None, Some(&Fix { raised, ..<_>::default() }));
         advice.into_iter().find(|it| it.code == "float_in_quantized_model").map(|it| it.message)
     };
     assert!(advice_beside(&["node0"]).unwrap().contains("but 1 layer ran in floating point"));
@@ -415,6 +415,15 @@ fn scattered_runs_are_noise_but_one_outlier_is_not() {
     let timed = |samples: &[u64]| adjusted(&healthy(), |profile| profile.latency_ns = stats::latency(samples.to_vec()));
     only(timed(&[100, 180, 110, 150, 95, 170, 120]), "noisy_measurement");
     assert_quiet(timed(&[100, 102, 900, 101, 99, 103, 100]));
+}
+
+#[test]
+fn after_fix_the_step_for_noise_is_one_that_needs_no_option_of_its_own() {
+    let mut profile = healthy().analysed();
+    profile.latency_ns = stats::latency(vec![100, 180, 110, 150, 95, 170, 120]);
+    let step = |fix| crate::judge::advice::of(&profile, None, fix).remove(0).advice;
+    assert!(step(None).contains("more warm-up runs"));
+    assert!(step(Some(&Fix::default())).contains("wmk perf --profile"));
 }
 
 #[test]

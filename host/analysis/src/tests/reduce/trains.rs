@@ -61,7 +61,7 @@ fn a_capture_reduces_alike_with_trains_and_without() {
         trains.settle(&mut capture);
         kept_trains += usize::from(trains.spans() > 0);
         let event = Some(random.u64(..300));
-        let options = Options { live: random.bool(), window: random.usize(..600), event, warmup: None };
+        let options = Options { live: random.bool(), window: random.usize(..600), event, ..Options::default() };
         assert_eq!(reduce(&capture, &trains, &options), sketch.reduced(&options), "round {round}");
         trains.unfold(&mut capture);
         assert_eq!(capture.events, sketch.events, "round {round}");

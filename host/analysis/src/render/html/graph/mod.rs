@@ -18,7 +18,7 @@ use serde::Serialize;
 use self::facts::Facts;
 pub use self::layout::Layouts;
 use self::marks::Mark;
-use crate::report::{Fit, Profile, Report};
+use crate::report::{Fit, Profile, Report, is_default};
 
 /// The most boxes to show at first: to lay the first mark bare, and else.
 const BOXES_FOR_A_MARK: usize = 40;
@@ -92,10 +92,6 @@ struct Part<'a> {
     /// Those that it holds at any depth. A leaf holds itself.
     #[serde(skip)]
     leaves: Vec<usize>,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 impl Part<'_> {
