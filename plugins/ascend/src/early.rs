@@ -31,7 +31,7 @@ impl Early {
         }
         self.timeline.add_operators(tasks, |_| true);
         self.signatures = tasks.signatures.len();
-        let count = self.timeline.settled(&tasks.list);
+        let count = self.timeline.count_settled(&tasks.list);
         tasks.sort(count);
         self.timeline.send(tasks, count, sink);
         tasks.list.drain(..count);
@@ -48,7 +48,8 @@ impl Early {
 
     /// Whether what has been sent is the start of the profile of the devices that `is_wanted` accepts.
     pub fn can_go_on(&self, tasks: &Tasks, is_wanted: impl Fn(Option<u32>) -> bool) -> bool {
-        if self.signatures == 0 {
+        let has_sent = self.signatures > 0;
+        if !has_sent {
             return true;
         }
         let is_wanted: Vec<_> = tasks.signatures.iter().map(|signature| is_wanted(tasks::device(signature))).collect();

@@ -56,8 +56,8 @@ impl Timeline {
         }
     }
 
-    /// How many of `ordered` can be sent, whatever may start from the last one's start on.
-    pub fn settled(&self, ordered: &[Task]) -> usize {
+    /// How many of `ordered` can be sent, provided that the tasks still to be read go on in order.
+    pub fn count_settled(&self, ordered: &[Task]) -> usize {
         let mut count = 0;
         let mut until = None;
         for (position, task) in ordered.iter().enumerate() {

@@ -19,6 +19,7 @@ pub fn in_order<J, T: Send, E, W: FnMut(J) -> T>(
     mut take: impl FnMut(T) -> Result<(), E>,
 ) -> Result<(), E> {
     let threads = thread::available_parallelism().map_or(1, usize::from).min(most_threads);
+    // The number of the thread that took each job, in the jobs' order. This thread is 0.
     let (note_turn, turns) = channel();
     let jobs = Mutex::new(jobs.fuse());
     let next_job = |thread: usize| {
@@ -37,6 +38,7 @@ pub fn in_order<J, T: Send, E, W: FnMut(J) -> T>(
         let mut work = new_worker(0);
         loop {
             let own = next_job(0).map(&mut work);
+            // The helpers' results that come before this thread's own.
             for thread in turns.try_iter().take_while(|&thread| thread != 0) {
                 // A helper leaves a job undone only if it has panicked, which the scope passes on.
                 let Ok(result) = helpers[thread - 1].recv() else { return Ok(()) };

@@ -1,4 +1,6 @@
-//! Gives spans their parents, runs and subjects, a stretch of whole runs at a time.
+//! Gives spans their parents, runs and subjects, a stretch at a time.
+//!
+//! A stretch is some whole runs in a row, which nothing else in the file overlaps. It may be all of the file.
 
 use wmk_plugin_api::{Flow, NONE, Span, SpanId};
 
@@ -14,7 +16,7 @@ use crate::variants::{Variants, variant_of};
 pub(crate) struct Assembly {
     pub subjects: Subjects,
     pub contents: RunContents,
-    /// Those of the last stretch. A profile with kernels has no other.
+    /// Those of the last stretch. A profile with kernels is one stretch.
     pub kernels: Kernels,
     pub runs: u32,
     /// How many spans lay outside every whole run.

@@ -8,7 +8,7 @@ use wmk_plugin_api::{Operator, Profile, Scope, Subject};
 use crate::event::{Category, Shapes};
 use crate::kernels::Kernels;
 use crate::recording::Recording;
-use crate::subjects::{Callee, Used};
+use crate::subjects::{Identity, Used};
 use crate::variants::{Variant, Variants};
 use crate::{findings, operators, placement};
 
@@ -35,28 +35,31 @@ pub(crate) fn describe(
     let nodes = distinct_nodes(used, variants);
     let ambiguous = ambiguous_names(&nodes, variants);
     let describer = Describer { recording, kernels, has_first_run: variants.has(Category::Load), ambiguous };
-    // The first variant of each operator.
-    let mut firsts = Vec::new();
+    // The first variant of each subject.
+    let (mut of_scopes, mut of_operators) = (Vec::new(), Vec::new());
     for first in used {
-        if let Callee::Scope(variant, kind) = first.callee {
-            profile.add_scope(Scope::new(&variants.label_at(variant).name, kind));
-        } else if first.subject.as_operator() == Some(firsts.len()) {
+        if first.subject.as_operator() == Some(of_operators.len()) {
             profile.add_operator(describer.operator(first));
-            firsts.push(first);
+            of_operators.push(first);
+        } else if let Identity::Scope(_, kind) = first.identity
+            && first.subject.as_scope() == Some(of_scopes.len())
+        {
+            profile.add_scope(Scope::new(&variants.label_at(first.variant).name, kind));
+            of_scopes.push(first);
         }
     }
     list_kernels(profile, used, variants);
 
     let is_node = |used: &Used| variants.label_at(used.variant).category == Category::Node;
-    let of_nodes = profile.operators.iter_mut().zip(&firsts).filter(|(_, first)| is_node(first));
+    let of_nodes = profile.operators.iter_mut().zip(&of_operators).filter(|(_, first)| is_node(first));
     placement::mark_boundary(of_nodes.map(|(operator, _)| operator));
     let nodes = nodes.iter().map(|&(node, _)| &variants.labels.values[node as usize]);
     let nodes: BTreeSet<_> = nodes.map(|node| (&*node.provider, &*node.name, operators::is_fused(node))).collect();
     placement::place(profile, &nodes);
-    let shapeless = firsts.iter().filter(|first| matches!(first.callee, Callee::ShapelessNode(..)));
-    profile.findings.extend(findings::varying_shapes(shapeless.count()));
-    let scopes = used.iter().filter(|used| used.subject.as_scope().is_some());
-    scopes.chain(firsts).filter_map(|used| Some((used.subject, provider(used, variants)?))).collect()
+    let is_shapeless = |first: &&&Used| matches!(first.identity, Identity::Node(node) if node.shapes.is_none());
+    profile.findings.extend(findings::varying_shapes(of_operators.iter().filter(is_shapeless).count()));
+    let firsts = of_scopes.into_iter().chain(of_operators);
+    firsts.filter_map(|first| Some((first.subject, provider(first, variants)?))).collect()
 }
 
 /// A kernel's is that of its node.
@@ -87,7 +90,7 @@ fn ambiguous_names<'a>(nodes: &FxHashSet<(u32, Option<u32>)>, variants: &'a Vari
 /// An operator that stands for a node's kernels has their names as its implementation.
 fn list_kernels(profile: &mut Profile, used: &[Used], variants: &Variants) {
     let mut names: FxHashMap<Subject, Vec<&str>> = FxHashMap::default();
-    for kernel in used.iter().filter(|used| matches!(used.callee, Callee::Launched(..))) {
+    for kernel in used.iter().filter(|used| matches!(used.identity, Identity::Launched(..))) {
         let name = &*variants.label_at(kernel.variant).name;
         let names = names.entry(kernel.subject).or_default();
         if names.len() < MAX_KERNEL_NAMES && !names.contains(&name) {
@@ -102,13 +105,13 @@ fn list_kernels(profile: &mut Profile, used: &[Used], variants: &Variants) {
 }
 
 impl Describer<'_> {
-    fn operator(&self, &Used { variant, callee, .. }: &Used) -> Operator {
+    fn operator(&self, &Used { variant, identity, .. }: &Used) -> Operator {
         let variants = &self.recording.variants;
-        let owner = variants.get(variant).owner.map(|owner| variants.label_at(owner));
-        let kernel = || operators::kernel(variants.label_at(variant), owner);
-        match callee {
-            Callee::Kernel(_) => kernel(),
-            Callee::Launched(owner, class) => {
+        let owner = variants.get(variant).owner;
+        let kernel = || operators::kernel(variants.label_at(variant), owner.map(|owner| variants.label_at(owner)));
+        match (identity, owner) {
+            (Identity::Kernel(..), _) => kernel(),
+            (Identity::Launched(_, class), Some(owner)) => {
                 // This operator stands for the kernels themselves.
                 let has_kernels = false;
                 let mut node = self.node(owner, has_kernels);

@@ -1,7 +1,8 @@
 //! Sends a profile's runs while the rest is still being read, so that its spans are never all in memory.
 //!
 //! That is a guess: that nothing later in the file belongs among those runs, or changes what their spans are calls of.
-//! Where it turns out wrong, the host is told to forget them, and the file is read again and assembled in one stretch.
+//! Where it turns out wrong, the host is told to forget them, and the file is read again and [assembled](crate::assembly)
+//! as one stretch.
 
 use std::path::Path;
 
@@ -15,13 +16,11 @@ use crate::sessions::Session;
 use crate::variants::Variants;
 use crate::{placement, read};
 
-/// With two ends of runs, a whole run lies between them.
-const ENDS_TO_SETTLE: usize = 2;
-
 #[derive(Default)]
 struct EarlyRuns {
     assembly: Assembly,
     state: State,
+    has_sent: bool,
     /// Where the latest of the sent spans ends.
     sent_until: i64,
     /// How many of the recording's spans have been searched for runs.
@@ -48,13 +47,15 @@ pub(crate) fn read(path: &Path, chunk_bytes: u64, sink: &mut Sink) -> Result<Tra
     let mut early = EarlyRuns::default();
     let read = read::in_chunks(path, chunk_bytes, |recording| early.send_some(recording, sink));
     let session = read.map(|(recording, losses)| Session::of(path, recording, losses));
-    let has_sent = early.assembly.runs > 0 || early.state == State::Refuted;
     match session {
         Ok(mut session) if session.recording.earlier_spans > 0 => {
             let is_cut = session.is_cut();
             let Recording { spans, variants, lanes, .. } = &mut session.recording;
             early.assemble(spans, variants, &lanes.values, is_cut);
-            if early.state != State::Refuted && !needs_whole_file(variants) && early.assembly.subjects.hold(variants) {
+            if early.state != State::Refuted
+                && !needs_whole_file(variants)
+                && early.assembly.subjects.are_still_right(variants)
+            {
                 return Trace::describe(session, early.assembly);
             }
             drop(session);
@@ -63,7 +64,7 @@ pub(crate) fn read(path: &Path, chunk_bytes: u64, sink: &mut Sink) -> Result<Tra
         }
         // Nothing was sent, or the general reader has taken the place of the one that sent it.
         whole => {
-            if has_sent {
+            if early.has_sent {
                 sink.discard();
             }
             Trace::assemble(whole?)
@@ -87,12 +88,13 @@ impl EarlyRuns {
         recording.earlier_spans += length;
         self.assemble(&mut stretch, &mut recording.variants, &recording.lanes.values, false);
         stretch.into_iter().for_each(|span| _ = sink.span(span));
+        self.has_sent = true;
         self.searched = recording.spans.len();
         self.known_variants = recording.variants.len();
     }
 
-    /// How many spans can go. It waits for a run that brings no new shapes, since a node that goes on to have too
-    /// many is another operator.
+    /// How many spans can go. It waits for a run that brings no new shapes, since all the operators of a node
+    /// merge into one if it goes on to have too many.
     fn next_stretch(&mut self, Recording { spans, variants, .. }: &Recording) -> Option<usize> {
         if self.state != State::Sending {
             return None;
@@ -111,7 +113,8 @@ impl EarlyRuns {
         if std::mem::replace(&mut self.known_variants, variants.len()) != variants.len() {
             self.settled_ends = 0;
         }
-        let length = length.filter(|_| self.settled_ends >= ENDS_TO_SETTLE)?;
+        // A whole run lies between two ends.
+        let length = length.filter(|_| self.settled_ends >= 2)?;
         if needs_whole_file(variants) {
             self.state = State::Holding;
             return None;

@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use wmk_plugin_api::{MAX_DURATION, Span, Subject, TrackId};
+use wmk_plugin_api::{MAX_DURATION, NONE, Span, Subject, TrackId};
 
 use crate::event::{Event, Label, Lane, Meaning, Shapes};
 use crate::memory::{Allocator, FirstCall, FirstCalls};
@@ -97,10 +97,18 @@ impl Recording {
         allocator: Option<Allocator>,
     ) -> Subject {
         let subject = self.variants.add(label, shapes);
-        if let Some((variant, allocator)) = subject.as_operator().zip(allocator) {
-            self.first_calls.add(variant, FirstCall { position: self.spans.len(), allocator });
+        if let Some(allocator) = allocator {
+            self.add_first_call(subject, FirstCall { position: self.spans.len(), allocator });
         }
         subject
+    }
+
+    /// Past the limit on shapes, which call counts as the first would depend on the thread that read it.
+    fn add_first_call(&mut self, subject: Subject, call: FirstCall) {
+        let variant = subject.as_operator().unwrap_or(0);
+        if !self.variants.is_past_limit(variant) {
+            self.first_calls.add(variant, call);
+        }
     }
 
     #[inline]
@@ -132,11 +140,12 @@ impl Recording {
         ids.shapes.extend(later.shapes.into_iter().map(|shapes| self.variants.shapes.id(shapes)));
         ids.tracks.extend(later.lanes.into_iter().map(|lane| TrackId(self.lanes.id(lane))));
         for Variant { label, shapes, .. } in later.variants {
-            ids.subjects.push(self.variants.add(ids.labels[label as usize], |_| ids.shapes[shapes as usize]));
+            let shapes = ids.shapes.get(shapes as usize).copied().unwrap_or(NONE);
+            ids.subjects.push(self.variants.add(ids.labels[label as usize], |_| shapes));
         }
         for (variant, call) in later.first_calls.in_order() {
             let position = self.earlier_spans + self.spans.len() + call.position;
-            self.first_calls.add(ids.subjects[variant].as_operator().unwrap_or(0), FirstCall { position, ..call });
+            self.add_first_call(ids.subjects[variant], FirstCall { position, ..call });
         }
         self.spans.extend(later.spans.into_iter().map(|mut span| {
             span.subject = ids.subjects[variant_of(&span)];

@@ -6,25 +6,43 @@ use wmk_plugin_api::{Class, ScopeKind, Subject};
 use crate::event::{Category, Shapes};
 use crate::kernels::Kernels;
 use crate::operators;
-use crate::variants::Variants;
+use crate::variants::{Variant, Variants};
 
-/// What a subject stands for. A `usize` is a variant.
+/// What a subject stands for. It names no variant, since the threads may give a call past the limit on shapes any of
+/// its node's.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Callee {
-    Scope(usize, ScopeKind),
-    Node(usize),
-    /// A node that ran at too many shapes, by its label and that of the node that holds it.
-    ShapelessNode(u32, Option<u32>),
-    Kernel(usize),
+pub(crate) enum Identity {
+    /// With its label.
+    Scope(u32, ScopeKind),
+    Node(NodeIdentity),
+    /// With its label, and that of its node.
+    Kernel(u32, Option<u32>),
     /// A node's kernels of one class. A GPU kernel's name says little, and many nodes share it.
-    Launched(usize, Class),
+    Launched(NodeIdentity, Class),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct NodeIdentity {
+    label: u32,
+    /// None if it ran at too many.
+    pub shapes: Option<u32>,
+    /// The label of the node whose subgraph holds it.
+    holder: Option<u32>,
+}
+
+impl NodeIdentity {
+    fn of(index: usize, variants: &Variants) -> Self {
+        let Variant { label, shapes, .. } = variants.get(index);
+        let shapes = Some(shapes).filter(|_| !variants.has_too_many_shapes(label));
+        Self { label, shapes, holder: variants.holder(index) }
+    }
 }
 
 /// A variant that has spans.
 #[derive(Clone, Copy)]
 pub(crate) struct Used {
     pub variant: usize,
-    pub callee: Callee,
+    pub identity: Identity,
     pub subject: Subject,
 }
 
@@ -33,8 +51,8 @@ pub(crate) struct Used {
 pub(crate) struct Subjects {
     pub used: Vec<Used>,
     of_variant: Vec<Option<Subject>>,
-    operators: FxHashMap<Callee, Subject>,
-    scopes: u32,
+    operators: FxHashMap<Identity, Subject>,
+    scopes: FxHashMap<Identity, Subject>,
 }
 
 impl Subjects {
@@ -45,48 +63,49 @@ impl Subjects {
     }
 
     /// Whether every variant would still get the same subject, in a profile without kernels.
-    pub fn hold(&self, variants: &Variants) -> bool {
-        self.used.iter().all(|used| used.callee == callee(used.variant, variants, &Kernels::default()))
+    pub fn are_still_right(&self, variants: &Variants) -> bool {
+        self.used.iter().all(|used| used.identity == identity(used.variant, variants, &Kernels::default()))
     }
 
     #[cold]
     fn add(&mut self, variant: usize, variants: &Variants, kernels: &Kernels) -> Subject {
-        let callee = callee(variant, variants, kernels);
-        let subject = if let Callee::Scope(..) = callee {
-            self.scopes += 1;
-            Subject::scope(self.scopes - 1)
-        } else {
-            let next = Subject::operator(self.operators.len() as u32);
-            *self.operators.entry(callee).or_insert(next)
+        let identity = identity(variant, variants, kernels);
+        let (known, subject_at): (_, fn(u32) -> Subject) = match identity {
+            Identity::Scope(..) => (&mut self.scopes, Subject::scope),
+            _ => (&mut self.operators, Subject::operator),
         };
+        let next = subject_at(known.len() as u32);
+        let subject = *known.entry(identity).or_insert(next);
         self.of_variant.resize(variants.len(), None);
         self.of_variant[variant] = Some(subject);
-        self.used.push(Used { variant, callee, subject });
+        self.used.push(Used { variant, identity, subject });
         subject
     }
 }
 
-fn callee(index: usize, variants: &Variants, kernels: &Kernels) -> Callee {
+fn identity(index: usize, variants: &Variants, kernels: &Kernels) -> Identity {
     let label_id = variants.get(index).label;
     let label = variants.label_at(index);
     match label.category {
-        Category::Run => Callee::Scope(index, ScopeKind::Run),
-        Category::Load => Callee::Scope(index, ScopeKind::Load),
-        Category::Call => Callee::Scope(index, ScopeKind::HostCall),
+        Category::Run => Identity::Scope(label_id, ScopeKind::Run),
+        Category::Load => Identity::Scope(label_id, ScopeKind::Load),
+        Category::Call => Identity::Scope(label_id, ScopeKind::HostCall),
         Category::Node if kernels.asynchronous.contains(&label.provider) => {
             // A copy to the host can't return before the GPU has caught up.
-            Callee::Scope(index, if label.op_name == "MemcpyToHost" { ScopeKind::Wait } else { ScopeKind::Dispatch })
+            Identity::Scope(
+                label_id,
+                if label.op_name == "MemcpyToHost" { ScopeKind::Wait } else { ScopeKind::Dispatch },
+            )
         }
-        Category::Node if variants.has_too_many_shapes(label_id) => {
-            Callee::ShapelessNode(label_id, variants.holder(index))
+        Category::Node => Identity::Node(NodeIdentity::of(index, variants)),
+        Category::Kernel => {
+            launched(index, variants, kernels).unwrap_or(Identity::Kernel(label_id, variants.holder(index)))
         }
-        Category::Node => Callee::Node(index),
-        Category::Kernel => launched(index, variants, kernels).unwrap_or(Callee::Kernel(index)),
     }
 }
 
 /// None for a kernel that is an operator of its own: a copy, or one that no single layer queued.
-fn launched(kernel: usize, variants: &Variants, kernels: &Kernels) -> Option<Callee> {
+fn launched(kernel: usize, variants: &Variants, kernels: &Kernels) -> Option<Identity> {
     let owner = variants.get(kernel).owner?;
     let node = variants.label_at(owner);
     if operators::is_fused(node) || !kernels.asynchronous.contains(&node.provider) {
@@ -98,5 +117,5 @@ fn launched(kernel: usize, variants: &Variants, kernels: &Kernels) -> Option<Cal
         Class::Communication => Class::Communication,
         _ => operators::node(node, &Shapes::default(), has_kernels).class,
     };
-    Some(Callee::Launched(owner, class))
+    Some(Identity::Launched(NodeIdentity::of(owner, variants), class))
 }

@@ -1,7 +1,7 @@
 //! What each span is a call of: a label at one set of shapes and, where that matters, within one node.
 
 use rustc_hash::FxHashMap;
-use wmk_plugin_api::{Span, Subject};
+use wmk_plugin_api::{NONE, Span, Subject};
 
 use crate::event::{Category, Label, Shapes};
 
@@ -39,6 +39,7 @@ impl<T: Clone + Eq + std::hash::Hash> Interned<T> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Variant {
     pub label: u32,
+    /// [`NONE`] for the calls that came after its label had too many.
     pub shapes: u32,
     /// The variant of the node that launched this kernel, or whose subgraph holds this node.
     pub owner: Option<usize>,
@@ -53,18 +54,13 @@ pub(crate) struct Variants {
     categories: Vec<Category>,
     /// For each label, how many sets of shapes it ran at.
     shape_counts: Vec<u32>,
-    /// The id that stands for too many.
-    no_shapes: Option<u32>,
 }
 
 impl Variants {
-    /// `shapes` gives the id of the call's shapes. It is not asked once the label has too many.
+    /// `shapes` gives the id of the call's shapes. It is not asked once the label has too many: they are then none.
     pub fn add(&mut self, label: u32, shapes: impl FnOnce(&mut Interned<Shapes>) -> u32) -> Subject {
         self.shape_counts.resize(self.labels.values.len(), 0);
-        let shapes = match self.has_too_many_shapes(label) {
-            true => *self.no_shapes.get_or_insert_with(|| self.shapes.id(Shapes::default())),
-            false => shapes(&mut self.shapes),
-        };
+        let shapes = if self.has_too_many_shapes(label) { NONE } else { shapes(&mut self.shapes) };
         let known = self.len();
         let subject = self.subject(Variant { label, shapes, owner: None });
         self.shape_counts[label as usize] += u32::from(self.len() > known);
@@ -126,6 +122,10 @@ impl Variants {
 
     pub fn has(&self, category: Category) -> bool {
         self.labels().any(|label| label.category == category)
+    }
+
+    pub fn is_past_limit(&self, index: usize) -> bool {
+        self.get(index).shapes == NONE
     }
 
     pub fn has_too_many_shapes(&self, label: u32) -> bool {

@@ -87,6 +87,37 @@ fn a_reformatted_file_gives_the_same_answer() {
 }
 
 #[test]
+fn a_loop_with_too_many_shapes_leaves_its_bodys_operators_as_they_are() {
+    let at_length = |start, duration, name: &str, op_type: &str, length: i64| {
+        let shapes = format!(r#""input_type_shape" : [{{"float":[{length}]}}],"mem_bytes_in_use" : "{start}""#);
+        event(
+            "Node",
+            1,
+            start,
+            duration,
+            &format!("{name}_kernel_time"),
+            &format!(r#""op_name" : "{op_type}",{shapes}"#),
+        )
+    };
+    let one_run = |number: i64| {
+        let at = 100 + number * 100;
+        [
+            at_length(at + 5, 9, "body", "Cos", number % 3),
+            at_length(at + 2, 20, "loop", "Loop", number % 300),
+            run(at, 30),
+        ]
+    };
+    let loading = event("Session", 1, 0, 90, "session_initialization", "");
+    let text = file(&[loading].into_iter().chain((0..900).flat_map(one_run)).collect::<Vec<_>>());
+    let general = read_in_general(&text);
+    let names = Vec::from_iter(general.profile.operators.iter().map(|operator| &*operator.name));
+    assert_eq!(names, ["body", "loop", "body", "body"]);
+    for parts in [1, 4, 60] {
+        assert_eq!(read_in_parts(&text, parts).unwrap(), general, "{parts} parts");
+    }
+}
+
+#[test]
 fn a_node_with_ever_changing_shapes_is_one_operator_however_it_is_read() {
     let runs = i64::from(MAX_SHAPES_A_NODE) + 40;
     let text = file(&varied_events(runs, runs));
