@@ -38,9 +38,11 @@ pub fn run(environment: &Environment, survey: &Survey, folder: &Path) -> Result<
     });
     let places = PlaceOptions { providers: found.collect(), ..PlaceOptions::default() };
     if places.providers.is_empty() {
-        return Err(
-            Error::unavailable("no runtime here finds a device to test").advise("run `wmk doctor --fetch --self-test`")
-        );
+        let step = match environment.limits.offline {
+            true => "Add --fetch, which gets the runtimes first.",
+            false => "Leave out --self-test to see what is missing.",
+        };
+        return Err(Error::unavailable("no runtime finds a device to test").advise(step));
     }
     let request = Request { model: path, places, ..Request::default() };
     let variants = Resolver::new(environment, &|_| Ok(())).resolve_all(&request)?;

@@ -223,6 +223,13 @@ fn the_self_test_checks_each_device_and_its_archive_names_no_folder() {
 }
 
 #[test]
+fn a_self_test_without_runtimes_names_the_option_that_gets_them() {
+    let sandbox = sandbox!();
+    let empty = format!("export WMK_HOME='{}'", sandbox.path("empty").display());
+    sandbox.run_after(&empty, "doctor --self-test").exits(3).says("Add --fetch");
+}
+
+#[test]
 fn the_manual_lists_every_finding_once() {
     use wmk_plugin_api::Severity;
     struct Row {
