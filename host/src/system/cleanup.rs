@@ -170,7 +170,7 @@ impl Process {
         // Windows can't delete a folder that a process is still in.
         if cfg!(unix) {
             kill(&mut lock(&self.0));
-            _ = std::thread::Builder::new().spawn(move || drop(self));
+            super::threads::drop_aside(self);
         }
     }
 

@@ -36,9 +36,9 @@ pub fn map_in_lanes<T: Send, L: Ord, R: Send>(
     results.into_values().collect()
 }
 
-/// Frees many small things on another thread, which a process that is about to end needn't wait for.
+/// Drops what is slow to drop on another thread, which a process that is about to end needn't wait for.
 pub fn drop_aside(value: impl Send + 'static) {
-    // If no thread can be started, the value is freed here.
+    // If no thread can be started, the value is dropped here.
     _ = std::thread::Builder::new().spawn(|| drop(value));
 }
 

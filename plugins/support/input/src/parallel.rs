@@ -7,8 +7,8 @@ use std::thread;
 /// How many results a helper may have waiting, before it waits itself.
 const MOST_WAITING: usize = 2;
 
-/// Does `jobs` on every core, or on `most_threads`, and calls `take` on this thread with the results, in the jobs' order.
-/// It stops at the first error.
+/// Does `jobs` on every core, or on `most_threads`, and calls `take` on this thread with the results, in the jobs'
+/// order. It stops at the first error.
 ///
 /// `new_worker` is called on each thread with that one's number, and the worker keeps its state from job to job. It
 /// fetches its own jobs, so a block that `jobs` reads is still in that core's cache.

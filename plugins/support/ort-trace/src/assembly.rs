@@ -7,7 +7,7 @@ use wmk_plugin_api::{Flow, NONE, Span, SpanId};
 use crate::event::{Category, Lane};
 use crate::kernels::{self, Kernels};
 use crate::nesting::{self, Runs};
-use crate::run_findings::RunContents;
+use crate::run_findings::RunContent;
 use crate::subjects::Subjects;
 use crate::variants::{Variants, variant_of};
 
@@ -15,10 +15,10 @@ use crate::variants::{Variants, variant_of};
 #[derive(Default)]
 pub(crate) struct Assembly {
     pub subjects: Subjects,
-    pub contents: RunContents,
+    /// The whole ones, in the order of their numbers.
+    pub runs: Vec<RunContent>,
     /// Those of the last stretch. A profile with kernels is one stretch.
     pub kernels: Kernels,
-    pub runs: u32,
     /// How many spans lay outside every whole run.
     pub left_out: usize,
     /// Whether some stretch was not in the order that its events ended.
@@ -31,6 +31,7 @@ pub(crate) struct Assembly {
 impl Assembly {
     /// Takes the next stretch, and leaves it ready to send. `is_cut` says that the file breaks off after it.
     pub fn add(&mut self, spans: &mut Vec<Span>, variants: &mut Variants, lanes: &[Lane], is_cut: bool) {
+        let earlier_runs = self.runs.len() as u32;
         let runs = Runs::number(spans, variants);
         self.starts_runs.resize(lanes.len(), false);
         runs.spans.iter().for_each(|run| self.starts_runs[run.track.0 as usize] = true);
@@ -41,13 +42,13 @@ impl Assembly {
         // Where a run is written before its nodes, the cut leaves the last one standing but incomplete.
         let mut whole_runs = runs.spans.len() as u32 - u32::from(self.is_reordered && is_cut && runs.spans.len() > 1);
         let is_node_in_run = |span: &Span| variants.category(span) == Category::Node && span.run < whole_runs;
-        if self.runs == 0 && !spans.iter().any(is_node_in_run) {
+        if earlier_runs == 0 && !spans.iter().any(is_node_in_run) {
             // Nodes without runs are worth more than runs without nodes.
             spans.iter_mut().for_each(|span| span.run = NONE);
             whole_runs = 0;
         }
-        self.contents.add(&runs.spans[..whole_runs as usize], spans, variants);
-        let has_runs = self.runs + whole_runs > 0;
+        self.runs.extend(RunContent::of_each(&runs.spans[..whole_runs as usize], spans, variants));
+        let has_runs = !self.runs.is_empty();
         let is_left_out = |span: &Span| {
             span.run >= whole_runs
                 && match variants.category(span) {
@@ -63,10 +64,9 @@ impl Assembly {
             span.subject = self.subjects.of(variant_of(span), variants, &self.kernels);
             span.id.0 += self.spans;
             span.parent.0 = after(self.spans, span.parent.0);
-            span.run = after(self.runs, span.run);
+            span.run = after(earlier_runs, span.run);
         }
         self.spans += spans.len() as u32;
-        self.runs += whole_runs;
     }
 }
 

@@ -1,8 +1,8 @@
 //! Sends a profile's runs while the rest is still being read, so that its spans are never all in memory.
 //!
 //! That is a guess: that nothing later in the file belongs among those runs, or changes what their spans are calls of.
-//! Where it turns out wrong, the host is told to forget them, and the file is read again and [assembled](crate::assembly)
-//! as one stretch.
+//! Where it turns out wrong, the host is told to forget them, and the file is read again and
+//! [assembled](crate::assembly) as one stretch.
 
 use std::path::Path;
 
@@ -126,7 +126,7 @@ impl EarlyRuns {
         let reaches_back = stretch.iter().any(|span| span.start < self.sent_until);
         self.sent_until = stretch.iter().map(Span::end).fold(self.sent_until, i64::max);
         self.assembly.add(stretch, variants, lanes, is_cut);
-        if reaches_back || self.assembly.is_reordered || self.assembly.runs == 0 {
+        if reaches_back || self.assembly.is_reordered || self.assembly.runs.is_empty() {
             self.state = State::Refuted;
         }
     }

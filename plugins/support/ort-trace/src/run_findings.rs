@@ -28,7 +28,6 @@ pub(crate) struct RunContent {
     kernel_ns: i64,
 }
 
-#[derive(Default)]
 pub(crate) struct RunContents {
     runs: Vec<RunContent>,
     has_gpu: bool,
@@ -36,9 +35,9 @@ pub(crate) struct RunContents {
     has_control_flow: bool,
 }
 
-impl RunContents {
-    /// Takes a stretch of spans. `runs` are its `model_run` spans, in the order of their numbers.
-    pub fn add(&mut self, runs: &[Span], spans: &[Span], variants: &Variants) {
+impl RunContent {
+    /// One for each of a stretch's `runs`, which are its `model_run` spans in the order of their numbers.
+    pub fn of_each(runs: &[Span], spans: &[Span], variants: &Variants) -> Vec<Self> {
         let empty = |run: &Span| RunContent { start: run.start, duration: run.duration, ..RunContent::default() };
         let mut contents: Vec<_> = runs.iter().map(empty).collect();
         for span in spans {
@@ -55,10 +54,18 @@ impl RunContents {
                 _ => {}
             }
         }
-        self.runs.append(&mut contents);
-        self.has_gpu = has_gpu(variants);
-        self.has_accelerator = has_accelerator(variants);
-        self.has_control_flow = variants.labels().any(|label| is_control_flow(&label.op_name));
+        contents
+    }
+}
+
+impl RunContents {
+    pub fn new(runs: Vec<RunContent>, variants: &Variants) -> Self {
+        Self {
+            runs,
+            has_gpu: has_gpu(variants),
+            has_accelerator: has_accelerator(variants),
+            has_control_flow: variants.labels().any(|label| is_control_flow(&label.op_name)),
+        }
     }
 
     /// For each run, whether it replayed a captured GPU graph. The runtime calls no node then.

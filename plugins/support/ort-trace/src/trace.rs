@@ -11,6 +11,7 @@ use crate::chunks::CHUNK_BYTES;
 use crate::describe::describe;
 use crate::event::{Category, Label};
 use crate::recording::{Recording, Tally};
+use crate::run_findings::RunContents;
 use crate::sessions::{self, Session};
 use crate::{codes, early, findings, tracks};
 
@@ -124,9 +125,9 @@ impl Trace {
         if recording.tally.has_bare_names {
             recording.variants.labels.values.iter_mut().for_each(restore_backslashes);
         }
-        let Assembly { subjects, contents, kernels, runs, left_out, .. } = assembly;
+        let Assembly { subjects, kernels, runs, left_out, .. } = assembly;
         let mut profile = Profile::new(FORMAT, files.iter().map(|(path, _)| path.clone()).collect());
-        profile.runs.count = Some(runs).filter(|&count| count > 0);
+        profile.runs.count = Some(runs.len() as u32).filter(|&count| count > 0);
         profile.tracks = tracks::tracks(&recording.lanes.values);
         files.iter().for_each(|(_, losses)| losses.report(&mut profile.health, &mut profile.findings));
         findings::report_losses(&mut profile, &recording.tally, left_out);
@@ -135,6 +136,7 @@ impl Trace {
             return Err(nothing_ran(&files[0].0, &recording, &files[0].1));
         }
         profile.findings.extend(findings::launch_times(&profile, recording.variants.has(Category::Kernel)));
+        let contents = RunContents::new(runs, &recording.variants);
         profile.findings.extend(contents.findings());
         Ok(Self { profile, spans: recording.spans, flows: kernels.flows, providers, replays: contents.replays() })
     }

@@ -17,7 +17,7 @@ use crate::{Losses, parallel};
 const MAX_THREADS: usize = 4;
 
 impl Table {
-    /// Calls `parse` on stretches of rows, on several threads, and `take` on this thread with its results, in file order.
+    /// Calls `parse` on stretches of rows, on several threads, and `take` on this thread with the results in order.
     ///
     /// `parse` must have no effect but its result, since a stretch can be parsed twice.
     pub fn read_in_parallel<T: Send>(
